@@ -40,7 +40,8 @@ lib_libsonde_so_SOURCES += \
 	opal/staging.c \
 	opal/topology.c opal/topology.h \
 	opal/transport.h \
-	opal/wait.c opal/wait.h
+	opal/wait.c opal/wait.h \
+	opal/writer.c opal/writer.h
 
 pluginexec_PROGRAMS += lib/sonde/bookmark.so
 lib_sonde_bookmark_so_SOURCES = opal/bookmark.c
@@ -73,4 +74,4 @@ plugininclude_HEADERS = opal/accelerator.h opal/base.h opal/contact.h opal/copy.
 	opal/door.h opal/network.h \
 	opal/event.h opal/launch.h opal/list.h opal/lock.h opal/map.h opal/message.h opal/param.h \
 	opal/paths.h opal/peer.h opal/pm.h opal/registry.h opal/shmem.h opal/smsc.h opal/topology.h \
-	opal/transport.h opal/wait.h
+	opal/transport.h opal/wait.h opal/writer.h

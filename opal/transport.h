@@ -70,6 +70,11 @@ typedef struct opal_transport_ops {
     bool (*expose)(opal_peer *peer, const void *start, size_t bytes, opal_region *region);
     void (*conceal)(opal_peer *peer, const opal_region *region);
     void (*read)(opal_peer *peer, opal_read *read);
+
+    /* Optional, both or neither. One bit for each direction, false at first: whether the exposer
+     * stands by to send the bytes instead. A change is seen no later than the next packet. */
+    void (*set_willing)(opal_peer *peer, bool willing);
+    bool (*is_willing)(opal_peer *peer);
 } opal_transport_ops;
 
 #endif

@@ -8,7 +8,7 @@
 #define OMPI_COLL_BOARD_H
 
 #include "ompi/coll/reduction.h"
-#include "opal/copy.h"
+#include "opal/writer.h"
 #include "opal/shmem.h"
 
 enum {
@@ -31,7 +31,7 @@ typedef struct ompi_coll_state {
     coll_leaves leaves;
     uint32_t meeting; /* the last one */
     size_t cell_bytes;
-    opal_handover handover;
+    opal_writer writer;
 
     /* In the segment. There are cells and slots for one more than the members: the outcome's. */
     char *cells, *slots;

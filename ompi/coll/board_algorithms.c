@@ -27,8 +27,8 @@ OPAL_CORE_PARAMS(params)
 static inline void put(coll_board *board, void *slot, coll_data data, int64_t offset, int64_t bytes)
 {
     const char *plain = coll_plain(data);
-    if (plain && opal_handover_wants(&board->handover, bytes))
-        opal_hand_over(&board->handover, slot, plain + offset, bytes);
+    if (plain && opal_writer_wants(&board->writer, bytes))
+        opal_write(&board->writer, slot, plain + offset, bytes);
     else if (plain)
         opal_copy(slot, plain + offset, bytes);
     else if (bytes)

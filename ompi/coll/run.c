@@ -65,6 +65,8 @@ static void start_step(coll_schedule *schedule, coll_step *step)
     case COLL_RECV:
         step->request = ompi_post_recv(buffer, count, type, step->peer, step->route->tag,
                                        step->route->comm, OMPI_LANE_COLLECTIVE);
+        if (!schedule->form.request)
+            ompi_attend(step->request);
         break;
     case COLL_COPY:
         copy(schedule, step->data, step->source);

@@ -4,7 +4,7 @@
 
 #include "ompi/p2p/packet.h"
 #include "ompi/p2p/transfer.h"
-#include "opal/copy.h"
+#include "opal/writer.h"
 
 typedef struct ompi_channel {
     opal_peer *peer;
@@ -12,7 +12,8 @@ typedef struct ompi_channel {
     opal_list backlog;       /* of ompi_outgoing; while there is any, we hold the peer */
     size_t backlog_length;
     opal_list busy;
-    opal_handover handover; /* if the transport shares memory */
+    opal_writer writer; /* if the transport shares memory */
+    int aloof_sends;
 
     /* Flow control: how much more we may send unasked, and how much of the peer's we have used up
      * without telling it. Both are in units of OMPI_CREDIT_UNIT bytes. */

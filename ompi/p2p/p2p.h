@@ -18,6 +18,19 @@ ompi_request *ompi_post_recv(void *buffer, int64_t count, ompi_datatype *type, i
 ompi_request *ompi_post_attended_send(const void *buffer, int64_t count, ompi_datatype *type,
                                       int dest, int tag, ompi_comm *comm, ompi_lane lane);
 
+/* Promises to run progress until the request, of any kind, is complete. */
+extern size_t ompi_aloof_sends;
+void ompi_pipeline_attend(ompi_request *request);
+
+static inline void ompi_attend(ompi_request *request)
+{
+    if (request->complete)
+        return;
+    request->transfer.attended = true;
+    if (OPAL_UNLIKELY(ompi_aloof_sends))
+        ompi_pipeline_attend(request);
+}
+
 /* Stands in for a send whose data a device's fault has spoiled: its receive ends with
  * OMPI_ERR_DEVICE, and so does it. */
 ompi_request *ompi_post_spoiled_send(int64_t bytes, int dest, int tag, ompi_comm *comm,

@@ -81,7 +81,7 @@ static inline ompi_request *ompi_transfer_new(const ompi_request_ops *ops, const
     transfer->rank = rank;
     transfer->tag = tag;
     transfer->lane = lane;
-    transfer->synchronous = transfer->attended = false;
+    transfer->synchronous = transfer->attended = transfer->aloof = false;
     return request;
 }
 
@@ -120,6 +120,12 @@ bool ompi_send_at_once(const void *buffer, int64_t count, ompi_datatype *type, i
                        ompi_comm *comm, ompi_lane lane);
 void ompi_send_withdraw(ompi_request *request, int outcome); /* MPI_SUCCESS: as cancelled */
 void ompi_send_finish(ompi_request *request, int error);
+
+/* pipeline.c. The sender calls the first before an exposed offer leaves, and the second when the
+ * exposure ends. The receiver asks the third before it reads. */
+void ompi_pipeline_offer(ompi_transfer *transfer);
+void ompi_pipeline_forget(ompi_transfer *transfer);
+bool ompi_pipeline_chosen(const ompi_transfer *transfer, bool was_parked);
 
 /* receive.c */
 extern const ompi_request_ops ompi_receive_ops, ompi_persistent_receive_ops;

@@ -102,7 +102,7 @@ static void read_is_over(opal_read *read, bool ok)
     (ok ? have_taken : ask_for_stream)(OPAL_CONTAINER(read, ompi_request, transfer.read));
 }
 
-static void fetch(ompi_request *request, uint64_t token, const opal_region *region)
+static void fetch(ompi_request *request, uint64_t token, const opal_region *region, bool was_parked)
 {
     ompi_transfer *transfer = &request->transfer;
     opal_peer *from = transfer->peer;
@@ -112,7 +112,7 @@ static void fetch(ompi_request *request, uint64_t token, const opal_region *regi
     if (bytes == 0) {
         have_taken(request);
     } else if (region && transfer->plain && ompi_channel_connect(ompi_channel_of(from)) &&
-               from->transport->read) {
+               from->transport->read && !ompi_pipeline_chosen(transfer, was_parked)) {
         transfer->read = (opal_read){transfer->plain, bytes, *region, read_is_over};
         from->transport->read(from, &transfer->read);
     } else {
@@ -160,7 +160,7 @@ void ompi_receive_message(ompi_request *request, ompi_message *message)
 {
     note_match(request, message->from, &message->nodes[0].envelope, message->bytes);
     if (message->offered) {
-        fetch(request, message->token, message->exposed ? &message->region : NULL);
+        fetch(request, message->token, message->exposed ? &message->region : NULL, true);
     } else if (message->arrived < message->bytes && message->from->failed) {
         ompi_receive_finish(request, MPIX_ERR_PROC_FAILED);
     } else {
@@ -317,7 +317,7 @@ static bool take_offer(opal_peer *from, const void *packet, size_t bytes)
     ompi_request *request = ompi_match_receive(&offer->envelope);
     if (request) {
         note_match(request, from, &offer->envelope, offer->bytes);
-        fetch(request, offer->token, offer->exposed ? &offer->region : NULL);
+        fetch(request, offer->token, offer->exposed ? &offer->region : NULL, false);
     } else if (ompi_context_is_freed(offer->envelope.context)) {
         answer(from, OMPI_PACKET_RETURNED, offer->token);
     } else {

@@ -1,20 +1,8 @@
 /* The sender's half of the protocol. */
 #include "ompi/p2p/protocol.h"
-#include "opal/crowd.h"
-#include "opal/param.h"
 
 /* A stream has enough pieces for the two copies to overlap, and no more than it needs. */
 enum { PIECES = 16, PIECE_ALIGNMENT = 1024, STAGE = 32 * OPAL_KIB };
-
-static int64_t pipeline_limit;
-
-static const opal_param params[] = {
-    {"p2p_pipeline_limit", OPAL_PARAM_SIZE, &pipeline_limit, "512K", .level = 5,
-     .help = "The longest blocking send within a host that prefers two overlapped copies to a "
-             "single one, while the rank has a core to itself. So do those from 32M on, unless "
-             "this is 0"},
-    {0}};
-OPAL_CORE_PARAMS(params)
 
 uint64_t ompi_pieces_pushed;
 
@@ -69,16 +57,16 @@ bool ompi_send_at_once(const void *buffer, int64_t count, ompi_datatype *type, i
 static void copy_out(ompi_transfer *transfer, void *into, int64_t bytes)
 {
     static _Alignas(OPAL_CACHE_LINE) char stage[STAGE];
-    opal_handover *way = &((ompi_channel *)transfer->peer->channel)->handover;
+    opal_writer *writer = &((ompi_channel *)transfer->peer->channel)->writer;
     bool tuned = transfer->peer->transport->shares_memory && bytes <= STAGE &&
-                 opal_handover_wants(way, bytes);
+                 opal_writer_wants(writer, bytes);
     if (OPAL_UNLIKELY(transfer->stage))
         ompi_stage_read(transfer, tuned ? stage : into, bytes);
     else if (!transfer->plain && bytes)
         ompi_gather_bytes(tuned ? stage : into, transfer->buffer, transfer->type,
                           transfer->skip + transfer->moved, bytes);
     if (tuned)
-        opal_hand_over(way, into, transfer->plain ? transfer->plain + transfer->moved : stage,
+        opal_write(writer, into, transfer->plain ? transfer->plain + transfer->moved : stage,
                        bytes);
     else if (transfer->plain)
         opal_copy(into, transfer->plain + transfer->moved, bytes);
@@ -123,21 +111,10 @@ static bool push_short(ompi_request *request, opal_peer *to)
     return push_pieces(transfer, to);
 }
 
-/* The kernel's single copy pays for each page, and two cores that copy at once are faster. Only
- * they can keep a huge message out of the caches. */
-static bool prefers_pipeline(const ompi_transfer *transfer, const opal_peer *to)
-{
-    bool suits = transfer->bytes <= pipeline_limit ||
-                 (pipeline_limit && transfer->bytes >= OMPI_BEYOND_CACHES);
-    return transfer->attended && suits && to != opal_self && to->transport->shares_memory &&
-           opal_core_company == OPAL_ALONE;
-}
-
 static bool push_offer(ompi_request *request, opal_peer *to)
 {
     ompi_transfer *transfer = &request->transfer;
-    if (!transfer->exposed && transfer->plain && transfer->bytes && to->transport->expose &&
-        !prefers_pipeline(transfer, to))
+    if (!transfer->exposed && transfer->plain && transfer->bytes && to->transport->expose)
         transfer->exposed =
             to->transport->expose(to, transfer->plain, transfer->bytes, &transfer->region);
     ompi_offer_packet *packet = to->transport->reserve(to, sizeof *packet);
@@ -145,8 +122,10 @@ static bool push_offer(ompi_request *request, opal_peer *to)
         return false;
     *packet = (ompi_offer_packet){OMPI_PACKET_OFFER, transfer->exposed, envelope_of(request),
                                   transfer->bytes, ompi_token_of(request)};
-    if (transfer->exposed)
+    if (transfer->exposed) {
         packet->region = transfer->region;
+        ompi_pipeline_offer(transfer);
+    }
     to->transport->commit(to, sizeof *packet);
     transfer->leg = OMPI_LEG_OFFERED;
     return true;
@@ -171,6 +150,7 @@ static bool push(ompi_outgoing *item, opal_peer *to)
 
 static void conceal(ompi_transfer *transfer)
 {
+    ompi_pipeline_forget(transfer);
     if (transfer->exposed && transfer->peer->transport)
         transfer->peer->transport->conceal(transfer->peer, &transfer->region);
     transfer->exposed = false;

@@ -48,6 +48,7 @@ typedef struct ompi_transfer {
     uint8_t lane;
     bool synchronous;
     bool attended; /* the caller stays in MPI until it is complete */
+    bool aloof;    /* an exposed send that its receiver had better fetch alone */
 
     uint8_t leg; /* an ompi_leg */
     bool exposed;

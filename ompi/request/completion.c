@@ -22,12 +22,15 @@ static inline bool is_ready(ompi_request *request)
     return request->complete || is_held_up(request);
 }
 
-static inline int check(const char *name, int count, const MPI_Request handles[])
+/* `attends` if the caller will wait for them all. */
+static inline int check(const char *name, int count, const MPI_Request handles[], bool attends)
 {
     for (int i = 0; i < count; i++) {
-        const ompi_request *request = ompi_lookup(handles[i], OMPI_REQUEST);
+        ompi_request *request = ompi_lookup(handles[i], OMPI_REQUEST);
         if (OPAL_UNLIKELY(request ? request->abandoned : handles[i] != MPI_REQUEST_NULL))
             return ompi_bad_handle(name, handles[i], OMPI_REQUEST);
+        if (attends && request)
+            ompi_attend(request);
     }
     return MPI_SUCCESS;
 }
@@ -92,7 +95,7 @@ static inline int find_ready(int count, const MPI_Request handles[], ompi_manner
 static inline int complete_any(const char *name, int count, const MPI_Request handles[], int *index,
                                int *flag, MPI_Status *status, ompi_manner manner)
 {
-    int error = check(name, count, handles);
+    int error = check(name, count, handles, manner == OMPI_WAIT && count == 1);
     if (error)
         return error;
     int found = find_ready(count, handles, manner);
@@ -135,7 +138,7 @@ static OPAL_COLD int in_status(int index)
 int ompi_complete_some(int count, const MPI_Request handles[], int *outcount, int indices[],
                        MPI_Status statuses[], ompi_manner manner)
 {
-    int error = check("array_of_requests", count, handles);
+    int error = check("array_of_requests", count, handles, false);
     if (error)
         return error;
     int first = find_ready(count, handles, manner), taken = 0, culprit = -1;
@@ -170,7 +173,7 @@ static OPAL_COLD bool any_is_lost(int count, const MPI_Request handles[])
 int ompi_complete_all(int count, const MPI_Request handles[], int *flag, MPI_Status statuses[],
                       ompi_manner manner)
 {
-    int error = check("array_of_requests", count, handles);
+    int error = check("array_of_requests", count, handles, manner == OMPI_WAIT);
     if (error)
         return error;
     opal_waiter waiter = {0};

@@ -116,6 +116,7 @@ int ompi_request_retire(ompi_request *request, MPI_Status *status)
 
 int ompi_request_await(ompi_request *request, MPI_Status *status)
 {
+    ompi_attend(request);
     for (opal_waiter waiter = {0}; !request->complete;) {
         if (OPAL_UNLIKELY(opal_peer_failures) && ompi_p2p_is_held_up(request)) {
             ompi_request_cancel(request);
@@ -149,6 +150,7 @@ int ompi_start(ompi_request *request)
     if (request->active)
         return blame(request, ompi_error(MPI_ERR_REQUEST, "the request is active already"));
     request->active = true;
+    request->transfer.attended = false;
     request->status = (MPI_Status)OMPI_EMPTY_STATUS;
     int error = request->ops->start(request);
     if (error)

@@ -4,7 +4,7 @@
 
 #include "check.h"
 
-enum { LONGEST = 3 * OPAL_HANDOVER_FROM, ROOM = LONGEST + 2 * OPAL_CACHE_LINE, GUARD = 0xee };
+enum { LONGEST = 3 * OPAL_WRITER_FROM, ROOM = LONGEST + 2 * OPAL_CACHE_LINE, GUARD = 0xee };
 
 int main(void)
 {
@@ -12,14 +12,14 @@ int main(void)
     uint64_t seed = test_seed();
     for (int i = 0; i < ROOM; i++)
         from[i] = random_below(&seed, GUARD);
-    opal_handover way = {0};
+    opal_writer writer = {0};
     for (int round = 0; round < 2 * LONGEST; round++) {
         int bytes = round / 2, in = (int)random_below(&seed, OPAL_CACHE_LINE);
         int out = (int)random_below(&seed, OPAL_CACHE_LINE);
         memset(to, GUARD, sizeof to);
         way.lean = round % 2;
-        if (opal_handover_wants(&way, bytes))
-            opal_hand_over(&way, to + out, from + in, bytes);
+        if (opal_writer_wants(&writer, bytes))
+            opal_write(&writer, to + out, from + in, bytes);
         else
             opal_copy(to + out, from + in, bytes);
         for (int i = 0; i < ROOM; i++)

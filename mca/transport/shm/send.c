@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "mca/transport/shm/shm.h"
-#include "opal/copy.h"
+#include "opal/writer.h"
 #include "opal/message.h"
 #include "opal/pm.h"
 
@@ -171,7 +171,7 @@ void shm_commit(opal_peer *peer, size_t bytes)
 
 void shm_warm_ring(void)
 {
-    if (!opal_handover_warms)
+    if (!opal_writer_warms)
         shm_cold_bytes = 0;
     uint32_t step = OPAL_MIN(shm_cold_bytes, WARMING_STEP);
     for (uint32_t done = 0; done < step; done += OPAL_CACHE_LINE, next_room.at += OPAL_CACHE_LINE)

@@ -90,6 +90,8 @@ static const opal_transport_ops ops = {
     .expose = shm_expose,
     .conceal = shm_conceal,
     .read = shm_read,
+    .set_willing = shm_set_willing,
+    .is_willing = shm_is_willing,
 };
 
 OPAL_COMPONENT(transport, shm, .help = "Shared memory, within a host", .priority = 100,

@@ -44,6 +44,7 @@ typedef struct shm_ring {
     _Alignas(SHM_APART) _Atomic uint32_t packets_taken, bytes_taken;
     opal_sleep_flag sender_asleep;
 
+    _Alignas(SHM_APART) atomic_bool willing; /* see opal_transport_ops */
     _Alignas(SHM_APART) shm_task task;
     _Alignas(SHM_APART) shm_slot slots[]; /* and then the data area */
 } shm_ring;
@@ -158,6 +159,8 @@ void shm_close_inboxes(void);
 bool shm_expose(opal_peer *peer, const void *start, size_t bytes, opal_region *region);
 void shm_conceal(opal_peer *peer, const opal_region *region);
 void shm_read(opal_peer *peer, opal_read *read);
+void shm_set_willing(opal_peer *peer, bool willing);
+bool shm_is_willing(opal_peer *peer);
 int shm_help_receivers(void);
 int shm_finish_read(shm_inbox *inbox, bool give_up);
 extern opal_list shm_exposing;

@@ -46,6 +46,20 @@ void shm_conceal(opal_peer *peer, const opal_region *region)
         opal_list_remove(&link->exposing);
 }
 
+/* Relaxed, since shm_commit() publishes it. */
+void shm_set_willing(opal_peer *peer, bool willing)
+{
+    shm_ring *ring = ((shm_link *)peer->link)->end.ring;
+    if (ring && atomic_load_explicit(&ring->willing, memory_order_relaxed) != willing)
+        atomic_store_explicit(&ring->willing, willing, memory_order_relaxed);
+}
+
+bool shm_is_willing(opal_peer *peer)
+{
+    const shm_inbox *inbox = shm_inbox_of(peer);
+    return inbox && inbox->end.ring->willing;
+}
+
 static uint64_t offset_of(const shm_task *task, uint64_t index)
 {
     return (task->backwards ? (task->bytes - 1) / task->chunk - index : index) * task->chunk;
