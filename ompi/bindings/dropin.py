@@ -1,6 +1,7 @@
 """Writes the drop-in libraries from ompi/dropin/ABI.txt. Usage: dropin.py BUILD_DIR"""
 
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -54,6 +55,8 @@ def tables(abi: Abi) -> Iterator[str]:
         kind = f"OMPI_{fact.group.removeprefix('MPI_').upper()}"
         yield f"    {{{fact.name}, {fact.theirs}, {kind}, (int){fact.value}}},"
     yield "    {0}};"
+    most = max(Counter(fact.group for fact in abi.handles).values())
+    yield f'_Static_assert({most} < DROPIN_SPARE_SLOTS, "a search ends inside its table");'
 
 
 def main(build: Path) -> None:

@@ -37,6 +37,7 @@ static int query_request(void *state, MPI_Status *status)
     store_status(status, &theirs);
     int code = user->query ? user->query(user->state, &theirs) : MPI_SUCCESS;
     own_status(status, &theirs);
+    status->MPI_ERROR = own_errorcode(theirs.error);
     return own_errorcode(code);
 }
 

@@ -3,31 +3,16 @@
 #include "ompi/dropin/special.h"
 
 /* Filled as the library loads, since only then are the addresses of Open MPI's objects known. */
-enum { SLOT_BITS = 9, SLOTS = 1 << SLOT_BITS, IN_FORTRAN = 16 };
-static struct slot {
-    uint64_t key;
-    const void *own;
-} slots[SLOTS];
-
+dropin_table dropin_own_handles[DROPIN_KINDS];
 their_handle dropin_their_handles[DROPIN_NAMED_IDS];
+
+/* The same for Fortran. */
+static dropin_table own_integers[DROPIN_KINDS];
 static int their_integers[DROPIN_NAMED_IDS];
 
-/* The slot of a handle, or the empty one where it belongs. `space` is a kind, perhaps IN_FORTRAN.
- */
-static inline struct slot *slot_for(unsigned space, uint64_t handle, uint64_t *key)
+static void enter(dropin_slot *table, uintptr_t theirs, const void *own)
 {
-    *key = handle ^ (uint64_t)space << 57;
-    uint64_t place = *key * 0x9e3779b97f4a7c15U >> (64 - SLOT_BITS);
-    while (OPAL_UNLIKELY(slots[place].key != *key) && slots[place].own)
-        place = (place + 1) % SLOTS;
-    return &slots[place];
-}
-
-static void enter(unsigned space, uint64_t handle, const void *own)
-{
-    uint64_t key;
-    struct slot *slot = slot_for(space, handle, &key);
-    *slot = (struct slot){key, own};
+    *dropin_slot_for(table, theirs) = (dropin_slot){theirs, own};
 }
 
 __attribute__((constructor)) static void fill_tables(void)
@@ -37,32 +22,21 @@ __attribute__((constructor)) static void fill_tables(void)
         their_integers[id] = id;
     }
     their_integers[0] = -1;
-    const dropin_predefined *each;
-    for (each = dropin_predefined_handles; each->own; each++) {
-        enter(each->kind, each->theirs, each->own);
+    for (const dropin_predefined *each = dropin_predefined_handles; each->own; each++) {
+        enter(dropin_own_handles[each->kind], each->theirs, each->own);
+        enter(own_integers[each->kind], each->integer, each->own);
         dropin_their_handles[(uintptr_t)each->own] = each->theirs;
-    }
-    /* Second, so that C's handles get the slots that they hash to. */
-    for (each = dropin_predefined_handles; each->own; each++) {
-        enter(each->kind | IN_FORTRAN, each->integer, each->own);
         their_integers[(uintptr_t)each->own] = each->integer;
     }
     sonde_abi_name = DROPIN_NAME;
     sonde_abi_spawn_error = THEIR_ERR_SPAWN;
 }
 
-void *dropin_find_handle(ompi_kind kind, uintptr_t handle)
-{
-    uint64_t key;
-    return (void *)slot_for(kind, handle, &key)->own;
-}
-
 static const void *from_integer(ompi_kind kind, int integer)
 {
-    uint64_t key;
     if (dropin_is_plain(integer))
         return (void *)(intptr_t)integer;
-    return slot_for(kind | IN_FORTRAN, integer, &key)->own;
+    return dropin_slot_for(own_integers[kind], integer)->own;
 }
 
 static int integer_for(const void *own)

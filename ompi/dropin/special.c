@@ -162,6 +162,13 @@ int dropin_contents(int error, MPI_Datatype type, int *integers)
     return MPI_SUCCESS;
 }
 
+int dropin_status_error(int error, const their_status *status, int *their_code)
+{
+    if (!error)
+        *their_code = status->error;
+    return error;
+}
+
 /* A program could list such a key only in part, and then would not find its value. */
 int dropin_drop_long_keys(int error, const MPI_Info *info)
 {

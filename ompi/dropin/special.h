@@ -31,6 +31,7 @@ int dropin_type_struct(int count, const int *lengths, const MPI_Aint *displaceme
 /* These mend the outputs of a call, whose outcome they take and return. */
 int dropin_attribute(int error, int keyval, void *value, const int *flag);
 int dropin_contents(int error, MPI_Datatype type, int *integers);
+int dropin_status_error(int error, const their_status *status, int *their_code);
 int dropin_drop_long_keys(int error, const MPI_Info *info);
 
 #endif

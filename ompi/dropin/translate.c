@@ -1,7 +1,5 @@
-/* The translation of numbers, statuses, arrays and strings. */
+/* The translation of numbers, arrays of them, and strings. */
 #include "ompi/dropin/translate.h"
-
-#include <stdlib.h>
 
 /* NOLINTNEXTLINE(misc-redundant-expression): that the sides are alike is the claim */
 _Static_assert(THEIR_UNDEFINED == MPI_UNDEFINED && THEIR_SUCCESS == MPI_SUCCESS &&
@@ -32,6 +30,18 @@ int dropin_number(const dropin_pair *family, dropin_side to, int value)
     return value;
 }
 
+struct dropin_specials dropin_specials;
+
+__attribute__((constructor)) static void fill_specials(void)
+{
+    for (dropin_side to = OWN; to <= THEIRS; to++) {
+        for (int i = 0; i < DROPIN_SPECIALS; i++) {
+            dropin_specials.ranks[to][i] = dropin_number(dropin_rank, to, i - DROPIN_SPECIALS);
+            dropin_specials.tags[to][i] = dropin_number(dropin_anytag, to, i - DROPIN_SPECIALS);
+        }
+    }
+}
+
 int dropin_flags(const dropin_pair *family, dropin_side to, int value)
 {
     enum { UNKNOWN_FLAG = 1 << 30 };
@@ -55,64 +65,10 @@ int dropin_error(dropin_side to, int code)
     return (int)(first + (code - first + last[to] - last[!to] + count) % count);
 }
 
-MPI_Status *own_status(MPI_Status *room, const their_status *given)
-{
-    if (is_ignored(given))
-        return NULL;
-    ompi_status_fill(room, own_rank(given->source), own_anytag(given->tag),
-                     their_status_bytes(given));
-    room->MPI_internal[OMPI_STATUS_CANCELLED] = their_status_cancelled(given);
-    room->MPI_ERROR = own_errorcode(given->error);
-    return room;
-}
-
-void store_status(const MPI_Status *own, their_status *status)
-{
-    if (own->MPI_SOURCE != UNSET) {
-        status->source = their_rank(own->MPI_SOURCE);
-        status->tag = their_anytag(own->MPI_TAG);
-        their_status_set(status, ompi_status_bytes(own), own->MPI_internal[OMPI_STATUS_CANCELLED]);
-    }
-    if (own->MPI_ERROR != UNSET)
-        status->error = their_errorcode(own->MPI_ERROR);
-}
-
-static void *reserve(dropin_room *room, bool wanted, int64_t count, size_t size)
-{
-    room->count = wanted ? OPAL_MAX(count, 0) : 0;
-    bool fits = room->count <= (int64_t)(sizeof room->few / size);
-    room->items = fits ? room->few : opal_resize(NULL, count, size);
-    return wanted ? room->items : NULL;
-}
-
-static void release(dropin_room *room)
-{
-    if (room->items != room->few)
-        free(room->items);
-}
-
-void *own_handles(dropin_room *room, ompi_kind kind, const their_handle *given, int64_t count,
-                  bool read)
-{
-    void **items = reserve(room, given, count, sizeof *items);
-    for (int64_t i = 0; given && i < count; i++)
-        items[i] = read ? own_handle(kind, given[i]) : NULL;
-    return items;
-}
-
-void their_handles(dropin_room *room, ompi_kind kind, their_handle *target)
-{
-    void *const *items = room->items;
-    for (int64_t i = 0; target && i < room->count; i++)
-        if (items[i])
-            target[i] = handle_for(items[i]);
-    release(room);
-}
-
 int *own_numbers(dropin_room *room, const dropin_pair *family, const int *given, int64_t count,
                  bool read)
 {
-    int *items = reserve(room, given, count, sizeof *items);
+    int *items = dropin_reserve(room, given, count, sizeof *items);
     for (int64_t i = 0; given && i < count; i++)
         items[i] = read ? dropin_number(family, OWN, given[i]) : UNSET;
     return items;
@@ -124,23 +80,7 @@ void their_numbers(dropin_room *room, const dropin_pair *family, int *target)
     for (int64_t i = 0; target && i < room->count; i++)
         if (items[i] != UNSET)
             target[i] = dropin_number(family, THEIRS, items[i]);
-    release(room);
-}
-
-MPI_Status *blank_statuses(dropin_room *room, const their_status *given, int64_t count)
-{
-    MPI_Status *items = reserve(room, !is_ignored(given), count, sizeof *items);
-    for (int64_t i = 0; items && i < count; i++)
-        blank_status(&items[i], given);
-    return items;
-}
-
-void store_statuses(dropin_room *room, their_status *target)
-{
-    const MPI_Status *items = room->items;
-    for (int64_t i = 0; i < room->count; i++)
-        store_status(&items[i], &target[i]);
-    release(room);
+    dropin_release(room);
 }
 
 void store_text(const char *text, char *target, int limit, int *length)

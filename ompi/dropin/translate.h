@@ -3,6 +3,8 @@
 #ifndef OMPI_DROPIN_TRANSLATE_H
 #define OMPI_DROPIN_TRANSLATE_H
 
+#include <stdlib.h>
+
 #include "generated/entries.h"
 #include "ompi/bindings/front.h"
 #include "ompi/dropin/abi.h"
@@ -10,16 +12,19 @@
 
 /* Exports are named only to the assembler, since mpi.h gives their names other meanings. */
 
-/* These begin the definition of PMPI_NAME, with MPI_NAME as its weak alias. A small one is for
+/* These begin the definition of PMPI_NAME, with MPI_NAME as its weak alias. A fast one holds all
+ * that is inline here, and so saves no registers for calls that it seldom makes. A small one is for
  * where a short compilation matters more than nanoseconds. */
-#define DROPIN_FAST(result, name, parameters) DROPIN_TWINS(result, their_##name, #name, parameters)
+#define DROPIN_FAST(result, name, parameters)                                                      \
+    DROPIN_TWINS(result, their_##name, #name, parameters)                                          \
+    __attribute__((flatten)) result their_##name parameters
 #define DROPIN_SMALL(result, name, parameters)                                                     \
-    DROPIN_TWINS(__attribute__((cold)) result, their_##name, #name, parameters)
+    DROPIN_TWINS(__attribute__((cold)) result, their_##name, #name, parameters)                    \
+    result their_##name parameters
 #define DROPIN_TWINS(result, function, symbol, parameters)                                         \
     OPAL_API result function parameters __asm__("P" symbol);                                       \
     OPAL_API result function##_twin parameters __asm__(symbol)                                     \
-        __attribute__((weak, alias("P" symbol)));                                                  \
-    result function parameters
+        __attribute__((weak, alias("P" symbol)));
 
 /* Exports a function of this file, or a variable that holds an address. */
 #define DROPIN_EXPORT(function, name)                                                              \
@@ -43,13 +48,24 @@ int dropin_error(dropin_side to, int code);
 
 #include "generated/dropin/converters.h"
 
-#define DROPIN_UNLESS(plain, value, slow) (OPAL_LIKELY((value)plain) ? (value) : (slow))
-#define own_rank(rank) DROPIN_UNLESS(>= 0, rank, dropin_number(dropin_rank, OWN, rank))
-#define their_rank(rank) DROPIN_UNLESS(>= 0, rank, dropin_number(dropin_rank, THEIRS, rank))
-#define own_anytag(tag) DROPIN_UNLESS(>= 0, tag, dropin_number(dropin_anytag, OWN, tag))
-#define their_anytag(tag) DROPIN_UNLESS(>= 0, tag, dropin_number(dropin_anytag, THEIRS, tag))
-#define own_errorcode(code) DROPIN_UNLESS(== 0, code, dropin_error(OWN, code))
-#define their_errorcode(code) DROPIN_UNLESS(== 0, code, dropin_error(THEIRS, code))
+/* Every special rank and tag is just below 0, and these tables hold what dropin_number() gives. */
+enum { DROPIN_SPECIALS = 8 };
+extern __attribute__((visibility("hidden"))) struct dropin_specials {
+    int ranks[2][DROPIN_SPECIALS], tags[2][DROPIN_SPECIALS];
+} dropin_specials;
+
+static inline int dropin_special(const int *table, int value)
+{
+    unsigned place = (unsigned)value + DROPIN_SPECIALS;
+    return OPAL_UNLIKELY(place < DROPIN_SPECIALS) ? table[place] : value;
+}
+
+#define own_rank(rank) dropin_special(dropin_specials.ranks[OWN], rank)
+#define their_rank(rank) dropin_special(dropin_specials.ranks[THEIRS], rank)
+#define own_anytag(tag) dropin_special(dropin_specials.tags[OWN], tag)
+#define their_anytag(tag) dropin_special(dropin_specials.tags[THEIRS], tag)
+#define own_errorcode(code) (OPAL_UNLIKELY(code) ? dropin_error(OWN, code) : MPI_SUCCESS)
+#define their_errorcode(code) (OPAL_UNLIKELY(code) ? dropin_error(THEIRS, code) : MPI_SUCCESS)
 
 static inline MPI_Offset own_displacement(MPI_Offset value)
 {
@@ -62,9 +78,10 @@ static inline MPI_Offset own_displacement(MPI_Offset value)
 
 static inline void *own_buffer(const void *address)
 {
-    if ((intptr_t)address == THEIR_IN_PLACE)
-        return MPI_IN_PLACE;
-    return (intptr_t)address == THEIR_BUFFER_AUTOMATIC ? MPI_BUFFER_AUTOMATIC : (void *)address;
+    intptr_t value = (intptr_t)address;
+    if (OPAL_LIKELY(value != THEIR_IN_PLACE && value != THEIR_BUFFER_AUTOMATIC))
+        return (void *)address;
+    return value == THEIR_IN_PLACE ? MPI_IN_PLACE : MPI_BUFFER_AUTOMATIC;
 }
 
 static inline void store_detached(void **buffer)
@@ -105,9 +122,27 @@ enum {
     DROPIN_LEAST_PLAIN = 128, /* and their small integers for constants below this */
 };
 
-extern their_handle dropin_their_handles[DROPIN_NAMED_IDS];
+/* A hash table of one kind's predefined handles. A search runs into the spare slots, never round.
+ */
+enum { DROPIN_HASH_BITS = 8, DROPIN_SPARE_SLOTS = 128, DROPIN_KINDS = OMPI_WIN + 1 };
+typedef struct dropin_slot {
+    uintptr_t theirs;
+    const void *own; /* NULL in an empty slot */
+} dropin_slot, dropin_table[(1 << DROPIN_HASH_BITS) + DROPIN_SPARE_SLOTS];
 
-void *dropin_find_handle(ompi_kind kind, uintptr_t handle);
+#pragma GCC visibility push(hidden)
+extern dropin_table dropin_own_handles[DROPIN_KINDS];
+extern their_handle dropin_their_handles[DROPIN_NAMED_IDS];
+#pragma GCC visibility pop
+
+/* The slot of a handle, or the empty one where it belongs. */
+static inline dropin_slot *dropin_slot_for(dropin_slot *table, uintptr_t handle)
+{
+    dropin_slot *slot = &table[(uint32_t)handle * 0x9e3779b9U >> (32 - DROPIN_HASH_BITS)];
+    while (OPAL_UNLIKELY(slot->theirs != handle) && slot->own)
+        slot++;
+    return slot;
+}
 
 static inline bool dropin_is_plain(uintptr_t id)
 {
@@ -117,7 +152,11 @@ static inline bool dropin_is_plain(uintptr_t id)
 static inline void *own_handle(ompi_kind kind, uintptr_t handle)
 {
     uintptr_t id = handle - DROPIN_HANDLE_BASE;
-    return dropin_is_plain(id) ? (void *)id : dropin_find_handle(kind, handle);
+    if (kind == OMPI_COMM && OPAL_LIKELY(handle == THEIR_COMM_WORLD))
+        return MPI_COMM_WORLD;
+    if (__builtin_expect(dropin_is_plain(id), kind != OMPI_DATATYPE && kind != OMPI_OP))
+        return (void *)id;
+    return (void *)dropin_slot_for(dropin_own_handles[kind], handle)->own;
 }
 
 static inline their_handle handle_for(const void *own)
@@ -143,8 +182,28 @@ static inline MPI_Status *blank_status(MPI_Status *room, const their_status *giv
     return is_ignored(given) ? NULL : room;
 }
 
-MPI_Status *own_status(MPI_Status *room, const their_status *given);
-void store_status(const MPI_Status *own, their_status *status);
+/* Leaves out the error field, which most calls never write, so a program's is often undefined. */
+static inline MPI_Status *own_status(MPI_Status *room, const their_status *given)
+{
+    if (is_ignored(given))
+        return NULL;
+    ompi_status_fill(room, own_rank(given->source), own_anytag(given->tag),
+                     their_status_bytes(given));
+    room->MPI_internal[OMPI_STATUS_CANCELLED] = their_status_cancelled(given);
+    room->MPI_ERROR = UNSET;
+    return room;
+}
+
+static inline void store_status(const MPI_Status *own, their_status *status)
+{
+    if (OPAL_LIKELY(own->MPI_SOURCE != UNSET)) {
+        status->source = their_rank(own->MPI_SOURCE);
+        status->tag = their_anytag(own->MPI_TAG);
+        their_status_set(status, ompi_status_bytes(own), own->MPI_internal[OMPI_STATUS_CANCELLED]);
+    }
+    if (own->MPI_ERROR != UNSET)
+        status->error = their_errorcode(own->MPI_ERROR);
+}
 
 /* Arrays. The first of each pair returns the call's array, which is blank unless `read`, and NULL
  * if `given` is. The second stores what is not blank unless `target` is NULL, and frees the room.
@@ -156,16 +215,58 @@ typedef struct dropin_room {
     void *few[64];
 } dropin_room;
 
-void *own_handles(dropin_room *room, ompi_kind kind, const their_handle *given, int64_t count,
-                  bool read);
-void their_handles(dropin_room *room, ompi_kind kind, their_handle *target);
+static inline void *dropin_reserve(dropin_room *room, bool wanted, int64_t count, size_t size)
+{
+    room->count = wanted ? OPAL_MAX(count, 0) : 0;
+    bool fits = room->count <= (int64_t)(sizeof room->few / size);
+    room->items = OPAL_LIKELY(fits) ? room->few : opal_resize(NULL, count, size);
+    return wanted ? room->items : NULL;
+}
+
+static inline void dropin_release(dropin_room *room)
+{
+    if (OPAL_UNLIKELY(room->items != room->few))
+        free(room->items);
+}
+
+static inline void *own_handles(dropin_room *room, ompi_kind kind, const their_handle *given,
+                                int64_t count, bool read)
+{
+    void **items = dropin_reserve(room, given, count, sizeof *items);
+    for (int64_t i = 0; given && i < count; i++)
+        items[i] = read ? own_handle(kind, given[i]) : NULL;
+    return items;
+}
+
+static inline void their_handles(dropin_room *room, ompi_kind kind, their_handle *target)
+{
+    void *const *items = room->items;
+    for (int64_t i = 0, count = room->count; target && i < count; i++)
+        if (items[i])
+            target[i] = handle_for(items[i]);
+    dropin_release(room);
+}
 
 int *own_numbers(dropin_room *room, const dropin_pair *family, const int *given, int64_t count,
                  bool read);
 void their_numbers(dropin_room *room, const dropin_pair *family, int *target);
 
-MPI_Status *blank_statuses(dropin_room *room, const their_status *given, int64_t count);
-void store_statuses(dropin_room *room, their_status *target);
+static inline MPI_Status *blank_statuses(dropin_room *room, const their_status *given,
+                                         int64_t count)
+{
+    MPI_Status *items = dropin_reserve(room, !is_ignored(given), count, sizeof *items);
+    for (int64_t i = 0; items && i < count; i++)
+        blank_status(&items[i], given);
+    return items;
+}
+
+static inline void store_statuses(dropin_room *room, their_status *target)
+{
+    const MPI_Status *items = room->items;
+    for (int64_t i = 0, count = room->count; i < count; i++)
+        store_status(&items[i], &target[i]);
+    dropin_release(room);
+}
 
 /* Cuts a string to the ABI's limit. `length` may be NULL. */
 void store_text(const char *text, char *target, int limit, int *length);

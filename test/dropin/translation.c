@@ -47,6 +47,17 @@ static void a_status_holds_a_large_count_and_a_cancellation(void)
     MPI_Get_elements_x(&back, MPI_BYTE, &count);
     MPI_Test_cancelled(&back, &cancelled);
     CHECK(count == 0x1280000001 && cancelled);
+
+    status.MPI_ERROR = MPI_ERR_TRUNCATE;
+    MPI_Status_set_cancelled(&status, 0);
+    CHECK_EQ(status.MPI_ERROR, MPI_ERR_TRUNCATE);
+#if MPI_VERSION * 10 + MPI_SUBVERSION >= 41
+    int error;
+    MPI_Status_get_error(&status, &error);
+    CHECK_EQ(error, MPI_ERR_TRUNCATE);
+    MPI_Status_set_error(&status, MPI_ERR_REQUEST);
+    CHECK_EQ(status.MPI_ERROR, MPI_ERR_REQUEST);
+#endif
 }
 
 static void arrays_of_requests_and_statuses_have_any_length(void)
