@@ -69,6 +69,18 @@ def test_ranks_on_other_hosts_are_redirected_too():
     assert job.stdout == mpirun(2, *SHOW).stdout and "redirect.so" in job.stdout, job
 
 
+def test_sonde_exec_serves_a_job_of_srun():
+    for mpi in "mpich", "openmpi":
+        run(debian_wrapper("mpicc", mpi), SOURCE / "docs/examples/pi.c", "-o", mpi, "-lm")
+    version, expected = Path(build_version()).resolve(), mpirun(4, "./mpich").stdout
+    with Cluster(2) as cluster:
+        srun = [*launchers.start_slurm(cluster), "srun", "-K", "-N", 2, "-n", 4]
+        for kind, mpi in ("pmi2", "openmpi"), ("pmix", "mpich"):
+            job = cluster.run("h1", *srun, f"--mpi={kind}", EXEC, Path(mpi).resolve())
+            assert job.stdout == expected, job
+        assert cluster.run("h1", *srun, "--mpi=pmi2", EXEC, version).stdout.count("Sonde") == 4
+
+
 def test_the_users_audit_libraries_stay():
     need_drop_ins()
     ours = mpirun(1, *SHOW).stdout.strip()
@@ -101,6 +113,8 @@ def test_valgrind_finds_faults_and_only_those():
     install_from_debian("valgrind")
     job = mpirun(1, "valgrind", "-q", build_version(), timeout=300)
     assert job.stdout.startswith("Sonde") and not job.stderr, job.stderr
+    run(debian_wrapper("mpicc", "mpich"), SOURCE / "test/dropin/count.c")
+    assert not mpirun(1, "valgrind", "-q", "./a.out", timeout=300).stderr
     run(
         "gcc",
         "-w",
