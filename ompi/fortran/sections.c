@@ -19,6 +19,7 @@ struct fortran_copy {
     fortran_copy *next;
     section original;
     bool written;
+    char *before; /* what `bytes` held at the start, if a request will write there */
     _Alignas(max_align_t) char bytes[];
 };
 
@@ -70,18 +71,58 @@ static void move_row(char *to, int64_t to_step, const char *from, int64_t from_s
         move_runs(to, to_step, from, from_step, count, run);
 }
 
-static void move(fortran_copy *copy, bool back)
+static char *row_address(const section *s, int64_t row)
 {
-    const section *s = &copy->original;
-    int64_t row_bytes = s->run * s->counts[0];
-    for (int64_t row = 0; row * row_bytes < s->bytes; row++) {
-        char *spread = s->address, *packed = copy->bytes + row * row_bytes;
-        for (int64_t i = 1, rest = row; i < s->rank; rest /= s->counts[i++])
-            spread += rest % s->counts[i] * s->strides[i];
-        if (back)
-            move_row(spread, s->strides[0], packed, s->run, s->counts[0], s->run);
-        else
-            move_row(packed, s->run, spread, s->strides[0], s->counts[0], s->run);
+    char *address = s->address;
+    for (int i = 1; i < s->rank; row /= s->counts[i++])
+        address += row % s->counts[i] * s->strides[i];
+    return address;
+}
+
+static void pack(const section *s, char *packed)
+{
+    for (int64_t row = 0, at = 0; at < s->bytes; row++, at += s->run * s->counts[0])
+        move_row(packed + at, s->run, row_address(s, row), s->strides[0], s->counts[0], s->run);
+}
+
+static void unpack(const section *s, const char *packed)
+{
+    for (int64_t row = 0, at = 0; at < s->bytes; row++, at += s->run * s->counts[0])
+        move_row(row_address(s, row), s->strides[0], packed + at, s->run, s->counts[0], s->run);
+}
+
+/* Stores the bytes of `now` that differ from those of `before`, of which there are at most 8. */
+static inline void merge(char *to, const char *now, const char *before, size_t size)
+{
+    unsigned char __attribute__((vector_size(8))) result = {0}, fresh = {0}, old = {0};
+    if (memcmp(now, before, size) == 0)
+        return;
+    memcpy(&result, to, size);
+    memcpy(&fresh, now, size);
+    memcpy(&old, before, size);
+    result = fresh ^ ((fresh ^ result) & (__typeof__(result))(fresh == old));
+    memcpy(to, &result, size);
+}
+
+static void merge_run(char *to, const char *now, const char *before, int64_t run)
+{
+    int64_t at = 0;
+    for (; run - at >= 8; at += 8)
+        merge(to + at, now + at, before + at, 8);
+    for (; run - at >= 4; at += 4)
+        merge(to + at, now + at, before + at, 4);
+    for (; at < run; at++)
+        merge(to + at, now + at, before + at, 1);
+}
+
+/* A request may fill only a part of its section, while the program or other requests fill the rest,
+ * as in a halo exchange. So only what it changed goes back. */
+static void unpack_changes(const section *s, const char *now, const char *before)
+{
+    for (int64_t row = 0, at = 0; at < s->bytes; row++) {
+        char *address = row_address(s, row);
+        for (int64_t i = 0; i < s->counts[0]; i++, at += s->run)
+            merge_run(address + i * s->strides[0], now + at, before + at, s->run);
     }
 }
 
@@ -93,27 +134,34 @@ void *fortran_gather(const fortran_array *array, bool written, fortran_copy **co
     fortran_copy *copy = opal_resize(NULL, 1, sizeof *copy + found.bytes);
     *copy = (fortran_copy){*copies, found, written};
     *copies = copy;
-    move(copy, false); /* an output too, since the call may write only a part */
+    pack(&found, copy->bytes); /* an output too, since the call may write only a part */
     return copy->bytes;
 }
 
 static void refresh(void *copies)
 {
-    for (fortran_copy *copy = copies; copy; copy = copy->next)
-        move(copy, false);
+    for (fortran_copy *copy = copies; copy; copy = copy->next) {
+        pack(&copy->original, copy->bytes);
+        if (copy->before)
+            memcpy(copy->before, copy->bytes, copy->original.bytes);
+    }
 }
 
 static void write_back(void *copies)
 {
-    for (fortran_copy *copy = copies; copy; copy = copy->next)
-        if (copy->written)
-            move(copy, true);
+    for (fortran_copy *copy = copies; copy; copy = copy->next) {
+        if (copy->before)
+            unpack_changes(&copy->original, copy->bytes, copy->before);
+        else if (copy->written)
+            unpack(&copy->original, copy->bytes);
+    }
 }
 
 static void free_copies(void *copies)
 {
     for (fortran_copy *copy = copies, *next; copy; copy = next) {
         next = copy->next;
+        free(copy->before);
         free(copy);
     }
 }
@@ -127,10 +175,17 @@ void fortran_scatter(fortran_copy *copies)
 void fortran_scatter_later(fortran_copy *copies, int error, int request)
 {
     static const sonde_request_watcher watcher = {refresh, write_back, free_copies};
-    if (error)
+    if (error) {
         free_copies(copies);
-    else
-        sonde_request_watch(FORTRAN_CORE(Request, request), &watcher, copies);
+        return;
+    }
+    for (fortran_copy *copy = copies; copy; copy = copy->next) {
+        if (copy->written) { /* from the array, since a message may be in the copy already */
+            copy->before = opal_resize(NULL, copy->original.bytes, 1);
+            pack(&copy->original, copy->before);
+        }
+    }
+    sonde_request_watch(FORTRAN_CORE(Request, request), &watcher, copies);
 }
 
 /* The type of the first `count` items of a section: some whole slices of the last dimension, then

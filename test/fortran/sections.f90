@@ -13,6 +13,7 @@ program sections
   other = 1 - rank
   call sections_of_every_stride_are_exchanged()
   call a_derived_type_counts_in_the_section()
+  call requests_fill_different_parts_of_one_section()
   call a_persistent_reduction_reads_at_each_start()
   call a_nonblocking_gather_fills_a_section()
   call a_freed_receive_still_arrives()
@@ -68,6 +69,30 @@ contains
     expected(2, 1:5:2, 1) = theirs(1, 1, 1:3)
     call check(all(b == expected), 'derived type')
     call MPI_Type_free(alternate)
+  end subroutine
+
+  subroutine requests_fill_different_parts_of_one_section()
+    type(MPI_Datatype) :: last
+    integer :: round, i
+    call MPI_Type_create_indexed_block(1, 1, [3*n - 1], MPI_INTEGER, last)
+    call MPI_Type_commit(last)
+    call MPI_Recv_init(b(1:3, :, 1), 1, last, other, 1, world, requests(2))
+    do round = 1, 2
+      call reset()
+      call MPI_Irecv(b(1:3, :, 1), 1, MPI_INTEGER, other, 0, world, requests(1))
+      call MPI_Start(requests(2))
+      b(2, :, 1) = round
+      do i = 0, 1
+        call MPI_Send(10*round + i, 1, MPI_INTEGER, other, i, world)
+      end do
+      call MPI_Waitall(2, requests, MPI_STATUSES_IGNORE)
+      expected(1, 1, 1) = 10*round
+      expected(2, :, 1) = round
+      expected(3, n, 1) = 10*round + 1
+      call check(all(b == expected), 'parts of one section')
+    end do
+    call MPI_Request_free(requests(2))
+    call MPI_Type_free(last)
   end subroutine
 
   subroutine a_persistent_reduction_reads_at_each_start()
