@@ -1,5 +1,6 @@
 """Writes mpif.h, the modules and the standard ABI's glue. Usage: fortran_modules.py BUILD_DIR"""
 
+import itertools
 import re
 import sys
 import textwrap
@@ -199,6 +200,23 @@ def symbols(function: Function, f08: bool) -> Iterator[str]:
         yield from (f"{twin}{specific(form, f08).lower()}_" for twin in ("p", ""))
 
 
+def sizeof_specifics() -> Iterator[tuple[str, str, int]]:
+    """The name, the argument and the answer of each MPI_SIZEOF in mpif.h, which is Fortran 90."""
+    for family, kinds in (("integer", (1, 2, 4, 8)), ("real", (4, 8)), ("complex", (4, 8))):
+        for kind, rank in itertools.product(kinds, range(8)):
+            shape = f"({'1,' * (rank - 1)}*)" if rank else ""
+            size = kind * (2 if family == "complex" else 1)
+            yield f"mpi_sizeof_{family}{kind}_r{rank}", f"{family}({kind}) x{shape}", size
+
+
+def sizeof_interface() -> Iterator[str]:
+    lines = ["interface MPI_SIZEOF"]
+    for name, argument, _ in sizeof_specifics():
+        head = f"subroutine {name}(x, size, ierror)"
+        lines += [head, argument, "integer size, ierror", "end subroutine"]
+    yield from (f"      {line}" for line in (*lines, "end interface"))
+
+
 def fill(template: str, **parts: Iterable[str]) -> str:
     text = (HERE.parent / "fortran" / template).read_text(encoding="utf-8")
     for name, lines in parts.items():
@@ -211,7 +229,9 @@ def main(build: Path) -> None:
     common = fill("common.inc.in", numbers=integer_constants(numbers()))
     legacy = fill("legacy.inc.in", handles=handle_constants(False))
     texts = {
-        "include/mpif.h": fill("mpif.h.in", common=[common], legacy=[legacy]),
+        "include/mpif.h": fill(
+            "mpif.h.in", common=[common], legacy=[legacy], sizeof=sizeof_interface()
+        ),
         "generated/sonde_mpi_types.f90": fill(
             "sonde_mpi_types.f90.in",
             common=[common],
@@ -227,7 +247,8 @@ def main(build: Path) -> None:
     }
     for name, text in texts.items():
         write(build / name, [text], NOTICE)
-    write(build / "generated/fortran.c", glue(functions, symbols, descriptors=True))
+    sizes = (f"FORTRAN_EXPORT(size_of_{size}, {name}_);" for name, _, size in sizeof_specifics())
+    write(build / "generated/fortran.c", [*glue(functions, symbols, descriptors=True), *sizes])
 
 
 if __name__ == "__main__":

@@ -16,21 +16,6 @@ FORTRAN_BODY int unequal(const int *a, const int *b)
     return *a != *b;
 }
 
-/* MPI_Sizeof has a procedure for each type. */
-#define SIZE_OF(bytes)                                                                             \
-    FORTRAN_BODY void size_of_##bytes(const void *x, int *size, int *ierror)                       \
-    {                                                                                              \
-        *size = bytes;                                                                             \
-        fortran_result(MPI_SUCCESS, ierror);                                                       \
-    }
-
-SIZE_OF(1)
-SIZE_OF(2)
-SIZE_OF(4)
-SIZE_OF(8)
-SIZE_OF(16)
-SIZE_OF(32)
-
 /* The predefined callbacks of mpi_f08. */
 FORTRAN_BODY void null_copy_fn(int *object, int *keyval, void *state, void *in, void *out,
                                int *flag, int *ierror)

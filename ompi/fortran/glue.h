@@ -68,6 +68,21 @@ static inline int fortran_result(int error, int *ierror)
     return error;
 }
 
+/* Where MPI_Sizeof has a procedure for each type, it is one of these. */
+#define FORTRAN_SIZE_OF(bytes)                                                                     \
+    FORTRAN_BODY void size_of_##bytes(const void *x, int *size, int *ierror)                       \
+    {                                                                                              \
+        *size = bytes;                                                                             \
+        fortran_result(MPI_SUCCESS, ierror);                                                       \
+    }
+
+FORTRAN_SIZE_OF(1)
+FORTRAN_SIZE_OF(2)
+FORTRAN_SIZE_OF(4)
+FORTRAN_SIZE_OF(8)
+FORTRAN_SIZE_OF(16)
+FORTRAN_SIZE_OF(32)
+
 static inline void *fortran_buffer(const void *address)
 {
     if (FORTRAN_IS_BOTTOM(address))

@@ -7,8 +7,8 @@ static void size_of(const fortran_array *x, int *size, int *ierror)
     *size = (int)x->element_size;
     fortran_result(MPI_SUCCESS, ierror);
 }
-FORTRAN_EXPORT(size_of, mpi_sizeof_);
-FORTRAN_EXPORT(size_of, pmpi_sizeof_);
+FORTRAN_EXPORT(size_of, mpi_sizeof_f08ts_);
+FORTRAN_EXPORT(size_of, pmpi_sizeof_f08ts_);
 
 /* configure has checked the sizes, and found which optional types there are. */
 __attribute__((constructor)) static void register_compiler(void)

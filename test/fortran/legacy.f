@@ -6,6 +6,7 @@
       integer rank, sum, barriers
       integer(MPI_ADDRESS_KIND) address(1)
       logical found
+      complex(8) z(2, 2)
       common /profile/ barriers
 
       call MPI_INIT(e)
@@ -13,6 +14,10 @@
       call MPI_BARRIER(MPI_COMM_WORLD, e)
       call check(barriers .eq. 1 .and. e .eq. 0, 'profiling')
       call check(MPI_WTICK() .gt. 0 .and. MPI_WTIME() .gt. 0, 'clock')
+      call MPI_SIZEOF(rank, x(1), e)
+      call MPI_SIZEOF(address, x(2), e)
+      call MPI_SIZEOF(z, x(3), e)
+      call check(all(x .eq. (/ 4, 8, 16 /)), 'sizes')
 
       call MPI_COMM_RANK(MPI_COMM_WORLD, rank, e)
       sum = rank + 1

@@ -29,6 +29,12 @@ def test_mpif_h_serves_old_programs():
     passes("legacy.f", 2)
 
 
+def test_mpif_h_is_fortran_95():
+    need_fortran()
+    Path("a.f90").write_text("module a\ninclude 'mpif.h'\nend module\nuse a\nend\n")
+    assert not run(MPIFORT, "-std=f95", "-Wall", "a.f90").stderr
+
+
 def test_the_modules_and_c_share_objects():
     need_fortran()
     run(MPICC, *CFLAGS, f"-I{SOURCE}/test", "-c", HERE / "mixed.c")
