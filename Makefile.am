@@ -38,6 +38,10 @@ include ompi/local.mk
 include mca/local.mk
 include docs/local.mk
 
+# Automake makes these first only for "all", "check" and "install", and not for a single target.
+EVERY_OBJECT = $(foreach list,$(filter %_OBJECTS,$(.VARIABLES)),$($(list)))
+$(EVERY_OBJECT): | $(BUILT_SOURCES)
+
 all-local:
 	@$(MKDIR_P) $(sort $(foreach link,$(LINKS),$(dir $(firstword $(subst =, ,$(link))))))
 	@for link in $(LINKS); do ln -sfn "$${link#*=}" "$${link%=*}"; done

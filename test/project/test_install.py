@@ -16,6 +16,11 @@ def test_configure_ends_with_what_it_will_build():
     assert rows["hwloc"] == ["yes", "/usr"] and rows["transport/shm"] == ["yes"]
 
 
+def test_one_object_builds_in_a_fresh_tree():
+    configure("CFLAGS=-O0")
+    run("make", "-s", "ompi/diagnose/profile_file.o", timeout=120)
+
+
 def test_configure_fails_without_a_package_that_was_asked_for():
     failure = configure(f"--with-libevent={os.getcwd()}", status=1).stderr
     assert "libevent" in failure and "event2/event.h" in failure
