@@ -19,15 +19,15 @@ static bare_text folder; /* ends with a slash */
 static char **first_arguments, **first_environment;
 static bool started; /* the program's own code may have run */
 
-#ifdef __x86_64__
-/* For builds that protect the stack. NOLINTBEGIN(*-reserved-identifier, cert-dcl*) */
+/* A build that protects the stack would load the C library for these. x86-64 has its guard in the
+ * thread's own storage. NOLINTBEGIN(*-reserved-identifier, cert-dcl*) */
+__attribute__((visibility("hidden"), used)) uintptr_t __stack_chk_guard = 0xff0a0d00;
 __attribute__((visibility("hidden"), used)) void __stack_chk_fail(void);
 void __stack_chk_fail(void)
 {
     __builtin_trap();
 }
 /* NOLINTEND(*-reserved-identifier, cert-dcl*) */
-#endif
 
 static int open_file(const char *path, int flags)
 {
