@@ -21,11 +21,16 @@ for path in "$root$prefix"/bin/*; do
         ln -s "$prefix/share/man/man1/$name.1" "$root/usr/share/man/man1/$public.1"
 done
 
-# Only the core's libraries are required: a plugin that lacks its own is passed over.
+# Only the core's libraries are required. A plugin opens its own at run time, or is passed over.
 touch debian/control
 libraries=$(dpkg-shlibdeps -O --ignore-missing-info --warnings=0 -l"$root$prefix/lib" \
-    "$root$prefix"/lib/libsonde.so "$root$prefix"/bin/mpirun \
-    -dRecommends "$root$prefix"/lib/sonde/*.so 2>"$work/log") || { cat "$work/log" >&2 && exit 1; }
+    "$root$prefix"/lib/libsonde.so "$root$prefix"/bin/mpirun "$root$prefix"/lib/sonde/*.so \
+    2>"$work/log") || { cat "$work/log" >&2 && exit 1; }
+optional=
+for pair in pm_pmix=libpmix2 transport_{ofi=libfabric1,ucx=libucx0,verbs=libibverbs1}; do
+    [[ ! -e $root$prefix/lib/sonde/mca_${pair%=*}.so ]] || optional+=${optional:+, }${pair#*=}
+done
+[[ -z $optional ]] || libraries+=$'\n'"Recommends: $optional"
 version=$(sed -n 's/^VERSION = //p' "$build/Makefile")
 architecture=$(dpkg --print-architecture)
 

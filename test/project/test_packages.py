@@ -89,6 +89,8 @@ def test_a_clone_installs_and_moves():
 def test_the_debian_package_works_and_takes_no_name_of_another_mpi():
     package = run(SOURCE / "packaging/deb.sh", BUILD, ".", timeout=600).stdout.strip()
     assert "libhwloc" in run("dpkg-deb", "-f", package, "Depends").stdout
+    has_pmix = (BUILD / "lib/sonde/mca_pm_pmix.so").exists()
+    assert has_pmix == ("libpmix" in run("dpkg-deb", "-f", package, "Recommends").stdout)
     run("dpkg-deb", "-x", package, "root")
     outside = [path for path in Path("root/usr").rglob("*") if path.is_symlink()]
     assert outside and all("sonde" in path.name for path in outside)
