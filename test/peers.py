@@ -9,6 +9,7 @@ from harness import locked, missing, run
 PACKAGES = {
     "mpich": "mpich=5",
     "openmpi": "openmpi=5",
+    "intel-rt": "impi_rt",
     "libxsmm": "libxsmm",
     "metis": "metis=5.2",
     "gfortran": "gfortran=15",

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from harness import BUILD, SOURCE, mpirun, run, slow
 from peers import prefix_of
-from prebuilt import LIBRARIES, debian_wrapper, need_drop_ins, on_sonde
+from prebuilt import LIBRARIES, debian_wrapper, need_drop_ins, on_sonde, python_with
 
 sys.path.insert(0, str(SOURCE / "ompi/bindings"))
 from dropin_facts import read_abi  # noqa: E402
@@ -29,6 +29,18 @@ OURS = {
 def conda_wrapper(tool, mpi):
     need_drop_ins()
     return prefix_of(mpi) / "bin" / tool
+
+
+def intel_wrapper(tool, mpi):
+    """Intel MPI's headers and modules. Its own library lacks their MPI_Sizeof, so ours is linked."""
+    need_drop_ins()
+    headers = python_with("--no-deps", "impi-devel==2021.19.0").parents[1] / "include"
+    compiler = "gcc" if tool == "mpicc" else f"gfortran -I{headers}/mpi/gfortran/12.4.0"
+    link = f"-L{LIBRARIES} -Wl,-rpath,{LIBRARIES} -l:libmpifort.so.12 -l:libmpi.so.12"
+    script = Path(tool).resolve()
+    script.write_text(f'#!/bin/sh\nexec {compiler} -I{headers} "$@" {link}\n')
+    script.chmod(0o755)
+    return script
 
 
 def symbols(*libraries):
@@ -96,8 +108,8 @@ def check_c(wrapper, mpi):
         assert not on_sonde(2, "./a.out").stderr
 
 
-def check_fortran(wrapper, mpi, settings=CONDA):
-    for flags in [], ["-DF08"]:
+def check_fortran(wrapper, mpi, settings=CONDA, interfaces=([], ["-DF08"])):
+    for flags in interfaces:
         sources = HERE / "interfaces.F90", CHECK
         run(wrapper("mpif90", mpi), "-w", "-Wl,-z,now", *flags, *sources, env=settings)
         assert not on_sonde(2, "./a.out").stderr
@@ -155,3 +167,13 @@ def test_conda_forges_mpich():
         check(conda_wrapper, "mpich")
     # Its modules are in a format that older compilers cannot read.
     check_fortran(conda_wrapper, "mpich", {"MPICH_FC": prefix_of("gfortran") / "bin/gfortran"})
+
+
+@slow
+def test_intel_mpi():
+    for check in check_c_constants, check_fortran_handles, check_c:
+        check(intel_wrapper, "mpich")
+    check_fortran(intel_wrapper, "mpich", interfaces=[[]])  # its mpi_f08 is for Intel's compiler
+    for suite in "MPI1", "NBC", "RMA":
+        job = on_sonde(2, prefix_of("intel-rt") / f"bin/IMB-{suite}", "-msglog", "3:4", "-iter", 3)
+        assert "All processes entering MPI_Finalize" in job.stdout and not job.stderr, job
