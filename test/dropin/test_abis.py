@@ -32,7 +32,7 @@ def conda_wrapper(tool, mpi):
 
 
 def intel_wrapper(tool, mpi):
-    """Intel MPI's headers and modules. Its own library lacks their MPI_Sizeof, so ours is linked."""
+    """Intel MPI's headers and modules. Its library lacks their MPI_Sizeof, so ours is linked."""
     need_drop_ins()
     headers = python_with("--no-deps", "impi-devel==2021.19.0").parents[1] / "include"
     compiler = "gcc" if tool == "mpicc" else f"gfortran -I{headers}/mpi/gfortran/12.4.0"
