@@ -13,7 +13,7 @@
 #include "opal/network.h"
 #include "opal/wait.h"
 
-enum { MOST_TRIES = 3, MS_PER_SECOND = 1000, IPV4_AT = 12 };
+enum { MOST_TRIES = 3, MS_PER_SECOND = 1000 };
 
 typedef struct attempt {
     opal_courier *courier;
@@ -83,7 +83,8 @@ static void give_up(attempt *current, opal_courier_end end, const char *trouble)
     const struct in6_addr *ip = &current->knock.dialled;
     bool ipv4 = IN6_IS_ADDR_V4MAPPED(ip);
     char text[INET6_ADDRSTRLEN] = "";
-    inet_ntop(ipv4 ? AF_INET : AF_INET6, ip->s6_addr + (ipv4 ? IPV4_AT : 0), text, sizeof text);
+    inet_ntop(ipv4 ? AF_INET : AF_INET6, ip->s6_addr + (ipv4 ? OPAL_IPV4_AT : 0), text,
+              sizeof text);
     snprintf(courier->detail, sizeof courier->detail, "%s port %d: %s", text, courier->door.port,
              trouble);
 }
@@ -176,25 +177,11 @@ static void on_event(void *context, int events)
         announce(current->courier, events);
 }
 
-static socklen_t address_of(const attempt *current, struct sockaddr_storage *out)
-{
-    const struct in6_addr *ip = &current->knock.dialled;
-    uint16_t port = htons(current->courier->door.port);
-    if (IN6_IS_ADDR_V4MAPPED(ip)) {
-        struct sockaddr_in v4 = {.sin_family = AF_INET, .sin_port = port};
-        memcpy(&v4.sin_addr, ip->s6_addr + IPV4_AT, sizeof v4.sin_addr);
-        memcpy(out, &v4, sizeof v4);
-        return sizeof v4;
-    }
-    struct sockaddr_in6 v6 = {.sin6_family = AF_INET6, .sin6_port = port, .sin6_addr = *ip};
-    memcpy(out, &v6, sizeof v6);
-    return sizeof v6;
-}
-
 static void begin(attempt *current)
 {
     struct sockaddr_storage where;
-    socklen_t length = address_of(current, &where);
+    socklen_t length =
+        opal_ip_to_sockaddr(current->knock.dialled, current->courier->door.port, &where);
     current->tries++;
     current->sent = current->received = 0;
     current->fd = socket(where.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);

@@ -252,14 +252,10 @@ static bool listen_at(struct in6_addr ip, uint16_t *port)
 {
     union {
         struct sockaddr any;
-        struct sockaddr_in v4;
-        struct sockaddr_in6 v6;
-    } address = {.v6 = {.sin6_family = AF_INET6, .sin6_port = htons(*port), .sin6_addr = ip}};
-    if (IN6_IS_ADDR_V4MAPPED(&ip)) {
-        address.v4.sin_family = AF_INET; /* the ports lie at one offset */
-        memcpy(&address.v4.sin_addr, ip.s6_addr + OPAL_IPV4_AT, IPV4_BYTES);
-    }
-    socklen_t length = sizeof address;
+        struct sockaddr_in6 v6; /* the ports of both families lie at one offset */
+        struct sockaddr_storage storage;
+    } address;
+    socklen_t length = opal_ip_to_sockaddr(ip, *port, &address.storage);
     int fd = socket(address.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (fd < 0)
         return false;

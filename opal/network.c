@@ -116,6 +116,19 @@ struct in6_addr opal_ip_of(const struct sockaddr *address)
     return ((const struct sockaddr_in6 *)address)->sin6_addr;
 }
 
+socklen_t opal_ip_to_sockaddr(struct in6_addr ip, uint16_t port, struct sockaddr_storage *out)
+{
+    if (IN6_IS_ADDR_V4MAPPED(&ip)) {
+        struct sockaddr_in v4 = {.sin_family = AF_INET, .sin_port = htons(port)};
+        memcpy(&v4.sin_addr, ip.s6_addr + OPAL_IPV4_AT, sizeof v4.sin_addr);
+        memcpy(out, &v4, sizeof v4);
+        return sizeof v4;
+    }
+    struct sockaddr_in6 v6 = {.sin6_family = AF_INET6, .sin6_port = htons(port), .sin6_addr = ip};
+    memcpy(out, &v6, sizeof v6);
+    return sizeof v6;
+}
+
 static bool next_item(const char **list, list_item *item)
 {
     *list += strspn(*list, ", \t");

@@ -29,8 +29,12 @@ OPAL_API uint64_t opal_sign(const uint64_t key[2], const void *data, size_t byte
 
 /* IPv4 addresses are mapped into IPv6, where they start at this byte. */
 enum { OPAL_IPV4_AT = 12 };
-struct in6_addr opal_ip_mapped(const void *ipv4);
+OPAL_API struct in6_addr opal_ip_mapped(const void *ipv4);
 struct in6_addr opal_ip_of(const struct sockaddr *address);
+
+/* The socket address of either family. Returns its length. */
+OPAL_API socklen_t opal_ip_to_sockaddr(struct in6_addr ip, uint16_t port,
+                                       struct sockaddr_storage *out);
 
 /* For a list of interfaces, addresses and subnets in the parameter `name`. */
 OPAL_API opal_verdict opal_interfaces_check(const char *name, const char *list);

@@ -38,16 +38,10 @@ bool tcp_is_loopback(const tcp_endpoint *endpoint)
 
 socklen_t tcp_to_sockaddr(const tcp_endpoint *endpoint, struct sockaddr_storage *out)
 {
-    if (endpoint->version == 4) {
-        struct sockaddr_in v4 = {.sin_family = AF_INET, .sin_port = htons(endpoint->port)};
-        memcpy(&v4.sin_addr, endpoint->ip, sizeof v4.sin_addr);
-        memcpy(out, &v4, sizeof v4);
-        return sizeof v4;
-    }
-    struct sockaddr_in6 v6 = {.sin6_family = AF_INET6, .sin6_port = htons(endpoint->port)};
-    memcpy(&v6.sin6_addr, endpoint->ip, sizeof v6.sin6_addr);
-    memcpy(out, &v6, sizeof v6);
-    return sizeof v6;
+    struct in6_addr ip = opal_ip_mapped(endpoint->ip);
+    if (endpoint->version == 6)
+        memcpy(&ip, endpoint->ip, sizeof ip);
+    return opal_ip_to_sockaddr(ip, endpoint->port, out);
 }
 
 bool tcp_from_sockaddr(const struct sockaddr *given, tcp_endpoint *out)
