@@ -1,5 +1,5 @@
 /* Communicators with no parent. Their members may have no current cards of one another, so they
- * introduce themselves by letter: each writes to a leader, which answers with the whole roster.
+ * introduce themselves by letter: each writes to a leader, whose roster comes back down a tree.
  *
  * The key of the letters is a hash of the tag and the groups. No one writes again before it has
  * its answer, so calls that follow one another with the same key cannot mix. */
@@ -11,6 +11,8 @@
 #include "ompi/error/error.h"
 #include "opal/lifeline.h"
 #include "opal/peer_letters.h"
+
+enum { FAN_OUT = 16 };
 
 static int member_failed(void)
 {
@@ -54,8 +56,28 @@ static bool take_card_of(opal_peer *member, uint64_t key)
     return is_member;
 }
 
-/* Hears every living member, even after one has failed, so that each gets an answer: the roster, or
- * an empty letter. */
+/* Our place in the tree, whose root is the leader. */
+static int64_t place_in(const ompi_group *group, int leader)
+{
+    return ((int64_t)group->rank - leader + group->size) % group->size;
+}
+
+static opal_peer *member_at(const ompi_group *group, int leader, int64_t place)
+{
+    return group->peers[(leader + place) % group->size];
+}
+
+/* Gives those below us their answer: the roster, or if that is NULL, an empty letter. */
+static void pass_down(const ompi_group *group, int leader, uint64_t key, const ompi_roster *roster)
+{
+    int64_t first = place_in(group, leader) * FAN_OUT + 1;
+    for (int64_t place = first; place < OPAL_MIN(first + FAN_OUT, group->size); place++)
+        write_to(member_at(group, leader, place), key, roster ? (const void *)roster : "",
+                 roster ? roster->bytes : 0);
+    ompi_flush_letters();
+}
+
+/* Hears every living member, even after one has failed, so that each gets an answer. */
 static int lead(const ompi_group *group, uint64_t key, uint64_t *context)
 {
     bool complete = true;
@@ -64,29 +86,26 @@ static int lead(const ompi_group *group, uint64_t key, uint64_t *context)
             complete &= take_card_of(group->peers[rank], key);
     *context = ompi_context_random();
     ompi_roster *roster = complete ? ompi_roster_of(group, *context) : NULL;
-    for (int rank = 0; rank < group->size; rank++)
-        if (rank != group->rank)
-            write_to(group->peers[rank], key, roster ? (void *)roster : "",
-                     roster ? roster->bytes : 0);
+    pass_down(group, group->rank, key, roster);
     free(roster);
-    ompi_flush_letters();
     return complete ? MPI_SUCCESS : member_failed();
 }
 
-static int follow(opal_peer *leader, ompi_session *session, uint64_t key, uint64_t *context)
+static int follow(const ompi_group *group, int leader, uint64_t key, uint64_t *context)
 {
     _Alignas(opal_card) unsigned char card[OPAL_CARD_MAX]; /* ours may change during a wait */
     size_t bytes = opal_peer_card(opal_self)->bytes;
     memcpy(card, opal_peer_card(opal_self), bytes);
-    opal_letter *answer = write_to(leader, key, card, bytes) ? read_from(leader, key) : NULL;
-    if (!answer)
-        return member_failed();
-    const ompi_roster *roster = (const ompi_roster *)answer->data;
+    opal_peer *above = member_at(group, leader, (place_in(group, leader) - 1) / FAN_OUT);
+    bool written = write_to(group->peers[leader], key, card, bytes);
+    opal_letter *answer = written || above != group->peers[leader] ? read_from(above, key) : NULL;
+    const ompi_roster *roster = answer ? (const ompi_roster *)answer->data : NULL;
     ompi_group *members = NULL;
-    if (ompi_roster_is_sound(roster, answer->bytes)) {
-        members = ompi_roster_introduce(roster, session);
+    if (roster && ompi_roster_is_sound(roster, answer->bytes)) {
+        members = ompi_roster_introduce(roster, group->session);
         *context = roster->context;
     }
+    pass_down(group, leader, key, members ? roster : NULL);
     int error = members ? MPI_SUCCESS : member_failed();
     ompi_release(members);
     opal_letter_free(answer);
@@ -96,8 +115,8 @@ static int follow(opal_peer *leader, ompi_session *session, uint64_t key, uint64
 /* Introduces the members of a group to one another, and gives them a context. */
 static int assemble(ompi_group *group, int leader, uint64_t key, uint64_t *context)
 {
-    int error = group->rank == leader ? lead(group, key, context)
-                                      : follow(group->peers[leader], group->session, key, context);
+    int error =
+        group->rank == leader ? lead(group, key, context) : follow(group, leader, key, context);
     if (!error)
         opal_lifeline_tie_ring(group->peers, group->size, group->rank);
     return error;

@@ -179,6 +179,6 @@ def test_local_sockets_hang_up_on_another_user():
 
 
 def test_constructors_report_a_dead_member():
-    for victim in (0, 3):
-        job = mpirun(4, "--with-ft", "ulfm", program("dpm/survivors.c"), victim, status=None)
-        assert job.stdout == "survived\n" * 3, job.stderr
+    for ranks, victim in (4, 0), (4, 3), (20, 0), (20, 1):
+        job = mpirun(ranks, "--with-ft", "ulfm", program("dpm/survivors.c"), victim, status=None)
+        assert job.stdout == "survived\n" * (ranks - 1), job.stderr
