@@ -23,6 +23,9 @@ static opal_verdict hand_over(const opal_handover *job, opal_command *command)
                                          "SLURM_NTASKS_PER_NODE", "SLURM_DISTRIBUTION"};
     for (size_t i = 0; i < OPAL_LENGTH(wishes); i++)
         unsetenv(wishes[i]);
+    /* A step that we run in would keep ours waiting. Slurm before 20.11 has no option for this. */
+    if (getenv("SLURM_STEP_ID"))
+        setenv("SLURM_OVERLAP", "1", true);
     OPAL_COMMAND_ADD_WORDS(command, "srun", "--quiet", "--export=ALL", "--cpu-bind=none",
                            "--kill-on-bad-exit", "--distribution=arbitrary", "--nodefile", file,
                            "--mpi", mpi);
