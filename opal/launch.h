@@ -28,6 +28,7 @@ typedef struct opal_handover {
     bool oversubscribed;      /* some host has more ranks than slots */
     bool labelled;            /* each line of output should show its rank */
     int stdin_rank;           /* or -1 */
+    const char *complaints;   /* a file for why the launcher failed, if it will not say */
 } opal_handover;
 
 /* A command line, whose words are followed by NULL. A zeroed one is empty. */

@@ -28,7 +28,7 @@ static opal_map lifelines; /* by the address of their peer */
 static void report_death(void *context, int events)
 {
     const lifeline *line = context;
-    opal_fatal("has lost rank %" PRIu64 ", which ended without calling MPI_Finalize.",
+    opal_fatal("has lost rank %" PRIu64 ", which ended without finalising MPI.",
                line->peer->name.rank);
 }
 

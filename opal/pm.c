@@ -9,6 +9,8 @@
 #include "opal/counter.h"
 #include "opal/pm_client.h"
 
+enum { HEAD_START = 1 }; /* seconds */
+
 opal_process_info opal_process = {.rank = -1};
 opal_map opal_pm_values;
 
@@ -77,6 +79,19 @@ void opal_pm_close(void)
     opal_registry_release(OPAL_PM);
 }
 
+void opal_pm_note_world(opal_world_stage stage)
+{
+    opal_pmi_client *client = opal_pmi_launcher.extended ? &opal_pmi_launcher : &opal_pmi_relay;
+    if (client->user == getpid())
+        opal_pmi_send(client, "cmd=sonde_world stage=%d", stage);
+}
+
+void opal_pm_note_alone(bool alone)
+{
+    if (opal_process.parent && opal_pmi_launcher.extended)
+        opal_pmi_send(&opal_pmi_launcher, "cmd=sonde_alone is=%d", alone);
+}
+
 void opal_pm_put(const char *key, const void *data, size_t bytes)
 {
     ops()->put(key, data, bytes);
@@ -139,9 +154,23 @@ char *opal_pm_look_up(const char *name)
     return has_directory() ? ops()->look_up(name) : NULL;
 }
 
+/* Another launcher prints nothing for us, and what ends one rank often ends all. So one rank of
+ * each host speaks, and the others only if they are not ended meanwhile. With the framework closed,
+ * MPI could not start, which is mostly so on all hosts: then rank 0 goes first. */
+static void await_turn_to_speak(void)
+{
+    if (opal_process.size <= 1 || opal_pmi_launcher.extended || residents_user != getpid())
+        return;
+    if (users == 0 && opal_process.rank > 0)
+        sleep(HEAD_START);
+    if (!opal_pmi_claim_name(opal_mix(opal_process.job, geteuid())))
+        sleep(2 * HEAD_START);
+}
+
 void opal_pm_abort(int status, const char *text)
 {
     opal_pmi_abort(&opal_pmi_relay, status, text);
+    await_turn_to_speak();
     opal_pmi_abort(&opal_pmi_launcher, status, text);
     if (resident && residents_user == getpid()) {
         dprintf(STDERR_FILENO, "%s\n", text);

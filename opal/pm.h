@@ -8,6 +8,7 @@
 #include <sys/types.h>
 
 #include "opal/map.h"
+#include "opal/pm_wire.h"
 #include "opal/registry.h"
 
 typedef struct opal_process_info {
@@ -27,6 +28,11 @@ extern OPAL_API opal_process_info opal_process;
 /* Acquire and release the framework. Between them, the launcher counts an exit as a failure. */
 opal_verdict opal_pm_open(void);
 void opal_pm_close(void);
+
+/* For our launcher, which words and judges a failure by these. A process is alone once it has let
+ * go of the last process of another job, and until it meets the next. */
+void opal_pm_note_world(opal_world_stage stage);
+void opal_pm_note_alone(bool alone);
 
 /* Publishes up to OPAL_CARD_MAX bytes under a key of lower-case letters, once for each key. */
 void opal_pm_put(const char *key, const void *data, size_t bytes);
@@ -60,13 +66,23 @@ typedef struct opal_app {
     const char *command;
     char *const *arguments; /* after the command, ending with NULL */
     char *const *settings;  /* NAME=VALUE, over the caller's environment, ending with NULL */
-    const char *wdir, *path, *host;
+    const char *wdir, *path, *host, *hostfile;
     int count;
 } opal_app;
 
-/* Starts a new job on this host. Runs progress until all its processes have opened this framework,
- * or fails, leaving none, if one cannot start or ends before then. Threads may call it at once. */
-opal_verdict opal_pm_spawn(const opal_app *apps, int count, const char *parent, uint64_t *job);
+typedef struct opal_spawn {
+    const opal_app *apps;
+    int app_count;
+    const char *parent;
+    bool has_door; /* other hosts can reach what `parent` names */
+
+    uint64_t job;    /* the answer */
+    bool needs_door; /* it failed only for want of that */
+} opal_spawn;
+
+/* Starts a new job. Runs progress until all its processes have opened this framework, or fails,
+ * leaving none, if one cannot start or ends before then. Threads may call it at once. */
+opal_verdict opal_pm_spawn(opal_spawn *spawn);
 
 /* Whether rank 0 of the job that opal_pm_spawn() stored is still there. Runs progress. */
 bool opal_pm_is_running(uint64_t job);

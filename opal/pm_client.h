@@ -29,7 +29,9 @@ extern OPAL_API opal_pmi_client opal_pmi_launcher;
 extern opal_pmi_client opal_pmi_spawner;
 
 /* Our parent in a job that mpirun has handed to another launcher. It only hears how we end.
- * SONDE_RELAY=ADDRESS,APPNUM,UNIVERSE leads to it, and says what that launcher does not know. */
+ * SONDE_RELAY=ADDRESS,APPNUM,UNIVERSE,PARENT leads to it, and says what that launcher does not
+ * know.
+ */
 extern opal_pmi_client opal_pmi_relay;
 void opal_pmi_greet_relay(void);
 

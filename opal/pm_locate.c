@@ -52,7 +52,9 @@ void opal_pmi_greet_relay(void)
         return;
     opal_pmi_begin(&opal_pmi_relay);
     int appnum = *text == ',' ? (int)strtol(text + 1, &text, 10) : 0;
-    int universe_size = *text == ',' ? opal_pmi_integer(text + 1, 0) : 0;
+    int universe_size = *text == ',' ? (int)strtol(text + 1, &text, 10) : 0;
+    if (*text == ',' && text[1])
+        opal_process.parent = opal_strdup(text + 1);
     opal_process.appnum = OPAL_MAX(appnum, 0);
     opal_process.universe_size = OPAL_MAX(universe_size, opal_process.size);
 }

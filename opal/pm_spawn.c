@@ -1,7 +1,8 @@
 /* Asks an mpirun for a new job: the one that started us, or else one that we start for the purpose.
  *
- * The request has parent=, cwd= and an env= for each variable. Then each program has command=,
- * followed by its count=, wdir=, path=, host=, and each arg= and set=. Texts are in hexadecimal. */
+ * The request has parent=, door=, cwd= and an env= for each variable. Then each program has
+ * command=, followed by its count=, wdir=, path=, host=, hostfile=, and each arg= and set=. Texts
+ * are in hexadecimal. */
 #include <errno.h>
 #include <inttypes.h>
 #include <spawn.h>
@@ -78,29 +79,30 @@ static void add_texts(struct evbuffer *request, const char *key, char *const *te
         add_text(request, key, *texts);
 }
 
-static struct evbuffer *describe(const opal_app *apps, int count, const char *parent)
+static struct evbuffer *describe(const opal_spawn *spawn)
 {
     struct evbuffer *request = opal_pmi_buffer();
     /* The children get the processors of whoever launched us, which may have bound us to one. */
-    evbuffer_add_printf(request, " like=%d", opal_process.launcher);
-    add_text(request, "parent", parent);
+    evbuffer_add_printf(request, " like=%d door=%d", opal_process.launcher, spawn->has_door);
+    add_text(request, "parent", spawn->parent);
     char *folder = getcwd(NULL, 0);
     add_text(request, "cwd", folder);
     free(folder);
     add_texts(request, "env", environ);
-    for (const opal_app *app = apps; app < apps + count; app++) {
+    for (const opal_app *app = spawn->apps; app < spawn->apps + spawn->app_count; app++) {
         add_text(request, "command", app->command);
         evbuffer_add_printf(request, " count=%d", app->count);
         add_text(request, "wdir", app->wdir);
         add_text(request, "path", app->path);
         add_text(request, "host", app->host);
+        add_text(request, "hostfile", app->hostfile);
         add_texts(request, "arg", app->arguments);
         add_texts(request, "set", app->settings);
     }
     return request;
 }
 
-static opal_verdict ask_for(opal_pmi_client *server, struct evbuffer *request, uint64_t *job)
+static opal_verdict ask_for(opal_pmi_client *server, struct evbuffer *request, opal_spawn *spawn)
 {
     size_t length = evbuffer_get_length(request);
     if (length > OPAL_PMI_LINE_MAX / 2)
@@ -111,7 +113,8 @@ static opal_verdict ask_for(opal_pmi_client *server, struct evbuffer *request, u
     opal_verdict verdict = opal_pmi_number(&answer, "rc", -1) == 0
                                ? opal_available()
                                : opal_unavailable("%s", reason ? reason : "mpirun refused");
-    *job = opal_pmi_job(&answer);
+    spawn->job = opal_pmi_job(&answer);
+    spawn->needs_door = opal_pmi_number(&answer, "needs_door", 0) == 1;
     free(reason);
     free(answer.text);
     return verdict;
@@ -123,14 +126,14 @@ static opal_pmi_client *spawn_server(void)
     return ours ? &opal_pmi_launcher : &opal_pmi_spawner;
 }
 
-opal_verdict opal_pm_spawn(const opal_app *apps, int count, const char *parent, uint64_t *job)
+opal_verdict opal_pm_spawn(opal_spawn *spawn)
 {
     opal_pmi_client *server = spawn_server();
     opal_verdict verdict = server->user ? opal_available() : start_spawner();
     if (!verdict.ok)
         return verdict;
-    struct evbuffer *request = describe(apps, count, parent);
-    verdict = ask_for(server, request, job);
+    struct evbuffer *request = describe(spawn);
+    verdict = ask_for(server, request, spawn);
     evbuffer_free(request);
     return verdict;
 }

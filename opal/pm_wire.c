@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "opal/message.h"
 
@@ -137,6 +138,17 @@ socklen_t opal_pmi_address(uint64_t address, struct sockaddr_un *name)
     int length =
         snprintf(name->sun_path + 1, sizeof name->sun_path - 1, "sonde-mpirun-%" PRIx64, address);
     return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
+}
+
+bool opal_pmi_claim_name(uint64_t name)
+{
+    struct sockaddr_un address;
+    socklen_t length = opal_pmi_address(name, &address);
+    int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (fd < 0 || bind(fd, (struct sockaddr *)&address, length) == 0 || errno != EADDRINUSE)
+        return true;
+    close(fd);
+    return false;
 }
 
 struct ucred opal_pmi_peer(int fd)

@@ -7,6 +7,8 @@
  *   sonde_claim job= rank=                      sonde_claimed rc=   (first, on a new connection)
  *   sonde_init                                  sonde_welcome job= appnum= universe= ft= parent=HEX
  *   sonde_open, sonde_close                     none; an exit between the two is a failure
+ *   sonde_world stage=                          none; an opal_world_stage
+ *   sonde_alone is=                             none; whether it has let go of all other jobs
  *   sonde_put key= value=                       none
  *   sonde_await ticket= rank= key=              sonde_answer ticket= rc= value=
  *   sonde_spawn ticket= ... (see pm_spawn.c)    sonde_answer ticket= rc= reason=HEX
@@ -30,6 +32,13 @@ enum { OPAL_PMI_LINE_MAX = 16 * OPAL_MIB };
 
 /* Where "mpirun --serve" finds its connection to the process that started it. */
 enum { OPAL_PMI_SERVED_FD = 3 };
+
+/* Where a process is between MPI_Init and MPI_Finalize. It waits there for the whole job. */
+typedef enum opal_world_stage {
+    OPAL_WORLD_NONE,
+    OPAL_WORLD_WAITING,
+    OPAL_WORLD_MET
+} opal_world_stage;
 
 typedef struct opal_pmi_line {
     char *text; /* the words, each ended by a null byte; released with free() */
@@ -68,6 +77,9 @@ OPAL_API char *opal_pmi_decode_text(const char *hex);
 
 /* Fills in the abstract address of a launcher's listening socket, and returns its length. */
 OPAL_API socklen_t opal_pmi_address(uint64_t address, struct sockaddr_un *name);
+
+/* Holds, until exit, a name that only one process on the host can have. False if one has it. */
+OPAL_API bool opal_pmi_claim_name(uint64_t name);
 
 /* Who made the other end of a Unix socket. The pid is 0 if we cannot see it, -1 if it is none. */
 OPAL_API struct ucred opal_pmi_peer(int fd);

@@ -107,7 +107,8 @@ static int describe(const order *wishes, int index, opal_app *app, texts *settin
                       .settings = settings->items,
                       .wdir = ompi_info_value(info, "wdir"),
                       .path = ompi_info_value(info, "path"),
-                      .host = ompi_info_value(info, "host")};
+                      .host = ompi_info_value(info, "host"),
+                      .hostfile = ompi_info_value(info, "hostfile")};
     return choose_count(info, wishes->maxprocs[index], &app->count);
 }
 
@@ -134,7 +135,27 @@ static int check_order(const order *wishes)
     return MPI_SUCCESS;
 }
 
-static int launch(const order *wishes, const ompi_port *port, tally tallies[], uint64_t *job)
+/* Only mpirun knows where the job will run, and so whether the port must be open to other hosts. */
+static int ask_launcher(const opal_app *apps, int count, ompi_port *port, uint64_t *job)
+{
+    char name[OMPI_PORT_NAME_BYTES];
+    ompi_port_write_name(port, name);
+    opal_spawn request = {apps, count, name};
+    opal_verdict verdict = opal_pm_spawn(&request);
+    if (request.needs_door) {
+        ompi_port_close(port);
+        int error = ompi_port_open_to_all_hosts(port);
+        if (error)
+            return error;
+        ompi_port_write_name(port, name);
+        request.has_door = true;
+        verdict = opal_pm_spawn(&request);
+    }
+    *job = request.job;
+    return verdict.ok ? MPI_SUCCESS : ompi_error(MPI_ERR_SPAWN, "%s", verdict.reason);
+}
+
+static int launch(const order *wishes, ompi_port *port, tally tallies[], uint64_t *job)
 {
     opal_app *apps = opal_alloc(wishes->count, sizeof *apps);
     texts *settings = opal_alloc(wishes->count, sizeof *settings);
@@ -145,13 +166,8 @@ static int launch(const order *wishes, const ompi_port *port, tally tallies[], u
     }
     if (!error && total == 0)
         error = ompi_error(MPI_ERR_SPAWN, "soft allows no process to start");
-    if (!error) {
-        char name[OMPI_PORT_NAME_BYTES];
-        ompi_port_write_name(port, name);
-        opal_verdict verdict = opal_pm_spawn(apps, wishes->count, name, job);
-        if (!verdict.ok)
-            error = ompi_error(MPI_ERR_SPAWN, "%s", verdict.reason);
-    }
+    if (!error)
+        error = ask_launcher(apps, wishes->count, port, job);
     for (int i = 0; i < wishes->count; i++)
         texts_free(&settings[i]);
     free(settings);

@@ -64,13 +64,14 @@ static void talk(void)
     say_where();
 }
 
+/* spawn [KEY VALUE] */
 static void spawn(void)
 {
     MPI_Comm inter;
     MPI_Info info;
     MPI_Info_create(&info);
     if (words[2])
-        MPI_Info_set(info, "host", words[2]);
+        MPI_Info_set(info, words[2], words[3]);
     MPI_Comm_get_parent(&inter);
     if (inter == MPI_COMM_NULL)
         MPI_Comm_spawn(words[0], (char *[]){"spawn", NULL}, 2, info, size - 1, MPI_COMM_WORLD,
@@ -79,6 +80,44 @@ static void spawn(void)
         say_where();
     MPI_Info_free(&info);
     mingle_and_part(inter);
+}
+
+static int spawn_on(const char *host, char *command, char **arguments, MPI_Comm *inter)
+{
+    MPI_Info infos[2];
+    MPI_Info_create(&infos[0]);
+    MPI_Info_create(&infos[1]);
+    MPI_Info_set(infos[0], "soft", "0");
+    MPI_Info_set(infos[1], "host", host);
+    int error = MPI_Comm_spawn_multiple(2, (char *[]){words[0], command},
+                                        (char **[]){arguments, arguments}, (int[]){1, 1}, infos, 0,
+                                        MPI_COMM_WORLD, inter, MPI_ERRCODES_IGNORE);
+    MPI_Info_free(&infos[0]);
+    MPI_Info_free(&infos[1]);
+    return error;
+}
+
+/* Spawns on h2 that cannot start are errors. The last child starts, and then dies. */
+static void spawn_badly(void)
+{
+    MPI_Comm inter;
+    char *arguments[] = {"bad_spawns", ":", "", "-n", NULL};
+    MPI_Comm_get_parent(&inter);
+    if (inter != MPI_COMM_NULL) {
+        for (int i = 1; arguments[i]; i++)
+            CHECK_TEXT(words[i + 1], arguments[i]);
+        say_where();
+        MPI_Barrier(inter);
+        raise(SIGKILL);
+    }
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    CHECK_CLASS(spawn_on("h2", "./absent", arguments, &inter), MPI_ERR_SPAWN);
+    CHECK_CLASS(spawn_on("h2", "true", arguments, &inter), MPI_ERR_SPAWN);
+    CHECK_CLASS(spawn_on("h2:none", words[0], arguments, &inter), MPI_ERR_SPAWN);
+    CHECK_CLASS(spawn_on("nowhere", words[0], arguments, &inter), MPI_ERR_SPAWN);
+    CHECK_EQ(spawn_on("h2", words[0], arguments, &inter), MPI_SUCCESS);
+    MPI_Barrier(inter);
+    pause();
 }
 
 static void run_singleton(void)
@@ -268,6 +307,7 @@ static const struct {
 } parts[] = {
     {"talk", talk},
     {"spawn", spawn},
+    {"bad_spawns", spawn_badly},
     {"system", run_singleton},
     {"names", look_up_name},
     {"serve", serve},

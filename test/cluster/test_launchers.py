@@ -8,6 +8,7 @@ from apps import test_mpi4py
 from cluster import launchers
 from cluster.hosts import Cluster
 from harness import MPIRUN, program, run, slow
+from peers import prefix_of
 from run import find_programs
 
 LAUNCHERS = ("hydra", "prterun", "srun_pmi2", "srun_pmix", "mpirun")
@@ -25,12 +26,14 @@ def short_form(kind):
     actor = program("cluster/actor.c")
     with Cluster(2) as cluster:
         launcher = getattr(launchers, kind)(cluster, 2)
+        agent = {"SONDE_MCA_launch_agent": cluster.ssh}
 
         def play(*words):
-            return cluster.run("h1", *launcher, "-n", 4, actor, *words)
+            return cluster.run("h1", *launcher, "-n", 4, actor, *words, env=agent)
 
         assert places(play("talk")) == [("0", "h1"), ("1", "h1"), ("2", "h2"), ("3", "h2")]
         assert places(play("spawn")) == [("0", "h2"), ("1", "h2")]
+        assert places(play("spawn", "host", "h1,h2")) == [("0", "h1"), ("1", "h2")]
         assert places(play("system")) == [("0", "h2")]
         play("leaders")
         if kind != "srun_pmix":  # which keeps no names
@@ -85,6 +88,26 @@ def add_tests(kind):
 
 for each in LAUNCHERS:
     add_tests(each)
+
+
+@slow
+def test_libpmix_6_works_with_older_servers():
+    library = {"SONDE_MCA_pm_pmix_library": prefix_of("pmix6") / "lib/libpmix.so.2"}
+    for launcher, parts in (launchers.prterun, ["talk", "names"]), (launchers.srun_pmix, ["talk"]):
+        with Cluster(2) as cluster:
+            command = [*launcher(cluster, 2), "-n", 4, program("cluster/actor.c")]
+            for part in parts:
+                cluster.run("h1", *command, part, env=library)
+
+
+def test_another_launchers_ranks_report_a_failure_to_start_once():
+    unusable = {"SONDE_MCA_transport": "tcp", "SONDE_MCA_transport_tcp_if_include": "absent0"}
+    for launcher in (launchers.hydra, launchers.srun_pmi2):
+        with Cluster(2) as cluster:
+            command = [*launcher(cluster, 2), "-n", 4, program("cluster/actor.c"), "wait"]
+            job = cluster.run("h1", *command, env=unusable, status=None)
+        assert job.returncode and job.stderr.count("sonde:") == 1, job.stderr
+        assert "absent0" in job.stderr
 
 
 def test_a_rank_that_cannot_reach_its_pmix_server_does_not_run_alone():

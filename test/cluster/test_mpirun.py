@@ -4,7 +4,7 @@ from pathlib import Path
 
 from cluster import launchers
 from cluster.hosts import Cluster
-from harness import program, slow
+from harness import MPIRUN, program, slow
 
 WHERE = ["sh", "-c", "echo $OMPI_COMM_WORLD_RANK $(hostname)"]
 
@@ -24,6 +24,7 @@ def test_ranks_are_dealt_out_to_hosts():
         mpirun = launchers.mpirun_through(cluster, "hydra")
         for options, expected in [
             ("--host h1:2,h2", "h1 h1 h2"),
+            ("--host localhost,h2", "h1 h2"),
             ("--host h2,h3 -n 5", "h2 h2 h2 h3 h3"),
             ("--host h[1-3]:4 -ppn 2 -n 5", "h1 h1 h2 h2 h3"),
             ("--host h1:1,h2:3 --map-by node", "h1 h2 h2 h2"),
@@ -67,6 +68,9 @@ def reports_each_end(cluster, mpirun):
         ([actor, "end", "exit"], 1, "rank 3 on h2 exited with status 0 without calling MPI_Fin"),
         ([actor, "end", "late"], 5, "rank 3 on h2 exited with status 5."),
         (["sh", "-c", "kill $PPID; sleep 100"], 143, "with SIGTERM"),
+        (["sh", "-c", '"$0" end exit; sleep 100', actor], 1, "rank 3 on h2 ended without calling"),
+        (["-n", 3, actor, "wait", ":", "true"], 1, "rank 3 on h2 exited with status 0 without"),
+        (["--cpus-per-rank", 9999, "-n", 4, "true"], 2, "9999 cores each"),
         (["./absent"], 127, 'cannot run "./absent"'),
         (["--timeout", 1, "sleep", 100], 110, "timed out"),
     ]:
@@ -74,6 +78,44 @@ def reports_each_end(cluster, mpirun):
         assert len(said(job)) == 1 and message in said(job)[0], job.stderr
     gone = "while pgrep -x 'actor|sleep' -a | grep -v infinity; do sleep 0.1; done"
     cluster.run("h1", "sh", "-c", gone)
+
+
+# Sends mpirun each signal when both ranks have answered the one before.
+SIGNALLER = """
+"$@" >out & job=$!
+for step in ready:USR1 ready:USR2 USR2:TERM; do
+    until [ "$(grep -c ${step%:*} out)" = 2 ]; do sleep 0.05; done
+    [ $step != ready:USR2 ] || until grep -q USR1 out; do sleep 0.05; done
+    kill -${step#*:} $job
+done
+wait $job
+"""
+SIGNALLED = """
+[ $OMPI_COMM_WORLD_RANK = 0 ] || trap 'echo USR1' USR1
+trap 'echo USR2' USR2; trap 'echo TERM; exit' TERM
+echo ready; while :; do sleep 0.05; done
+"""
+
+
+def passes_signals(cluster, mpirun):
+    first = mpirun.index(MPIRUN)
+    command = [*mpirun[first:], "--host", "h1,h2", "sh", "-c", SIGNALLED]
+    Path("out").touch()
+    cluster.run("h1", *mpirun[:first], "sh", "-c", SIGNALLER, "sh", *command, status=143)
+    heard = [word for word in Path("out").read_text().split() if word in ("USR1", "USR2", "TERM")]
+    assert heard == ["USR1", "USR2", "USR2", "TERM", "TERM"]
+
+
+def spawns_on_other_hosts(cluster, mpirun):
+    actor = program("cluster/actor.c")
+    Path("file").write_text("h2 slots=2\r\n")
+    for options, key, expected in [
+        ("--host h1:3,h2:2", [], "h1 h1"),
+        ("--host h1:2,h2:2", [], "h1 h2"),
+        ("--host h1", ["hostfile", "file"], "h2 h2"),
+    ]:
+        job = cluster.run("h1", *mpirun, *options.split(), "-n", 1, actor, "spawn", *key)
+        assert hosts_of(job) == expected and not said(job), job
 
 
 def add_tests(component):
@@ -88,10 +130,29 @@ def add_tests(component):
         carries_everything
     )
     globals()[f"test_{component}_gives_the_status_and_one_message"] = through(reports_each_end)
+    globals()[f"test_{component}_passes_signals_on"] = through(passes_signals)
+    globals()[f"test_{component}_spawns_on_other_hosts"] = through(spawns_on_other_hosts)
 
 
 for each in ("hydra", "prrte", "slurm"):
     add_tests(each)
+
+
+def test_a_host_that_ssh_cannot_reach_ends_the_job():
+    with Cluster(1) as cluster:
+        mpirun = launchers.mpirun_through(cluster, "hydra")
+        job = cluster.run("h1", *mpirun, "--host", "h1,nowhere", "sleep", 100, status=1)
+    assert len(said(job)) == 1 and "cannot run Hydra on nowhere" in said(job)[0], job.stderr
+
+
+def test_a_spawn_on_another_host_fails_like_one_here():
+    settings = {"SONDE_MCA_launch": "hydra,local"}
+    with Cluster(2) as cluster:
+        settings["SONDE_MCA_launch_agent"] = cluster.ssh
+        command = [MPIRUN, "-n", 1, program("cluster/actor.c"), "bad_spawns"]
+        job = cluster.run("h1", *command, env=settings, status=137)
+    assert "0 h2 app=1" in job.stdout
+    assert len(said(job)) == 1 and "on h2 was killed by signal 9" in said(job)[0], job.stderr
 
 
 def test_a_slurm_allocation_needs_no_option():
@@ -101,3 +162,5 @@ def test_a_slurm_allocation_needs_no_option():
         assert hosts_of(job) == "h1 h1 h2 h2"
         pmix = ["--mca", "launch_slurm_mpi", "pmix", "-ppn", 1, program("cluster/actor.c"), "talk"]
         assert hosts_of(cluster.run("h1", *salloc, mpirun, *pmix)) == "h1 h2"
+        shell = ["srun", "-N1", "-n1"]  # a step, which holds the host's processors
+        assert hosts_of(cluster.run("h1", *salloc, *shell, mpirun, "-ppn", 1, *WHERE)) == "h1 h2"

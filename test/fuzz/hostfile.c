@@ -1,5 +1,5 @@
 /* Host files, and Slurm's counts of tasks. */
-/* fuzz: ompi/tools/mpirun/hostfile.c ompi/tools/mpirun/texts.c */
+/* fuzz: ompi/tools/mpirun/hostfile.c ompi/tools/mpirun/job.c ompi/tools/mpirun/texts.c */
 #include "ompi/tools/mpirun/hostfile.h"
 
 #include "check.h"

@@ -2,6 +2,7 @@
 /* fuzz: opal/pm_wire.c ompi/tools/mpirun/connection.c ompi/tools/mpirun/job.c
  * ompi/tools/mpirun/loop.c ompi/tools/mpirun/server.c ompi/tools/mpirun/spawn.c
  * ompi/tools/mpirun/stall.c ompi/tools/mpirun/texts.c ompi/diagnose/picture.c
+ * ompi/tools/mpirun/deputy.c ompi/tools/mpirun/hostfile.c
  * ompi/diagnose/site.c ompi/diagnose/text.c */
 #include "check.h"
 #include "ompi/tools/mpirun/ending.h"

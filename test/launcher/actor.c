@@ -210,6 +210,41 @@ static void bereaved_parent(void)
     puts("survived");
 }
 
+/* parted_child HOW CODE */
+static void parted_child(void)
+{
+    MPI_Comm parent;
+    init();
+    MPI_Comm_get_parent(&parent);
+    int pid = getpid(), pids[2];
+    MPI_Allgather(&pid, 1, MPI_INT, pids, 0, MPI_INT, parent);
+    part(&parent);
+    if (rank == 1)
+        end_as(arguments[0], number(1));
+    pause();
+}
+
+static void outlive_children(void)
+{
+    MPI_Comm children;
+    int pids[2];
+    init();
+    CHECK_EQ(spawn(self, arguments, 2, MPI_INFO_NULL, &children), MPI_SUCCESS);
+    MPI_Allgather(NULL, 0, MPI_INT, pids, 1, MPI_INT, children);
+    part(&children);
+    while (kill(pids[0], 0) == 0 || kill(pids[1], 0) == 0)
+        usleep(10 * 1000);
+    MPI_Finalize();
+    puts("survived");
+}
+
+static void leave_session_open(void)
+{
+    MPI_Session session;
+    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+    hello();
+}
+
 static void bad_spawns(void)
 {
     MPI_Comm children;
@@ -242,6 +277,9 @@ int main(int count, char **words)
         {"late_child", late_child},
         {"parent", parent},
         {"bereaved_parent", bereaved_parent},
+        {"parted_child", parted_child},
+        {"outlive_children", outlive_children},
+        {"open_session", leave_session_open},
         {"bad_spawns", bad_spawns},
     };
     CHECK(count >= 2);

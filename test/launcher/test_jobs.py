@@ -274,6 +274,27 @@ def test_the_failure_of_a_child_ends_its_parent():
         assert_all_gone_soon()
 
 
+def test_a_child_that_has_disconnected_fails_alone():
+    for how, code, status, cause in (
+        ("exit", 0, 1, "without calling MPI_Finalize"),
+        ("signal", 9, 137, "SIGKILL"),
+        ("abort", 7, 7, "MPI_Abort"),
+    ):
+        for launch, expected in ((mpirun, status), (alone, 0)):
+            job = launch(1, actor(), "outlive_children", "parted_child", how, code, status=expected)
+            assert "survived" in job.stdout
+            assert_one_message(job, "rank 1", cause)
+
+
+def test_a_session_that_is_left_open_is_named():
+    job = mpirun(1, actor(), "open_session", status=1)
+    assert_one_message(job, "without calling MPI_Session_finalize")
+
+
+def test_a_large_group_meets_in_a_session():
+    mpirun(20, actor(), "session")
+
+
 def test_the_death_of_a_singleton_ends_its_children():
     status, _ = stop_when_ready([actor(), "parent", "hang"], 2, lambda job: job.kill())
     assert status == -signal.SIGKILL

@@ -1,6 +1,8 @@
 /* Hands a job to Hydra, MPICH's launcher. */
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "opal/launch.h"
 
@@ -34,16 +36,53 @@ static void list_hosts(const opal_handover *job, int fd)
     }
 }
 
+/* These make Hydra reach hosts in another way than through ssh. */
+static bool has_own_agent(void)
+{
+    static const char *const signs[] = {
+        "HYDRA_LAUNCHER", "HYDRA_LAUNCHER_EXEC", "HYDRA_BOOTSTRAP", "HYDRA_BOOTSTRAP_EXEC",
+        "SLURM_JOB_ID",   "PBS_JOBID",           "LSB_JOBID",       "PE_HOSTFILE",
+        "LOADL_HOSTFILE"};
+    for (size_t i = 0; i < OPAL_LENGTH(signs); i++)
+        if (getenv(signs[i]))
+            return true;
+    return false;
+}
+
+/* Hydra waits for ever for a host where ssh or the daemon fails, so a script round ssh ends it. */
+static void add_agent(const opal_handover *job, opal_command *command)
+{
+    static const char script[] =
+        "#!/bin/sh\n"
+        "'%s' \"$@\"\n"
+        "status=$?\n"
+        "case $status in 126 | 127 | 255) ;; *) exit $status ;; esac\n"
+        "for host; do case $host in -*) ;; *) break ;; esac; done\n"
+        "echo \"cannot run Hydra on $host: its agent ended with status $status. Check that ssh "
+        "works with no password, and that Hydra is at the same path there.\" >%s\n"
+        "grep -q \"^PPid:.$PPID$\" /proc/$$/status && kill -9 $PPID\n"; /* unless it has ended */
+    if (!*opal_launch_agent && has_own_agent())
+        return;
+    const char *agent = *opal_launch_agent ? opal_launch_agent : "ssh";
+    char file[OPAL_LAUNCH_PATH_MAX];
+    dprintf(opal_launch_file(file), script, agent, job->complaints);
+    bool usable = !strchr(agent, '\'') && access(file, X_OK) == 0;
+    OPAL_COMMAND_ADD_WORDS(command, "-launcher", "ssh", "-launcher-exec", usable ? file : agent);
+}
+
 static opal_verdict hand_over(const opal_handover *job, opal_command *command)
 {
     if (job->stdin_rank > 0)
         return opal_unavailable("Hydra gives standard input only to rank 0");
+    for (int rank = 0; rank < job->size; rank++)
+        if (strchr(job->hosts[rank], ':'))
+            return opal_unavailable("Hydra takes no IPv6 address, so give %s by its name",
+                                    job->hosts[rank]);
     char file[OPAL_LAUNCH_PATH_MAX];
     list_hosts(job, opal_launch_file(file));
     OPAL_COMMAND_ADD_WORDS(command, program, "-f", file, "-genvall", "-bind-to", "none", "-n");
     opal_command_add(command, "%d", job->size);
-    if (*opal_launch_agent)
-        OPAL_COMMAND_ADD_WORDS(command, "-launcher", "ssh", "-launcher-exec", opal_launch_agent);
+    add_agent(job, command);
     if (job->labelled)
         opal_command_add(command, "-prepend-rank");
     return opal_available();

@@ -5,7 +5,6 @@
  * the launcher allows, fences collect nothing, and a rank fetches another's values at first need.
  */
 #include <dlfcn.h>
-#include <errno.h>
 #include <inttypes.h>
 #include <pmix.h>
 #include <signal.h>
@@ -85,20 +84,13 @@ static opal_verdict load(void)
     return opal_available();
 }
 
-/* Holds, until exit, a name that only one process on the host can have. A program that an MPI
- * process starts inherits the variables, and must not pass for the same rank. */
+/* A program that an MPI process starts inherits the variables, and must not pass for the same rank.
+ */
 static bool claim_rank(const char *job, const char *rank)
 {
     static bool claimed;
-    if (claimed)
-        return true;
-    struct sockaddr_un name;
-    uint64_t key = opal_hash(opal_hash(geteuid(), job, strlen(job)), rank, strlen(rank));
-    socklen_t length = opal_pmi_address(key, &name);
-    int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    claimed = fd < 0 || bind(fd, (struct sockaddr *)&name, length) == 0 || errno != EADDRINUSE;
-    if (!claimed)
-        close(fd);
+    uint64_t name = opal_hash(opal_hash(geteuid(), job, strlen(job)), rank, strlen(rank));
+    claimed = claimed || opal_pmi_claim_name(name);
     return claimed;
 }
 

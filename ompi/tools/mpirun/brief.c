@@ -75,6 +75,7 @@ static void add_shared_settings(struct evbuffer *words)
 static void add_options(struct evbuffer *words)
 {
     add_shared_settings(words);
+    add_option(words, "--parent", options.parent);
     add_option(words, "--bind-to", options.bind_to);
     add_option(words, "--map-by", options.map_by);
     add_option(words, "--cpu-list", options.cpu_list);
@@ -91,12 +92,12 @@ static void add_options(struct evbuffer *words)
 
 static void add_program(struct evbuffer *words, const job_app *app)
 {
-    add_number(words, "-n", app->count);
+    evbuffer_add_printf(words, "--exactly=%d%c", app->count, 0);
     add_option(words, "-wdir", app->wdir);
     add_option(words, "-path", app->path);
     for (size_t i = 0; i < app->settings.count; i++)
         add_option(words, "-env", app->settings.items[i]);
-    add_word(words, "--");
+    add_number(words, "--words", (int)app->command.count);
     for (size_t i = 0; i < app->command.count; i++)
         add_word(words, app->command.items[i]);
 }
@@ -112,11 +113,8 @@ void brief_export(const relay_brief *brief)
     free(folder);
     add_runs(words, brief->host_of, (int)plan_size(plan));
     add_options(words);
-    for (int i = 0; i < plan->app_count; i++) {
-        if (i > 0)
-            add_word(words, ":");
+    for (int i = 0; i < plan->app_count; i++)
         add_program(words, &plan->apps[i]);
-    }
     size_t number = 0;
     char bytes[PIECE_BYTES];
     for (int length; (length = evbuffer_remove(words, bytes, sizeof bytes)) > 0; number++) {

@@ -97,10 +97,38 @@ static void refuse_for(const job_rank *rank)
     free(text);
 }
 
+static void end_alone(int fd, short kinds, void *context)
+{
+    job_state *job = context;
+    event_free(job->doom);
+    job->doom = NULL;
+    if (!job->culprit->aborted) {
+        char *text = describe(job->culprit, ".");
+        output_say("%s", text);
+        free(text);
+        late_status = late_status ? late_status : status_of(job->culprit);
+    }
+    spawn_kill(job);
+}
+
+/* A rank that has disconnected from all other jobs takes only its own along. Whoever is still
+ * connected to another rank of that notices by itself. Returns whether that is what happens. */
+static bool fails_alone(job_rank *rank)
+{
+    job_state *job = rank->job;
+    if (!job->culprit && rank->alone && !failure.begun) {
+        job->culprit = rank;
+        job->doom = loop_event(-1, 0, end_alone, job);
+        loop_after(job->doom, GRACE_MS);
+    }
+    return job->culprit;
+}
+
 /* A rank that notices a death may abort before we hear of it, so a death outranks an abort. */
 static void blame(job_rank *rank)
 {
-    if (failure.settled || failure.culprit || (failure.begun && !failure.by_abort))
+    if (fails_alone(rank) || failure.settled || failure.culprit ||
+        (failure.begun && !failure.by_abort))
         return;
     failure.begun = true;
     failure.culprit = rank;
@@ -113,11 +141,15 @@ void ending_rank_aborted(job_rank *rank, int code, const char *text)
     char *who = job_describe_rank(rank);
     char *message = text ? opal_strdup(text + (strstr(text, prefix) == text ? strlen(prefix) : 0))
                          : opal_format("%s aborted the job with code %d.", who, code);
+    int status = code && !(code & 0xff) ? 1 : code & 0xff; /* 256 must not look like success */
     if (rank->job->spawning) {
         spawn_refuse(rank->job, "%s", message);
+    } else if (fails_alone(rank)) {
+        if (rank->job->culprit == rank)
+            output_say("%s", message);
+        late_status = late_status ? late_status : status;
     } else if (!failure.begun) {
-        /* A code such as 256 must not look like success. */
-        ending_fail(code && !(code & 0xff) ? 1 : code & 0xff, "%s", message);
+        ending_fail(status, "%s", message);
         failure.by_abort = true;
     }
     free(message);
@@ -185,6 +217,8 @@ static void judge_end(job_rank *rank)
 
 static void retire(job_state *job)
 {
+    if (job->doom)
+        end_alone(-1, 0, job);
     OPAL_LIST_EACH (client, &all_connections, connection, link) {
         if (client->rank && client->rank->job == job)
             connection_close(client);
@@ -403,7 +437,7 @@ static int report(void)
     wait_while(output_pending, READER_MS);
 
     int status = failure.begun ? failure.status : late_status;
-    if (!failure.begun && !has_survivor)
+    if (!failure.begun && !has_survivor && death_status)
         status = death_status;
     if (output_error() && output_error() != EPIPE) {
         output_say("mpirun could not write the job's output: %s.", strerror(output_error()));

@@ -1,12 +1,15 @@
 /* Runs another launcher for a job on several hosts, hears from its relays, and ends it. */
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <spawn.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "ompi/tools/mpirun/deputy.h"
 #include "ompi/tools/mpirun/family.h"
 #include "ompi/tools/mpirun/options.h"
 #include "ompi/tools/mpirun/relay.h"
@@ -18,13 +21,23 @@
 
 enum {
     GRACE_MS = 200,      /* for output that is on its way */
+    SIGNALLED_MS = 800,  /* for ranks that were sent our signal */
     TERMINATE_MS = 5000, /* for the launcher to end the ranks, which it cannot on a lost host */
     TIMED_OUT = ETIMEDOUT,
 };
 
 static const job_layout *layout;
 static pid_t launcher; /* 0 once it has ended */
-static int launchers_status;
+static int launchers_status, complaints;
+static int superior = -1; /* a deputy's connection to the mpirun that started it */
+static char *absence;     /* of the first rank that left without starting MPI */
+static bool has_waiter, signalled;
+
+/* Of each host. */
+static struct first_relay {
+    opal_door door;
+    opal_courier *signal;
+} * first_relays;
 
 static struct {
     bool ends_job;
@@ -63,12 +76,23 @@ static void read_letter(const opal_letter *letter)
     memcpy(&said, letter->data, sizeof said);
     if (said.rank < 0 || said.rank >= plan_size(&options.plan))
         return;
-    if (said.news == RELAY_PRESENT)
+    int host = layout->host_of[said.rank];
+    said.text[sizeof said.text - 1] = '\0';
+    if (said.news == RELAY_PRESENT) {
+        first_relays[host].door = said.door;
         opal_courier_tether(&said.door, RELAY_SUBJECT, on_tether_end,
-                            layout->hosts.items[layout->host_of[said.rank]].name);
-    else
-        fail(said.news == RELAY_FAILED, said.status,
-             opal_format("%.*s", (int)sizeof said.text, said.text));
+                            layout->hosts.items[host].name);
+    } else if (said.news == RELAY_MET) {
+        dprintf(superior, "cmd=sonde_open\n");
+    } else if (said.news == RELAY_WAITING) {
+        has_waiter = true;
+    } else if (said.news == RELAY_ABSENT) {
+        absence = absence ? absence : opal_strdup(said.text);
+    } else {
+        fail(said.news == RELAY_FAILED, said.status, opal_strdup(said.text));
+    }
+    if (absence && has_waiter)
+        fail(true, 1, opal_strdup(absence));
 }
 
 static bool launcher_runs(void)
@@ -85,15 +109,32 @@ static bool all_is_well(void)
     return launcher_runs() && !failure.ends_job;
 }
 
-static void on_signal(int signal)
+/* Launchers differ in which signals they pass on, and die of some. */
+static void signal_ranks(int signal)
+{
+    opal_door own = opal_door_open(RELAY_SUBJECT);
+    relay_signal letter = {signal, relay_sign_signal(&own, signal)};
+    for (int host = 0; host < layout->hosts.count; host++) {
+        struct first_relay *relay = &first_relays[host];
+        if (relay->signal && opal_courier_state(relay->signal) != OPAL_COURIER_UNDER_WAY)
+            opal_courier_free(relay->signal);
+        relay->signal =
+            opal_courier_send(&relay->door, RELAY_SUBJECT, &letter, sizeof letter, NULL, NULL);
+    }
+}
+
+static void on_signal(int signal, bool from_terminal)
 {
     int status;
     if (signal == FAMILY_ORPHANED) {
         fail(true, 1, NULL);
     } else if (signal == SIGUSR1 || signal == SIGUSR2) {
-        if (launcher)
-            kill(launcher, signal);
+        signal_ranks(signal);
     } else if (signal != SIGCHLD) {
+        if (!from_terminal && !failure.ends_job) { /* or the launcher has it too */
+            signal_ranks(signal);
+            signalled = true;
+        }
         fail(true, 128 + signal,
              opal_format("mpirun received %s, and ended the job.", signal_name(signal)));
     } else if (launcher && waitpid(launcher, &status, WNOHANG) == launcher) {
@@ -102,17 +143,61 @@ static void on_signal(int signal)
     }
 }
 
-static const opal_component *find_launcher(const char *host)
+static const opal_component *find_launcher(void)
 {
     opal_registry_widen(OPAL_LAUNCH);
     const opal_component *component;
     for (int i = 0; (component = opal_registry_component(OPAL_LAUNCH, i)); i++)
         if (((const opal_launch_ops *)component->ops)->hand_over)
             return component;
-    options_refuse("cannot start ranks on %s: that takes Hydra (Debian package mpich), PRRTE "
-                   "(package prrte) or a Slurm allocation, and \"ompi_info --probe\" finds none "
-                   "that may be used.",
-                   host);
+    return NULL;
+}
+
+void handover_offer_slots(const job_layout *decided)
+{
+    bool offers = !hosts_all_here(&decided->hosts) && !options.fault_tolerant && find_launcher();
+    char *slots = offers ? layout_free_slots(decided) : NULL;
+    unsetenv(DEPUTY_FREE_SLOTS);
+    texts_set(&options.plan.environment,
+              slots ? opal_format(DEPUTY_FREE_SLOTS "=%s", slots) : opal_strdup(DEPUTY_FREE_SLOTS));
+    free(slots);
+}
+
+/* Our failure is that of the superior's rank, so it is the spawner's error or the one message. */
+static int tell_superior(int status, const char *text)
+{
+    char *hex = opal_pmi_encode(text, strlen(text));
+    dprintf(superior, "cmd=abort exitcode=%d text=%s\n", status, hex);
+    free(hex);
+    return status;
+}
+
+/* What the spawner's launcher left would make ours take itself for a part of that job. */
+static void forget_spawners_launcher(void)
+{
+    static const char *const stale[] = {"PMI_",      "PMIX_",          "HYDI_",        "OMPI_COMM_",
+                                        "MPI_LOCAL", "SLURM_CPU_BIND", "PRTE_LAUNCHED"};
+    texts settings = {0};
+    texts_add_copies(&settings, environ);
+    for (size_t i = 0; i < settings.count; i++) {
+        char *name = settings.items[i];
+        name[strcspn(name, "=")] = '\0';
+        for (size_t j = 0; j < OPAL_LENGTH(stale); j++)
+            if (strncmp(name, stale[j], strlen(stale[j])) == 0 && !strstr(name, "_MCA_"))
+                unsetenv(name);
+    }
+    texts_free(&settings);
+}
+
+void handover_become_deputy(void)
+{
+    superior = opal_pmi_integer(getenv("PMI_FD"), -1);
+    if (opal_pmi_peer(superior).pid != getppid())
+        options_refuse("--parent is for MPI_Comm_spawn, which starts mpirun by itself.");
+    fcntl(superior, F_SETFD, FD_CLOEXEC);
+    dprintf(superior, "cmd=sonde_init\n");
+    options_messenger = tell_superior;
+    forget_spawners_launcher();
 }
 
 static opal_command make_command(void)
@@ -126,9 +211,16 @@ static opal_command make_command(void)
     }
     if (options.fault_tolerant)
         options_refuse("--with-ft works on one host only, and the job has ranks on %s.", abroad);
-    const opal_component *component = find_launcher(abroad);
-    opal_handover job = {size, hosts, layout->oversubscribed, options.tags != TAGS_NONE,
-                         options.stdin_rank};
+    const opal_component *component = find_launcher();
+    if (!component)
+        options_refuse("cannot start ranks on %s: that takes Hydra (Debian package mpich), PRRTE "
+                       "(package prrte) or a Slurm allocation, and \"ompi_info --probe\" finds "
+                       "none that may be used.",
+                       abroad);
+    char path[OPAL_LAUNCH_PATH_MAX];
+    complaints = opal_launch_file(path);
+    opal_handover job = {
+        size, hosts, layout->oversubscribed, options.tags != TAGS_NONE, options.stdin_rank, path};
     opal_command command = {0};
     opal_verdict verdict = ((const opal_launch_ops *)component->ops)->hand_over(&job, &command);
     if (!verdict.ok)
@@ -153,10 +245,21 @@ static void start_launcher(char **words)
         opal_warn("handed the job to %s, as process %d.", words[0], launcher);
 }
 
+static void blame_launcher(const char *name)
+{
+    char text[512] = "";
+    if (pread(complaints, text, sizeof text - 1, 0) > 0)
+        fail(true, 1, opal_format("%.*s", (int)strcspn(text, "\n"), text));
+    else
+        fail(true, launchers_status,
+             opal_format("%s ended the job with status %d.", name, launchers_status));
+}
+
 int handover_run(const job_layout *decided)
 {
     static opal_command command;
     layout = decided;
+    first_relays = opal_alloc(layout->hosts.count, sizeof *first_relays);
     sigset_t signals;
     family_found(&signals, -1);
     relay_watch_signals(&signals, on_signal);
@@ -175,16 +278,22 @@ int handover_run(const job_layout *decided)
         fail(true, TIMED_OUT,
              opal_format("the job timed out: it was still running after %d s (--timeout).",
                          options.timeout));
-    relay_wait_while(launcher_runs, GRACE_MS);
+    relay_wait_while(launcher_runs, signalled ? SIGNALLED_MS : GRACE_MS);
     if (launcher)
         kill(launcher, SIGTERM);
     relay_wait_while(launcher_runs, TERMINATE_MS);
     opal_door_close(RELAY_SUBJECT);
     family_remove();
 
+    if (!failure.message && launchers_status)
+        blame_launcher(command.words[0]);
+    if (superior >= 0 && failure.message && failure.ends_job)
+        return tell_superior(failure.status, failure.message);
+    if (superior >= 0 && absence)
+        return tell_superior(1, "the new job ended without calling MPI_Init");
+    if (superior >= 0)
+        dprintf(superior, "cmd=sonde_close\n");
     if (failure.message)
         opal_warn("%s", failure.message);
-    else if (launchers_status && !failure.ends_job)
-        opal_warn("%s ended the job with status %d.", command.words[0], launchers_status);
-    return failure.message || failure.ends_job ? failure.status : launchers_status;
+    return failure.status;
 }

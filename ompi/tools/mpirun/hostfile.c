@@ -32,6 +32,27 @@ host_entry *hosts_find(const host_list *list, const char *name)
     return place ? &list->items[place - 1] : NULL;
 }
 
+host_entry *hosts_enter(host_list *list, const char *name)
+{
+    host_entry *host = hosts_find(list, name);
+    if (host)
+        return host;
+    if ((list->count & (list->count - 1)) == 0)
+        list->items = opal_resize(list->items, 2 * (size_t)list->count + 1, sizeof *host);
+    host = &list->items[list->count++];
+    *host = (host_entry){.name = opal_strdup(name)};
+    opal_map_put(&list->places, key_of(name), (void *)(uintptr_t)list->count);
+    return host;
+}
+
+bool hosts_all_here(const host_list *list)
+{
+    for (int i = 0; i < list->count; i++)
+        if (!is_this_host(list->items[i].name))
+            return false;
+    return true;
+}
+
 void hosts_free(host_list *list)
 {
     for (int i = 0; i < list->count; i++)
@@ -62,19 +83,11 @@ static opal_verdict too_many(void)
 
 static opal_verdict add(mention said, const char *name)
 {
-    host_list *list = said.list;
     if (!is_name(name))
         return opal_unavailable("\"%.80s\" is not the name of a host", name);
     if (--*said.budget < 0)
         return too_many();
-    host_entry *host = hosts_find(list, name);
-    if (!host) {
-        if ((list->count & (list->count - 1)) == 0)
-            list->items = opal_resize(list->items, 2 * (size_t)list->count + 1, sizeof *host);
-        host = &list->items[list->count++];
-        *host = (host_entry){.name = opal_strdup(name)};
-        opal_map_put(&list->places, key_of(name), (void *)(uintptr_t)list->count);
-    }
+    host_entry *host = hosts_enter(said.list, name);
     int slots = said.slots ? said.slots : OPAL_MAX(said.most, 1);
     host->slots = OPAL_MIN(host->slots + slots, JOB_SIZE_MAX);
     host->most = OPAL_MIN(host->most + said.most, JOB_SIZE_MAX);
@@ -133,7 +146,13 @@ static opal_verdict read_slots(const char *text, int *slots)
 
 static opal_verdict read_host(mention said, char *word)
 {
-    char *colon = is_ipv6(word) ? NULL : strrchr(word, ':');
+    char *close = *word == '[' ? strchr(word, ']') : NULL;
+    bool bracketed = close && memchr(word, ':', close - word) && (!close[1] || close[1] == ':');
+    if (bracketed) { /* an IPv6 address */
+        *close = '\0';
+        word++;
+    }
+    char *colon = bracketed ? strchr(close + 1, ':') : is_ipv6(word) ? NULL : strrchr(word, ':');
     if (colon) {
         *colon = '\0';
         opal_verdict verdict = read_slots(colon + 1, &said.slots);

@@ -31,6 +31,8 @@ opal_verdict hosts_read_file(host_list *list, const char *bytes, size_t length);
 opal_verdict hosts_read_slurm_counts(host_list *list, const char *text);
 
 host_entry *hosts_find(const host_list *list, const char *name);
+host_entry *hosts_enter(host_list *list, const char *name); /* with no slots, if it is new */
+bool hosts_all_here(const host_list *list);
 void hosts_free(host_list *list);
 
 #endif

@@ -31,6 +31,8 @@ void plan_free(job_plan *plan)
         texts_free(&plan->apps[i].settings);
         free(plan->apps[i].wdir);
         free(plan->apps[i].path);
+        free(plan->apps[i].host);
+        free(plan->apps[i].hostfile);
     }
     free(plan->apps);
     texts_free(&plan->environment);
@@ -112,11 +114,13 @@ const char *signal_name(int signal)
 char *job_describe_end(const job_rank *rank)
 {
     int status = rank->wait_status;
+    const char *omission =
+        rank->world ? " without calling MPI_Finalize" : " without calling MPI_Session_finalize";
     if (rank->pid)
-        return opal_strdup("ended without calling MPI_Finalize");
+        return opal_format("ended%s", omission);
     if (WIFEXITED(status))
         return opal_format("exited with status %d%s", WEXITSTATUS(status),
-                           rank->open ? " without calling MPI_Finalize" : "");
+                           rank->open ? omission : "");
     return opal_format("was killed by signal %d (%s, %s)%s", WTERMSIG(status),
                        signal_name(WTERMSIG(status)), strsignal(WTERMSIG(status)),
                        WCOREDUMP(status) ? " and dumped core" : "");
@@ -137,8 +141,12 @@ static bool extends(const char *longer, const char *shorter)
     return strncasecmp(longer, shorter, length) == 0 && (!longer[length] || longer[length] == '.');
 }
 
+bool is_loopback(const char *name)
+{
+    return extends(name, "localhost") || strcmp(name, "127.0.0.1") == 0 || strcmp(name, "::1") == 0;
+}
+
 bool is_this_host(const char *name)
 {
-    return extends(name, "localhost") || strcmp(name, "127.0.0.1") == 0 ||
-           strcmp(name, "::1") == 0 || extends(name, this_host()) || extends(this_host(), name);
+    return is_loopback(name) || extends(name, this_host()) || extends(this_host(), name);
 }

@@ -7,6 +7,7 @@
 #include "ompi/tools/mpirun/texts.h"
 #include "opal/list.h"
 #include "opal/map.h"
+#include "opal/pm_wire.h"
 
 enum { JOB_SIZE_MAX = 1 << 20 };
 
@@ -15,7 +16,9 @@ typedef struct job_app {
     texts command;
     texts settings; /* over the job's environment */
     char *wdir, *path;
+    char *host, *hostfile; /* as a spawner gave them */
     int count;
+    bool counted; /* even a count of 0 is meant */
 } job_app;
 
 /* What to start. */
@@ -35,6 +38,8 @@ typedef struct job_rank {
     int round;                 /* how many MPI programs it has run, as a script may run several */
     bool open;                 /* MPI is initialised */
     bool started;              /* it has been */
+    opal_world_stage world;
+    bool alone; /* it was spawned, and has let go of all other jobs */
     bool in_barrier, aborted;
     bool gone; /* it takes no further part */
     struct {
@@ -56,6 +61,9 @@ typedef struct job_state {
     struct connection *spawner; /* NULL if that has gone */
     int ticket;
     char *refusal; /* why the spawn failed, while its ranks are being removed */
+
+    job_rank *culprit;  /* has failed alone, so that only this job ends */
+    struct event *doom; /* ends it, and is NULL afterwards */
 } job_state;
 
 extern opal_list all_jobs;
@@ -85,5 +93,6 @@ const char *this_host(void);
 
 /* Whether a name or an address means this host, as far as can be told with no look-up. */
 bool is_this_host(const char *name);
+bool is_loopback(const char *name); /* and means another on every host */
 
 #endif

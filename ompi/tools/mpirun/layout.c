@@ -12,7 +12,7 @@
 #include "ompi/tools/mpirun/placement.h"
 #include "opal/pm_wire.h"
 
-enum { LONGEST_FILE = 64 * OPAL_MIB };
+enum { LONGEST_FILE = 64 * OPAL_MIB, LONGEST_VARIABLE = 32 * OPAL_KIB };
 
 /* The hosts that the options give one program. */
 typedef struct wish {
@@ -57,7 +57,7 @@ void layout_add_file(int app, const char *path)
     evbuffer_free(content);
 }
 
-/* Each task of a step that runs mpirun, and an allocation of one host, keep to this host. */
+/* Each task of a step that runs mpirun keeps to this host. */
 static void read_allocation(host_list *list)
 {
     const char *names = getenv("SLURM_JOB_NODELIST"), *counts = getenv("SLURM_TASKS_PER_NODE");
@@ -71,8 +71,16 @@ static void read_allocation(host_list *list)
         verdict = hosts_read_slurm_counts(list, counts);
     if (!verdict.ok)
         options_refuse("cannot read Slurm's allocation: %s.", verdict.reason);
-    if (list->count == 1 && getenv("SLURMD_NODENAME"))
+    bool in_step = getenv("SLURM_STEP_NUM_TASKS");
+    if (list->count == 1 && getenv("SLURMD_NODENAME")) { /* we are on it, whatever Slurm calls it */
+        int tasks = list->items[0].slots;
         hosts_free(list);
+        if (!in_step)
+            hosts_enter(list, "localhost")->slots = tasks;
+    }
+    /* A count of tasks that have several processors each is not divided by --cpus-per-rank. */
+    for (int i = 0; i < list->count; i++)
+        list->items[i].has_slots = in_step || !getenv("SLURM_CPUS_PER_TASK");
 }
 
 /* With both, --host chooses and the file says how many slots. */
@@ -102,14 +110,16 @@ static int64_t capacity(const host_list *hosts, int per_host)
     return ranks;
 }
 
-/* The index in the layout's own list. */
+/* The index in the layout's own list. This host has one entry, under a name that others know. */
 static int enter(const host_entry *host)
 {
-    if (!hosts_find(&layout.hosts, host->name)) {
-        hosts_read_text(&layout.hosts, host->name);
-        hosts_find(&layout.hosts, host->name)->slots = host->slots;
-    }
-    return (int)(hosts_find(&layout.hosts, host->name) - layout.hosts.items);
+    static const char *own_name;
+    if (!own_name && is_this_host(host->name))
+        own_name = is_loopback(host->name) ? this_host() : host->name;
+    const char *name = is_this_host(host->name) ? own_name : host->name;
+    host_entry *entry = hosts_enter(&layout.hosts, name);
+    entry->slots = entry->slots ? entry->slots : host->slots;
+    return (int)(entry - layout.hosts.items);
 }
 
 /* How many ranks each host gets: first what its slots take, and then the rest evenly. */
@@ -154,14 +164,6 @@ static bool any_hosts(void)
     return false;
 }
 
-static bool all_here(const host_list *hosts)
-{
-    for (int i = 0; i < hosts->count; i++)
-        if (!is_this_host(hosts->items[i].name))
-            return false;
-    return true;
-}
-
 static void deal_programs(int per_host)
 {
     const job_plan *plan = &options.plan;
@@ -189,7 +191,7 @@ const job_layout *layout_decide(bool always)
     int per_host = placement_ranks_per_host();
     int64_t ranks = plan->app_count > 1 ? 1 : capacity(hosts_of(0), per_host);
     for (int app = 0; app < plan->app_count; app++)
-        if (plan->apps[app].count == 0)
+        if (plan->apps[app].count == 0 && !plan->apps[app].counted)
             plan->apps[app].count = (int)OPAL_MIN(ranks, JOB_SIZE_MAX + 1);
     if (plan_size(plan) > JOB_SIZE_MAX)
         options_refuse("cannot start more than %d ranks.", JOB_SIZE_MAX);
@@ -199,7 +201,7 @@ const job_layout *layout_decide(bool always)
     for (int i = 0; i < layout.hosts.count; i++)
         slots += layout.hosts.items[i].slots;
     options.slots = (int)OPAL_MIN(slots, JOB_SIZE_MAX);
-    if (options.show_allocation && !all_here(&layout.hosts)) {
+    if (options.show_allocation && !hosts_all_here(&layout.hosts)) {
         puts("Allocated nodes:");
         for (int i = 0; i < layout.hosts.count; i++)
             printf("    %s: slots=%d\n", layout.hosts.items[i].name, layout.hosts.items[i].slots);
@@ -216,4 +218,24 @@ bool layout_leaves_host(const job_layout *decided)
         if (!is_this_host(decided->hosts.items[decided->host_of[rank]].name))
             return true;
     return false;
+}
+
+char *layout_free_slots(const job_layout *decided)
+{
+    const host_list *hosts = &decided->hosts;
+    int *taken = opal_alloc(hosts->count, sizeof *taken);
+    for (int64_t rank = 0, size = plan_size(&options.plan); rank < size; rank++)
+        taken[decided->host_of[rank]] += OPAL_MAX(options.cpus_per_rank, 1);
+    struct evbuffer *list = opal_pmi_buffer();
+    for (int i = 0; i < hosts->count && evbuffer_get_length(list) < LONGEST_VARIABLE; i++) {
+        const host_entry *host = &hosts->items[i];
+        if (host->slots > taken[i])
+            evbuffer_add_printf(list, strchr(host->name, ':') ? "[%s]:%d," : "%s:%d,", host->name,
+                                host->slots - taken[i]);
+    }
+    evbuffer_add(list, "", 1);
+    char *text = opal_strdup((const char *)evbuffer_pullup(list, -1));
+    evbuffer_free(list);
+    free(taken);
+    return text;
 }

@@ -21,4 +21,7 @@ const job_layout *layout_decide(bool always);
 /* Whether some rank is on another host. */
 bool layout_leaves_host(const job_layout *layout);
 
+/* The slots that no rank takes, in the form of --host, to free(). Needs `host_of`. */
+char *layout_free_slots(const job_layout *layout);
+
 #endif

@@ -2,6 +2,7 @@ bin_PROGRAMS += bin/mpirun
 bin_mpirun_SOURCES = \
 	ompi/tools/mpirun/brief.c \
 	ompi/tools/mpirun/connection.c ompi/tools/mpirun/connection.h \
+	ompi/tools/mpirun/deputy.c ompi/tools/mpirun/deputy.h \
 	ompi/tools/mpirun/ending.c ompi/tools/mpirun/ending.h \
 	ompi/tools/mpirun/family.c ompi/tools/mpirun/family.h \
 	ompi/tools/mpirun/handover.c \

@@ -1,6 +1,7 @@
 /* mpirun: starts a job, serves it or hands it over, and sees that it ends cleanly. */
 #include <dirent.h>
 #include <fcntl.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "ompi/tools/mpirun/ending.h"
@@ -40,6 +41,8 @@ static void start_first_job(hwloc_bitmap_t *bindings)
 
 int main(int count, char **arguments)
 {
+    if (count > 1 && strcmp(arguments[1], "--parent") == 0)
+        handover_become_deputy();
     options_read(arguments + (count > 0));
     if (options.relay)
         return relay_run();
@@ -48,9 +51,12 @@ int main(int count, char **arguments)
     start_prepare();
     start_open(options.serve);
     placement_read();
-    const job_layout *layout = options.serve ? NULL : layout_decide(!start_works_here());
+    bool hands_over = options.parent || !start_works_here();
+    const job_layout *layout = options.serve ? NULL : layout_decide(hands_over);
     placement_count();
-    if (layout && (layout_leaves_host(layout) || !start_works_here()))
+    if (layout)
+        handover_offer_slots(layout);
+    if (layout && (hands_over || layout_leaves_host(layout)))
         return handover_run(layout);
     hwloc_bitmap_t *bindings = options.serve ? NULL : placement_bind((int)plan_size(&options.plan));
 

@@ -28,7 +28,9 @@ typedef struct option {
 } option;
 
 mpirun_options options;
+int (*options_messenger)(int status, const char *text);
 
+static int literal_words; /* the next command has so many, whatever they look like */
 static texts shared_settings;
 static texts file_words; /* options point into these */
 
@@ -42,6 +44,8 @@ void options_refuse(const char *format, ...)
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
+    if (options_messenger)
+        _exit(options_messenger(USAGE_ERROR, text));
     opal_warn("%s", text);
     _exit(USAGE_ERROR);
 }
@@ -66,6 +70,13 @@ static job_app *next_app(void)
 static void set_count(const char *name, char **values)
 {
     next_app()->count = options_number(name, values[0], 1);
+}
+
+static void set_exact_count(const char *name, char **values)
+{
+    job_app *app = next_app();
+    app->count = options_number(name, values[0], 0);
+    app->counted = true;
 }
 
 static void replace(char **text, const char *value)
@@ -332,6 +343,9 @@ static const option table[] = {
     {"--help -h", "", "Print this", .apply = show_help},
     {"--serve", "", NULL, .flag = &options.serve},
     {"--relay", "", NULL, .flag = &options.relay},
+    {"--parent", "PORT", NULL, .text = &options.parent},
+    {"--exactly", "N", NULL, .apply = set_exact_count},
+    {"--words", "N", NULL, .number = &literal_words},
     {"-prtemca", "NAME VALUE", NULL, .apply = set_prrte_parameter},
     /* These ask for what is always so, or mean nothing here. */
     {"-allow-run-as-root -oversubscribe -genvall -envall -q -quiet", "", .help = NULL},
@@ -439,8 +453,13 @@ static void mention_misplaced_option(const texts *command)
 static void read_words(char **words)
 {
     while (*words) {
-        while (*words && words[0][0] == '-' && strcmp(*words, "--") != 0)
+        while (*words && !literal_words && words[0][0] == '-' && strcmp(*words, "--") != 0)
             words = read_option(words);
+        if (literal_words) {
+            for (job_app *app = next_app(); *words && literal_words > 0; literal_words--)
+                texts_add(&app->command, opal_strdup(*words++));
+            continue;
+        }
         bool marked = *words && strcmp(*words, "--") == 0;
         words += marked;
         if (!*words)

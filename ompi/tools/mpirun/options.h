@@ -7,9 +7,10 @@
 typedef enum output_tags { TAGS_NONE, TAGS_FULL, TAGS_RANK } output_tags;
 
 typedef struct mpirun_options {
-    job_plan plan; /* a count of 0 is left to the placement */
-    bool serve;    /* there is no plan: we spawn for the process that started us */
-    bool relay;    /* there is none yet: another launcher has started us for one rank */
+    job_plan plan;      /* a count of 0 is left to the placement */
+    bool serve;         /* there is no plan: we spawn for the process that started us */
+    bool relay;         /* there is none yet: another launcher has started us for one rank */
+    const char *parent; /* the spawner's port, if we are a deputy or its relay */
     const char *bind_to, *map_by, *cpu_list;
     int cpus_per_rank, ranks_per_host;
     bool use_threads;  /* a slot is a hardware thread, not a core */
@@ -29,6 +30,9 @@ void options_read(char **arguments);
 
 /* Prints a line about the command line, and exits. */
 _Noreturn void options_refuse(const char *format, ...) OPAL_PRINTF(1, 2);
+
+/* If set, it takes that line to the mpirun above us, and returns our exit status. */
+extern int (*options_messenger)(int status, const char *text);
 
 /* A whole number from `least` up, or else a refusal that names `what`. */
 int options_number(const char *what, const char *text, int least);

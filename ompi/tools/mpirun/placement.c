@@ -234,7 +234,7 @@ void placement_count(void)
     job_plan *plan = &options.plan;
     int count = plan->app_count > 1 ? 1 : (int)OPAL_MIN(default_size(slots), JOB_SIZE_MAX + 1);
     for (int i = 0; i < plan->app_count; i++)
-        if (plan->apps[i].count == 0)
+        if (plan->apps[i].count == 0 && !plan->apps[i].counted)
             plan->apps[i].count = count;
     if (plan_size(plan) > JOB_SIZE_MAX)
         options_refuse("cannot start more than %d ranks on one host.", JOB_SIZE_MAX);

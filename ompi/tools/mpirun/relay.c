@@ -14,26 +14,37 @@
 #include "ompi/tools/mpirun/family.h"
 #include "ompi/tools/mpirun/options.h"
 #include "ompi/tools/mpirun/placement.h"
+#include "ompi/tools/mpirun/stall.h"
 #include "ompi/tools/mpirun/start.h"
 #include "opal/courier.h"
 #include "opal/event.h"
 #include "opal/lock.h"
 #include "opal/message.h"
+#include "opal/network.h"
 #include "opal/pm_wire.h"
 #include "opal/wait.h"
 
-enum { TERMINATE_MS = 800, ENDING_MS = 2000, REPORT_MS = 5000, NS_PER_MS = 1000000 };
+enum {
+    EXIT_MS = 200,      /* from the end of an MPI process's connection to its status */
+    TERMINATE_MS = 800, /* for a rank that has been told to end */
+    WAITING_MS = 1000,  /* a start that takes longer may be waiting for a rank that has left */
+    ENDING_MS = 2000,
+    REPORT_MS = 5000,
+    NS_PER_MS = 1000000,
+};
 
 static relay_brief brief;
 static job_rank rank;
 static int dismissed; /* the signal with which the launcher ends the job, or 0 */
 static bool orphaned; /* mpirun is gone or out of reach */
 static opal_courier *report;
+static int signal_socket;
 
 /* The MPI process, which says when it opens and closes MPI, and why it aborts. */
 static struct {
     int listener, fd;
-    opal_watch *watch;
+    opal_watch *watch, *patience;
+    bool has_met;
     struct evbuffer *input;
     int status;
     char *last_words;
@@ -41,17 +52,17 @@ static struct {
 
 /* The loop */
 
-static void (*signal_handler)(int signal);
+static void (*signal_handler)(int signal, bool from_terminal);
 static int signal_fd;
 
 static void read_signals(void *context, int events)
 {
     struct signalfd_siginfo signal;
     while (read(signal_fd, &signal, sizeof signal) == sizeof signal)
-        signal_handler((int)signal.ssi_signo);
+        signal_handler((int)signal.ssi_signo, signal.ssi_code == SI_KERNEL);
 }
 
-void relay_watch_signals(const sigset_t *set, void (*handle)(int signal))
+void relay_watch_signals(const sigset_t *set, void (*handle)(int signal, bool from_terminal))
 {
     opal_lock_mutex();
     signal_handler = handle;
@@ -71,12 +82,42 @@ void relay_wait_while(bool (*condition)(void), long milliseconds)
 
 /* Hearing the rank */
 
+/* Each of these is sent at most once, and nothing waits for it. */
+static void mention(relay_news news)
+{
+    static opal_courier *couriers[RELAY_MET + 1];
+    relay_letter letter = {news, rank.number};
+    if (news == RELAY_PRESENT)
+        letter.door = opal_door_open(RELAY_SUBJECT);
+    if (!couriers[news])
+        couriers[news] =
+            opal_courier_send(&brief.door, RELAY_SUBJECT, &letter, sizeof letter, NULL, NULL);
+}
+
+/* Under PMI-1, even a session needs every rank. */
+static void check_start(void *context, int events)
+{
+    opal_watch_set(client.patience, 0, 0);
+    if (rank.world == OPAL_WORLD_WAITING || (!client.has_met && getenv("PMI_FD")))
+        mention(RELAY_WAITING);
+}
+
+static void note_world(int stage)
+{
+    rank.world = stage == OPAL_WORLD_WAITING || stage == OPAL_WORLD_MET ? stage : OPAL_WORLD_NONE;
+    client.has_met |= stage == OPAL_WORLD_MET;
+    if (stage == OPAL_WORLD_MET && options.parent && rank.number == 0)
+        mention(RELAY_MET);
+}
+
 static void obey(const opal_pmi_line *line)
 {
     static const char prefix[] = "sonde: ";
     if (opal_pmi_is(line, "sonde_open") || opal_pmi_is(line, "sonde_close")) {
         rank.open = opal_pmi_is(line, "sonde_open");
         rank.started = true;
+    } else if (opal_pmi_is(line, "sonde_world")) {
+        note_world(opal_pmi_number(line, "stage", 0));
     } else if (opal_pmi_is(line, "abort") && !rank.aborted) {
         char *text = opal_pmi_decode_text(opal_pmi_field(line, "text"));
         rank.aborted = true;
@@ -91,6 +132,8 @@ static void hear_client(void *context, int events)
     while (client.fd >= 0 && (got = opal_pmi_receive(client.fd, client.input)) > 0)
         for (opal_pmi_line line; opal_pmi_take(client.input, &line); free(line.text))
             obey(&line);
+    if (rank.started && !client.has_met)
+        opal_watch_set(client.patience, 0, (int64_t)WAITING_MS * NS_PER_MS);
     if (got < 0) {
         opal_watch_free(client.watch);
         close(client.fd);
@@ -120,6 +163,7 @@ static uint64_t listen_for_client(void)
     struct sockaddr_un name;
     socklen_t length = opal_pmi_address(address, &name);
     client.input = opal_pmi_buffer();
+    client.patience = opal_watch_new(-1, check_start, NULL);
     client.listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (client.listener < 0 || bind(client.listener, (struct sockaddr *)&name, length) != 0 ||
         listen(client.listener, SOMAXCONN) != 0)
@@ -128,8 +172,55 @@ static uint64_t listen_for_client(void)
     return address;
 }
 
+/* Signals that mpirun passes on */
+
+uint64_t relay_sign_signal(const opal_door *door, int64_t number)
+{
+    return opal_sign(door->secret, (int64_t[]){RELAY_SUBJECT, number}, 2 * sizeof number);
+}
+
+static socklen_t signal_address(int number, struct sockaddr_un *name)
+{
+    return opal_pmi_address(opal_sign(brief.door.secret, &(int64_t){number}, sizeof(int64_t)),
+                            name);
+}
+
+/* SIGUSR1 would kill a rank that has no use for it. */
+static void take_signals(void *context, int events)
+{
+    relay_signal said;
+    while (recv(signal_socket, &said, sizeof said, 0) == sizeof said)
+        if (rank.pid && said.signature == relay_sign_signal(&brief.door, said.number) &&
+            (said.number != SIGUSR1 || stall_process_takes(rank.pid, SIGUSR1)))
+            kill(rank.pid, (int)said.number);
+}
+
+static void listen_for_signals(void)
+{
+    struct sockaddr_un name;
+    socklen_t length = signal_address(rank.number, &name);
+    signal_socket = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (signal_socket >= 0 && bind(signal_socket, (struct sockaddr *)&name, length) == 0)
+        opal_watch_set(opal_watch_new(signal_socket, take_signals, NULL), OPAL_READABLE, 0);
+}
+
+/* For the first relay of a host. */
+static void spread_signals(void)
+{
+    for (opal_letter *letter; (letter = opal_contact_take(RELAY_SUBJECT));) {
+        for (int other = 0, size = (int)plan_size(&options.plan); other < size; other++) {
+            if (brief.host_of[other] != brief.host_of[rank.number])
+                continue;
+            struct sockaddr_un name;
+            socklen_t length = signal_address(other, &name);
+            sendto(signal_socket, letter->data, letter->bytes, 0, (struct sockaddr *)&name, length);
+        }
+        opal_letter_free(letter);
+    }
+}
+
 /* Launchers signal the rank as well as us, so nothing is passed on. */
-static void on_signal(int signal)
+static void on_signal(int signal, bool from_terminal)
 {
     int status;
     if (signal != SIGCHLD && signal != SIGUSR1 && signal != SIGUSR2)
@@ -156,10 +247,9 @@ static void on_tether_end(void *context, opal_courier_end end, const char *detai
 /* So each notices if the other's host is lost. */
 static void tie_to_mpirun(void)
 {
-    static opal_courier *couriers[2];
-    relay_letter letter = {RELAY_PRESENT, rank.number, .door = opal_door_open(RELAY_SUBJECT)};
-    couriers[0] = opal_courier_send(&brief.door, RELAY_SUBJECT, &letter, sizeof letter, NULL, NULL);
-    couriers[1] = opal_courier_tether(&brief.door, RELAY_SUBJECT, on_tether_end, couriers);
+    static opal_courier *tether;
+    mention(RELAY_PRESENT);
+    tether = opal_courier_tether(&brief.door, RELAY_SUBJECT, on_tether_end, &tether);
 }
 
 static bool is_on_duty(void)
@@ -179,6 +269,8 @@ static int tell(relay_news news, int status, const char *text)
     snprintf(letter.text, sizeof letter.text, "%s", text);
     report = opal_courier_send(&brief.door, RELAY_SUBJECT, &letter, sizeof letter, NULL, NULL);
     relay_wait_while(report_is_under_way, REPORT_MS);
+    if (news == RELAY_ABSENT)
+        return 0;
     if (opal_courier_state(report) != OPAL_COURIER_DONE) {
         opal_warn("%s", text);
         return status;
@@ -199,13 +291,31 @@ static int tell_of_dismissal(void)
     return status;
 }
 
+static int tell_of_absence(void)
+{
+    char *text = opal_format("rank %d on %s exited with status 0 without calling MPI_Init, while "
+                             "other ranks wait for it.",
+                             rank.number, this_host());
+    int status = tell(RELAY_ABSENT, 0, text);
+    free(text);
+    return status;
+}
+
+static int tell_of_refusal(int status, const char *reason)
+{
+    char *text = opal_format("on %s, %s", this_host(), reason);
+    status = tell(RELAY_FAILED, status, text);
+    free(text);
+    return status;
+}
+
 static int judge(void)
 {
     int ended = rank.wait_status;
     if (rank.aborted)
         return tell(RELAY_FAILED, client.status, client.last_words ? client.last_words : "");
     if (!rank.open && ended == 0)
-        return 0;
+        return rank.started ? 0 : tell_of_absence();
     int status = WIFSIGNALED(ended) ? 128 + WTERMSIG(ended) : OPAL_MAX(WEXITSTATUS(ended), 1);
     char *how = job_describe_end(&rank);
     char *text = opal_format("rank %d on %s %s.", rank.number, this_host(), how);
@@ -238,9 +348,10 @@ static opal_verdict start_rank(int *status)
     }
     if (place.local_rank == 0)
         tie_to_mpirun();
+    listen_for_signals();
     texts_set(&options.plan.environment,
-              opal_format("SONDE_RELAY=%" PRIx64 ",%d,%d", listen_for_client(), rank.appnum,
-                          options.universe_size));
+              opal_format("SONDE_RELAY=%" PRIx64 ",%d,%d,%s", listen_for_client(), rank.appnum,
+                          options.universe_size, options.parent ? options.parent : ""));
     place.binding = placement_bind_one(rank.number, place.local_rank, place.local_size);
     return start_relayed(&options.plan, rank.appnum, &place, &rank.pid, status);
 }
@@ -252,7 +363,9 @@ static bool rank_runs(void)
 
 static bool all_is_well(void)
 {
-    return rank.pid && !rank.aborted && !dismissed && !orphaned;
+    spread_signals();
+    bool died_behind_script = rank.open && client.fd < 0;
+    return rank.pid && !rank.aborted && !died_behind_script && is_on_duty();
 }
 
 int relay_run(void)
@@ -264,13 +377,16 @@ int relay_run(void)
     start_prepare();
     setenv("SONDE_RELAY", "", true); /* mpirun has warned of unknown parameters already */
     start_open(true);
-    placement_read();
     relay_watch_signals(&signals, on_signal);
+    options_messenger = tell_of_refusal;
+    placement_read();
 
     int status;
     opal_verdict verdict = start_rank(&status);
     if (verdict.ok) {
         relay_wait_while(all_is_well, 0);
+        if (!rank.aborted && is_on_duty())
+            relay_wait_while(rank_runs, EXIT_MS);
         status = orphaned ? 1 : dismissed ? tell_of_dismissal() : judge();
     } else {
         char *text = opal_format("%s (rank %d on %s).", verdict.reason, rank.number, this_host());

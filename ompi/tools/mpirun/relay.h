@@ -28,6 +28,9 @@ typedef enum relay_news {
     RELAY_PRESENT,     /* the first relay of a host, with its door */
     RELAY_FAILED,      /* the job must end */
     RELAY_FAILED_LATE, /* a bad status after MPI_Finalize */
+    RELAY_ABSENT,      /* it ended well, but without starting MPI */
+    RELAY_WAITING,     /* it has long been waiting for the whole job to start MPI */
+    RELAY_MET,         /* to a deputy: the whole job has */
 } relay_news;
 
 typedef struct relay_letter {
@@ -36,13 +39,28 @@ typedef struct relay_letter {
     char text[4096];
 } relay_letter;
 
+/* A signal for a host's ranks. mpirun writes to the first relay, which tells the others. */
+typedef struct relay_signal {
+    int64_t number;
+    uint64_t signature;
+} relay_signal;
+
+/* With the secret of mpirun's door. */
+uint64_t relay_sign_signal(const opal_door *door, int64_t number);
+
+/* Call first, to speak to the mpirun that started us for a spawner (see deputy.h). */
+void handover_become_deputy(void);
+
+/* Tells the ranks which slots are left for their children, if a launcher could start those. */
+void handover_offer_slots(const job_layout *layout);
+
 /* Each returns mpirun's exit status. */
 int handover_run(const job_layout *layout);
 int relay_run(void);
 
 /* For both, which wait in the library's loop as their letters do. Calls `handle` for each of the
  * blocked signals in the set. */
-void relay_watch_signals(const sigset_t *set, void (*handle)(int signal));
+void relay_watch_signals(const sigset_t *set, void (*handle)(int signal, bool from_terminal));
 
 /* Runs the loop while a condition holds, for at most so many milliseconds unless that is 0. */
 void relay_wait_while(bool (*condition)(void), long milliseconds);

@@ -157,6 +157,16 @@ static void on_close(connection *client, const opal_pmi_line *line)
     client->rank->open = false;
 }
 
+static void on_world(connection *client, const opal_pmi_line *line)
+{
+    client->rank->world = opal_pmi_number(line, "stage", 0) ? OPAL_WORLD_MET : OPAL_WORLD_NONE;
+}
+
+static void on_alone(connection *client, const opal_pmi_line *line)
+{
+    client->rank->alone = opal_pmi_number(line, "is", 0) == 1;
+}
+
 static void on_sonde_init(connection *client, const opal_pmi_line *line)
 {
     job_rank *rank = client->rank;
@@ -179,6 +189,7 @@ static void on_init(connection *client, const opal_pmi_line *line)
     if (known) {
         client->rank->client = client;
         client->rank->round++;
+        client->rank->world = OPAL_WORLD_MET;
         on_open(client, line);
     }
 }
@@ -292,6 +303,8 @@ static const struct command {
     {"sonde_init", on_sonde_init},
     {"sonde_open", on_open},
     {"sonde_close", on_close},
+    {"sonde_world", on_world},
+    {"sonde_alone", on_alone},
     {"sonde_put", on_sonde_put},
     {"sonde_await", on_await},
     {"sonde_spawn", spawn_begin},

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "ompi/tools/mpirun/deputy.h"
 #include "ompi/tools/mpirun/ending.h"
 #include "ompi/tools/mpirun/family.h"
 #include "ompi/tools/mpirun/start.h"
@@ -39,20 +40,15 @@ static bool read_item(const char *word, const char *key, texts *to)
     return text;
 }
 
-static opal_verdict read_app_word(const char *word, job_app *app)
+static void read_app_word(const char *word, job_app *app)
 {
     app->count = opal_pmi_integer(opal_pmi_value(word, "count"), app->count);
     read_text(word, "wdir", &app->wdir);
     read_text(word, "path", &app->path);
     read_item(word, "arg", &app->command);
     read_item(word, "set", &app->settings);
-
-    opal_verdict verdict = opal_available();
-    char *host = NULL;
-    if (read_text(word, "host", &host) && *host && !is_this_host(host))
-        verdict = opal_unavailable("cannot spawn on %s, only on this host (%s)", host, this_host());
-    free(host);
-    return verdict;
+    read_text(word, "host", &app->host);
+    read_text(word, "hostfile", &app->hostfile);
 }
 
 static opal_verdict read_plan(const opal_pmi_line *line, job_plan *plan)
@@ -66,9 +62,7 @@ static opal_verdict read_plan(const opal_pmi_line *line, job_plan *plan)
             if (!read_item(word, "command", &app->command))
                 return opal_unavailable("the request is malformed");
         } else if (app) {
-            opal_verdict verdict = read_app_word(word, app);
-            if (!verdict.ok)
-                return verdict;
+            read_app_word(word, app);
             if (app->count < 0)
                 return opal_unavailable("cannot start %d processes", app->count);
         }
@@ -118,10 +112,18 @@ void spawn_begin(connection *client, const opal_pmi_line *line)
         return;
     job_plan plan = {0};
     opal_verdict verdict = read_plan(line, &plan);
-    if (verdict.ok)
-        start(client, line, &plan);
+    int ticket = opal_pmi_number(line, "ticket", 0);
+    char *parent = opal_pmi_decode_text(opal_pmi_field(line, "parent"));
+    bool abroad = false;
+    if (verdict.ok && parent)
+        verdict = deputy_consider(&plan, parent, &abroad);
+    if (!verdict.ok)
+        answer(client, ticket, 0, verdict.reason);
+    else if (abroad && opal_pmi_number(line, "door", 0) != 1)
+        connection_send(client, "cmd=sonde_answer ticket=%d rc=-1 needs_door=1", ticket);
     else
-        answer(client, opal_pmi_number(line, "ticket", 0), 0, verdict.reason);
+        start(client, line, &plan);
+    free(parent);
     plan_free(&plan);
 }
 
@@ -143,7 +145,11 @@ void spawn_refuse(job_state *job, const char *format, ...)
     vsnprintf(reason, sizeof reason, format, arguments);
     va_end(arguments);
     job->refusal = opal_strdup(reason);
+    spawn_kill(job);
+}
 
+void spawn_kill(const job_state *job)
+{
     for (int i = 0; i < job->size; i++) {
         pid_t pid = job->ranks[i].pid;
         if (pid) {

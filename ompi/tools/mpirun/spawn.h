@@ -14,6 +14,9 @@ void spawn_tell_running(connection *client, const opal_pmi_line *line);
 /* Kills the ranks of a job that is still spawning. The first reason becomes the answer. */
 void spawn_refuse(job_state *job, const char *format, ...) OPAL_PRINTF(2, 3);
 
+/* Kills a job's ranks and their descendants. */
+void spawn_kill(const job_state *job);
+
 /* Answers the spawner, if the outcome is now known. */
 void spawn_consider(job_state *job);
 
