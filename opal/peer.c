@@ -79,8 +79,10 @@ static void drop_card(opal_peer *peer)
         if (peer->standing == PRESENT)
             opal_contact_send(&peer->card->contact, OPAL_LETTER_FAREWELL, &opal_self->name,
                               sizeof opal_self->name, -1);
-        if (--strangers == 0)
+        if (--strangers == 0) {
             opal_watch_set(roll_call_timer, 0, 0);
+            opal_pm_note_alone(true);
+        }
     }
     free(peer->card);
     peer->card = NULL;
@@ -203,8 +205,10 @@ static void accept_card(opal_peer *peer, opal_card *card)
     } else {
         if (old && card->generation > old->generation)
             disconnect(peer);
-        if (!old && !in_job(peer) && strangers++ == 0)
+        if (!old && !in_job(peer) && strangers++ == 0) {
             opal_watch_set(roll_call_timer, 0, ROLL_CALL_EVERY);
+            opal_pm_note_alone(false);
+        }
         free(peer->card);
         peer->card = card;
         if (!in_job(peer))
