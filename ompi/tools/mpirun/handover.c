@@ -36,7 +36,7 @@ static bool has_waiter, signalled;
 /* Of each host. */
 static struct first_relay {
     opal_door door;
-    opal_courier *signal;
+    opal_courier *tether, *signal;
 } * first_relays;
 
 static struct {
@@ -80,8 +80,8 @@ static void read_letter(const opal_letter *letter)
     said.text[sizeof said.text - 1] = '\0';
     if (said.news == RELAY_PRESENT) {
         first_relays[host].door = said.door;
-        opal_courier_tether(&said.door, RELAY_SUBJECT, on_tether_end,
-                            layout->hosts.items[host].name);
+        first_relays[host].tether = opal_courier_tether(&said.door, RELAY_SUBJECT, on_tether_end,
+                                                        layout->hosts.items[host].name);
     } else if (said.news == RELAY_MET) {
         dprintf(superior, "cmd=sonde_open\n");
     } else if (said.news == RELAY_WAITING) {

@@ -353,7 +353,9 @@ static opal_verdict start_rank(int *status)
               opal_format("SONDE_RELAY=%" PRIx64 ",%d,%d,%s", listen_for_client(), rank.appnum,
                           options.universe_size, options.parent ? options.parent : ""));
     place.binding = placement_bind_one(rank.number, place.local_rank, place.local_size);
-    return start_relayed(&options.plan, rank.appnum, &place, &rank.pid, status);
+    opal_verdict verdict = start_relayed(&options.plan, rank.appnum, &place, &rank.pid, status);
+    hwloc_bitmap_free(place.binding);
+    return verdict;
 }
 
 static bool rank_runs(void)
