@@ -6,6 +6,7 @@
 #include <dirent.h>
 #include <malloc.h>
 #include <pthread.h>
+#include <stdbool.h>
 
 #include "exchange.h"
 
@@ -31,7 +32,9 @@ static usage measure(void)
     CHECK(maps);
     for (char line[4096]; fgets(line, sizeof line, maps);) {
         now.mappings += strchr(line, '/') != NULL; /* files and shared memory */
-        now.plugins += strstr(line, "/mca_") != NULL;
+        /* libpmix cannot be initialised twice, so under its launchers that one plugin stays. */
+        bool resident = getenv("PMIX_RANK") && strstr(line, "/mca_pm_pmix.");
+        now.plugins += strstr(line, "/mca_") && !resident;
     }
     fclose(maps);
     struct mallinfo2 heap = mallinfo2();
