@@ -111,7 +111,7 @@ typedef struct fabric_driver {
 /* Each plugin defines it. */
 extern const fabric_driver fabric;
 
-/* What the driver found. It fills this in before fabric_start(). */
+/* What the driver found. It fills this in as it opens. */
 typedef struct fabric_endpoint {
     _Alignas(8) unsigned char address[FABRIC_ADDRESS_MAX];
     size_t address_bytes;
@@ -141,10 +141,7 @@ extern int64_t fabric_eager_limit, fabric_timeout;
             .help = "How long nothing may get through to a rank that is waiting in MPI"            \
     }
 
-/* To close: fabric_stop(), which says goodbye and releases the links; then close the endpoint; then
- * fabric_free(), which unpins what is left and is safe with no start. */
-void fabric_start(void);
-void fabric_stop(void);
+/* Unpins what is left, once the endpoint is closed. It is safe after an opening that failed. */
 void fabric_free(void);
 
 /* For poll(). The frame is unchecked, aligned to 8, and valid during the call. */

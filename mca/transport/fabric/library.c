@@ -10,8 +10,12 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "mca/transport/fabric/fabric.h"
+#include "mca/transport/fabric/link.h"
 #include "opal/fallback.h"
+
+static const fabric_library *const library = &fabric_own_library;
+
+bool fabric_memory_hooks;
 
 /* The environment. Libraries set variables too, so all of it is put back. */
 
@@ -144,7 +148,7 @@ static void sort_output(const diversion *diverted, char **said, bool *said_error
 
 /* Loading */
 
-static opal_verdict load_and_start(const fabric_library *library, opal_verdict (*start)(void))
+static opal_verdict load_and_start(void)
 {
     /* It stays mapped, since its threads, exit handlers and any hooks may outlive us. */
     void *handle = dlopen(library->soname, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
@@ -157,13 +161,17 @@ static opal_verdict load_and_start(const fabric_library *library, opal_verdict (
             return opal_unavailable("%s is too old: it lacks %s", library->soname, symbol->name);
         memcpy(symbol->pointer, &function, sizeof function);
     }
-    return start();
+    opal_verdict verdict = library->open();
+    if (!verdict.ok || fabric_buffer_peek())
+        return verdict;
+    library->close(); /* it could never send */
+    return opal_unavailable("cannot register memory (is \"ulimit -l\" too low?)");
 }
 
-static opal_verdict start_quietly(const fabric_library *library, opal_verdict (*start)(void))
+static opal_verdict start_quietly(void)
 {
     diversion streams[] = {divert(stdout), divert(stderr)};
-    opal_verdict verdict = load_and_start(library, start);
+    opal_verdict verdict = load_and_start();
     char *said = NULL;
     bool said_error = false;
     for (size_t i = 0; i < OPAL_LENGTH(streams); i++)
@@ -176,15 +184,24 @@ static opal_verdict start_quietly(const fabric_library *library, opal_verdict (*
     return verdict;
 }
 
-opal_verdict fabric_library_start(const fabric_library *library, opal_verdict (*start)(void))
+opal_verdict fabric_open(void)
 {
     bool may_print = library->log_variable && getenv(library->log_variable);
     char **saved = copy_environment();
     apply(library->settings);
-    apply(library->no_hooks);
-    opal_verdict verdict = (may_print ? load_and_start : start_quietly)(library, start);
+    if (!fabric_memory_hooks)
+        apply(library->no_hooks);
+    opal_verdict verdict = may_print ? load_and_start() : start_quietly();
     restore_environment(saved);
+    if (verdict.ok)
+        fabric_start();
     return verdict;
+}
+
+void fabric_close(void)
+{
+    fabric_stop();
+    library->close();
 }
 
 bool fabric_is_asked_for(void)
@@ -192,10 +209,10 @@ bool fabric_is_asked_for(void)
     return opal_registry_is_asked_for(OPAL_TRANSPORT, fabric.name);
 }
 
-opal_verdict fabric_check_need(void)
+opal_verdict fabric_open_if_needed(void)
 {
     if (fabric_is_asked_for() || *opal_fabric_devices().names)
-        return opal_available();
+        return fabric_open();
     return opal_unavailable("the host has no RDMA or EFA device");
 }
 

@@ -24,16 +24,24 @@ typedef struct fabric_library {
     const char *soname;
     const fabric_symbol *symbols;
     const fabric_setting *settings; /* in force while it starts, unless the user has set them */
-    const fabric_setting *no_hooks; /* likewise, or NULL */
+    const fabric_setting *no_hooks; /* likewise, unless fabric_memory_hooks */
     const char *log_variable;       /* if the user has set it, the library may print */
+    opal_verdict (*open)(void);     /* opens the endpoint, and fills in fabric_self */
+    void (*close)(void);            /* closes it, and calls fabric_free() */
 } fabric_library;
 
-/* Loads the library for good and runs `start`. What the library prints meanwhile is held back, and
- * becomes part of the reason for a failure. */
-opal_verdict fabric_library_start(const fabric_library *library, opal_verdict (*start)(void));
+/* Each plugin defines it. */
+extern const fabric_library fabric_own_library;
+
+extern bool fabric_memory_hooks;
+
+/* Loads the library for good, opens the endpoint and starts the transport. What the library prints
+ * meanwhile is held back, and becomes part of the reason for a failure. */
+opal_verdict fabric_open(void);
+void fabric_close(void);
 
 /* Refuses unless the user named this transport or the host has a device for one. */
-opal_verdict fabric_check_need(void);
+opal_verdict fabric_open_if_needed(void);
 bool fabric_is_asked_for(void);
 
 /* A good verdict that says what was found. */

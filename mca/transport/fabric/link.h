@@ -46,6 +46,9 @@ extern opal_list fabric_links;
 extern opal_counter *fabric_bytes_sent, *fabric_bytes_read;
 extern bool fabric_closing; /* the core waits for idle() */
 
+void fabric_start(void);
+void fabric_stop(void); /* says goodbye, and releases the links */
+
 fabric_link *fabric_link_to(uint64_t instance);
 fabric_link *fabric_link_find(uint64_t instance);
 void fabric_link_set_address(fabric_link *link, const void *address, size_t bytes);

@@ -6,14 +6,13 @@
 struct ofi_functions lib;
 
 static const char *include, *exclude;
-static bool memory_hooks;
 
 static const opal_param params[] = {
     {"transport_ofi_provider_include", OPAL_PARAM_TEXT, &include, "", .level = 1,
      .help = "The only providers to use, best first: efa,tcp"},
     {"transport_ofi_provider_exclude", OPAL_PARAM_TEXT, &exclude, "", .level = 1,
      .help = "Providers to leave out"},
-    {"transport_ofi_memory_hooks", OPAL_PARAM_BOOL, &memory_hooks, "false", .level = 4,
+    {"transport_ofi_memory_hooks", OPAL_PARAM_BOOL, &fabric_memory_hooks, "false", .level = 4,
      .help = "Whether libfabric may patch mmap and munmap, in order to cache registrations"},
     FABRIC_PARAMS("ofi"),
     {0}};
@@ -40,25 +39,15 @@ static opal_verdict start(void)
     return ofi_choose(include, exclude, ofi_endpoint_open);
 }
 
+const fabric_library fabric_own_library = {"libfabric.so.1", symbols, settings,          no_hooks,
+                                           "FI_LOG_LEVEL",   start,   ofi_endpoint_close};
+
 static opal_verdict open_transport(void)
 {
-    fabric_library library = {"libfabric.so.1", symbols, settings, memory_hooks ? NULL : no_hooks,
-                              "FI_LOG_LEVEL"};
-    opal_verdict verdict = *include ? opal_available() : fabric_check_need();
-    if (verdict.ok)
-        verdict = fabric_library_start(&library, start);
-    if (verdict.ok)
-        fabric_start();
-    return verdict;
-}
-
-static void close_transport(void)
-{
-    fabric_stop();
-    ofi_endpoint_close();
+    return *include ? fabric_open() : fabric_open_if_needed();
 }
 
 /* It comes before the others, but unless it is asked for, it opens only where they do badly. */
 OPAL_COMPONENT(transport, ofi, .help = "libfabric, for EFA, Slingshot and Omni-Path",
-               .priority = 60, .params = params, .open = open_transport, .close = close_transport,
+               .priority = 60, .params = params, .open = open_transport, .close = fabric_close,
                .ops = &fabric_ops);

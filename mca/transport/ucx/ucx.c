@@ -11,10 +11,8 @@ struct ucx_functions lib;
 ucp_context_h ucx_context;
 ucp_worker_h ucx_worker;
 
-static bool memory_hooks;
-
 static const opal_param params[] = {
-    {"transport_ucx_memory_hooks", OPAL_PARAM_BOOL, &memory_hooks, "false", .level = 4,
+    {"transport_ucx_memory_hooks", OPAL_PARAM_BOOL, &fabric_memory_hooks, "false", .level = 4,
      .help = "Whether UCX may patch mmap, munmap and their kin, in order to cache registrations"},
     FABRIC_PARAMS("ucx"),
     {0}};
@@ -93,13 +91,7 @@ static opal_verdict open_worker(void)
         return opal_unavailable("the worker's address has %zu bytes, and %zu fit: name fewer "
                                 "devices in UCX_NET_DEVICES",
                                 fabric_self.address_bytes, sizeof fabric_self.address);
-    if (status != UCS_OK)
-        return refusal("ucp_worker_query", status);
-    fabric_op *first = fabric_buffer_take();
-    if (!first)
-        return opal_unavailable("ucp_mem_map failed (is \"ulimit -l\" too low?)");
-    fabric_buffer_give(first);
-    return opal_available();
+    return status == UCS_OK ? opal_available() : refusal("ucp_worker_query", status);
 }
 
 static void close_context(void)
@@ -134,24 +126,9 @@ static opal_verdict start(void)
     return verdict;
 }
 
-static opal_verdict open_transport(void)
-{
-    fabric_library library = {"libucp.so.0", symbols, settings, memory_hooks ? NULL : no_hooks,
-                              "UCX_LOG_LEVEL"};
-    opal_verdict verdict = fabric_check_need();
-    if (verdict.ok)
-        verdict = fabric_library_start(&library, start);
-    if (verdict.ok)
-        fabric_start();
-    return verdict;
-}
-
-static void close_transport(void)
-{
-    fabric_stop();
-    close_context();
-}
+const fabric_library fabric_own_library = {"libucp.so.0",   symbols, settings,     no_hooks,
+                                           "UCX_LOG_LEVEL", start,   close_context};
 
 OPAL_COMPONENT(transport, ucx, .help = "UCX, for InfiniBand and RoCE", .priority = 50,
-               .params = params, .open = open_transport, .close = close_transport,
+               .params = params, .open = fabric_open_if_needed, .close = fabric_close,
                .ops = &fabric_ops);

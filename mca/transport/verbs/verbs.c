@@ -138,6 +138,12 @@ static void close_device(void)
     verbs_port = (struct verbs_port){0};
 }
 
+static void keep_if_telling(opal_verdict *kept, opal_verdict next)
+{
+    if (next.ok || *next.reason)
+        *kept = next;
+}
+
 /* The reason is empty if the device has no port that we were looking for. */
 static opal_verdict open_first_port(const char *device, bool ethernet)
 {
@@ -151,7 +157,7 @@ static opal_verdict open_first_port(const char *device, bool ethernet)
     for (int number = 1; !verdict.ok && number <= limits.phys_port_cnt; number++)
         if (!is_listed(exclude, device, number) &&
             (!*include || is_listed(include, device, number)))
-            verdict = take_port(number, ethernet);
+            keep_if_telling(&verdict, take_port(number, ethernet));
     return verdict.ok ? open_queues() : verdict;
 }
 
@@ -181,32 +187,15 @@ static opal_verdict start(void)
     /* InfiniBand goes first: beside it, an Ethernet port is for storage or management. */
     opal_verdict verdict = opal_unavailable("ibv_get_device_list offered no device%s",
                                             *include || *exclude ? " that may be used" : "");
-    for (int turn = 0; !verdict.ok && turn < 2 * count; turn++) {
-        opal_verdict next = open_device(devices[turn % count], turn >= count);
-        if (next.ok || *next.reason)
-            verdict = next;
-    }
+    for (int turn = 0; !verdict.ok && turn < 2 * count; turn++)
+        keep_if_telling(&verdict, open_device(devices[turn % count], turn >= count));
     lib.ibv_free_device_list(devices);
     return verdict;
 }
 
-static opal_verdict open_transport(void)
-{
-    static const fabric_library library = {"libibverbs.so.1", symbols};
-    opal_verdict verdict = fabric_check_need();
-    if (verdict.ok)
-        verdict = fabric_library_start(&library, start);
-    if (verdict.ok)
-        fabric_start();
-    return verdict;
-}
-
-static void close_transport(void)
-{
-    fabric_stop();
-    close_device();
-}
+const fabric_library fabric_own_library = {"libibverbs.so.1", symbols, .open = start,
+                                           .close = close_device};
 
 OPAL_COMPONENT(transport, verbs, .help = "rdma-core, for InfiniBand and RoCE", .priority = 40,
-               .params = params, .open = open_transport, .close = close_transport,
+               .params = params, .open = fabric_open_if_needed, .close = fabric_close,
                .ops = &fabric_ops);
