@@ -26,6 +26,9 @@ static const fabric_setting settings[] = {
     {"FI_EFA_ENABLE_SHM_TRANSFER", "0"},
     /* What rxm has over verbs. Over tcp it would fill 64 MiB, in 70 ms. */
     {"FI_OFI_RXM_MSG_RX_SIZE", "128"},
+    /* Otherwise, if a connection closes with a message unread, rxm posts the buffer again to the
+     * endpoint that it has just freed. Over tcp this is the default. */
+    {"FI_OFI_RXM_USE_SRX", "1"},
     {0}};
 
 static const fabric_setting no_hooks[] = {{"FI_MR_CACHE_MONITOR", "disabled"}, {0}};
