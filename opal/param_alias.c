@@ -8,12 +8,15 @@
 typedef struct translation {
     const char *theirs; /* a list of words */
     const char *ours;   /* a list, perhaps after "^"; empty if they have no meaning here */
+    bool minor;         /* a lesser way to the same network: to exclude it excludes nothing */
 } translation;
 
 static const translation btl_words[] = {
-    {"vader,sm,smcuda", "shm"},
+    {"vader,sm", "shm"},
     {"openib", "verbs"},
-    {"uct", "ucx"},
+    {"smcuda", "shm", .minor = true},
+    {"uct", "ucx", .minor = true},
+    {"ofi", "ofi", .minor = true},
     {"self,usnic,ugni,portals4,scif,template", ""},
     {0},
 };
@@ -104,11 +107,11 @@ typedef struct wish {
     bool aliased;
 } wish;
 
-static const char *translate_word(const translation *words, const char *word)
+static const char *translate_word(const translation *words, const char *word, bool negated)
 {
     for (; words->theirs; words++)
         if (opal_words_find(words->theirs, word) >= 0)
-            return words->ours;
+            return negated && words->minor ? "" : words->ours;
     return word;
 }
 
@@ -118,7 +121,7 @@ const char *opal_param_alias_component(const char *their_framework, const char *
     for (const alias *row = aliases; row < aliases + OPAL_LENGTH(aliases); row++)
         if (row->words && opal_words_find(row->names.theirs, their_framework) == 0 &&
             strcmp(row->names.ours, our_framework) == 0)
-            return translate_word(row->words, their_component);
+            return translate_word(row->words, their_component, false);
     return NULL;
 }
 
@@ -129,17 +132,31 @@ static void add_words(char **list, const char *words)
         opal_words_add(list, word);
 }
 
+static void remove_words(char **list, const char *words)
+{
+    char *fewer = opal_strdup(""), word[OPAL_WORD_MAX];
+    for (const char *rest = *list; opal_words_next(&rest, word);)
+        if (opal_words_find(words, word) < 0)
+            opal_words_add(&fewer, word);
+    free(*list);
+    *list = fewer;
+}
+
 static wish translate(const opal_setting *setting, const translation *words)
 {
     wish result = {setting, opal_strdup(words ? "" : setting->value), opal_strdup(""), false};
     bool negated = setting->value[0] == '^';
     char word[OPAL_WORD_MAX];
     for (const char *list = setting->value; words && opal_words_next(&list, word);) {
-        const char *ours = translate_word(words, word + (negated && word[0] == '^'));
+        const char *ours = translate_word(words, word + (negated && word[0] == '^'), negated);
         if (ours[0] != '^' || ours == word)
             add_words(negated ? &result.excluded : &result.included, ours);
         else if (!negated)
             add_words(&result.excluded, ours + 1);
+    }
+    if (*result.included && *result.excluded) { /* "ucx,ob1" allows whatever either does */
+        remove_words(&result.excluded, result.included);
+        *result.included = '\0';
     }
     return result;
 }
@@ -148,7 +165,8 @@ static wish translate(const opal_setting *setting, const translation *words)
 static bool is_idle(const alias *row)
 {
     const opal_setting *pml = opal_setting_find("pml");
-    return row->words == mtl_words && pml && opal_words_find(pml->value, "ob1") == 0;
+    return row->words == mtl_words && pml && opal_words_find(pml->value, "ob1") == 0 &&
+           opal_words_find(pml->value, "cm") < 0;
 }
 
 /* Collects the wishes for one parameter, with the one under its own name first. */
@@ -174,17 +192,10 @@ static int gather(const char *ours, wish *wishes)
 /* What the strongest wish to include leaves after stronger wishes to exclude. */
 static char *still_included(const wish *chosen, const wish *wishes, int count)
 {
-    char *kept = opal_strdup(chosen->included), word[OPAL_WORD_MAX];
-    for (const wish *other = wishes; other < wishes + count; other++) {
-        if (!*other->excluded || !opal_setting_beats(other->setting, chosen->setting))
-            continue;
-        char *fewer = opal_strdup("");
-        for (const char *list = kept; opal_words_next(&list, word);)
-            if (opal_words_find(other->excluded, word) < 0)
-                opal_words_add(&fewer, word);
-        free(kept);
-        kept = fewer;
-    }
+    char *kept = opal_strdup(chosen->included);
+    for (const wish *other = wishes; other < wishes + count; other++)
+        if (opal_setting_beats(other->setting, chosen->setting))
+            remove_words(&kept, other->excluded);
     return kept;
 }
 
