@@ -131,6 +131,10 @@ def test_open_mpi_spellings_map_to_ours_under_both_prefixes():
         ({"pml": "ob1", "mtl": "ofi"}, "transport", "^ucx,ofi"),
         ({"transport": " ^ TCP, ^ucx,"}, "transport", "^tcp,ucx"),
         ({"pml": "^ob1"}, "transport", ""),
+        ({"pml": "ucx,ob1"}, "transport", "^ofi"),
+        ({"pml": "ob1,cm"}, "transport", "^ucx"),
+        ({"btl": "^openib,uct,ofi,smcuda"}, "transport", "^verbs"),
+        ({"btl": "smcuda,uct,ofi"}, "transport", "shm,ucx,ofi"),
         ({"pml": "ucx", "transport": "shm"}, "transport", "shm"),
         ({"btl_vader_single_copy_mechanism": "none"}, "smsc", "^cma"),
         ({"btl_sm_single_copy_mechanism": "xpmem"}, "smsc", ""),
@@ -153,5 +157,6 @@ def test_a_stronger_source_wins_whichever_spelling_it_uses():
         (("--mca", "transport", "shm"), "shm"),
         (("--mca", "pml", "ob1"), "^ucx,ofi"),
         (("--mca", "btl", "^openib"), "ucx"),
+        (("--mca", "btl", "^vader,tcp,openib,uct"), "ucx"),
     ]:
         assert parameters(*options)["transport"]["value"] == expected, options
