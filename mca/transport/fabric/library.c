@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdio_ext.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -78,6 +79,10 @@ typedef struct diversion {
 static diversion divert(FILE *stream)
 {
     int fd = fileno(stream);
+    /* Its first use fixes a stream's buffering, and must not see our file in the terminal's place.
+     */
+    if (stream == stdout && __fbufsize(stream) == 0 && isatty(fd))
+        setvbuf(stream, NULL, _IOLBF, 0);
     fflush(stream);
     int original = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     int file = original < 0 ? -1 : memfd_create("sonde-output", MFD_CLOEXEC);
