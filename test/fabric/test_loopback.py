@@ -21,6 +21,13 @@ def test_open_mpis_spellings_choose_the_transport():
         assert (ways(job.stdout), job.stderr) == (expected, ""), options
 
 
+def test_a_job_that_outlives_failures_starts_no_read_that_it_cannot_stop():
+    need("ofi", "ucx")
+    for name in ("ofi", "ucx"):
+        job = mpirun(2, "--with-ft", "ulfm", "--mca", "transport", name, *exercise())
+        assert (ways(job.stdout), job.stderr) == ({name}, "")
+
+
 def test_a_transport_that_cannot_work_is_one_error_with_host_cause_and_library():
     need("ofi", "ucx", "verbs")
     for name, setting, cause, library in [

@@ -106,7 +106,6 @@ def end_in_an_error(*addresses):
             cluster.add_dead_end(host, "fabric0", address)
         for name in ("ofi", "ucx"):
             env = dict.fromkeys(ETHERNET, "fabric0")
-            env["UCX_TCP_CONN_NB"] = "y"  # else UCX blocks in connect() for two minutes
             env |= {"SONDE_MCA_transport": f"shm,{name}", f"SONDE_MCA_transport_{name}_timeout": 2}
             job = launch(cluster, *exercise(), env=env, status=None)
             assert job.returncode and "cannot reach rank" in job.stderr, job

@@ -55,6 +55,14 @@ static int size_of(MPI_Comm comm)
     return size;
 }
 
+static void connect_all_pairs(void)
+{
+    int size = size_of(MPI_COMM_WORLD);
+    for (int step = 1; step < 2 * size; step++) /* twice, so that each has had an answer */
+        MPI_Sendrecv(NULL, 0, MPI_INT, (world_rank + step) % size, 0, NULL, 0, MPI_INT,
+                     (world_rank + 2 * size - step) % size, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+}
+
 static int agree(MPI_Comm comm, int *flag)
 {
     int error = MPIX_Comm_agree(comm, flag);
@@ -176,6 +184,8 @@ int main(int argc, char **argv)
     CHECK_EQ(MPI_Comm_dup(MPI_COMM_WORLD, &comm), MPI_SUCCESS);
     CHECK(size_of(comm) <= MOST_RANKS);
     open_outcomes();
+    if (getenv("TEST_CONNECT_FIRST"))
+        connect_all_pairs();
     MPI_Barrier(MPI_COMM_WORLD);
     for (int i = 2; i < argc; i++) {
         char *rest;

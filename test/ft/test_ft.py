@@ -2,9 +2,13 @@
 
 import os
 import random
+import re
+from functools import cache
 from pathlib import Path
 
-from harness import mpirun, program, slow
+from fabric.common import need
+from harness import OMPI_INFO, mpirun, program, run, slow
+from peers import prefix_of
 
 FIRST_SEED = int(os.environ.get("TEST_SEED", "1"))
 
@@ -14,6 +18,13 @@ def survive(ranks, source, *arguments, deaths, **env):
     job = mpirun(ranks, "--with-ft", "ulfm", program(source), *arguments, env=env)
     assert len(job.stderr.splitlines()) == deaths, f"{arguments} {env}\n{job.stderr}"
     return job.stdout.split()
+
+
+@cache
+def uses_ucx_1_13():
+    """It fails assertions of its own if a peer is killed while the two connect."""
+    asked = os.environ.get("SONDE_MCA_transport") == "ucx"
+    return asked and bool(re.search(r"libucp.*\b1\.13\.", run(OMPI_INFO, "--probe").stdout))
 
 
 def kill_at_random(work, seed):
@@ -28,6 +39,8 @@ def kill_at_random(work, seed):
 
     Path("outcomes").unlink(missing_ok=True)
     settings = {"TEST_SEED": seed, "SONDE_MCA_coll_shared_after": chance.choice([0, 20, 10**6])}
+    if uses_ucx_1_13():
+        settings["TEST_CONNECT_FIRST"] = 1
     sums = survive(ranks, "ft/kill.c", work, *deaths, deaths=len(deaths), **settings)
     survivors = set(range(ranks)) - set(victims)
     assert sums == [str(sum(survivors))] * len(survivors), f"seed {seed}"
@@ -66,6 +79,30 @@ def test_failures_mean_the_same_over_tcp():
     test_a_rank_may_die_while_mpi_starts()
     test_survivors_spawn_replacements()
     kill_in_runs("collectives", 3)
+
+
+def fail_over(transport, **env):
+    need(transport)
+    os.environ.update(env, SONDE_MCA_transport=transport)
+    test_each_call_has_its_documented_meaning()
+    test_a_dead_ranks_whole_messages_arrive_and_its_last_holds_nobody_up()
+    test_survivors_spawn_replacements()
+    kill_in_runs("collectives", 6)
+
+
+def test_failures_mean_the_same_over_ucx():
+    fail_over("ucx")
+
+
+@slow
+def test_failures_mean_the_same_over_newer_ucx():
+    fail_over("ucx", LD_LIBRARY_PATH=str(prefix_of("fabrics") / "lib"))
+    kill_in_runs("collectives", 100)
+
+
+@slow
+def test_failures_mean_the_same_over_ofi():
+    fail_over("ofi")
 
 
 def test_survivors_of_collectives_shrink_and_get_the_right_sum():

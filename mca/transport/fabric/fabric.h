@@ -118,6 +118,7 @@ typedef struct fabric_endpoint {
     uint64_t network;    /* only endpoints with the same can talk */
     size_t frame_bytes;  /* from FABRIC_FRAME_MIN to FABRIC_FRAME_MAX */
     size_t longest_read; /* 0: it cannot read */
+    bool device_reads;   /* and so cut() stops a read, and the peer's library has no part in it */
     int wait_fd;         /* or -1 */
 } fabric_endpoint;
 

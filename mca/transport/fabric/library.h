@@ -26,8 +26,9 @@ typedef struct fabric_library {
     const fabric_setting *settings; /* in force while it starts, unless the user has set them */
     const fabric_setting *no_hooks; /* likewise, unless fabric_memory_hooks */
     const char *log_variable;       /* if the user has set it, the library may print */
-    opal_verdict (*open)(void);     /* opens the endpoint, and fills in fabric_self */
-    void (*close)(void);            /* closes it, and calls fabric_free() */
+    opal_verdict (*open)(
+        void);           /* fills in fabric_self; its changes to the environment are undone */
+    void (*close)(void); /* closes it, and calls fabric_free() */
 } fabric_library;
 
 /* Each plugin defines it. */

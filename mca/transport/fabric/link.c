@@ -220,10 +220,11 @@ static void limits(const opal_peer *peer, opal_link_limits *out)
 static void disconnect(opal_peer *peer)
 {
     fabric_link *link = peer->link;
-    if (peer->failed)
-        fabric_link_end(link, FABRIC_LOST);
-    else
-        fabric_regions_end(link);
+    if (peer->failed && !opal_list_empty(&link->reads))
+        fabric_link_end(link, FABRIC_LOST); /* which stops them before they are reported */
+    else if (peer->failed)
+        fabric_break(link, "It has failed"); /* what it sent is still delivered */
+    fabric_regions_end(link);
 }
 
 /* No driver says when a frame has arrived, so we ask the peer. The question also tells it that we

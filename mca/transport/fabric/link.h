@@ -122,6 +122,9 @@ bool fabric_is_absent(const fabric_link *link);
 
 /* watchdog.c */
 
+/* Whether losing the link ends the job. */
+bool fabric_is_vital(const fabric_link *link);
+
 void fabric_watchdog_start(void);
 void fabric_watchdog_stop(void);
 

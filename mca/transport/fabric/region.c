@@ -20,6 +20,15 @@ typedef struct fetch {
     size_t done;
 } fetch;
 
+/* A library's own read may go on after its failure has been reported, in memory that the program
+ * has freed by then. And UCX 1.13 aborts when it cannot answer one. Neither matters if the failure
+ * ends the job. */
+static bool allows_reads(const fabric_link *link)
+{
+    return fabric_self.longest_read && link->state == FABRIC_ALIVE &&
+           (fabric_self.device_reads || fabric_is_vital(link));
+}
+
 /* The sender */
 
 bool fabric_expose(opal_peer *peer, const void *start, size_t bytes, opal_region *region)
@@ -28,8 +37,8 @@ bool fabric_expose(opal_peer *peer, const void *start, size_t bytes, opal_region
     fabric_link *link = peer->link;
     fabric_offer offer = {.id = ++count, .bytes = bytes};
     void *pin;
-    if (!fabric_self.longest_read || bytes <= (size_t)fabric_eager_limit ||
-        link->state != FABRIC_ALIVE || !fabric.pin((void *)start, bytes, FABRIC_FOR_PEER, &pin))
+    if (!allows_reads(link) || bytes <= (size_t)fabric_eager_limit ||
+        !fabric.pin((void *)start, bytes, FABRIC_FOR_PEER, &pin))
         return false;
     if (!fabric.key(pin, start, &offer.key)) {
         fabric.unpin(pin);
@@ -145,10 +154,10 @@ int fabric_push_reads(fabric_link *link)
 void fabric_read(opal_peer *peer, opal_read *read)
 {
     fabric_link *link = peer->link;
-    bool usable = link->state == FABRIC_ALIVE && read->region.words[1] == link->instance;
+    bool usable = allows_reads(link) && read->region.words[1] == link->instance;
     fabric_offer *offer = usable ? withdraw_offer(link, read->region.words[0]) : NULL;
     void *pin;
-    if (!offer || !fabric_self.longest_read || read->bytes > offer->bytes ||
+    if (!offer || read->bytes > offer->bytes ||
         !fabric.pin(read->into, read->bytes, FABRIC_FOR_READER, &pin)) {
         free(offer);
         read->done(read, false);

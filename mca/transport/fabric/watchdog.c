@@ -38,7 +38,7 @@ void fabric_break(fabric_link *link, const char *format, ...)
                  link->name.rank, fabric.name, reason);
 }
 
-static bool is_vital(const fabric_link *link)
+bool fabric_is_vital(const fabric_link *link)
 {
     return link->name.job == opal_process.job && !opal_process.fault_tolerant;
 }
@@ -57,7 +57,7 @@ static void give_up(fabric_link *link, const char *reason)
                     "round it with \"--mca transport ^%s\".",
                     link->name.rank, link->name.job == opal_process.job ? "" : " of another job",
                     fabric.name, reason, fabric.name);
-    if (is_vital(link) && !link->peer->failed)
+    if (fabric_is_vital(link) && !link->peer->failed)
         opal_fatal("%s", text);
     if (link->answers)
         opal_warn("%s", text);
@@ -72,7 +72,7 @@ static void note_absence(fabric_link *link)
 {
     if (link->excused || fabric_closing || !link->peer)
         fabric_link_end(link, FABRIC_GONE);
-    else if (!is_vital(link) || link->still_rounds >= LAUNCHERS_HEAD_START)
+    else if (!fabric_is_vital(link) || link->still_rounds >= LAUNCHERS_HEAD_START)
         give_up(link, "Its process has ended, or its host does not answer");
 }
 
@@ -95,12 +95,17 @@ static bool awaits_peer(const fabric_link *link)
 static void examine_broken(fabric_link *link)
 {
     bool overdue = ++link->still_rounds > fabric_timeout * ROUNDS_PER_SECOND;
-    if (link->excused)
+    if (link->peer && link->peer->failed) {
+        if (!link->moved) /* its last frames have been taken */
+            fabric_link_end(link, FABRIC_LOST);
+        link->moved = false;
+    } else if (link->excused) {
         fabric_link_end(link, FABRIC_GONE);
-    else if (link->answers || overdue)
+    } else if (link->answers || overdue) {
         give_up(link, link->trouble);
-    else
+    } else {
         knock(link);
+    }
 }
 
 static void examine_alive(fabric_link *link)

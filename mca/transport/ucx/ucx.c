@@ -22,8 +22,8 @@ static const fabric_symbol symbols[] = {UCX_FUNCTIONS(FABRIC_SYMBOL){0}};
 static const fabric_setting settings[] = {
     {"UCX_ERROR_SIGNALS", ""},
     {"UCX_DEBUG_SIGNO", "0"},
-    {"UCX_VFS_ENABLE", "n"},        /* a thread that serves statistics */
-    {"UCX_MM_ERROR_HANDLING", "y"}, /* else no endpoint that reports errors uses shared memory */
+    {"UCX_VFS_ENABLE", "n"},  /* a thread that serves statistics */
+    {"UCX_TCP_CONN_NB", "y"}, /* else it blocks for two minutes on an address that is silent */
     {0}};
 
 static const fabric_setting no_hooks[] = {
@@ -71,7 +71,7 @@ static ucs_status_t learn_address(uint32_t flags)
     return status;
 }
 
-static opal_verdict open_worker(void)
+static opal_verdict open_worker(bool has_rdma)
 {
     ucp_worker_params_t wishes = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
                                   .thread_mode = UCS_THREAD_MODE_SERIALIZED};
@@ -82,7 +82,8 @@ static opal_verdict open_worker(void)
     }
     if ((status = ucx_listen()) != UCS_OK)
         return refusal("ucp_worker_set_am_recv_handler", status);
-    fabric_self = (fabric_endpoint){.frame_bytes = FABRIC_FRAME_MAX, .longest_read = SIZE_MAX};
+    fabric_self = (fabric_endpoint){
+        .frame_bytes = FABRIC_FRAME_MAX, .longest_read = SIZE_MAX, .device_reads = has_rdma};
     if (lib.ucp_worker_get_efd(ucx_worker, &fabric_self.wait_fd) != UCS_OK)
         fabric_self.wait_fd = -1;
     if ((status = learn_address(0)) != UCS_OK)
@@ -102,11 +103,16 @@ static void close_context(void)
     ucx_drop_arrivals();
     fabric_free();
     lib.ucp_cleanup(ucx_context);
+    ucx_log_close();
 }
 
 static opal_verdict start(void)
 {
     opal_registry_note_library(lib.ucp_ep_create, lib.ucp_get_version_string());
+    /* Without this, no endpoint that reports errors uses shared memory. But all who send to a rank
+     * share one queue there, which is blocked for good if one of them is killed as it writes. */
+    if (!opal_process.fault_tolerant)
+        setenv("UCX_MM_ERROR_HANDLING", "y", false);
     ucp_params_t wishes = {.field_mask =
                                UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_ESTIMATED_NUM_EPS,
                            .features = UCP_FEATURE_AM | UCP_FEATURE_RMA | UCP_FEATURE_WAKEUP,
@@ -115,10 +121,11 @@ static opal_verdict start(void)
         lib.ucp_init_version(UCP_API_MAJOR, UCP_API_MINOR, &wishes, NULL, &ucx_context);
     if (status != UCS_OK)
         return refusal("ucp_init", status);
+    ucx_log_open();
     char device[64] = "no RDMA device";
-    bool is_worthwhile = find_rdma(device, sizeof device) || fabric_is_asked_for();
-    opal_verdict verdict = is_worthwhile
-                               ? open_worker()
+    bool has_rdma = find_rdma(device, sizeof device);
+    opal_verdict verdict = has_rdma || fabric_is_asked_for()
+                               ? open_worker(has_rdma)
                                : opal_unavailable("UCX finds no RDMA device that it can use");
     if (verdict.ok)
         return fabric_found("a worker with %s", device);

@@ -3,6 +3,7 @@
 #define UCX_H
 
 #include <ucp/api/ucp.h>
+#include <ucs/debug/log_def.h>
 
 #include "mca/transport/fabric/fabric.h"
 #include "mca/transport/fabric/library.h"
@@ -14,7 +15,8 @@
     X(ucp_worker_release_address) X(ucp_worker_set_am_recv_handler) X(ucp_worker_get_efd)          \
     X(ucp_worker_arm) X(ucp_worker_progress) X(ucp_ep_create) X(ucp_ep_close_nbx)                  \
     X(ucp_am_send_nbx) X(ucp_get_nbx) X(ucp_request_free) X(ucp_mem_map) X(ucp_mem_unmap)          \
-    X(ucp_rkey_pack) X(ucp_rkey_buffer_release) X(ucp_ep_rkey_unpack) X(ucp_rkey_destroy)
+    X(ucp_rkey_pack) X(ucp_rkey_buffer_release) X(ucp_ep_rkey_unpack) X(ucp_rkey_destroy)          \
+    X(ucs_log_push_handler) X(ucs_log_pop_handler) X(ucs_log_num_handlers)
 /* clang-format on */
 
 extern struct ucx_functions {
@@ -25,6 +27,18 @@ extern struct ucx_functions {
 
 extern ucp_context_h ucx_context;
 extern ucp_worker_h ucx_worker;
+
+/* log.c */
+
+void ucx_log_open(void);
+void ucx_log_close(void);
+
+/* Between these, UCX prints no errors for this thread. */
+void ucx_hush(void);
+void ucx_unhush(void);
+
+/* Breaks the link, and quotes the first error since ucx_hush(). */
+void ucx_break(fabric_link *link, const char *what, ucs_status_t status);
 
 /* worker.c */
 

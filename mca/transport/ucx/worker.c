@@ -82,7 +82,7 @@ static bool write_key(void *memory, const void *start, fabric_key *key)
 
 static void note_loss(void *link, ucp_ep_h endpoint, ucs_status_t status)
 {
-    fabric_break(link, "UCX reports: %s", lib.ucs_status_string(status));
+    ucx_break(link, "UCX reports", status);
 }
 
 static void connect_link(fabric_link *link)
@@ -94,9 +94,11 @@ static void connect_link(fabric_link *link)
                               .err_mode = UCP_ERR_HANDLING_MODE_PEER,
                               .err_handler = {note_loss, link}};
     ucp_ep_h endpoint;
+    ucx_hush();
     ucs_status_t status = lib.ucp_ep_create(ucx_worker, &wishes, &endpoint);
+    ucx_unhush();
     if (status != UCS_OK) {
-        fabric_break(link, "ucp_ep_create: %s", lib.ucs_status_string(status));
+        ucx_break(link, "ucp_ep_create", status);
         return;
     }
     ucx_end *end = link->end = opal_alloc(1, sizeof *end);
@@ -108,7 +110,9 @@ static void cut_link(fabric_link *link)
     ucx_end *end = link->end;
     ucp_request_param_t wishes = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
                                   .flags = UCP_EP_CLOSE_FLAG_FORCE};
+    ucx_hush();
     ucs_status_ptr_t request = lib.ucp_ep_close_nbx(end->endpoint, &wishes);
+    ucx_unhush();
     if (UCS_PTR_IS_PTR(request))
         lib.ucp_request_free(request);
     end->endpoint = NULL;
@@ -131,7 +135,7 @@ static void conclude(fabric_op *op, ucs_status_t status)
     if (op->kind == FABRIC_READ)
         lib.ucp_rkey_destroy(op->scratch[RKEY]);
     else if (status != UCS_OK)
-        fabric_break(op->link, "ucp_am_send_nbx: %s", lib.ucs_status_string(status));
+        ucx_break(op->link, "ucp_am_send_nbx", status);
 }
 
 static void note_completion(void *request, ucs_status_t status, void *context)
@@ -169,15 +173,20 @@ static fabric_outcome send_frame(fabric_op *op)
     wishes.op_attr_mask |= UCP_OP_ATTR_FIELD_MEMH;
     wishes.memh = op->pin;
 #endif
-    return outcome_of(
-        lib.ucp_am_send_nbx(endpoint_of(op), FRAME_HANDLER, NULL, 0, op->data, op->bytes, &wishes),
-        op);
+    ucx_hush();
+    ucs_status_ptr_t request =
+        lib.ucp_am_send_nbx(endpoint_of(op), FRAME_HANDLER, NULL, 0, op->data, op->bytes, &wishes);
+    ucx_unhush();
+    return outcome_of(request, op);
 }
 
 static fabric_outcome read_piece(fabric_op *op, const fabric_key *key, uint64_t offset)
 {
     ucp_rkey_h rkey;
-    if (lib.ucp_ep_rkey_unpack(endpoint_of(op), key->data, &rkey) != UCS_OK)
+    ucx_hush(); /* it may attach to the memory of a peer that has died */
+    ucs_status_t status = lib.ucp_ep_rkey_unpack(endpoint_of(op), key->data, &rkey);
+    ucx_unhush();
+    if (status != UCS_OK)
         return FABRIC_FAILED;
     op->scratch[RKEY] = rkey;
     ucp_request_param_t wishes = wishes_for(op);
@@ -216,7 +225,9 @@ void ucx_drop_arrivals(void)
 
 static int poll_worker(void)
 {
+    ucx_hush();
     int events = (int)lib.ucp_worker_progress(ucx_worker);
+    ucx_unhush();
     OPAL_LIST_EACH (op, &finished, fabric_op, item) {
         ucs_status_t status = (ucs_status_t)(intptr_t)op->scratch[OUTCOME];
         opal_list_remove(&op->item);

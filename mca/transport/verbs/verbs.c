@@ -91,7 +91,8 @@ static opal_verdict take_port(int number, bool ethernet)
     verbs_port.address.lid = port.lid;
     verbs_port.address.mtu = port.active_mtu;
     fabric_self = (fabric_endpoint){.frame_bytes = FABRIC_FRAME_MAX,
-                                    .longest_read = verbs_port.address.reads ? port.max_msg_sz : 0};
+                                    .longest_read = verbs_port.address.reads ? port.max_msg_sz : 0,
+                                    .device_reads = true};
     if (verbs_port.is_ethernet != ethernet)
         return opal_unavailable("%s", "");
     if (!choose_gid(port.gid_tbl_len))

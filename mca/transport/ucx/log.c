@@ -1,0 +1,62 @@
+/* Keeps the errors that UCX prints about a lost peer out of the program's standard output. They
+ * become part of the reason why the link broke. What it says to other threads and callers passes.
+ */
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "mca/transport/ucx/ucx.h"
+#include "opal/message.h"
+
+/* Relaxed, since a thread only looks for what it has stored itself. */
+static _Atomic pthread_t hushed;
+static char complaint[160];
+static unsigned depth; /* of our handler in UCX's stack, or 0 */
+
+static ucs_log_func_rc_t take_line(const char *file, unsigned line, const char *function,
+                                   ucs_log_level_t level, const ucs_log_component_config_t *part,
+                                   const char *format, va_list arguments)
+{
+    if (level != UCS_LOG_LEVEL_ERROR ||
+        !pthread_equal(atomic_load_explicit(&hushed, memory_order_relaxed), pthread_self()))
+        return UCS_LOG_FUNC_RC_CONTINUE;
+    char text[1024];
+    vsnprintf(text, sizeof text, format, arguments);
+    opal_verbose(OPAL_TRANSPORT, 1, "ucx says: %s", text);
+    if (!*complaint)
+        snprintf(complaint, sizeof complaint, ", after \"%.140s\"", text);
+    return UCS_LOG_FUNC_RC_STOP;
+}
+
+void ucx_log_open(void)
+{
+    if (getenv(fabric_own_library.log_variable))
+        return;
+    lib.ucs_log_push_handler(take_line);
+    depth = lib.ucs_log_num_handlers();
+}
+
+/* A handler that was pushed later has to go too: ours is about to be unloaded. */
+void ucx_log_close(void)
+{
+    while (depth && lib.ucs_log_num_handlers() >= depth)
+        lib.ucs_log_pop_handler();
+    depth = 0;
+}
+
+void ucx_hush(void)
+{
+    *complaint = '\0';
+    atomic_store_explicit(&hushed, pthread_self(), memory_order_relaxed);
+}
+
+void ucx_unhush(void)
+{
+    atomic_store_explicit(&hushed, (pthread_t)0, memory_order_relaxed);
+}
+
+void ucx_break(fabric_link *link, const char *what, ucs_status_t status)
+{
+    fabric_break(link, "%s: %s%s", what, lib.ucs_status_string(status), complaint);
+}
