@@ -8,8 +8,11 @@
 
 /* Marks what plugins, tools and front ends may use; everything else is hidden. */
 #define OPAL_API __attribute__((visibility("default")))
+#define OPAL_NEAR __attribute__((visibility("hidden"))) /* spares a hot variable the GOT */
 #define OPAL_PRINTF(text, first) __attribute__((format(printf, text, first)))
 #define OPAL_COLD __attribute__((cold, noinline))
+#define OPAL_INLINE static inline __attribute__((always_inline))
+#define OPAL_NOINLINE __attribute__((noinline))
 #define OPAL_LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define OPAL_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define OPAL_LENGTH(array) (sizeof(array) / sizeof *(array))

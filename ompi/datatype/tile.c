@@ -6,11 +6,10 @@
 #include "ompi/datatype/datatype.h"
 #include "opal/copy.h"
 
-#define INLINE static inline __attribute__((always_inline))
-
 enum {
     MOST_MOVES = 4,
     WIDEST_MOVE = 16,
+    UNROLLED = 8,
     FEW_REPETITIONS = 4,     /* fewer do not repay the planning */
     STRIP_REPETITIONS = 128, /* stay in the first cache between the passes over them */
 };
@@ -23,10 +22,15 @@ typedef struct pass {
     int64_t to_stride, from_stride;
 } pass;
 
-INLINE void repeat_moves(const pass *given, int64_t count, int width, int move_count)
+OPAL_INLINE void repeat_moves(const pass *given, int64_t count, int width, int move_count)
 {
     const pass moves = *given; /* a copy, which the stores cannot alias */
     int64_t to = 0, from = 0;
+    for (; move_count == 1 && count >= UNROLLED; count -= UNROLLED) {
+#pragma GCC unroll 8
+        for (int i = 0; i < UNROLLED; i++, to += moves.to_stride, from += moves.from_stride)
+            memcpy(moves.to[0] + to, moves.from[0] + from, width);
+    }
 #pragma GCC unroll 2
     for (; count > 0; count--, to += moves.to_stride, from += moves.from_stride) {
 #pragma GCC unroll 4
@@ -35,7 +39,7 @@ INLINE void repeat_moves(const pass *given, int64_t count, int width, int move_c
     }
 }
 
-INLINE void repeat_width(const pass *moves, int64_t count, int width)
+OPAL_INLINE void repeat_width(const pass *moves, int64_t count, int width)
 {
     if (moves->move_count == 1)
         repeat_moves(moves, count, width, 1);
@@ -139,7 +143,8 @@ static void copy_strip(const ompi_tile *tile, char *packed, void *memory, int64_
 }
 
 /* Copies one repetition. `width` is the length of every block, or 0. */
-INLINE void copy_blocks(const ompi_tile *tile, char *packed, void *memory, bool gather, int width)
+OPAL_INLINE void copy_blocks(const ompi_tile *tile, char *packed, void *memory, bool gather,
+                             int width)
 {
     const ompi_step *end = tile->blocks + tile->block_count;
     for (const ompi_step *block = tile->blocks; block < end; block++) {
@@ -150,7 +155,7 @@ INLINE void copy_blocks(const ompi_tile *tile, char *packed, void *memory, bool 
     }
 }
 
-INLINE void copy_once(const ompi_tile *tile, char *packed, void *memory, bool gather)
+OPAL_INLINE void copy_once(const ompi_tile *tile, char *packed, void *memory, bool gather)
 {
     if (tile->even && tile->blocks->length == 8)
         copy_blocks(tile, packed, memory, gather, 8);
