@@ -49,8 +49,8 @@ typedef struct ompi_object {
 
 /* The ABI's predefined handles come first. The table moves when it grows. */
 enum { OMPI_PREDEFINED_HANDLES = 4096, OMPI_MOST_HANDLES = 1 << 26 };
-extern ompi_object **ompi_handles;
-extern size_t ompi_handle_capacity;
+extern OPAL_NEAR ompi_object **ompi_handles;
+extern OPAL_NEAR size_t ompi_handle_capacity;
 
 /* The object, or NULL if the handle is not a live one of this kind. */
 static inline void *ompi_lookup(const void *handle, ompi_kind kind)

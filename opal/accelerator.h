@@ -80,7 +80,7 @@ opal_verdict opal_accelerator_open(void);
 void opal_accelerator_close(void);
 
 /* Points to a word that is not NULL if the process has loaded a library since the last look. */
-extern void *const volatile *opal_accelerator_alarm;
+extern OPAL_NEAR void *const volatile *opal_accelerator_alarm;
 OPAL_COLD void opal_accelerator_look(void);
 
 /* Wakes a component if it is due. Each call that takes a buffer starts with this. */
@@ -88,6 +88,12 @@ static inline void opal_accelerator_heed(void)
 {
     if (OPAL_UNLIKELY(*opal_accelerator_alarm))
         opal_accelerator_look();
+}
+
+/* Whether every buffer is on the host, as no component is awake or due. */
+static inline bool opal_accelerator_is_absent(void)
+{
+    return !opal_accelerator && !*opal_accelerator_alarm;
 }
 
 /* Whether a component is allowed and its probe finds a device, at any time. */

@@ -38,12 +38,19 @@ __attribute__((target("avx2"))) static void copy_with_avx2(void *to, const void 
 #undef MOVE
 }
 
+static void copy_as_string(void *to, const void *from, size_t bytes)
+{
+    __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(bytes) : : "memory");
+}
+
+/* On these CPUs REP MOVSB is the faster once it has started, until the data outgrow a packet. */
 __attribute__((target("avx512f"))) static void copy_with_avx512(void *to, const void *from,
                                                                 size_t bytes)
 {
     enum { VECTOR = sizeof(__m512i), FROM = 8 * VECTOR };
-    if (bytes < FROM) {
-        copy_with_avx2(to, from, bytes);
+    enum { STRING_FROM = 7 * OPAL_KIB, STRING_TO = 64 * OPAL_KIB };
+    if (bytes < FROM || (bytes >= STRING_FROM && bytes <= STRING_TO)) {
+        (bytes < FROM ? copy_with_avx2 : copy_as_string)(to, from, bytes);
         return;
     }
     char *out = to;
@@ -61,11 +68,6 @@ __attribute__((target("avx512f"))) static void copy_with_avx512(void *to, const 
         MOVE(at);
     MOVE(bytes - VECTOR);
 #undef MOVE
-}
-
-static void copy_as_string(void *to, const void *from, size_t bytes)
-{
-    __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(bytes) : : "memory");
 }
 
 __attribute__((target("avx2"))) static void stream_with_avx2(void *to, const void *from,

@@ -15,11 +15,13 @@ extern OPAL_API void (*opal_copy_long)(void *to, const void *from, size_t bytes)
 extern void (*opal_copy_whole_lines)(void *to, const void *from, size_t bytes);
 extern void (*opal_copy_past_caches)(void *to, const void *from, size_t bytes);
 
+enum { OPAL_TINY_COPY = 32 };
+
 static inline void opal_copy(void *to, const void *from, size_t bytes)
 {
     char *out = to;
     const char *in = from;
-    if (bytes > 32) {
+    if (bytes > OPAL_TINY_COPY) {
         opal_copy_long(to, from, bytes);
     } else if (bytes > 16) {
         memcpy(out, in, 16);

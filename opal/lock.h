@@ -19,12 +19,13 @@ typedef struct opal_lock_state {
     bool mutex_held;           /* by the holder of the lock */
 } opal_lock_state;
 
-extern opal_lock_state opal_the_lock;
+extern OPAL_NEAR opal_lock_state opal_the_lock;
 
 OPAL_API void opal_lock_mutex(void);
 OPAL_API void opal_unlock_mutex(void);
 
-static inline void opal_lock(void)
+/* Takes the lock if that needs no mutex, and returns whether it did. */
+static inline bool opal_lock_as_favourite(void)
 {
     /* The relaxed accesses pair with the process-wide barrier in revoke_favour(), in lock.c. */
     void *self = __builtin_thread_pointer();
@@ -32,18 +33,30 @@ static inline void opal_lock(void)
         atomic_store_explicit(&opal_the_lock.skipped, true, memory_order_relaxed);
         atomic_signal_fence(memory_order_seq_cst);
         if (OPAL_LIKELY(atomic_load_explicit(&opal_the_lock.favourite, memory_order_relaxed)))
-            return;
+            return true;
         atomic_store(&opal_the_lock.skipped, false);
     }
-    opal_lock_mutex();
+    return false;
+}
+
+static inline void opal_unlock_as_favourite(void)
+{
+    /* The release pairs with the load in revoke_favour(). */
+    atomic_store_explicit(&opal_the_lock.skipped, false, memory_order_release);
+}
+
+static inline void opal_lock(void)
+{
+    if (!opal_lock_as_favourite())
+        opal_lock_mutex();
 }
 
 static inline void opal_unlock(void)
 {
     if (OPAL_UNLIKELY(opal_the_lock.mutex_held))
         opal_unlock_mutex();
-    else /* the release pairs with the load in revoke_favour() */
-        atomic_store_explicit(&opal_the_lock.skipped, false, memory_order_release);
+    else
+        opal_unlock_as_favourite();
 }
 
 void opal_lock_hand_over(void);

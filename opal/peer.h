@@ -35,6 +35,7 @@ typedef struct opal_peer {
     opal_name name;
     int references;
     bool failed;
+    bool warm_room;   /* the transport's latest reserve() gave memory that this core holds */
     uint8_t standing; /* the rest is private */
     opal_list chore;
 } opal_peer;
@@ -115,7 +116,7 @@ bool opal_peer_shares_memory(opal_peer *peer);
 OPAL_API void opal_peer_fail(opal_peer *peer);
 
 /* How many processes have failed. */
-extern int opal_peer_failures;
+extern OPAL_NEAR int opal_peer_failures;
 
 /* After a store to shared memory that `peer` may be waiting for, wakes it if its flag is set.
  * No fence is needed: a sleeper looks again a moment after it sets the flag (see wait.c). */

@@ -63,6 +63,10 @@ typedef struct opal_transport_ops {
     void *(*reserve)(opal_peer *peer, size_t bytes);
     void (*commit)(opal_peer *peer, size_t bytes);
 
+    /* Optional. Whether a message beyond the eager limit had better leave unasked too, since all of
+     * it would leave now. */
+    bool (*has_room)(opal_peer *peer, size_t bytes);
+
     /* Optional. Whether all that was committed would arrive even if this process ended now. */
     bool (*idle)(void);
 

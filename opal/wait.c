@@ -18,7 +18,8 @@ enum { MICROSECOND = 1000, MILLISECOND = 1000000, SECOND = 1000000000 };
 enum {
     SPIN = 20 * MICROSECOND,       /* before the first yield, unless crowded */
     LOOK_EVERY = 50 * MICROSECOND, /* at the descriptors, which is a system call */
-    TURNS_PER_CLOCK = 32,          /* idle turns between readings of the clock */
+    CROWD_LOOK_EVERY = 8 * LOOK_EVERY,
+    TURNS_PER_CLOCK = 32, /* idle turns between readings of the clock */
     BUSY_TURNS_PER_LOOK = 1024,
     GRACE = MICROSECOND, /* for a sender's stores to arrive after we raise our flags */
 };
@@ -170,7 +171,9 @@ static void rest(opal_waiter *waiter)
     if (!waiter->since)
         waiter->since = now;
     int64_t waited = now - waiter->since;
-    if ((waited || opal_core_company == OPAL_CROWDED) && look_if_due(now)) {
+    /* In a crowd most waits end with the first yield, and each rank's turns are few. */
+    bool overdue = opal_core_company == OPAL_CROWDED && now - last_look >= CROWD_LOOK_EVERY;
+    if ((waited || overdue) && look_if_due(now)) {
         waiter->since = 0;
         return;
     }

@@ -46,7 +46,7 @@ OPAL_API void opal_poller_remove(const opal_poller *poller);
 /* Wakes this process's sleeping threads. Call it after changing, outside a poller or a watch,
  * something that another thread may be waiting for. Completing a request does so by itself. */
 OPAL_API void opal_wake_threads(void);
-extern int opal_sleeping_threads;
+extern OPAL_NEAR int opal_sleeping_threads;
 
 /* Optional. Called again and again, between sleeps, once a waiter has seen nothing happen for this
  * many ns. `since` is when that began. It may not wait. */

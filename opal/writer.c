@@ -25,8 +25,9 @@ static int64_t cost_of(opal_kernel kernel, void *to, const void *from, size_t by
 static void judge(opal_writer *writer)
 {
     const int64_t *costs = writer->costs;
-    opal_kernel winner =
-        costs[OPAL_WHOLE_LINES] < costs[OPAL_PLAIN_STORES] ? OPAL_WHOLE_LINES : OPAL_PLAIN_STORES;
+    opal_kernel winner = costs[OPAL_PLAIN_STORES] * 9 / 8 < costs[OPAL_WHOLE_LINES]
+                             ? OPAL_PLAIN_STORES
+                             : OPAL_WHOLE_LINES;
     /* This one must win clearly, since the reader then has to go to memory. */
     if (costs[OPAL_PAST_CACHES] * 5 / 4 < costs[winner])
         winner = OPAL_PAST_CACHES;

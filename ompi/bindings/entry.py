@@ -191,6 +191,33 @@ def body(function: Function) -> Iterator[str]:
     yield "return error;"
 
 
+def quick_body(function: Function, general: str) -> Iterator[str]:
+    """Tries the short way, on the same checks. Anything unusual is left to the general entry."""
+    converted = [p for p in function.parameters if is_converted(p)]
+    usual = ["!ompi_observed", "!ompi_events_due"]
+    usual += ["opal_accelerator_is_absent()"] * moves_data(function)
+    usual += [f"!({condition})" for condition, _ in checks(function)]
+    usual.append(call(function).replace("ompi_", "ompi_quick_", 1))
+    yield "if (OPAL_LIKELY(opal_lock_as_favourite())) {"
+    yield from (local(p) for p in converted)
+    yield from (f"if (OPAL_LIKELY({condition}))" for condition in usual)
+    yield "{"
+    yield from (hand_back(p, function.large) for p in converted if p.direction != "in")
+    yield "opal_unlock_as_favourite();"
+    yield "return MPI_SUCCESS;"
+    yield "}"
+    yield "opal_unlock_as_favourite();"
+    yield "}"
+    yield f"return {general}({', '.join(outer(p) for p in function.parameters)});"
+
+
+def definition(head: str, function: Function, lines: Iterator[str]) -> Iterator[str]:
+    parameters = [declare(p, outer(p), function.large) for p in function.parameters]
+    yield f"\n{head}({', '.join(parameters) or 'void'})\n{{"
+    yield from (f"    {line}" for line in lines)
+    yield "}"
+
+
 def entry_symbol(function: Function) -> str:
     return f"sonde_{function.symbol.removeprefix('MPI_')}"
 
@@ -201,11 +228,13 @@ def definitions(chapter: Chapter) -> Iterator[str]:
     yield f'#include "generated/{chapter.name}.h"'
     yield from (f'#include "{header}"' for header in chapter.includes)
     for function in (f for f in chapter.functions if f.written):
-        parameters = [declare(p, outer(p), function.large) for p in function.parameters]
+        lines = body(function)
+        if "quick" in function.flags:
+            general = f"general_{function.symbol}"
+            yield from definition(f"static OPAL_NOINLINE int {general}", function, lines)
+            lines = quick_body(function, general)
         result = function.flags.get("returns", "int")
-        yield f"\n{result} {entry_symbol(function)}({', '.join(parameters) or 'void'})\n{{"
-        yield from (f"    {line}" for line in body(function))
-        yield "}"
+        yield from definition(f"{result} {entry_symbol(function)}", function, lines)
 
 
 def implementations(chapter: Chapter) -> Iterator[str]:

@@ -79,9 +79,9 @@ typedef struct ompi_call {
 } ompi_call;
 
 /* A call in progress, unless `function` is NULL. Only the members that its traits name are set. */
-extern ompi_call ompi_current_call;
+extern OPAL_NEAR ompi_call ompi_current_call;
 
-extern bool ompi_observed;
+extern OPAL_NEAR bool ompi_observed;
 
 /* Both may wait. */
 OPAL_COLD void ompi_observe_begin(ompi_call *call);

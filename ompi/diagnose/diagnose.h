@@ -13,7 +13,7 @@ void ompi_diagnose_start_world(void);
 void ompi_diagnose_end_world(void);
 
 /* While this is set, each receive is shown to the checks as it matches. */
-extern bool ompi_checking;
+extern OPAL_NEAR bool ompi_checking;
 OPAL_COLD void ompi_check_match(const ompi_request *receive, ompi_envelope envelope);
 
 #endif

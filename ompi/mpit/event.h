@@ -20,8 +20,8 @@ typedef enum ompi_event_type {
 
 enum { OMPI_EVENT_ELEMENTS = 4 };
 
-extern uint32_t ompi_events_heard; /* a bit for each type that has a registration */
-extern bool ompi_events_due;
+extern OPAL_NEAR uint32_t ompi_events_heard; /* a bit for each type that has a registration */
+extern OPAL_NEAR bool ompi_events_due;
 
 OPAL_COLD void ompi_event_queue(ompi_event_type type, const int64_t elements[OMPI_EVENT_ELEMENTS]);
 OPAL_COLD void ompi_events_deliver(void);

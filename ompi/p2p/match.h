@@ -22,15 +22,16 @@ struct ompi_message {
     char data[]; /* of a short message */
 };
 
-/* For the two inline functions. */
-extern opal_list ompi_unhashed;
-extern size_t ompi_hashed_count;
-extern opal_counter *ompi_posted_level;
+/* For the inline functions. */
+extern OPAL_NEAR opal_list ompi_unhashed;
+extern OPAL_NEAR size_t ompi_hashed_count;
+extern OPAL_NEAR opal_counter *ompi_posted_level;
 ompi_request *ompi_match_hashed(const ompi_envelope *message);
 
 /* With transfer.node.envelope set. */
 static inline void ompi_match_post(ompi_request *receive)
 {
+    receive->transfer.leg = OMPI_LEG_POSTED;
     receive->transfer.stamp = 0;
     opal_list_append(&ompi_unhashed, &receive->transfer.node.link);
     ompi_posted_level->value++;
@@ -38,21 +39,34 @@ static inline void ompi_match_post(ompi_request *receive)
 
 void ompi_match_unpost(ompi_request *receive);
 
-/* Takes out the earliest receive that a message matches, or returns NULL. */
-static inline ompi_request *ompi_match_receive(const ompi_envelope *message)
+/* The oldest receive, if it is not hashed and the message matches it. It stays posted. */
+static inline ompi_request *ompi_match_oldest(const ompi_envelope *message)
 {
-    if (OPAL_UNLIKELY(ompi_hashed_count))
-        return ompi_match_hashed(message);
-    if (opal_list_empty(&ompi_unhashed))
+    if (OPAL_UNLIKELY(ompi_hashed_count || opal_list_empty(&ompi_unhashed)))
         return NULL;
     ompi_request *oldest = OPAL_CONTAINER(ompi_unhashed.next, ompi_request, transfer.node.link);
     const ompi_envelope *wanted = &oldest->transfer.node.envelope;
     if (OPAL_UNLIKELY(wanted->context != message->context ||
                       (wanted->source != message->source && wanted->source != MPI_ANY_SOURCE) ||
                       (wanted->tag != message->tag && wanted->tag != MPI_ANY_TAG)))
-        return ompi_match_hashed(message);
+        return NULL;
+    return oldest;
+}
+
+static inline void ompi_match_take_oldest(ompi_request *oldest)
+{
     opal_list_remove(&oldest->transfer.node.link);
     ompi_posted_level->value--;
+}
+
+/* Takes out the earliest receive that a message matches, or returns NULL. */
+static inline ompi_request *ompi_match_receive(const ompi_envelope *message)
+{
+    ompi_request *oldest = ompi_match_oldest(message);
+    if (OPAL_UNLIKELY(!oldest))
+        return ompi_hashed_count || !opal_list_empty(&ompi_unhashed) ? ompi_match_hashed(message)
+                                                                     : NULL;
+    ompi_match_take_oldest(oldest);
     return oldest;
 }
 
@@ -67,7 +81,7 @@ ompi_message *ompi_match_offer(const ompi_envelope *envelope, const opal_peer *f
                                uint64_t token);
 
 /* Every parked message, oldest first, by `arrival`. */
-extern opal_list ompi_parked;
+extern OPAL_NEAR opal_list ompi_parked;
 
 /* Bracket the runtime. The queues are empty at the close. */
 void ompi_match_open(void);

@@ -162,7 +162,7 @@ void ompi_p2p_drain(ompi_comm *comm)
 
 opal_verdict ompi_p2p_open(void)
 {
-    static const opal_peer_hooks hooks = {ompi_channel_deliver, ompi_channel_reset_credit,
+    static const opal_peer_hooks hooks = {ompi_receive_packet, ompi_channel_reset_credit,
                                           peer_failed, forget_peer};
     ompi_match_open();
     opal_verdict verdict = opal_peers_open(&hooks);

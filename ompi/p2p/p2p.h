@@ -19,7 +19,7 @@ ompi_request *ompi_post_attended_send(const void *buffer, int64_t count, ompi_da
                                       int dest, int tag, ompi_comm *comm, ompi_lane lane);
 
 /* Promises to run progress until the request, of any kind, is complete. */
-extern size_t ompi_aloof_sends;
+extern OPAL_NEAR size_t ompi_aloof_sends;
 void ompi_pipeline_attend(ompi_request *request);
 
 static inline void ompi_attend(ompi_request *request)

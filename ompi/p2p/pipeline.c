@@ -9,6 +9,8 @@
 /* How long a receiver waits for the sender to reach its MPI_Wait: a small part of the copy. */
 enum { BYTES_PER_NANOSECOND = 64, LONGEST_HESITATION = 20000 };
 
+enum { SENDS_BEFORE_TRYING = 8 };
+
 static int64_t pipeline_limit;
 
 static const opal_param params[] = {
@@ -21,14 +23,16 @@ OPAL_CORE_PARAMS(params)
 
 size_t ompi_aloof_sends;
 
-/* Two cores that share a single copy can beat a ring whose lines must be won back one by one. They
- * cannot if each has a message of its own to fetch, or if the message must stay out of the caches. */
 static bool suits_pipeline(const ompi_transfer *transfer, const ompi_channel *channel)
 {
     if (!pipeline_limit || opal_core_company != OPAL_ALONE)
         return false;
-    return transfer->bytes <= pipeline_limit || transfer->bytes >= OMPI_BEYOND_CACHES ||
-           ompi_posted_level->value || !opal_writer_is_plain(&channel->writer);
+    if (transfer->bytes <= pipeline_limit || transfer->bytes >= OMPI_BEYOND_CACHES)
+        return true;
+    /* Two cores that share a single copy beat a ring that is untouched, or whose lines must be won
+     * back one by one. They cannot share it if each has a message of its own to fetch. */
+    return channel->longer_sends >= SENDS_BEFORE_TRYING &&
+           (ompi_posted_level->value || !opal_writer_is_plain(&channel->writer));
 }
 
 static void set_aloof(ompi_transfer *transfer, bool aloof)
@@ -51,6 +55,8 @@ void ompi_pipeline_offer(ompi_transfer *transfer)
 
 void ompi_pipeline_forget(ompi_transfer *transfer)
 {
+    if (transfer->bytes > pipeline_limit)
+        ompi_channel_of(transfer->peer)->longer_sends++;
     if (transfer->aloof)
         set_aloof(transfer, false);
 }

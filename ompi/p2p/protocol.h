@@ -66,10 +66,30 @@ static inline bool ompi_is_revoked(const ompi_comm *comm, ompi_lane lane)
     return OPAL_UNLIKELY(comm->revoked) && lane != OMPI_LANE_RECOVERY;
 }
 
+/* Room for a whole message that may leave now in one packet, or NULL. */
+OPAL_INLINE ompi_eager_packet *ompi_eager_room(opal_peer *to, int64_t bytes)
+{
+    const ompi_channel *channel = to->channel;
+    if (OPAL_UNLIKELY(!ompi_channel_is_clear(to) || (uint64_t)bytes > channel->limits.fragment ||
+                      (uint64_t)bytes > channel->limits.eager || channel->credit <= 0))
+        return NULL;
+    return to->transport->reserve(to, sizeof(ompi_eager_packet) + bytes);
+}
+
+/* Writes the header of a short message, and settles the credit. */
+OPAL_INLINE void ompi_eager_header(ompi_eager_packet *packet, ompi_channel *channel,
+                                   ompi_envelope envelope, int64_t bytes)
+{
+    uint16_t returned = (uint16_t)channel->owed;
+    *packet = (ompi_eager_packet){OMPI_PACKET_EAGER, returned, bytes, envelope};
+    channel->owed -= returned;
+    channel->credit -= ompi_credit_cost(bytes);
+}
+
 /* A request for a transfer that has not started. */
-static inline ompi_request *ompi_transfer_new(const ompi_request_ops *ops, const void *buffer,
-                                              int64_t count, ompi_datatype *type, int rank, int tag,
-                                              ompi_comm *comm, ompi_lane lane)
+OPAL_INLINE ompi_request *ompi_transfer_new(const ompi_request_ops *ops, const void *buffer,
+                                            int64_t count, ompi_datatype *type, int rank, int tag,
+                                            ompi_comm *comm, ompi_lane lane)
 {
     ompi_request *request = ompi_request_new(ops, comm);
     ompi_transfer *transfer = &request->transfer;
@@ -85,17 +105,30 @@ static inline ompi_request *ompi_transfer_new(const ompi_request_ops *ops, const
     return request;
 }
 
-/* Prepares each start. */
-static inline void ompi_transfer_rewind(ompi_transfer *transfer)
+/* Both prepare a start. `plain` is the range as plain memory, or NULL. */
+static inline void ompi_transfer_rewind_to(ompi_transfer *transfer, char *plain)
 {
-    char *plain = ompi_plain_bytes(transfer->buffer, transfer->count, transfer->type);
-    transfer->plain = plain ? plain + transfer->skip : NULL;
-    if (OPAL_UNLIKELY(!plain && opal_accelerator))
-        ompi_stage_open(transfer);
+    transfer->plain = plain;
     transfer->moved = 0;
     transfer->exposed = false;
     transfer->withdrawn = 0;
     transfer->serial++;
+}
+
+static inline void ompi_transfer_rewind(ompi_transfer *transfer)
+{
+    char *plain = ompi_plain_bytes(transfer->buffer, transfer->count, transfer->type);
+    ompi_transfer_rewind_to(transfer, plain ? plain + transfer->skip : NULL);
+    if (OPAL_UNLIKELY(!plain && opal_accelerator))
+        ompi_stage_open(transfer);
+}
+
+/* Notes what a receive will match. */
+static inline void ompi_receive_address(ompi_transfer *transfer, const ompi_comm *comm)
+{
+    transfer->node.envelope =
+        (ompi_envelope){comm->context + transfer->lane, transfer->rank, transfer->tag};
+    transfer->peer = transfer->rank == MPI_ANY_SOURCE ? NULL : comm->peers[transfer->rank];
 }
 
 /* Ends each start, and returns its outcome. */
@@ -132,6 +165,7 @@ extern const ompi_request_ops ompi_receive_ops, ompi_persistent_receive_ops;
 int ompi_receive_start(ompi_request *request);
 void ompi_receive_message(ompi_request *request, ompi_message *message);
 void ompi_receive_finish(ompi_request *request, int error);
+void ompi_receive_packet(opal_peer *from, const void *packet, size_t bytes); /* of any type */
 void ompi_message_discard(ompi_message *message);
 
 /* p2p.c: why no message can come from this source, or MPI_SUCCESS. It records no reason. */

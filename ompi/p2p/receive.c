@@ -26,17 +26,23 @@ static inline void copy_in(ompi_transfer *transfer, const void *from, int64_t by
     transfer->moved += bytes;
 }
 
+static inline void record_match(ompi_request *request, opal_peer *from,
+                                const ompi_envelope *envelope, int64_t bytes)
+{
+    request->transfer.peer = from;
+    request->transfer.total = bytes;
+    request->status.MPI_SOURCE = envelope->source;
+    request->status.MPI_TAG = envelope->tag;
+    ompi_status_set_bytes(&request->status, OPAL_MIN(bytes, request->transfer.bytes));
+}
+
 static inline void note_match(ompi_request *request, opal_peer *from, const ompi_envelope *envelope,
                               int64_t bytes)
 {
     announce(OMPI_EVENT_MESSAGE_MATCHED, envelope, bytes);
     if (OPAL_UNLIKELY(ompi_checking))
         ompi_check_match(request, *envelope);
-    request->transfer.peer = from;
-    request->transfer.total = bytes;
-    request->status.MPI_SOURCE = envelope->source;
-    request->status.MPI_TAG = envelope->tag;
-    ompi_status_set_bytes(&request->status, OPAL_MIN(bytes, request->transfer.bytes));
+    record_match(request, from, envelope, bytes);
 }
 
 static inline void succeed(ompi_request *request)
@@ -186,9 +192,7 @@ static inline void start(ompi_request *request)
         ompi_receive_finish(request, MPI_SUCCESS);
         return;
     }
-    transfer->node.envelope =
-        (ompi_envelope){comm->context + transfer->lane, transfer->rank, transfer->tag};
-    transfer->peer = transfer->rank == MPI_ANY_SOURCE ? NULL : comm->peers[transfer->rank];
+    ompi_receive_address(transfer, comm);
     ompi_message *message =
         opal_list_empty(&ompi_parked) ? NULL : ompi_match_message(&transfer->node.envelope);
     if (message) {
@@ -197,7 +201,6 @@ static inline void start(ompi_request *request)
     } else if (OPAL_UNLIKELY(transfer->peer && transfer->peer->failed)) {
         ompi_receive_finish(request, MPIX_ERR_PROC_FAILED);
     } else {
-        transfer->leg = OMPI_LEG_POSTED;
         ompi_match_post(request);
     }
 }
@@ -271,6 +274,33 @@ static bool take_eager(opal_peer *from, const void *packet, size_t bytes)
                (int64_t)here);
     }
     return true;
+}
+
+/* The usual packet is a tiny message that fits the oldest receive. This takes it with no call. */
+void ompi_receive_packet(opal_peer *from, const void *packet, size_t bytes)
+{
+    const ompi_eager_packet *header = packet;
+    ompi_channel *channel = from->channel;
+    size_t here = bytes - sizeof *header;
+    ompi_request *request = NULL;
+    if (OPAL_LIKELY(here <= OPAL_TINY_COPY && header->type == OMPI_PACKET_EAGER &&
+                    header->bytes == here && is_concrete(&header->envelope) && channel &&
+                    !channel->filling && !channel->gathering && !ompi_events_heard &&
+                    !ompi_checking))
+        request = ompi_match_oldest(&header->envelope);
+    if (OPAL_UNLIKELY(!request || !request->transfer.plain ||
+                      (int64_t)here > request->transfer.bytes ||
+                      channel->owed >= OMPI_CREDIT_RETURN - 1)) {
+        ompi_channel_deliver(from, packet, bytes);
+        return;
+    }
+    ompi_match_take_oldest(request);
+    channel->credit += header->credit;
+    channel->owed += ompi_credit_cost((int64_t)here);
+    record_match(request, from, &header->envelope, (int64_t)here);
+    opal_copy(request->transfer.plain, header + 1, here);
+    request->transfer.leg = OMPI_LEG_NONE;
+    ompi_request_complete(request, MPI_SUCCESS);
 }
 
 /* A failed peer's message has turned out to be whole. */

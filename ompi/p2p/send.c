@@ -1,8 +1,8 @@
 /* The sender's half of the protocol. */
+#include "ompi/p2p/match.h"
 #include "ompi/p2p/protocol.h"
 
-/* A stream has enough pieces for the two copies to overlap, and no more than it needs. */
-enum { PIECES = 16, PIECE_ALIGNMENT = 1024, STAGE = 32 * OPAL_KIB };
+enum { PACKED_PIECES = 16, PIECE_ALIGNMENT = 1024, STAGE = 32 * OPAL_KIB };
 
 uint64_t ompi_pieces_pushed;
 
@@ -18,38 +18,25 @@ static ompi_envelope envelope_of(const ompi_request *request)
                            request->transfer.tag};
 }
 
-static inline void write_eager_header(void *room, ompi_channel *channel, ompi_envelope envelope,
-                                      int64_t bytes)
-{
-    uint16_t returned = (uint16_t)channel->owed;
-    *(ompi_eager_packet *)room = (ompi_eager_packet){OMPI_PACKET_EAGER, returned, bytes, envelope};
-    channel->owed -= returned;
-    channel->credit -= ompi_credit_cost(bytes);
-}
-
 bool ompi_send_at_once(const void *buffer, int64_t count, ompi_datatype *type, int dest, int tag,
                        ompi_comm *comm, ompi_lane lane)
 {
     if (OPAL_UNLIKELY(comm->revoked || dest == MPI_PROC_NULL))
         return !comm->revoked;
     opal_peer *to = comm->peers[dest];
-    ompi_channel *channel = to->channel;
     int64_t bytes = count * type->size;
-    if (!ompi_channel_is_clear(to) || (uint64_t)bytes > channel->limits.fragment ||
-        (uint64_t)bytes > channel->limits.eager || channel->credit <= 0)
-        return false;
     const void *plain = ompi_plain_bytes(buffer, count, type);
     if (OPAL_UNLIKELY(!plain) && bytes && opal_on_device(ompi_displace(buffer, type->true_lb)))
         return false;
-    ompi_eager_packet *packet = to->transport->reserve(to, sizeof *packet + bytes);
+    ompi_eager_packet *packet = ompi_eager_room(to, bytes);
     if (OPAL_UNLIKELY(!packet))
         return false;
     if (OPAL_LIKELY(plain))
         opal_copy(packet + 1, plain, bytes);
     else if (bytes)
         ompi_gather_bytes(packet + 1, buffer, type, 0, bytes);
-    write_eager_header(packet, channel, (ompi_envelope){comm->context + lane, comm->rank, tag},
-                       bytes);
+    ompi_eager_header(packet, to->channel, (ompi_envelope){comm->context + lane, comm->rank, tag},
+                      bytes);
     to->transport->commit(to, sizeof *packet + bytes);
     return true;
 }
@@ -58,8 +45,8 @@ static void copy_out(ompi_transfer *transfer, void *into, int64_t bytes)
 {
     static _Alignas(OPAL_CACHE_LINE) char stage[STAGE];
     opal_writer *writer = &((ompi_channel *)transfer->peer->channel)->writer;
-    bool tuned = transfer->peer->transport->shares_memory && bytes <= STAGE &&
-                 opal_writer_wants(writer, bytes);
+    bool tuned = transfer->peer->transport->shares_memory && (transfer->plain || bytes <= STAGE) &&
+                 !transfer->peer->warm_room && opal_writer_wants(writer, bytes);
     if (OPAL_UNLIKELY(transfer->stage))
         ompi_stage_read(transfer, tuned ? stage : into, bytes);
     else if (!transfer->plain && bytes)
@@ -67,20 +54,30 @@ static void copy_out(ompi_transfer *transfer, void *into, int64_t bytes)
                           transfer->skip + transfer->moved, bytes);
     if (tuned)
         opal_write(writer, into, transfer->plain ? transfer->plain + transfer->moved : stage,
-                       bytes);
+                   bytes);
     else if (transfer->plain)
         opal_copy(into, transfer->plain + transfer->moved, bytes);
     transfer->moved += bytes;
 }
 
+/* Each piece costs the receiver a new start, so they are long. But the first is short, to get it
+ * going, unless it is likely to be sending too. Packed ones stay short, as packing is slow. */
+static int64_t next_piece(const ompi_transfer *transfer, const ompi_channel *channel)
+{
+    int64_t left = transfer->total - transfer->moved, piece = 0;
+    if (!transfer->plain)
+        piece = OPAL_MIN(transfer->total / PACKED_PIECES, STAGE) & -PIECE_ALIGNMENT;
+    else if (transfer->moved || ompi_posted_level->value)
+        piece = left;
+    piece = OPAL_MAX(piece, (int64_t)channel->limits.fragment);
+    piece = left < piece + piece / 2 ? left : piece;
+    return OPAL_MIN(piece, (int64_t)(channel->limits.packet - sizeof(ompi_piece_packet)));
+}
+
 static bool push_pieces(ompi_transfer *transfer, opal_peer *to)
 {
-    const opal_link_limits *limits = &((ompi_channel *)to->channel)->limits;
-    int64_t piece = transfer->total / PIECES & -PIECE_ALIGNMENT;
-    piece = OPAL_MAX(piece, (int64_t)limits->fragment);
-    piece = OPAL_MIN(piece, (int64_t)(limits->packet - sizeof(ompi_piece_packet)));
     while (transfer->moved < transfer->total) {
-        int64_t bytes = OPAL_MIN(piece, transfer->total - transfer->moved);
+        int64_t bytes = next_piece(transfer, to->channel);
         ompi_piece_packet *packet = to->transport->reserve(to, sizeof *packet + bytes);
         if (!packet)
             return false;
@@ -100,11 +97,11 @@ static bool push_short(ompi_request *request, opal_peer *to)
 {
     ompi_transfer *transfer = &request->transfer;
     ompi_channel *channel = to->channel;
-    int64_t bytes = OPAL_MIN(transfer->bytes, (int64_t)channel->limits.fragment);
+    int64_t bytes = next_piece(transfer, channel);
     ompi_eager_packet *packet = to->transport->reserve(to, sizeof *packet + bytes);
     if (!packet)
         return false;
-    write_eager_header(packet, channel, envelope_of(request), transfer->bytes);
+    ompi_eager_header(packet, channel, envelope_of(request), transfer->bytes);
     copy_out(transfer, packet + 1, bytes);
     to->transport->commit(to, sizeof *packet + bytes);
     transfer->leg = OMPI_LEG_SPILLING;
@@ -131,18 +128,23 @@ static bool push_offer(ompi_request *request, opal_peer *to)
     return true;
 }
 
+static bool may_go_unasked(const ompi_transfer *transfer, opal_peer *to)
+{
+    const ompi_channel *channel = to->channel;
+    size_t bytes = transfer->bytes;
+    return !transfer->synchronous && channel->credit > 0 && bytes <= OMPI_LONGEST_EAGER &&
+           (bytes <= channel->limits.eager ||
+            (to->transport->has_room && to->transport->has_room(to, bytes)));
+}
+
 static bool push(ompi_outgoing *item, opal_peer *to)
 {
     ompi_request *request = request_of(item);
     ompi_transfer *transfer = &request->transfer;
-    const ompi_channel *channel = to->channel;
     if (transfer->leg != OMPI_LEG_QUEUED)
         return push_pieces(transfer, to);
     /* The notice of a partitioned send is no larger than an offer, and may never be received. */
-    bool is_short =
-        transfer->lane == OMPI_LANE_PARTITIONED ||
-        (!transfer->synchronous && channel->credit > 0 &&
-         (uint64_t)transfer->bytes <= OPAL_MIN(channel->limits.eager, OMPI_LONGEST_EAGER));
+    bool is_short = transfer->lane == OMPI_LANE_PARTITIONED || may_go_unasked(transfer, to);
     if (OPAL_UNLIKELY(transfer->stage) && is_short)
         is_short = ompi_stage_load(transfer);
     return is_short ? push_short(request, to) : push_offer(request, to);
@@ -150,7 +152,8 @@ static bool push(ompi_outgoing *item, opal_peer *to)
 
 static void conceal(ompi_transfer *transfer)
 {
-    ompi_pipeline_forget(transfer);
+    if (transfer->exposed)
+        ompi_pipeline_forget(transfer);
     if (transfer->exposed && transfer->peer->transport)
         transfer->peer->transport->conceal(transfer->peer, &transfer->region);
     transfer->exposed = false;

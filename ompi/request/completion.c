@@ -170,6 +170,20 @@ static OPAL_COLD bool any_is_lost(int count, const MPI_Request handles[])
     return false;
 }
 
+/* Passes over the requests from `next` on that need no more waiting, and returns the first that
+ * does. If nobody will ask about them, it retires those that have simply succeeded. */
+static inline int settle(int next, int count, const MPI_Request handles[], bool retires)
+{
+    for (; next < count; next++) {
+        ompi_request *request = active(handles[next]);
+        if (request && !request->complete)
+            break;
+        if (retires && request && ompi_request_retire_quietly(request))
+            ((MPI_Request *)handles)[next] = MPI_REQUEST_NULL;
+    }
+    return next;
+}
+
 int ompi_complete_all(int count, const MPI_Request handles[], int *flag, MPI_Status statuses[],
                       ompi_manner manner)
 {
@@ -180,9 +194,7 @@ int ompi_complete_all(int count, const MPI_Request handles[], int *flag, MPI_Sta
     bool polled = false, lost = false;
     int settled = 0;
     do {
-        const ompi_request *request;
-        while (settled < count && (!(request = active(handles[settled])) || request->complete))
-            settled++;
+        settled = settle(settled, count, handles, !statuses && manner == OMPI_WAIT);
         lost = OPAL_UNLIKELY(opal_peer_failures) && any_is_lost(count, handles);
     } while (settled < count && !lost && persevere(manner, &waiter, &polled));
     if (flag)
@@ -191,10 +203,8 @@ int ompi_complete_all(int count, const MPI_Request handles[], int *flag, MPI_Sta
         return MPI_SUCCESS;
 
     int culprit = -1, first = 0;
-    if (!statuses && !lost && manner != OMPI_ASK)
-        for (ompi_request *request; first < count && (request = active(handles[first])) &&
-                                    ompi_request_retire_quietly(request);)
-            ((MPI_Request *)handles)[first++] = MPI_REQUEST_NULL;
+    while (!statuses && first < count && handles[first] == MPI_REQUEST_NULL)
+        first++;
     for (int i = first; i < count; i++) {
         ompi_request *request = active(handles[i]);
         MPI_Status *status = statuses ? &statuses[i] : NULL;

@@ -45,8 +45,8 @@ struct ompi_request {
         MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_SUCCESS                                                   \
     }
 extern const ompi_request_ops ompi_no_ops;
-extern ompi_request *ompi_spare_requests;
-extern size_t ompi_requests_in_use;
+extern OPAL_NEAR ompi_request *ompi_spare_requests;
+extern OPAL_NEAR size_t ompi_requests_in_use;
 OPAL_COLD void ompi_grow_request_pool(void);
 void ompi_request_announce(ompi_request *request);
 
@@ -86,7 +86,7 @@ ompi_request *ompi_request_next(size_t *cursor);
 
 /* Stands for any operation that has already succeeded and has an empty status. It is shared, so
  * never change it; retiring it does nothing. */
-extern ompi_request ompi_request_done;
+extern OPAL_NEAR ompi_request ompi_request_done;
 
 /* Marks an active request complete with this outcome. The request may be gone afterwards. */
 static inline void ompi_request_complete(ompi_request *request, int error)

@@ -1,9 +1,7 @@
-/* The communication calls: their short ways through mapped memory, and their checks. */
+/* The communication calls and their checks. */
 #include <inttypes.h>
 
-#include "ompi/op/op.h"
-#include "ompi/rma/guard.h"
-#include "opal/copy.h"
+#include "ompi/rma/quick.h"
 
 static inline bool is_op(const ompi_op *op, MPI_Op handle)
 {
@@ -122,6 +120,7 @@ static int start(ompi_win *win, int rank, int64_t disp, ompi_rma_access *access,
     ompi_datatype *types[] = {access->origin.type, access->result.type, access->target.type};
     for (size_t i = 0; i < OPAL_LENGTH(types); i++)
         ompi_retain(types[i]); /* another thread may free them while this one waits */
+    win->ordered = false;
     access->wants_request = request;
     int error = check_and_issue(win, rank, disp, access);
     for (size_t i = 0; i < OPAL_LENGTH(types); i++)
@@ -131,24 +130,6 @@ static int start(ompi_win *win, int rank, int64_t disp, ompi_rma_access *access,
         ompi_rma_tick(win, false);
     }
     return error;
-}
-
-/* The short way: the target buffer, if it is plain mapped memory that an open epoch lets us touch.
- * Otherwise NULL, and the general way does the work or finds the error. */
-static inline void *plain_target(ompi_win *win, int rank, int64_t disp, int64_t count,
-                                 const ompi_datatype *type)
-{
-    if (OPAL_UNLIKELY((unsigned)rank >= (unsigned)win->size))
-        return NULL;
-    const ompi_rma_member *target = &win->members[rank];
-    uint64_t offset, bytes, end;
-    if (OPAL_UNLIKELY(!win->mapped || !type->dense || type->true_lb != 0 ||
-                      (target->epoch < OMPI_RMA_LOCKED && win->fence != OMPI_RMA_FENCE_USED) ||
-                      __builtin_mul_overflow((uint64_t)disp, (uint64_t)target->unit, &offset) ||
-                      __builtin_mul_overflow((uint64_t)count, (uint64_t)type->size, &bytes) ||
-                      __builtin_add_overflow(offset, bytes, &end) || end > (uint64_t)target->size))
-        return NULL;
-    return (void *)(target->base + offset);
 }
 
 int ompi_rput(const void *origin_addr, int64_t origin_count, ompi_datatype *origin_datatype,
@@ -164,13 +145,12 @@ int ompi_put(const void *origin_addr, int64_t origin_count, ompi_datatype *origi
              int target_rank, MPI_Aint target_disp, int64_t target_count,
              ompi_datatype *target_datatype, ompi_win *win)
 {
-    void *to = plain_target(win, target_rank, target_disp, target_count, target_datatype);
-    if (OPAL_UNLIKELY(!to || origin_datatype != target_datatype || origin_count != target_count ||
-                      opal_on_device(origin_addr)))
-        return ompi_rput(origin_addr, origin_count, origin_datatype, target_rank, target_disp,
-                         target_count, target_datatype, win, NULL);
-    opal_copy(to, origin_addr, target_count * target_datatype->size);
-    return MPI_SUCCESS;
+    if (!opal_on_device(origin_addr) &&
+        ompi_quick_put(origin_addr, origin_count, origin_datatype, target_rank, target_disp,
+                       target_count, target_datatype, win))
+        return MPI_SUCCESS;
+    return ompi_rput(origin_addr, origin_count, origin_datatype, target_rank, target_disp,
+                     target_count, target_datatype, win, NULL);
 }
 
 int ompi_rget(void *origin_addr, int64_t origin_count, ompi_datatype *origin_datatype,
@@ -186,23 +166,16 @@ int ompi_get(void *origin_addr, int64_t origin_count, ompi_datatype *origin_data
              int target_rank, MPI_Aint target_disp, int64_t target_count,
              ompi_datatype *target_datatype, ompi_win *win)
 {
-    const void *from = plain_target(win, target_rank, target_disp, target_count, target_datatype);
-    if (OPAL_UNLIKELY(!from || origin_datatype != target_datatype || origin_count != target_count ||
-                      opal_on_device(origin_addr)))
-        return ompi_rget(origin_addr, origin_count, origin_datatype, target_rank, target_disp,
-                         target_count, target_datatype, win, NULL);
-    opal_copy(origin_addr, from, target_count * target_datatype->size);
-    return MPI_SUCCESS;
+    if (!opal_on_device(origin_addr) &&
+        ompi_quick_get(origin_addr, origin_count, origin_datatype, target_rank, target_disp,
+                       target_count, target_datatype, win))
+        return MPI_SUCCESS;
+    return ompi_rget(origin_addr, origin_count, origin_datatype, target_rank, target_disp,
+                     target_count, target_datatype, win, NULL);
 }
 
-/* One element of 4 or 8 bytes. */
-typedef union word {
-    uint32_t narrow;
-    uint64_t wide;
-} word;
-
 /* Stores `value` if the place holds `*expected`, and otherwise stores what it holds there. */
-static inline bool swap_word(void *place, bool wide, word *expected, word value)
+static inline bool swap_word(void *place, bool wide, ompi_rma_word *expected, ompi_rma_word value)
 {
     if (wide)
         return atomic_compare_exchange_strong((_Atomic uint64_t *)place, &expected->wide,
@@ -211,19 +184,13 @@ static inline bool swap_word(void *place, bool wide, word *expected, word value)
                                           value.narrow);
 }
 
-static inline word add_word(void *place, bool wide, word operand)
-{
-    if (wide)
-        return (word){.wide = atomic_fetch_add((_Atomic uint64_t *)place, operand.wide)};
-    return (word){.narrow = atomic_fetch_add((_Atomic uint32_t *)place, operand.narrow)};
-}
-
-static word combine_word(void *place, word operand, const ompi_op *op, ompi_datatype *type)
+static ompi_rma_word combine_word(void *place, ompi_rma_word operand, const ompi_op *op,
+                                  ompi_datatype *type)
 {
     bool wide = type->size == sizeof(uint64_t);
-    word old = wide ? (word){.wide = atomic_load((_Atomic uint64_t *)place)}
-                    : (word){.narrow = atomic_load((_Atomic uint32_t *)place)};
-    word value = operand;
+    ompi_rma_word old = wide ? (ompi_rma_word){.wide = atomic_load((_Atomic uint64_t *)place)}
+                             : (ompi_rma_word){.narrow = atomic_load((_Atomic uint32_t *)place)};
+    ompi_rma_word value = operand;
     while (!is_op(op, MPI_NO_OP)) {
         if (!is_op(op, MPI_REPLACE))
             ompi_op_combine(op, &operand, &old, &value, 1, type);
@@ -233,34 +200,11 @@ static word combine_word(void *place, word operand, const ompi_op *op, ompi_data
     return old;
 }
 
-static inline word load_word(const void *from, bool wide)
-{
-    word value = {.wide = 0};
-    memcpy(&value, from, wide ? sizeof value.wide : sizeof value.narrow);
-    return value;
-}
-
-static inline void store_word(void *to, bool wide, word value)
-{
-    memcpy(to, &value, wide ? sizeof value.wide : sizeof value.narrow);
-}
-
-/* The target's element, if a CPU atomic can change it. */
-static inline void *plain_word(ompi_win *win, int rank, int64_t disp, const ompi_datatype *type)
-{
-    void *place = plain_target(win, rank, disp, 1, type);
-    bool suits = (type->size == sizeof(uint64_t) || type->size == sizeof(uint32_t)) &&
-                 ((uintptr_t)place & (type->size - 1)) == 0 && type->permanent;
-    return OPAL_LIKELY(suits) ? place : NULL;
-}
-
 /* The short way for one element. `result` may be NULL. Returns false if it does not apply. */
-static inline __attribute__((always_inline)) bool update_word(const void *origin, void *result,
-                                                              ompi_datatype *type, int rank,
-                                                              int64_t disp, const ompi_op *op,
-                                                              ompi_win *win)
+static bool update_word(const void *origin, void *result, ompi_datatype *type, int rank,
+                        int64_t disp, const ompi_op *op, ompi_win *win)
 {
-    void *place = plain_word(win, rank, disp, type);
+    void *place = ompi_rma_plain_word(win, rank, disp, type);
     bool adds = is_op(op, MPI_SUM) && type->element.family & OMPI_INTEGER;
     bool reads = is_op(op, MPI_NO_OP);
     if (OPAL_UNLIKELY(!place || (!adds && ompi_rma_check_op(op, type) != MPI_SUCCESS) ||
@@ -268,11 +212,12 @@ static inline __attribute__((always_inline)) bool update_word(const void *origin
                       !ompi_rma_visit(win, &win->members[rank])))
         return false;
     bool wide = type->size == sizeof(uint64_t);
-    word operand = reads ? (word){.wide = 0} : load_word(origin, wide);
-    word old = adds ? add_word(place, wide, operand) : combine_word(place, operand, op, type);
+    ompi_rma_word operand = reads ? (ompi_rma_word){.wide = 0} : ompi_rma_load_word(origin, wide);
+    ompi_rma_word old =
+        adds ? ompi_rma_add_word(place, wide, operand) : combine_word(place, operand, op, type);
     ompi_rma_leave(win);
     if (result)
-        store_word(result, wide, old);
+        ompi_rma_store_word(result, wide, old);
     return true;
 }
 
@@ -342,11 +287,6 @@ int ompi_get_accumulate(const void *origin_addr, int64_t origin_count,
                                 target_count, target_datatype, op, win, NULL);
 }
 
-static inline bool is_element(const void *address)
-{
-    return (uintptr_t)address > (uintptr_t)MPI_IN_PLACE;
-}
-
 static int check_predefined(const ompi_datatype *type)
 {
     return type->permanent ? MPI_SUCCESS : ompi_error(MPI_ERR_TYPE, "datatype is not predefined");
@@ -356,13 +296,14 @@ int ompi_fetch_and_op(const void *origin_addr, void *result_addr, ompi_datatype 
                       int target_rank, MPI_Aint target_disp, ompi_op *op, ompi_win *win)
 {
     if (OPAL_LIKELY(
-            is_element(result_addr) && (is_element(origin_addr) || is_op(op, MPI_NO_OP)) &&
+            ompi_rma_is_element(result_addr) &&
+            (ompi_rma_is_element(origin_addr) || is_op(op, MPI_NO_OP)) &&
             update_word(origin_addr, result_addr, datatype, target_rank, target_disp, op, win)))
         return MPI_SUCCESS;
     int error = check_predefined(datatype);
     if (error || target_rank == MPI_PROC_NULL)
         return error;
-    if (!is_element(result_addr))
+    if (!ompi_rma_is_element(result_addr))
         return ompi_bad_buffer("result_addr");
     return ompi_get_accumulate(origin_addr, 1, datatype, result_addr, 1, datatype, target_rank,
                                target_disp, 1, datatype, op, win);
@@ -383,19 +324,19 @@ int ompi_compare_and_swap(const void *origin_addr, const void *compare_addr, voi
     int error = check_comparable(datatype);
     if (error || target_rank == MPI_PROC_NULL)
         return error;
-    if (!is_element(origin_addr) || !is_element(compare_addr))
-        return ompi_bad_buffer(is_element(origin_addr) ? "compare_addr" : "origin_addr");
-    if (!is_element(result_addr))
+    if (!ompi_rma_is_element(origin_addr) || !ompi_rma_is_element(compare_addr))
+        return ompi_bad_buffer(ompi_rma_is_element(origin_addr) ? "compare_addr" : "origin_addr");
+    if (!ompi_rma_is_element(result_addr))
         return ompi_bad_buffer("result_addr");
 
-    void *place = plain_word(win, target_rank, target_disp, datatype);
+    void *place = ompi_rma_plain_word(win, target_rank, target_disp, datatype);
     if (place && !opal_on_device(origin_addr) && !opal_on_device(compare_addr) &&
         !opal_on_device(result_addr) && ompi_rma_visit(win, &win->members[target_rank])) {
         bool wide = datatype->size == sizeof(uint64_t);
-        word old = load_word(compare_addr, wide);
-        swap_word(place, wide, &old, load_word(origin_addr, wide));
+        ompi_rma_word old = ompi_rma_load_word(compare_addr, wide);
+        swap_word(place, wide, &old, ompi_rma_load_word(origin_addr, wide));
         ompi_rma_leave(win);
-        store_word(result_addr, wide, old);
+        ompi_rma_store_word(result_addr, wide, old);
         return MPI_SUCCESS;
     }
     ompi_rma_access access = {.origin = {(void *)origin_addr, 1, datatype},

@@ -33,4 +33,36 @@ static inline bool ompi_rma_visit(ompi_win *win, ompi_rma_member *target)
     return false;
 }
 
+/* One element of 4 or 8 bytes. */
+typedef union ompi_rma_word {
+    uint32_t narrow;
+    uint64_t wide;
+} ompi_rma_word;
+
+static inline ompi_rma_word ompi_rma_add_word(void *place, bool wide, ompi_rma_word operand)
+{
+    if (wide)
+        return (ompi_rma_word){.wide = atomic_fetch_add((_Atomic uint64_t *)place, operand.wide)};
+    return (ompi_rma_word){.narrow = atomic_fetch_add((_Atomic uint32_t *)place, operand.narrow)};
+}
+
+static inline ompi_rma_word ompi_rma_load_word(const void *from, bool wide)
+{
+    ompi_rma_word value = {.wide = 0};
+    memcpy(&value, from, wide ? sizeof value.wide : sizeof value.narrow);
+    return value;
+}
+
+static inline void ompi_rma_store_word(void *to, bool wide, ompi_rma_word value)
+{
+    memcpy(to, &value, wide ? sizeof value.wide : sizeof value.narrow);
+}
+
+/* Whether a CPU atomic is a full fence too. */
+#ifdef __x86_64__
+enum { OMPI_ATOMICS_FENCE = true };
+#else
+enum { OMPI_ATOMICS_FENCE = false };
+#endif
+
 #endif

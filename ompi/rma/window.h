@@ -102,7 +102,8 @@ struct ompi_win {
     bool locked_all, started, posted;
     ompi_request **completions; /* one for each origin of the exposure epoch */
     int completion_count;
-    int effort; /* see ompi_rma_tick() */
+    int effort;   /* see ompi_rma_tick() */
+    bool ordered; /* our latest access was a fence too, so the next flush needs none */
 
     ompi_comm *comm;            /* private */
     ompi_rma_control *controls; /* everyone's, or NULL if they are not shared */
@@ -116,6 +117,8 @@ struct ompi_win {
     ompi_info *hints;
     char name[MPI_MAX_OBJECT_NAME];
 };
+
+enum { OMPI_RMA_EFFORT_PER_POLL = 1024 };
 
 /* Tags on win->comm. */
 enum { OMPI_RMA_TAG_POST, OMPI_RMA_TAG_COMPLETE, OMPI_RMA_TAG_REPLIES };
@@ -146,9 +149,9 @@ static inline opal_peer *ompi_rma_peer(const ompi_win *win, const ompi_rma_membe
  * lets other threads and ranks run. It is more often if the call is likely to be such a poll. */
 static inline void ompi_rma_tick(ompi_win *win, bool likely_waiting)
 {
-    enum { EFFORT_PER_POLL = 1024, WAITING_EFFORT = 64 };
+    enum { WAITING_EFFORT = 64 };
     win->effort += likely_waiting || !win->mapped ? WAITING_EFFORT : 1;
-    if (OPAL_UNLIKELY(win->effort >= EFFORT_PER_POLL)) {
+    if (OPAL_UNLIKELY(win->effort >= OMPI_RMA_EFFORT_PER_POLL)) {
         win->effort = 0;
         opal_poll();
     }

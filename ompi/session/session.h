@@ -14,7 +14,7 @@ struct ompi_session {
 };
 
 /* Whether any session is open. */
-extern bool ompi_running;
+extern OPAL_NEAR bool ompi_running;
 
 /* The session behind MPI_COMM_WORLD, or NULL outside MPI_Init and MPI_Finalize. */
 extern ompi_session *ompi_world_session;

@@ -27,26 +27,37 @@ static bool has_packet(const shm_end *end)
            end->packets + 1;
 }
 
+static OPAL_NOINLINE void take_long_packet(shm_inbox *inbox, size_t bytes, uint32_t block)
+{
+    shm_end *end = &inbox->end;
+    shm_pool *pool = inbox->pool;
+    bool pooled = block < SHM_BLOCKS;
+    if (pooled ? !pool || bytes > pool->block_bytes || pool->held == SHM_BLOCKS
+               : bytes > end->data_bytes / 2)
+        opal_fatal("finds its shared memory damaged. A stray write is the usual cause.");
+    const char *packet = pooled ? shm_block(pool, block) : shm_next_data(end, bytes, &end->bytes);
+    for (size_t at = 0; at < OPAL_MIN(bytes, PREFETCH); at += OPAL_CACHE_LINE)
+        __builtin_prefetch(packet + at);
+    opal_peer_events.deliver(inbox->peer, packet, bytes);
+    if (pooled)
+        pool->stack[pool->held++] = (shm_held){block, shm_pages(bytes)};
+}
+
 static void take_packet(shm_inbox *inbox)
 {
     shm_end *end = &inbox->end;
     const shm_slot *slot = shm_next_slot(end);
-    const char *packet = slot->data;
     size_t bytes = slot->bytes;
-    if (bytes > SHM_INLINE) {
-        if (OPAL_UNLIKELY(bytes > end->data_bytes / 2))
-            opal_fatal("finds its shared memory damaged. A stray write is the usual cause.");
-        packet = shm_next_data(end, bytes, &end->bytes);
-        for (size_t at = 0; at < OPAL_MIN(bytes, PREFETCH); at += OPAL_CACHE_LINE)
-            __builtin_prefetch(packet + at);
-    }
-    opal_peer_events.deliver(inbox->peer, packet, bytes);
+    if (bytes > SHM_INLINE)
+        take_long_packet(inbox, bytes, slot->block);
+    else
+        opal_peer_events.deliver(inbox->peer, slot->data, bytes);
     /* Both pair with the acquire in fits_now(). */
     atomic_store_explicit(&end->ring->bytes_taken, end->bytes, memory_order_release);
     atomic_store_explicit(&end->ring->packets_taken, ++end->packets, memory_order_release);
 }
 
-static __attribute__((noinline)) int drain(shm_inbox *inbox)
+static OPAL_NOINLINE int drain(shm_inbox *inbox)
 {
     int count = 0;
     for (; count < BATCH && has_packet(&inbox->end); count++)
@@ -62,6 +73,7 @@ static void remove_inbox(shm_inbox *inbox, shm_reader why)
     inbox->end.ring->reader = why;
     shm_wake(&inbox->end, &inbox->end.ring->sender_asleep);
     opal_segment_detach(&inbox->end.segment);
+    shm_drop_pool(inbox);
     *inbox = inboxes[--inbox_count];
 }
 

@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "mca/transport/shm/shm.h"
-#include "opal/writer.h"
 #include "opal/message.h"
 #include "opal/pm.h"
+#include "opal/writer.h"
 
 enum {
     SMALLEST_RING = 32 * OPAL_KIB,
@@ -15,9 +15,10 @@ enum {
     ALL_RINGS = 2 * OPAL_MIB, /* what a rank aims to spend if it talks to the whole host */
     BYTES_PER_SLOT = 512,
     AHEAD = 8, /* slots: the receiver has done with that one, and is not yet watching it */
-    FRAGMENT = 4096,
+    FRAGMENT = 8 * OPAL_KIB,
+    ROOMY = 4, /* times the eager limit */
     WARMING_STEP = 512,
-    LONGEST_PACKET = 32 * OPAL_KIB,
+    LONGEST_PACKET = 64 * OPAL_KIB,
 };
 
 static opal_list links = OPAL_LIST_INIT(links);
@@ -56,11 +57,15 @@ opal_verdict shm_connect(opal_peer *peer, const void *address, size_t bytes)
     return opal_available();
 }
 
+static size_t longest_packet(const shm_link *link)
+{
+    return OPAL_MIN(link->end.data_bytes / 4, LONGEST_PACKET);
+}
+
 void shm_limits(const opal_peer *peer, opal_link_limits *limits)
 {
-    const shm_link *link = peer->link;
-    limits->packet = OPAL_MIN(link->end.data_bytes / 4, LONGEST_PACKET);
-    limits->fragment = FRAGMENT;
+    limits->packet = longest_packet(peer->link);
+    limits->fragment = OPAL_MIN(FRAGMENT, limits->packet / 2);
     limits->eager = shm_eager_limit;
 }
 
@@ -113,18 +118,27 @@ static OPAL_COLD bool renew_ring(shm_link *link)
     return !link->gone;
 }
 
-static bool fits(const shm_link *link, uint32_t bytes_after)
+static bool has_slot(const shm_link *link)
 {
-    return link->end.packets - link->packets_taken < link->end.slot_count &&
-           bytes_after - link->bytes_taken <= link->end.data_bytes;
+    return link->end.packets - link->packets_taken < link->end.slot_count;
 }
 
-static __attribute__((noinline)) bool fits_now(shm_link *link, uint32_t bytes_after)
+static bool fits(const shm_link *link, uint32_t bytes_after)
+{
+    return has_slot(link) && bytes_after - link->bytes_taken <= link->end.data_bytes;
+}
+
+static void see_what_was_taken(shm_link *link)
 {
     /* The acquire pairs with the receiver's release, after which it has done with the room. */
     link->packets_taken =
         atomic_load_explicit(&link->end.ring->packets_taken, memory_order_acquire);
     link->bytes_taken = atomic_load_explicit(&link->end.ring->bytes_taken, memory_order_acquire);
+}
+
+static OPAL_NOINLINE bool fits_now(shm_link *link, uint32_t bytes_after)
+{
+    see_what_was_taken(link);
     bool was_starved = link->starved;
     link->starved = !fits(link, bytes_after);
     if (link->starved && !was_starved)
@@ -132,34 +146,76 @@ static __attribute__((noinline)) bool fits_now(shm_link *link, uint32_t bytes_af
     return !link->starved;
 }
 
-void *shm_reserve(opal_peer *peer, size_t bytes)
+/* A packet's length is left over for the headers and for the gap at the ring's end. */
+static bool fits_whole(const shm_link *link, size_t bytes)
 {
-    shm_link *link = peer->link;
-    shm_end *end = &link->end;
-    /* Relaxed, since a stale answer only loses packets that nobody would have read. */
-    if (OPAL_UNLIKELY(!end->ring ||
-                      atomic_load_explicit(&end->ring->reader, memory_order_relaxed)) &&
-        !renew_ring(link))
-        return waste;
-    uint32_t after = end->bytes;
-    char *room = bytes <= SHM_INLINE ? shm_next_slot(end)->data : shm_next_data(end, bytes, &after);
-    return OPAL_LIKELY(fits(link, after)) || fits_now(link, after) ? room : NULL;
+    return fits(link, link->end.bytes + bytes + longest_packet(link)) &&
+           link->end.packets - link->packets_taken < link->end.slot_count / 2;
 }
 
-void shm_commit(opal_peer *peer, size_t bytes)
+bool shm_has_room(opal_peer *peer, size_t bytes)
 {
-    shm_end *end = &((shm_link *)peer->link)->end;
-    if (OPAL_UNLIKELY(!end->ring))
-        return;
-    if (bytes > SHM_INLINE) {
-        shm_next_data(end, bytes, &end->bytes);
-        next_room.data = (uintptr_t)end->data;
-        next_room.at = end->bytes;
-        next_room.mask = end->data_bytes - 1;
-        shm_cold_bytes = OPAL_MIN(shm_cold_bytes + bytes, end->data_bytes / 8);
-        /* The next header is a plain store in any case, and would hold up those behind it. */
-        opal_prefetch_for_writing(end->data + (next_room.at & next_room.mask));
+    shm_link *link = peer->link;
+    if (!link->end.ring || bytes > ROOMY * (size_t)shm_eager_limit)
+        return false;
+    if (!fits_whole(link, bytes))
+        see_what_was_taken(link);
+    return fits_whole(link, bytes);
+}
+
+static bool is_read(const shm_end *end)
+{
+    /* Relaxed, since a stale answer only loses packets that nobody would have read. */
+    return end->ring && !atomic_load_explicit(&end->ring->reader, memory_order_relaxed);
+}
+
+static OPAL_NOINLINE void *find_room(opal_peer *peer, size_t bytes)
+{
+    shm_link *link = peer->link;
+    if (OPAL_UNLIKELY(!is_read(&link->end)) && !renew_ring(link))
+        return waste;
+    if (bytes <= SHM_INLINE)
+        return fits_now(link, link->end.bytes) ? shm_next_slot(&link->end)->data : NULL;
+    shm_pool *pool = link->lender = link->end.ring->pool ? shm_find_lender(peer, bytes) : NULL;
+    peer->warm_room = pool;
+    uint32_t after = link->end.bytes;
+    char *room = pool ? shm_block(pool, pool->stack[pool->held - 1].block)
+                      : shm_next_data(&link->end, bytes, &after);
+    return fits(link, after) || fits_now(link, after) ? room : NULL;
+}
+
+void *shm_reserve(opal_peer *peer, size_t bytes)
+{
+    const shm_link *link = peer->link;
+    if (OPAL_LIKELY(bytes <= SHM_INLINE && is_read(&link->end) && has_slot(link)))
+        return shm_next_slot(&link->end)->data;
+    return find_room(peer, bytes);
+}
+
+/* Uses up the room, and returns the slot's `block`. */
+static uint32_t use_room(opal_peer *peer, size_t bytes)
+{
+    shm_link *link = peer->link;
+    if (link->lender) {
+        shm_pooled->value += bytes;
+        return link->lender->stack[--link->lender->held].block;
     }
+    shm_end *end = &link->end;
+    uint32_t before = end->bytes;
+    shm_next_data(end, bytes, &end->bytes);
+    if ((before ^ end->bytes) >= end->data_bytes && !end->ring->pool) /* a lap has ended */
+        shm_offer_pool(peer, longest_packet(link));
+    next_room.data = (uintptr_t)end->data;
+    next_room.at = end->bytes;
+    next_room.mask = end->data_bytes - 1;
+    shm_cold_bytes = OPAL_MIN(shm_cold_bytes + bytes, end->data_bytes / 8);
+    /* The next header is a plain store in any case, and would hold up those behind it. */
+    opal_prefetch_for_writing(end->data + (next_room.at & next_room.mask));
+    return SHM_BLOCKS;
+}
+
+OPAL_INLINE void publish(shm_end *end, size_t bytes)
+{
     shm_slot *slot = shm_next_slot(end);
     slot->bytes = bytes;
     /* Pairs with the acquire in has_packet(). */
@@ -167,6 +223,24 @@ void shm_commit(opal_peer *peer, size_t bytes)
     opal_prefetch_for_writing(&end->ring->slots[(end->packets + AHEAD) & (end->slot_count - 1)]);
     shm_sent->value += bytes;
     shm_wake(end, &end->ring->receiver_asleep);
+}
+
+static OPAL_NOINLINE void commit_long(opal_peer *peer, shm_end *end, size_t bytes)
+{
+    uint32_t block = use_room(peer, bytes);
+    shm_next_slot(end)->block = block;
+    publish(end, bytes);
+}
+
+void shm_commit(opal_peer *peer, size_t bytes)
+{
+    shm_end *end = &((shm_link *)peer->link)->end;
+    if (OPAL_UNLIKELY(!end->ring))
+        return;
+    if (bytes > SHM_INLINE)
+        commit_long(peer, end, bytes);
+    else
+        publish(end, bytes);
 }
 
 void shm_warm_ring(void)

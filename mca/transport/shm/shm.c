@@ -9,7 +9,7 @@ enum { RECHECK_AFTER = 100000000 /* ns: a receiver that exits does not wake a st
 shm_address shm_self;
 int64_t shm_ring_size, shm_eager_limit;
 bool shm_shared_copy;
-opal_counter *shm_sent, *shm_single_copied, *shm_fallbacks;
+opal_counter *shm_sent, *shm_pooled, *shm_single_copied, *shm_fallbacks;
 
 static const opal_param params[] = {
     {"transport_shm_ring_size", OPAL_PARAM_SIZE, &shm_ring_size, "0", .max = 64 * OPAL_MIB,
@@ -17,7 +17,13 @@ static const opal_param params[] = {
      .help = "Shared memory for each direction of each pair that talks, rounded up to a power of "
              "two of at least 32K. 0 chooses between 256K and 32K by the number of ranks"},
     {"transport_shm_eager_limit", OPAL_PARAM_SIZE, &shm_eager_limit, "32K", .max = OPAL_MIB,
-     .level = 4, .help = "The longest message that leaves before its receive is posted"},
+     .level = 4,
+     .help = "The longest message that leaves before its receive is posted. One up to four times "
+             "as long does if the ring has room for all of it"},
+    {"transport_shm_pools", OPAL_PARAM_INT, &shm_most_pools, "8", .min = 0, .max = INT32_MAX,
+     .level = 5,
+     .help = "With how many peers a process may pass blocks of shared memory back and forth, "
+             "which is faster than a ring. Each pool takes at most 2M"},
     {"transport_shm_shared_copy", OPAL_PARAM_BOOL, &shm_shared_copy, "true", .level = 5,
      .help = "Whether a waiting sender does part of a single copy. Turn it off under Valgrind, "
              "which cannot see another process write"},
@@ -55,11 +61,14 @@ static opal_verdict open_shm(void)
     shm_self = (shm_address){getpid(), opal_random(), (uintptr_t)&shm_self.cookie};
     shm_sent = opal_counter_named("transport_shm_bytes", OPAL_COUNTER_TOTAL,
                                   "Bytes sent through shared-memory rings, with headers");
+    shm_pooled = opal_counter_named("transport_shm_pooled_bytes", OPAL_COUNTER_TOTAL,
+                                    "Those of transport_shm_bytes that went in a pool's blocks");
     shm_single_copied = opal_counter_named("transport_shm_single_copy_bytes", OPAL_COUNTER_TOTAL,
                                            "Bytes received with a single copy");
     shm_fallbacks = opal_counter_named("transport_shm_fallback_transfers", OPAL_COUNTER_TOTAL,
                                        "Transfers that took the ring as single copy was refused");
     opal_contact_subscribe(OPAL_LETTER_RING, shm_read_offer);
+    opal_contact_subscribe(OPAL_LETTER_POOL, shm_read_pool_offer);
     opal_poller_add(&poller);
     return opal_available();
 }
@@ -68,6 +77,7 @@ static void close_shm(void)
 {
     opal_poller_remove(&poller);
     opal_contact_subscribe(OPAL_LETTER_RING, NULL);
+    opal_contact_subscribe(OPAL_LETTER_POOL, NULL);
     shm_close_inboxes();
     shm_self.cookie = 0;
 }
@@ -87,6 +97,7 @@ static const opal_transport_ops ops = {
     .forget = shm_forget,
     .reserve = shm_reserve,
     .commit = shm_commit,
+    .has_room = shm_has_room,
     .expose = shm_expose,
     .conceal = shm_conceal,
     .read = shm_read,

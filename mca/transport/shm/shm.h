@@ -2,7 +2,8 @@
  *
  * The sender makes the ring and posts its descriptor, so it never waits for the receiver. A packet
  * takes one slot, a cache line with its own sequence number. A small one lies in the slot, and a
- * longer one next in the data area, starting over at its beginning if it would not fit. */
+ * longer one next in the data area, starting over at its beginning if it would not fit, or else
+ * in a block of the pair's pool. */
 #ifndef MCA_TRANSPORT_SHM_H
 #define MCA_TRANSPORT_SHM_H
 
@@ -12,10 +13,15 @@
 
 enum { SHM_INLINE = OPAL_CACHE_LINE - 8, SHM_APART = 2 * OPAL_CACHE_LINE /* for prefetchers */ };
 
+enum { SHM_BLOCKS = 32 };
+
 typedef struct shm_slot {
     _Atomic uint32_t number; /* of the packet, from 1; its release store publishes the rest */
     uint32_t bytes;
-    _Alignas(8) char data[SHM_INLINE];
+    union {
+        _Alignas(8) char data[SHM_INLINE];
+        uint32_t block; /* of a longer packet, or SHM_BLOCKS for the data area */
+    };
 } shm_slot;
 
 typedef enum shm_reader {
@@ -39,6 +45,7 @@ typedef struct shm_ring {
     _Atomic uint32_t reader;      /* an shm_reader */
     _Atomic uint32_t abandoned;   /* by the sender */
     _Atomic uint32_t cannot_read; /* the receiver's single copies are refused */
+    _Atomic uint64_t pool;        /* the id of the pool that the receiver reads, or 0 */
 
     /* The receiver writes these for each packet, and the sender reads them when it lacks room. */
     _Alignas(SHM_APART) _Atomic uint32_t packets_taken, bytes_taken;
@@ -72,11 +79,25 @@ typedef struct shm_address {
     uint64_t cookie, cookie_at;
 } shm_address;
 
+typedef struct shm_held {
+    uint8_t block;
+    uint8_t pages; /* of the packet that we read from it, which is how much of it is warm */
+} shm_held;
+
+typedef struct shm_pool {
+    opal_segment segment;
+    uint64_t id;
+    size_t block_bytes;
+    int held;
+    shm_held stack[SHM_BLOCKS]; /* the blocks that we hold, the last read on top */
+} shm_pool;
+
 /* peer->link: the sending end. */
 typedef struct shm_link {
     shm_end end; /* with no ring until the first packet, and once the receiver is gone */
     uint32_t packets_taken, bytes_taken; /* when we last looked */
     bool gone, starved;
+    shm_pool *lender; /* of the room for a long packet, from reserve to commit; NULL for the ring */
     enum { SHM_UNTRIED, SHM_PERMITTED, SHM_REFUSED } single_copy;
     bool cannot_write;
     int exposed; /* regions that the peer may be reading */
@@ -88,15 +109,16 @@ typedef struct shm_link {
 typedef struct shm_inbox {
     shm_end end;
     opal_peer *peer;
+    shm_pool *pool;
     opal_read *pending; /* its task is all claimed, and the sender still has chunks */
     uint32_t owed;      /* how many */
     bool failed;        /* one of our own chunks */
 } shm_inbox;
 
 extern shm_address shm_self;
-extern int64_t shm_ring_size, shm_eager_limit;
+extern int64_t shm_ring_size, shm_eager_limit, shm_most_pools;
 extern bool shm_shared_copy;
-extern opal_counter *shm_sent, *shm_single_copied, *shm_fallbacks;
+extern OPAL_NEAR opal_counter *shm_sent, *shm_pooled, *shm_single_copied, *shm_fallbacks;
 
 static inline size_t shm_ring_bytes(uint32_t slot_count, uint32_t data_bytes)
 {
@@ -127,6 +149,16 @@ static inline char *shm_next_data(const shm_end *end, size_t bytes, uint32_t *af
     return end->data + (skipped ? 0 : at);
 }
 
+static inline uint8_t shm_pages(size_t bytes)
+{
+    return bytes / (4 * OPAL_KIB);
+}
+
+static inline char *shm_block(const shm_pool *pool, uint32_t block)
+{
+    return (char *)pool->segment.start + block * pool->block_bytes;
+}
+
 /* As opal_peer_wake(), for a peer whose card we may not have. */
 static inline void shm_wake(const shm_end *end, opal_sleep_flag *flag)
 {
@@ -140,11 +172,12 @@ void shm_limits(const opal_peer *peer, opal_link_limits *limits);
 void shm_disconnect(opal_peer *peer);
 void *shm_reserve(opal_peer *peer, size_t bytes);
 void shm_commit(opal_peer *peer, size_t bytes);
+bool shm_has_room(opal_peer *peer, size_t bytes);
 bool shm_arm_links(bool sleeping); /* returns whether any waits for room */
 
 /* A sender with nothing to do wins back from the receiver's cache as much of the ring as it has
  * just used, a step at a time, so that its next message need not wait for that. */
-extern uint32_t shm_cold_bytes;
+extern OPAL_NEAR uint32_t shm_cold_bytes;
 void shm_warm_ring(void);
 
 /* receive.c */
@@ -155,6 +188,14 @@ shm_inbox *shm_inbox_of(const opal_peer *peer);
 void shm_forget(opal_peer *peer);
 void shm_close_inboxes(void);
 
+/* pool.c */
+void shm_offer_pool(opal_peer *peer, size_t block_bytes); /* if the pair is ripe for one */
+
+/* The pool, with the best block for the packet on top, if we hold any that the peer would read. */
+shm_pool *shm_find_lender(opal_peer *peer, size_t bytes);
+void shm_read_pool_offer(opal_letter *letter);
+void shm_drop_pool(shm_inbox *inbox);
+
 /* single_copy.c */
 bool shm_expose(opal_peer *peer, const void *start, size_t bytes, opal_region *region);
 void shm_conceal(opal_peer *peer, const opal_region *region);
@@ -163,6 +204,6 @@ void shm_set_willing(opal_peer *peer, bool willing);
 bool shm_is_willing(opal_peer *peer);
 int shm_help_receivers(void);
 int shm_finish_read(shm_inbox *inbox, bool give_up);
-extern opal_list shm_exposing;
+extern OPAL_NEAR opal_list shm_exposing;
 
 #endif

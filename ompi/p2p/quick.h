@@ -1,0 +1,46 @@
+/* The short ways of sends and receives; see "Quick entries" in bindings/README.md. */
+#ifndef OMPI_P2P_QUICK_H
+#define OMPI_P2P_QUICK_H
+
+#include "ompi/p2p/match.h"
+#include "ompi/p2p/protocol.h"
+
+OPAL_INLINE bool ompi_quick_send(const void *buf, int64_t count, ompi_datatype *datatype, int dest,
+                                 int tag, ompi_comm *comm)
+{
+    if (OPAL_UNLIKELY(!datatype->dense || comm->revoked || dest == MPI_PROC_NULL))
+        return false;
+    opal_peer *to = comm->peers[dest];
+    int64_t bytes = count * datatype->size;
+    ompi_eager_packet *packet = ompi_eager_room(to, bytes);
+    if (OPAL_UNLIKELY(!packet))
+        return false;
+    ompi_eager_header(packet, to->channel,
+                      (ompi_envelope){comm->context + OMPI_LANE_POINT, comm->rank, tag}, bytes);
+    opal_copy(packet + 1, ompi_displace(buf, datatype->true_lb), bytes);
+    to->transport->commit(to, sizeof *packet + bytes);
+    return true;
+}
+
+OPAL_INLINE bool ompi_quick_isend(const void *buf, int64_t count, ompi_datatype *datatype, int dest,
+                                  int tag, ompi_comm *comm, ompi_request **request)
+{
+    *request = &ompi_request_done;
+    return ompi_quick_send(buf, count, datatype, dest, tag, comm);
+}
+
+OPAL_INLINE bool ompi_quick_irecv(void *buf, int64_t count, ompi_datatype *datatype, int source,
+                                  int tag, ompi_comm *comm, ompi_request **request)
+{
+    if (OPAL_UNLIKELY(!datatype->dense || comm->revoked || source == MPI_PROC_NULL ||
+                      opal_peer_failures || !opal_list_empty(&ompi_parked) || !ompi_spare_requests))
+        return false;
+    ompi_request *receive = *request = ompi_transfer_new(&ompi_receive_ops, buf, count, datatype,
+                                                         source, tag, comm, OMPI_LANE_POINT);
+    ompi_transfer_rewind_to(&receive->transfer, ompi_displace(buf, datatype->true_lb));
+    ompi_receive_address(&receive->transfer, comm);
+    ompi_match_post(receive);
+    return true;
+}
+
+#endif

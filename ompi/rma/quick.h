@@ -1,0 +1,110 @@
+/* The short ways through mapped memory, for buffers on the host; see "Quick entries" in
+ * bindings/README.md. Where one declines, the general way does the work or finds the error. */
+#ifndef OMPI_RMA_QUICK_H
+#define OMPI_RMA_QUICK_H
+
+#include "ompi/op/op.h"
+#include "ompi/rma/guard.h"
+#include "opal/copy.h"
+
+/* The target buffer, if it is plain mapped memory that an open epoch lets us touch, or NULL. */
+OPAL_INLINE void *ompi_rma_plain_target(ompi_win *win, int rank, int64_t disp, int64_t count,
+                                        const ompi_datatype *type)
+{
+    if (OPAL_UNLIKELY((unsigned)rank >= (unsigned)win->size))
+        return NULL;
+    const ompi_rma_member *target = &win->members[rank];
+    uint64_t offset, bytes, end;
+    if (OPAL_UNLIKELY(!win->mapped || !type->dense || type->true_lb != 0 ||
+                      (target->epoch < OMPI_RMA_LOCKED && win->fence != OMPI_RMA_FENCE_USED) ||
+                      __builtin_mul_overflow((uint64_t)disp, (uint64_t)target->unit, &offset) ||
+                      __builtin_mul_overflow((uint64_t)count, (uint64_t)type->size, &bytes) ||
+                      __builtin_add_overflow(offset, bytes, &end) || end > (uint64_t)target->size))
+        return NULL;
+    return (void *)(target->base + offset);
+}
+
+OPAL_INLINE bool ompi_quick_put(const void *origin_addr, int64_t origin_count,
+                                ompi_datatype *origin_datatype, int target_rank,
+                                MPI_Aint target_disp, int64_t target_count,
+                                ompi_datatype *target_datatype, ompi_win *win)
+{
+    if (OPAL_UNLIKELY(origin_datatype != target_datatype || origin_count != target_count))
+        return false;
+    void *to = ompi_rma_plain_target(win, target_rank, target_disp, origin_count, origin_datatype);
+    if (OPAL_UNLIKELY(!to))
+        return false;
+    win->ordered = false;
+    opal_copy(to, origin_addr, origin_count * origin_datatype->size);
+    return true;
+}
+
+OPAL_INLINE bool ompi_quick_get(void *origin_addr, int64_t origin_count,
+                                ompi_datatype *origin_datatype, int target_rank,
+                                MPI_Aint target_disp, int64_t target_count,
+                                ompi_datatype *target_datatype, ompi_win *win)
+{
+    if (OPAL_UNLIKELY(origin_datatype != target_datatype || origin_count != target_count))
+        return false;
+    const void *from =
+        ompi_rma_plain_target(win, target_rank, target_disp, origin_count, origin_datatype);
+    if (OPAL_UNLIKELY(!from))
+        return false;
+    opal_copy(origin_addr, from, origin_count * origin_datatype->size);
+    return true;
+}
+
+/* The target's element, if a CPU atomic can change it. */
+OPAL_INLINE void *ompi_rma_plain_word(ompi_win *win, int rank, int64_t disp,
+                                      const ompi_datatype *type)
+{
+    void *place = ompi_rma_plain_target(win, rank, disp, 1, type);
+    bool suits = (type->size == sizeof(uint64_t) || type->size == sizeof(uint32_t)) &&
+                 ((uintptr_t)place & (type->size - 1)) == 0 && type->permanent;
+    return OPAL_LIKELY(suits) ? place : NULL;
+}
+
+static inline bool ompi_rma_is_element(const void *address)
+{
+    return (uintptr_t)address > (uintptr_t)MPI_IN_PLACE;
+}
+
+/* Takes only the sum of integers. */
+OPAL_INLINE bool ompi_quick_fetch_and_op(const void *origin_addr, void *result_addr,
+                                         ompi_datatype *datatype, int target_rank,
+                                         MPI_Aint target_disp, ompi_op *op, ompi_win *win)
+{
+    void *place = ompi_rma_plain_word(win, target_rank, target_disp, datatype);
+    if (OPAL_UNLIKELY(!place || ompi_handle(op) != MPI_SUM ||
+                      !(datatype->element.family & OMPI_INTEGER) ||
+                      !ompi_rma_is_element(origin_addr) || !ompi_rma_is_element(result_addr) ||
+                      !ompi_rma_visit(win, &win->members[target_rank])))
+        return false;
+    bool wide = datatype->size == sizeof(uint64_t);
+    ompi_rma_store_word(result_addr, wide,
+                        ompi_rma_add_word(place, wide, ompi_rma_load_word(origin_addr, wide)));
+    ompi_rma_leave(win);
+    win->ordered = OMPI_ATOMICS_FENCE;
+    return true;
+}
+
+OPAL_INLINE bool ompi_quick_win_flush(int rank, ompi_win *win)
+{
+    if (OPAL_UNLIKELY((unsigned)rank >= (unsigned)win->size || !win->mapped ||
+                      win->members[rank].epoch == OMPI_RMA_CLOSED ||
+                      win->members[rank].epoch == OMPI_RMA_STARTED ||
+                      win->effort + 1 >= OMPI_RMA_EFFORT_PER_POLL))
+        return false;
+    win->effort++;
+    if (!win->ordered)
+        atomic_thread_fence(memory_order_seq_cst); /* our puts come before our later gets */
+    win->ordered = false;
+    return true;
+}
+
+OPAL_INLINE bool ompi_quick_win_flush_local(int rank, ompi_win *win)
+{
+    return ompi_quick_win_flush(rank, win);
+}
+
+#endif

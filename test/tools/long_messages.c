@@ -1,0 +1,118 @@
+/* The ways that longer messages take within a host: the ring, a pool's blocks and a single copy. */
+/* test: ranks=2,3 */
+/* test: ranks=2 SONDE_MCA_transport_shm_ring_size=32K */
+/* test: ranks=2 SONDE_MCA_transport_shm_pools=0 */
+#include <mpi.h>
+
+#include "check.h"
+#include "opal/counter.h"
+#include "opal/registry.h"
+
+enum { KIB = 1024, LONGEST = 1200 * KIB, ROUNDS = 400, SESSIONS = 3, BURST = 12 };
+
+static MPI_Comm comm;
+static int rank, size;
+static unsigned char *out, *in;
+
+static uint64_t counter(const char *name)
+{
+    return opal_counter_named(name, OPAL_COUNTER_TOTAL, "")->value;
+}
+
+static void fill(int bytes, int mark)
+{
+    for (int i = 0; i < bytes; i++)
+        out[i] = i * 7 + (i >> 12) + mark;
+}
+
+static void check_arrival(const unsigned char *data, int bytes, int mark)
+{
+    for (int i = 0; i < bytes; i++)
+        CHECK(data[i] == (unsigned char)(i * 7 + (i >> 12) + mark));
+}
+
+static void complete(int way, MPI_Request requests[2])
+{
+    int index, done = 0;
+    if (way == 0) {
+        MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+    } else if (way == 1) {
+        MPI_Wait(&requests[0], MPI_STATUS_IGNORE);
+        MPI_Wait(&requests[1], MPI_STATUS_IGNORE);
+    } else if (way == 2) {
+        MPI_Waitany(2, requests, &index, MPI_STATUS_IGNORE);
+        MPI_Waitany(2, requests, &index, MPI_STATUS_IGNORE);
+    } else {
+        while (!done)
+            MPI_Testall(2, requests, &done, MPI_STATUSES_IGNORE);
+    }
+}
+
+/* Some rounds go one way only, so that one rank comes to hold all the blocks. */
+static void any_mix_of_sizes_and_waits_delivers(uint64_t seed)
+{
+    uint64_t own_seed = seed + 1 + rank, before = counter("transport_shm_pooled_bytes");
+    for (int round = 0; round < ROUNDS; round++) {
+        int bytes = (int)random_below(&seed, LONGEST >> random_below(&seed, 12));
+        int step = round % 2 ? 1 : size - 1, to = (rank + step) % size;
+        int from = (rank + size - step) % size;
+        bool one_way = round / 50 % 4 == 3;
+        MPI_Request requests[2];
+        fill(bytes, round + rank);
+        MPI_Irecv(in, LONGEST, MPI_BYTE, one_way && from ? MPI_PROC_NULL : from, 0, comm, requests);
+        MPI_Isend(out, bytes, MPI_BYTE, one_way && rank ? MPI_PROC_NULL : to, 0, comm,
+                  &requests[1]);
+        complete((int)random_below(&own_seed, 4), requests);
+        check_arrival(in, one_way && from ? 0 : bytes, round + from);
+    }
+    bool pooled = counter("transport_shm_pooled_bytes") > before;
+    CHECK_EQ(pooled, !getenv("SONDE_MCA_transport_shm_pools"));
+}
+
+/* The sender makes no MPI call until the receiver has all, which is more than the ring holds. */
+static void a_receiver_finishes_while_the_sender_is_away(int bytes)
+{
+    MPI_Request requests[BURST];
+    fill(bytes, 0);
+    MPI_Barrier(comm);
+    if (rank == 0) {
+        for (int i = 0; i < BURST; i++)
+            MPI_Isend(out, bytes, MPI_BYTE, 1, 0, comm, &requests[i]);
+        CHECK(fclose(fopen("sent", "w")) == 0);
+        while (unlink("received") != 0)
+            usleep(1000);
+        MPI_Waitall(BURST, requests, MPI_STATUSES_IGNORE);
+    } else if (rank == 1) {
+        while (unlink("sent") != 0)
+            usleep(1000);
+        for (int i = 0; i < BURST; i++) {
+            MPI_Recv(in, bytes, MPI_BYTE, 0, 0, comm, MPI_STATUS_IGNORE);
+            check_arrival(in, bytes, 0);
+        }
+        CHECK(fclose(fopen("received", "w")) == 0);
+    }
+}
+
+int main(void)
+{
+    out = allocate(LONGEST, 1);
+    in = allocate(LONGEST, 1);
+    for (int turn = 0; turn < SESSIONS; turn++) {
+        MPI_Session session;
+        MPI_Group group;
+        MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+        MPI_Group_from_session_pset(session, "mpi://WORLD", &group);
+        MPI_Comm_create_from_group(group, "long", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
+        MPI_Comm_rank(comm, &rank);
+        MPI_Comm_size(comm, &size);
+        any_mix_of_sizes_and_waits_delivers(test_seed() + turn);
+        for (int bytes = 40 * KIB; bytes <= LONGEST && opal_registry_ops(OPAL_SMSC); bytes *= 3)
+            a_receiver_finishes_while_the_sender_is_away(bytes);
+        MPI_Group_free(&group);
+        MPI_Comm_free(&comm);
+        MPI_Session_finalize(&session);
+    }
+    free(out);
+    free(in);
+    return 0;
+}
