@@ -58,11 +58,4 @@ static inline void ompi_rma_store_word(void *to, bool wide, ompi_rma_word value)
     memcpy(to, &value, wide ? sizeof value.wide : sizeof value.narrow);
 }
 
-/* Whether a CPU atomic is a full fence too. */
-#ifdef __x86_64__
-enum { OMPI_ATOMICS_FENCE = true };
-#else
-enum { OMPI_ATOMICS_FENCE = false };
-#endif
-
 #endif

@@ -84,7 +84,7 @@ OPAL_INLINE bool ompi_quick_fetch_and_op(const void *origin_addr, void *result_a
     ompi_rma_store_word(result_addr, wide,
                         ompi_rma_add_word(place, wide, ompi_rma_load_word(origin_addr, wide)));
     ompi_rma_leave(win);
-    win->ordered = OMPI_ATOMICS_FENCE;
+    win->ordered = win->may_spare_fences;
     return true;
 }
 

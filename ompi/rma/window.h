@@ -105,6 +105,9 @@ struct ompi_win {
     int effort;   /* see ompi_rma_tick() */
     bool ordered; /* our latest access was a fence too, so the next flush needs none */
 
+    /* Not where the program can store to other ranks, as it may use a flush to order its stores. */
+    bool may_spare_fences;
+
     ompi_comm *comm;            /* private */
     ompi_rma_control *controls; /* everyone's, or NULL if they are not shared */
     opal_segment segment;
@@ -119,6 +122,13 @@ struct ompi_win {
 };
 
 enum { OMPI_RMA_EFFORT_PER_POLL = 1024 };
+
+/* Whether a CPU atomic is a full fence too. */
+#ifdef __x86_64__
+enum { OMPI_ATOMICS_FENCE = true };
+#else
+enum { OMPI_ATOMICS_FENCE = false };
+#endif
 
 /* Tags on win->comm. */
 enum { OMPI_RMA_TAG_POST, OMPI_RMA_TAG_COMPLETE, OMPI_RMA_TAG_REPLIES };
