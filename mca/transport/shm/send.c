@@ -16,6 +16,7 @@ enum {
     BYTES_PER_SLOT = 512,
     AHEAD = 8, /* slots: the receiver has done with that one, and is not yet watching it */
     FRAGMENT = 8 * OPAL_KIB,
+    LEAST_FRAGMENT = SMALLEST_RING / 8,
     ROOMY = 4, /* times the eager limit */
     WARMING_STEP = 512,
     LONGEST_PACKET = 64 * OPAL_KIB,
@@ -115,7 +116,7 @@ static OPAL_COLD bool renew_ring(shm_link *link)
     abandon_ring(link);
     if (!link->gone)
         offer_ring(link);
-    return !link->gone;
+    return link->end.ring;
 }
 
 static bool has_slot(const shm_link *link)
@@ -146,10 +147,11 @@ static OPAL_NOINLINE bool fits_now(shm_link *link, uint32_t bytes_after)
     return !link->starved;
 }
 
-/* A packet's length is left over for the headers and for the gap at the ring's end. */
+/* Each packet has a header and is padded, and the gap at the ring's end may be a packet long. */
 static bool fits_whole(const shm_link *link, size_t bytes)
 {
-    return fits(link, link->end.bytes + bytes + longest_packet(link)) &&
+    size_t overhead = (bytes / LEAST_FRAGMENT + 1) * 2 * OPAL_CACHE_LINE + longest_packet(link);
+    return fits(link, link->end.bytes + bytes + overhead) &&
            link->end.packets - link->packets_taken < link->end.slot_count / 2;
 }
 
