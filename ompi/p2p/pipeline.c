@@ -65,7 +65,7 @@ void ompi_pipeline_attend(ompi_request *request)
 {
     ompi_transfer *transfer = &request->transfer;
     if (transfer->type && transfer->aloof)
-        ompi_pipeline_offer(transfer);
+        set_aloof(transfer, !suits_pipeline(transfer, transfer->peer->channel));
 }
 
 bool ompi_pipeline_chosen(const ompi_transfer *transfer, bool was_parked)
