@@ -11,6 +11,7 @@ AM_SILENT_RULES([yes])
 
 AS_CASE([$host_os], [linux*], [], [AC_MSG_ERROR([Sonde MPI runs on Linux only])])
 AC_PROG_CC
+AM_CONDITIONAL([CROSS_COMPILING], [test "$cross_compiling" = yes])
 AC_PROG_LN_S
 AC_CHECK_TOOLS([CXX], [g++ c++ clang++], [c++])
 AC_ARG_VAR([CXX], [The C++ compiler that mpicxx calls])
