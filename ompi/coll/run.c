@@ -63,10 +63,9 @@ static void start_step(coll_schedule *schedule, coll_step *step)
             OMPI_LANE_COLLECTIVE);
         break;
     case COLL_RECV:
-        step->request = ompi_post_recv(buffer, count, type, step->peer, step->route->tag,
-                                       step->route->comm, OMPI_LANE_COLLECTIVE);
-        if (!schedule->form.request)
-            ompi_attend(step->request);
+        step->request = (schedule->form.request ? ompi_post_recv : ompi_post_attended_recv)(
+            buffer, count, type, step->peer, step->route->tag, step->route->comm,
+            OMPI_LANE_COLLECTIVE);
         break;
     case COLL_COPY:
         copy(schedule, step->data, step->source);

@@ -61,7 +61,7 @@ int ompi_recv(void *buf, int64_t count, ompi_datatype *datatype, int source, int
               ompi_comm *comm, MPI_Status *status)
 {
     return ompi_request_await(
-        ompi_post_recv(buf, count, datatype, source, tag, comm, OMPI_LANE_POINT), status);
+        ompi_post_attended_recv(buf, count, datatype, source, tag, comm, OMPI_LANE_POINT), status);
 }
 
 int ompi_recv_init(void *buf, int64_t count, ompi_datatype *datatype, int source, int tag,

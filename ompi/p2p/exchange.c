@@ -12,8 +12,8 @@ int ompi_sendrecv(const void *sendbuf, int64_t sendcount, ompi_datatype *sendtyp
 {
     ompi_request *send =
         ompi_post_attended_send(sendbuf, sendcount, sendtype, dest, sendtag, comm, OMPI_LANE_POINT);
-    ompi_request *receive =
-        ompi_post_recv(recvbuf, recvcount, recvtype, source, recvtag, comm, OMPI_LANE_POINT);
+    ompi_request *receive = ompi_post_attended_recv(recvbuf, recvcount, recvtype, source, recvtag,
+                                                    comm, OMPI_LANE_POINT);
     ompi_attend(send); /* again, as a posted receive bears on how it goes */
     int receive_error = ompi_request_await(receive, status);
     int send_error = ompi_request_await(send, NULL);

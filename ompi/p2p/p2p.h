@@ -14,7 +14,9 @@ ompi_request *ompi_post_send(const void *buffer, int64_t count, ompi_datatype *t
 ompi_request *ompi_post_recv(void *buffer, int64_t count, ompi_datatype *type, int source, int tag,
                              ompi_comm *comm, ompi_lane lane);
 
-/* As ompi_post_send(), for a caller that will run progress until the send is complete. */
+/* The same, for a caller that will run progress until the request is complete. */
+ompi_request *ompi_post_attended_recv(void *buffer, int64_t count, ompi_datatype *type, int source,
+                                      int tag, ompi_comm *comm, ompi_lane lane);
 ompi_request *ompi_post_attended_send(const void *buffer, int64_t count, ompi_datatype *type,
                                       int dest, int tag, ompi_comm *comm, ompi_lane lane);
 

@@ -15,9 +15,9 @@ static int64_t pipeline_limit;
 
 static const opal_param params[] = {
     {"p2p_pipeline_limit", OPAL_PARAM_SIZE, &pipeline_limit, "512K", .level = 5,
-     .help = "Within a host, a message up to this long takes two overlapped copies instead of a "
-             "single one if both ranks wait for it on cores of their own. So does a longer one "
-             "where that is expected to be faster, unless this is 0"},
+     .help = "Within a host, a message up to this long may take two overlapped copies instead of "
+             "a single one while its sender waits for it, on a core of its own. So may a longer "
+             "one that its receiver waits for too, unless this is 0"},
     {0}};
 OPAL_CORE_PARAMS(params)
 
@@ -71,8 +71,10 @@ void ompi_pipeline_attend(ompi_request *request)
 bool ompi_pipeline_chosen(const ompi_transfer *transfer, bool was_parked)
 {
     opal_peer *from = transfer->peer;
+    /* MPI_Irecv is mostly followed by a wait, but a long message must not hang on that. */
+    bool stays = transfer->attended || (was_parked && transfer->total <= pipeline_limit);
     if (!from->transport->is_willing || !pipeline_limit || opal_core_company != OPAL_ALONE ||
-        !(was_parked || transfer->attended))
+        !stays)
         return false;
     if (from->transport->is_willing(from))
         return true;

@@ -220,6 +220,16 @@ ompi_request *ompi_post_recv(void *buffer, int64_t count, ompi_datatype *type, i
     return request;
 }
 
+ompi_request *ompi_post_attended_recv(void *buffer, int64_t count, ompi_datatype *type, int source,
+                                      int tag, ompi_comm *comm, ompi_lane lane)
+{
+    ompi_request *request =
+        ompi_transfer_new(&ompi_receive_ops, buffer, count, type, source, tag, comm, lane);
+    request->transfer.attended = true;
+    start(request);
+    return request;
+}
+
 static int cancel(ompi_request *request)
 {
     if (request->transfer.leg == OMPI_LEG_POSTED) {

@@ -12,7 +12,7 @@
 
 #include "check.h"
 
-enum { MOST_RANKS = 30, MOST_AGREEMENTS = 1 << 20, LONG = 20000, BATCH = 30 };
+enum { MOST_RANKS = 30, MOST_AGREEMENTS = 1 << 20, LONG = 40000, BATCH = 30 };
 
 static int world_rank;
 
