@@ -20,6 +20,9 @@ static int rank, size;
 static void a_flood_of_blocking_sends_is_slowed(void)
 {
     static char data[20000];
+    struct rusage before, after;
+    MPI_Barrier(WORLD); /* a fabric's library takes its fixed buffers with the first message */
+    getrusage(RUSAGE_SELF, &before);
     for (int bytes = 8; bytes <= (int)sizeof data; bytes *= 50) {
         int count = bytes == 8 ? 400000 : 100 * MIB / bytes, flag;
         for (int i = 0; rank == 0 && i < count; i++)
@@ -32,10 +35,9 @@ static void a_flood_of_blocking_sends_is_slowed(void)
             CHECK(memcmp(data, &i, sizeof i) == 0);
         }
     }
+    getrusage(RUSAGE_SELF, &after);
 #if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__) /* they hoard freed memory */
-    struct rusage usage;
-    getrusage(RUSAGE_SELF, &usage);
-    CHECK(usage.ru_maxrss < 32 * 1024);
+    CHECK(after.ru_maxrss - before.ru_maxrss < 28 * 1024);
 #endif
 }
 
