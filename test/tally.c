@@ -8,7 +8,8 @@
 
 __attribute__((destructor)) static void write_tally(void)
 {
-    opal_counter *(*counter_at)(int) = dlsym(RTLD_DEFAULT, "opal_counter_at");
+    void *core = dlopen("libsonde.so", RTLD_LAZY | RTLD_NOLOAD); /* Python keeps it to itself */
+    opal_counter *(*counter_at)(int) = core ? dlsym(core, "opal_counter_at") : NULL;
     const char *path = getenv("TALLY");
     FILE *file = counter_at && path ? fopen(path, "a") : NULL;
     if (!file)
