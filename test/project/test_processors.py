@@ -50,7 +50,7 @@ def pass_all(patterns, compile_one, launcher, emulator):
 
 def pass_on_x86(cpu):
     need("qemu-x86_64")
-    patterns = ("unit/*.c", "tools/long_messages.c", "mpi/p2p/random.c", "mpi/op/*.c")
+    patterns = ("unit/*.c", "tools/shm_ways.c", "mpi/p2p/random.c", "mpi/op/*.c")
     pass_all(patterns, program, [MPIRUN], ["qemu-x86_64", "-cpu", cpu])
 
 
@@ -97,5 +97,5 @@ def test_an_aarch64_cross_build_passes_the_mpi_tests():
         return Path("job").resolve()
 
     qemu = ["qemu-aarch64", "-L", f"/usr/{ARM}", "-E", f"LD_LIBRARY_PATH={libraries}/lib/{ARM}"]
-    patterns = ("unit/*.c", "tools/long_messages.c", "mpi/*/*.c")
+    patterns = ("unit/*.c", "tools/shm_ways.c", "mpi/*/*.c")
     pass_all(patterns, compile_one, [*qemu, build / "bin/mpirun"], qemu)

@@ -19,31 +19,41 @@ typedef struct pool_offer {
 int64_t shm_most_pools;
 static int64_t pool_count;
 
-/* Takes over the segment, and half of its blocks from `first` on. */
-static void adopt(shm_inbox *inbox, opal_segment segment, uint64_t id, int first)
+/* Takes over the segment, which is the blocks and then the shuttle. Its maker is side 0. */
+static void adopt(shm_inbox *inbox, opal_segment segment, uint64_t id, bool side)
 {
     shm_pool *pool = inbox->pool = opal_alloc(1, sizeof *pool);
-    *pool = (shm_pool){.segment = segment, .id = id, .block_bytes = segment.bytes / SHM_BLOCKS};
-    while (pool->held < SHM_BLOCKS / 2)
-        pool->stack[pool->held++] = (shm_held){first++};
+    *pool = (shm_pool){.segment = segment, .id = id, .side = side, .has_shuttle = !side};
+    pool->block_bytes = ((segment.bytes - sizeof *pool->shuttle) / SHM_BLOCKS) & -OPAL_CACHE_LINE;
+    pool->shuttle = (shm_slot *)shm_block(pool, SHM_BLOCKS);
+    for (; pool->held < SHM_BLOCKS / 2; pool->held++)
+        pool->stack[pool->held].block = side * SHM_BLOCKS / 2 + pool->held;
     inbox->end.ring->pool = id;
     pool_count++;
 }
 
-void shm_offer_pool(opal_peer *peer, size_t block_bytes)
+static bool has_lapped(const shm_end *end)
+{
+    return end->bytes >= end->data_bytes || end->packets >= end->slot_count;
+}
+
+void shm_seek_pool(opal_peer *peer, size_t block_bytes)
 {
     shm_link *link = peer->link;
     shm_inbox *inbox = shm_inbox_of(peer);
+    if (inbox && inbox->pool && inbox->pool->id == link->end.ring->pool)
+        link->pool = inbox->pool;
     /* One of the two makes it, once both have been round their rings. */
-    if (shm_self.cookie > link->address.cookie || pool_count >= shm_most_pools || !inbox ||
-        inbox->pool || inbox->end.bytes < inbox->end.data_bytes)
+    if (!inbox || inbox->pool || shm_self.cookie > link->address.cookie ||
+        pool_count >= shm_most_pools || !has_lapped(&inbox->end) || !has_lapped(&link->end))
         return;
     opal_segment segment;
-    int fd = opal_segment_create(&segment, SHM_BLOCKS * block_bytes);
+    int fd = opal_segment_create(&segment, SHM_BLOCKS * block_bytes + sizeof(shm_slot));
     if (fd < 0)
         return;
     pool_offer offer = {opal_self->name, link->address.cookie, opal_random() | 1};
     adopt(inbox, segment, offer.id, 0);
+    inbox->pool->shuttle->number = 1; /* as if the other side had passed it to us */
     opal_contact_send(&link->end.other, OPAL_LETTER_POOL, &offer, sizeof offer, fd);
     close(fd);
 }
@@ -59,18 +69,19 @@ void shm_read_pool_offer(opal_letter *letter)
     opal_peer *peer = opal_peer_get(offer.sender);
     shm_inbox *inbox = shm_inbox_of(peer);
     opal_segment segment;
-    if (inbox && !inbox->pool && opal_segment_attach(&segment, letter->fd) == 0)
-        adopt(inbox, segment, offer.id, SHM_BLOCKS / 2);
+    if (inbox && !inbox->pool && opal_segment_attach(&segment, letter->fd) == 0) {
+        if (segment.bytes >= sizeof(shm_slot))
+            adopt(inbox, segment, offer.id, 1);
+        else
+            opal_segment_detach(&segment);
+    }
     opal_peer_release(peer);
 }
 
-shm_pool *shm_find_lender(opal_peer *peer, size_t bytes)
+bool shm_find_block(shm_pool *pool, size_t bytes)
 {
-    const shm_inbox *inbox = shm_inbox_of(peer);
-    shm_pool *pool = inbox ? inbox->pool : NULL;
-    if (!pool || pool->id != ((shm_link *)peer->link)->end.ring->pool || !pool->held ||
-        bytes > pool->block_bytes)
-        return NULL;
+    if (!pool || !pool->held || bytes > pool->block_bytes)
+        return false;
     shm_held *top = &pool->stack[pool->held - 1];
     for (int place = pool->held - 1; place >= 0; place--) {
         shm_held found = pool->stack[place];
@@ -80,13 +91,14 @@ shm_pool *shm_find_lender(opal_peer *peer, size_t bytes)
             break;
         }
     }
-    return pool;
+    return true;
 }
 
 void shm_drop_pool(shm_inbox *inbox)
 {
     if (!inbox->pool)
         return;
+    shm_stop_using(inbox->pool);
     opal_segment_detach(&inbox->pool->segment);
     free(inbox->pool);
     pool_count--;

@@ -27,6 +27,28 @@ static bool has_packet(const shm_end *end)
            end->packets + 1;
 }
 
+/* Ask after has_packet(), as the shuttle may have left just before the packet that it sees. */
+static bool shuttle_is_next(const shm_inbox *inbox)
+{
+    const shm_pool *pool = inbox->pool;
+    /* Pairs with the release in pass_shuttle(). */
+    return pool && !pool->has_shuttle &&
+           atomic_load_explicit(&pool->shuttle->number, memory_order_acquire) ==
+               2 * inbox->end.packets + !pool->side;
+}
+
+static bool has_mail(const shm_inbox *inbox)
+{
+    return has_packet(&inbox->end) || shuttle_is_next(inbox);
+}
+
+static void take_shuttle(shm_inbox *inbox)
+{
+    const shm_slot *shuttle = inbox->pool->shuttle;
+    opal_peer_events.deliver(inbox->peer, shuttle->data, OPAL_MIN(shuttle->bytes, SHM_INLINE));
+    inbox->pool->has_shuttle = true;
+}
+
 static OPAL_NOINLINE void take_long_packet(shm_inbox *inbox, size_t bytes, uint32_t block)
 {
     shm_end *end = &inbox->end;
@@ -60,8 +82,15 @@ static void take_packet(shm_inbox *inbox)
 static OPAL_NOINLINE int drain(shm_inbox *inbox)
 {
     int count = 0;
-    for (; count < BATCH && has_packet(&inbox->end); count++)
-        take_packet(inbox);
+    for (; count < BATCH; count++) {
+        bool in_ring = has_packet(&inbox->end);
+        if (shuttle_is_next(inbox))
+            take_shuttle(inbox);
+        else if (in_ring)
+            take_packet(inbox);
+        else
+            break;
+    }
     shm_wake(&inbox->end, &inbox->end.ring->sender_asleep);
     return count;
 }
@@ -81,7 +110,7 @@ static void remove_inbox(shm_inbox *inbox, shm_reader why)
 static void sweep(void)
 {
     for (int i = inbox_count - 1; i >= 0; i--)
-        if (inboxes[i].end.ring->abandoned && !has_packet(&inboxes[i].end) && !inboxes[i].pending) {
+        if (inboxes[i].end.ring->abandoned && !has_mail(&inboxes[i]) && !inboxes[i].pending) {
             opal_peer_dismiss(inboxes[i].peer);
             remove_inbox(&inboxes[i], SHM_FORGOT_US);
         }
@@ -91,7 +120,7 @@ int shm_poll_inboxes(void)
 {
     int events = 0;
     for (shm_inbox *inbox = inboxes, *last = inbox + inbox_count; inbox < last; inbox++) {
-        if (has_packet(&inbox->end))
+        if (has_mail(inbox))
             events += drain(inbox);
         if (OPAL_UNLIKELY(inbox->pending))
             events += shm_finish_read(inbox, false);

@@ -76,6 +76,14 @@ static void abandon_ring(shm_link *link)
         link->end.ring->abandoned = true;
     opal_segment_detach(&link->end.segment);
     link->end.ring = NULL;
+    link->pool = NULL;
+}
+
+void shm_stop_using(const shm_pool *pool)
+{
+    OPAL_LIST_EACH (link, &links, shm_link, all)
+        if (link->pool == pool)
+            link->pool = NULL;
 }
 
 void shm_disconnect(opal_peer *peer)
@@ -171,42 +179,53 @@ static bool is_read(const shm_end *end)
     return end->ring && !atomic_load_explicit(&end->ring->reader, memory_order_relaxed);
 }
 
+static bool has_shuttle(const shm_link *link)
+{
+    return link->pool && link->pool->has_shuttle;
+}
+
+static void *inline_room(const shm_link *link)
+{
+    return (has_shuttle(link) ? link->pool->shuttle : shm_next_slot(&link->end))->data;
+}
+
 static OPAL_NOINLINE void *find_room(opal_peer *peer, size_t bytes)
 {
     shm_link *link = peer->link;
     if (OPAL_UNLIKELY(!is_read(&link->end)) && !renew_ring(link))
         return waste;
-    if (bytes <= SHM_INLINE)
-        return fits_now(link, link->end.bytes) ? shm_next_slot(&link->end)->data : NULL;
-    shm_pool *pool = link->lender = link->end.ring->pool ? shm_find_lender(peer, bytes) : NULL;
-    peer->warm_room = pool;
     uint32_t after = link->end.bytes;
-    char *room = pool ? shm_block(pool, pool->stack[pool->held - 1].block)
-                      : shm_next_data(&link->end, bytes, &after);
-    return fits(link, after) || fits_now(link, after) ? room : NULL;
+    char *room = bytes > SHM_INLINE ? shm_next_data(&link->end, bytes, &after) : NULL;
+    bool new_lap = (after ^ link->end.bytes) >= link->end.data_bytes || !has_slot(link);
+    if (!link->pool && new_lap && !link->starved)
+        shm_seek_pool(peer, longest_packet(link));
+    peer->warm_room = link->in_block = room && shm_find_block(link->pool, bytes);
+    if (link->in_block) {
+        room = shm_block(link->pool, link->pool->stack[link->pool->held - 1].block);
+        after = link->end.bytes;
+    }
+    if (!fits(link, after) && !fits_now(link, after))
+        return NULL;
+    return room ? room : inline_room(link);
 }
 
 void *shm_reserve(opal_peer *peer, size_t bytes)
 {
     const shm_link *link = peer->link;
     if (OPAL_LIKELY(bytes <= SHM_INLINE && is_read(&link->end) && has_slot(link)))
-        return shm_next_slot(&link->end)->data;
+        return inline_room(link);
     return find_room(peer, bytes);
 }
 
 /* Uses up the room, and returns the slot's `block`. */
-static uint32_t use_room(opal_peer *peer, size_t bytes)
+static uint32_t use_room(shm_link *link, size_t bytes)
 {
-    shm_link *link = peer->link;
-    if (link->lender) {
+    if (link->in_block) {
         shm_pooled->value += bytes;
-        return link->lender->stack[--link->lender->held].block;
+        return link->pool->stack[--link->pool->held].block;
     }
     shm_end *end = &link->end;
-    uint32_t before = end->bytes;
     shm_next_data(end, bytes, &end->bytes);
-    if ((before ^ end->bytes) >= end->data_bytes && !end->ring->pool) /* a lap has ended */
-        shm_offer_pool(peer, longest_packet(link));
     next_room.data = (uintptr_t)end->data;
     next_room.at = end->bytes;
     next_room.mask = end->data_bytes - 1;
@@ -227,22 +246,36 @@ OPAL_INLINE void publish(shm_end *end, size_t bytes)
     shm_wake(end, &end->ring->receiver_asleep);
 }
 
-static OPAL_NOINLINE void commit_long(opal_peer *peer, shm_end *end, size_t bytes)
+static OPAL_NOINLINE void commit_long(shm_link *link, size_t bytes)
 {
-    uint32_t block = use_room(peer, bytes);
-    shm_next_slot(end)->block = block;
-    publish(end, bytes);
+    shm_next_slot(&link->end)->block = use_room(link, bytes);
+    publish(&link->end, bytes);
+}
+
+static void pass_shuttle(shm_link *link, size_t bytes)
+{
+    shm_pool *pool = link->pool;
+    pool->shuttle->bytes = bytes;
+    /* Pairs with the acquire in shuttle_is_next(). */
+    atomic_store_explicit(&pool->shuttle->number, 2 * link->end.packets + pool->side,
+                          memory_order_release);
+    pool->has_shuttle = false;
+    shm_sent->value += bytes;
+    shm_pooled->value += bytes;
+    shm_wake(&link->end, &link->end.ring->receiver_asleep);
 }
 
 void shm_commit(opal_peer *peer, size_t bytes)
 {
-    shm_end *end = &((shm_link *)peer->link)->end;
-    if (OPAL_UNLIKELY(!end->ring))
+    shm_link *link = peer->link;
+    if (OPAL_UNLIKELY(!link->end.ring))
         return;
     if (bytes > SHM_INLINE)
-        commit_long(peer, end, bytes);
+        commit_long(link, bytes);
+    else if (has_shuttle(link))
+        pass_shuttle(link, bytes);
     else
-        publish(end, bytes);
+        publish(&link->end, bytes);
 }
 
 void shm_warm_ring(void)

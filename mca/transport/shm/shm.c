@@ -62,7 +62,7 @@ static opal_verdict open_shm(void)
     shm_sent = opal_counter_named("transport_shm_bytes", OPAL_COUNTER_TOTAL,
                                   "Bytes sent through shared-memory rings, with headers");
     shm_pooled = opal_counter_named("transport_shm_pooled_bytes", OPAL_COUNTER_TOTAL,
-                                    "Those of transport_shm_bytes that went in a pool's blocks");
+                                    "Those of transport_shm_bytes that went through a pool");
     shm_single_copied = opal_counter_named("transport_shm_single_copy_bytes", OPAL_COUNTER_TOTAL,
                                            "Bytes received with a single copy");
     shm_fallbacks = opal_counter_named("transport_shm_fallback_transfers", OPAL_COUNTER_TOTAL,

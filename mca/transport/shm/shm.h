@@ -87,6 +87,11 @@ typedef struct shm_held {
 typedef struct shm_pool {
     opal_segment segment;
     uint64_t id;
+    /* One more slot, which passes back and forth like a block. Its number is twice the count of
+     * the ring's packets that come before it, plus the writer's side. */
+    shm_slot *shuttle;
+    bool side, has_shuttle;
+
     size_t block_bytes;
     int held;
     shm_held stack[SHM_BLOCKS]; /* the blocks that we hold, the last read on top */
@@ -97,7 +102,8 @@ typedef struct shm_link {
     shm_end end; /* with no ring until the first packet, and once the receiver is gone */
     uint32_t packets_taken, bytes_taken; /* when we last looked */
     bool gone, starved;
-    shm_pool *lender; /* of the room for a long packet, from reserve to commit; NULL for the ring */
+    shm_pool *pool; /* the inbox's, once we know that the ring's receiver reads it */
+    bool in_block;  /* the room for a long packet, from reserve to commit */
     enum { SHM_UNTRIED, SHM_PERMITTED, SHM_REFUSED } single_copy;
     bool cannot_write;
     int exposed; /* regions that the peer may be reading */
@@ -173,6 +179,7 @@ void shm_disconnect(opal_peer *peer);
 void *shm_reserve(opal_peer *peer, size_t bytes);
 void shm_commit(opal_peer *peer, size_t bytes);
 bool shm_has_room(opal_peer *peer, size_t bytes);
+void shm_stop_using(const shm_pool *pool);
 bool shm_arm_links(bool sleeping); /* returns whether any waits for room */
 
 /* A sender with nothing to do wins back from the receiver's cache as much of the ring as it has
@@ -189,10 +196,8 @@ void shm_forget(opal_peer *peer);
 void shm_close_inboxes(void);
 
 /* pool.c */
-void shm_offer_pool(opal_peer *peer, size_t block_bytes); /* if the pair is ripe for one */
-
-/* The pool, with the best block for the packet on top, if we hold any that the peer would read. */
-shm_pool *shm_find_lender(opal_peer *peer, size_t bytes);
+void shm_seek_pool(opal_peer *peer, size_t block_bytes); /* sets link->pool, or works towards it */
+bool shm_find_block(shm_pool *pool, size_t bytes);       /* puts the best for a packet on top */
 void shm_read_pool_offer(opal_letter *letter);
 void shm_drop_pool(shm_inbox *inbox);
 

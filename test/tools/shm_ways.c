@@ -1,4 +1,4 @@
-/* The ways that longer messages take within a host: the ring, a pool's blocks and a single copy. */
+/* The ways that messages take within a host: the ring, a pool and a single copy. */
 /* test: ranks=2,3 */
 /* test: ranks=2 SONDE_MCA_transport_shm_ring_size=32K */
 /* test: ranks=2 SONDE_MCA_transport_shm_pools=0 */
@@ -8,7 +8,14 @@
 #include "opal/counter.h"
 #include "opal/registry.h"
 
-enum { KIB = 1024, LONGEST = 1200 * KIB, ROUNDS = 400, SESSIONS = 3, BURST = 12 };
+enum {
+    KIB = 1024,
+    LONGEST = 1200 * KIB,
+    ROUNDS = 400,
+    TINY_ROUNDS = 20000,
+    SESSIONS = 3,
+    BURST = 12
+};
 
 static MPI_Comm comm;
 static int rank, size;
@@ -69,6 +76,25 @@ static void any_mix_of_sizes_and_waits_delivers(uint64_t seed)
     CHECK_EQ(pooled, !getenv("SONDE_MCA_transport_shm_pools"));
 }
 
+/* A pair's shuttle and its ring take turns at random, and must keep one order. */
+static void tiny_messages_keep_their_order(uint64_t seed)
+{
+    uint64_t before = counter("transport_shm_pooled_bytes");
+    int sent = 0, expected = 0, got;
+    for (int round = 0; round < TINY_ROUNDS && rank < 2; round++) {
+        int counts[2] = {(int)random_below(&seed, 4), (int)random_below(&seed, 4)};
+        for (int i = 0; i < counts[rank]; i++, sent++)
+            MPI_Send(&sent, 1, MPI_INT, !rank, 1, comm);
+        for (int i = 0; i < counts[!rank]; i++, expected++) {
+            MPI_Recv(&got, 1, MPI_INT, !rank, MPI_ANY_TAG, comm, MPI_STATUS_IGNORE);
+            CHECK_EQ(got, expected);
+        }
+    }
+    bool pooled = counter("transport_shm_pooled_bytes") > before;
+    CHECK_EQ(pooled, rank < 2 && !getenv("SONDE_MCA_transport_shm_pools"));
+    MPI_Barrier(comm);
+}
+
 /* The sender makes no MPI call until the receiver has all, which is more than the ring holds. */
 static void a_receiver_finishes_while_the_sender_is_away(int bytes)
 {
@@ -105,6 +131,7 @@ int main(void)
         MPI_Comm_create_from_group(group, "long", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
         MPI_Comm_rank(comm, &rank);
         MPI_Comm_size(comm, &size);
+        tiny_messages_keep_their_order(test_seed() + turn);
         any_mix_of_sizes_and_waits_delivers(test_seed() + turn);
         for (int bytes = 40 * KIB; bytes <= LONGEST && opal_registry_ops(OPAL_SMSC); bytes *= 3)
             a_receiver_finishes_while_the_sender_is_away(bytes);
