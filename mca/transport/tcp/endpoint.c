@@ -83,7 +83,10 @@ int tcp_socket(const tcp_endpoint *endpoint)
     if (fd < 0)
         return -1;
     tcp_set_option(fd, TCP_NODELAY, true);
-    if (!tcp_is_loopback(endpoint))
+    /* Loopback has no congestion, and an algorithm that paces, as BBR does, only slows it. */
+    if (tcp_is_loopback(endpoint))
+        setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
+    else
         opal_socket_keep_alive(fd);
     return fd;
 }
