@@ -16,11 +16,17 @@ def gromacs(edge, steps):
         '#include "oplsaa.ff/forcefield.itp"\n#include "oplsaa.ff/spce.itp"\n'
         "[ system ]\nWater\n[ molecules ]\n"
     )
+    forces = "coulombtype = PME\nrcoulomb = 0.9\nrvdw = 0.9\n"
+    Path("relax.mdp").write_text(f"{forces}integrator = steep\nnsteps = 50\n")
     Path("grompp.mdp").write_text(
-        f"nsteps = {steps}\ndt = 0.002\ncoulombtype = PME\nrcoulomb = 0.9\nrvdw = 0.9\n"
-        "gen-vel = yes\ngen-seed = 1\ntcoupl = no\n"
+        f"{forces}nsteps = {steps}\ndt = 0.002\ngen-vel = yes\ngen-seed = 1\ntcoupl = no\n"
     )
-    for tool in f"solvate -cs spc216 -box {edge} -p topol.top -o conf.gro", "grompp":
+    for tool in (
+        f"solvate -cs spc216 -box {edge} -p topol.top -o conf.gro",
+        "grompp -f relax -o relax",
+        "mdrun -nt 1 -deffnm relax",  # molecules that touch would blow a long run up
+        "grompp -c relax.gro",
+    ):
         subprocess.run(["gmx", *tool.split()], check=True, capture_output=True, timeout=600)
     return ["gmx_mpi", "-nobackup", "mdrun", "-ntomp", "1", "-notunepme", "-dlb", "no"]
 
