@@ -2,10 +2,12 @@
  * spawned jobs, threads and other programs. */
 #include "opal/crowd.h"
 
+#include <fcntl.h>
 #include <sched.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "opal/lock.h"
 #include "opal/pm.h"
@@ -18,6 +20,7 @@ enum {
 };
 
 opal_company opal_core_company;
+bool opal_ranks_outnumber_cores;
 
 static int read_numbers(const char *mount, const char *group, const char *name, double numbers[2])
 {
@@ -72,6 +75,21 @@ static long recent_switches(void)
     return switches;
 }
 
+/* Whether the machine runs more than this host's ranks. If not, a long yield went to one of them.
+ */
+static bool strangers_run(void)
+{
+    char text[128] = "";
+    int fd = open("/proc/loadavg", O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return true;
+    bool was_read = read(fd, text, sizeof text - 1) > 0;
+    close(fd);
+    int running;
+    return !was_read || sscanf(text, "%*s %*s %*s %d", &running) != 1 ||
+           running > opal_process.local_size;
+}
+
 bool opal_yield(int64_t now, bool always)
 {
     static bool quota_read;
@@ -79,6 +97,7 @@ bool opal_yield(int64_t now, bool always)
     static unsigned yields;
     if (!quota_read && opal_process.rank >= 0) {
         quota_read = true;
+        opal_ranks_outnumber_cores = opal_process.local_size > sysconf(_SC_NPROCESSORS_ONLN);
         if (over_quota())
             opal_core_company = OPAL_STARVED, starved_until = INT64_MAX;
         now = opal_now();
@@ -93,7 +112,7 @@ bool opal_yield(int64_t now, bool always)
 
     if (now < starved_until)
         return true;
-    if (away > LONG_YIELD) {
+    if (away > LONG_YIELD && strangers_run()) {
         opal_core_company = OPAL_STARVED;
         starved_until = now + away + PATIENCE * OPAL_MIN(away, LONGEST_SLICE);
     } else if (opal_core_company != OPAL_CROWDED) {

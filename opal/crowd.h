@@ -12,6 +12,14 @@ typedef enum opal_company {
 
 /* What the latest yields have shown. */
 extern opal_company opal_core_company;
+extern bool opal_ranks_outnumber_cores;
+
+/* Whether a short spin would keep another rank from running. */
+static inline bool opal_spinning_harms(void)
+{
+    return opal_core_company == OPAL_CROWDED ||
+           (opal_core_company == OPAL_STARVED && opal_ranks_outnumber_cores);
+}
 
 /* Yields, without the lock, and learns from the outcome. While starved it does so only now and
  * then, to see whether that is over, unless `always`. Returns whether it yielded. */

@@ -19,6 +19,8 @@ enum {
     SPIN = 20 * MICROSECOND,       /* before the first yield, unless crowded */
     LOOK_EVERY = 50 * MICROSECOND, /* at the descriptors, which is a system call */
     CROWD_LOOK_EVERY = 8 * LOOK_EVERY,
+    TIGHT = 2 * MICROSECOND, /* between readings of the clock in opal_poll() */
+    POLLS_PER_CLOCK = 15,
     TURNS_PER_CLOCK = 32, /* idle turns between readings of the clock */
     BUSY_TURNS_PER_LOOK = 1024,
     GRACE = MICROSECOND, /* for a sender's stores to arrive after we raise our flags */
@@ -180,7 +182,7 @@ static void rest(opal_waiter *waiter)
     if (OPAL_UNLIKELY(waited >= OPAL_LONG_WAIT) && opal_on_long_wait && !waiter->idler)
         opal_on_long_wait(waiter->since, now);
     bool tired = waiter->idler || waited >= sleep_after * MICROSECOND;
-    if (!tired && waited < SPIN && opal_core_company != OPAL_CROWDED)
+    if (!tired && waited < SPIN && !opal_spinning_harms())
         return;
     waiter->turns = TURNS_PER_CLOCK - 1; /* the spinning is over: come back on the next turn */
     if (tired || !opal_yield(now, false))
@@ -199,25 +201,41 @@ void opal_wait(opal_waiter *waiter)
     opal_lock_share();
 }
 
-void opal_poll(void)
+static int64_t polling_since; /* in vain, in a tight loop; or 0 */
+static unsigned polls_until_clock;
+
+/* Only a tight loop of polls is a wait. A caller that works between them keeps the core. */
+static OPAL_NOINLINE int rest_between_polls(void)
 {
-    static int64_t busy_at, polled_at;
-    if (progress()) {
-        busy_at = 0;
-    } else {
-        /* Only a tight loop of polls is a wait. A caller that works between them keeps the core. */
-        int64_t now = opal_now();
-        if (!busy_at || now - polled_at > SPIN)
-            busy_at = now;
-        polled_at = now;
-        if (look_if_due(now)) {
-            busy_at = 0;
-        } else if (opal_core_company == OPAL_CROWDED || now - busy_at > SPIN) {
-            opal_yield(now, true);
-            busy_at = opal_core_company == OPAL_ALONE ? 0 : busy_at;
-            polled_at = opal_now();
-            run_pollers();
-        }
-    }
+    static int64_t polled_at;
+    static unsigned stride;
+    int64_t now = opal_now();
+    if (!polling_since || now - polled_at > SPIN)
+        polling_since = now;
+    /* The clock costs more than a poll, so a tight loop reads it seldom. */
+    bool tight = now - polled_at < TIGHT && opal_core_company != OPAL_CROWDED;
+    polls_until_clock = stride = tight ? OPAL_MIN(2 * stride + 1, POLLS_PER_CLOCK) : 0;
+    polled_at = now;
+
+    int events = look_if_due(now);
+    if (events || (opal_core_company != OPAL_CROWDED && now - polling_since <= SPIN))
+        return events;
+    opal_yield(now, true);
+    if (opal_core_company == OPAL_ALONE)
+        polling_since = 0;
+    polled_at = opal_now();
+    return run_pollers();
+}
+
+bool opal_poll(void)
+{
+    int events = progress();
+    if (!events && polls_until_clock)
+        polls_until_clock--;
+    else if (!events)
+        events = rest_between_polls();
+    if (events)
+        polling_since = 0;
     opal_lock_share();
+    return events;
 }

@@ -27,8 +27,9 @@ typedef struct opal_waiter {
 /* Makes progress once, and rests if there was none. */
 OPAL_API void opal_wait(opal_waiter *waiter);
 
-/* Makes progress once and never sleeps: the step of MPI_Test and its kin. */
-OPAL_API void opal_poll(void);
+/* Makes progress once and never sleeps: the step of MPI_Test and its kin. Returns whether this
+ * thread found anything to do. */
+OPAL_API bool opal_poll(void);
 
 /* Something that is asked for work on each turn. It may give up the lock, and other threads may
  * then call it too. */

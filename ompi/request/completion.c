@@ -65,16 +65,14 @@ static inline bool persevere(ompi_manner manner, opal_waiter *waiter, bool *poll
 {
     if (manner == OMPI_WAIT)
         opal_wait(waiter);
-    else if (*polled)
+    else if (*polled || !opal_poll())
         return false;
-    else
-        opal_poll();
     return *polled = true;
 }
 
 /* The index of the first request that is ready; `count` if none is, or MPI_UNDEFINED if none is
  * active. */
-static inline int find_ready(int count, const MPI_Request handles[], ompi_manner manner)
+OPAL_INLINE int find_ready(int count, const MPI_Request handles[], ompi_manner manner)
 {
     opal_waiter waiter = {0};
     bool polled = false;
@@ -92,8 +90,8 @@ static inline int find_ready(int count, const MPI_Request handles[], ompi_manner
     return count;
 }
 
-static inline int complete_any(const char *name, int count, const MPI_Request handles[], int *index,
-                               int *flag, MPI_Status *status, ompi_manner manner)
+OPAL_INLINE int complete_any(const char *name, int count, const MPI_Request handles[], int *index,
+                             int *flag, MPI_Status *status, ompi_manner manner)
 {
     int error = check(name, count, handles, manner == OMPI_WAIT && count == 1);
     if (error)
