@@ -50,7 +50,7 @@ def find_functions():
         module = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(module)
         for name, test in vars(module).items():
-            if name.startswith("test_"):
+            if name.startswith("test_") and callable(test):
                 where = f"{path.parent.relative_to(TESTS)}/{path.stem[5:]}"
                 yield f"{where}:{name[5:]}", hasattr(test, "slow"), test
 
