@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -190,6 +191,21 @@ def test_sigusr1_reaches_a_rank_that_catches_it():
         assert job.stdout.readline() == "ready\n"
         job.send_signal(signal.SIGUSR1)
         assert job.communicate()[0] == "caught\n"
+
+
+def test_sigusr1_spares_a_rank_that_blocks_all_signals_but_not_one_that_waits_for_it():
+    # mpirun passes SIGUSR1 on before SIGUSR2. The rank names the first that is pending.
+    script = (
+        "from signal import *; pthread_sigmask(SIG_BLOCK, {}); print('ready', flush=True);"
+        "import time\nwhile SIGUSR2 not in sigpending(): time.sleep(0.01)\n"
+        "print(min(sigpending()).name)"
+    )
+    for blocked, first in ("valid_signals()", "SIGUSR2"), ("[SIGUSR1, SIGUSR2]", "SIGUSR1"):
+        with start("-n", 1, sys.executable, "-c", script.format(blocked)) as job:
+            assert job.stdout.readline() == "ready\n"
+            job.send_signal(signal.SIGUSR1)
+            job.send_signal(signal.SIGUSR2)
+            assert job.communicate()[0] == f"{first}\n"
 
 
 def test_a_time_out_shows_the_stall():

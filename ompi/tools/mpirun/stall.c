@@ -6,6 +6,7 @@
 #include "ompi/tools/mpirun/stall.h"
 
 #include <inttypes.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -211,13 +212,19 @@ bool stall_process_takes(pid_t process, int signal)
 {
     char *path = opal_format("/proc/%d/status", process), *line = NULL;
     FILE *status = fopen(path, "re");
-    uint64_t taken = 0;
-    for (size_t room = 0; status && getline(&line, &room, status) > 0;)
-        if (strstr(line, "SigCgt:") == line || strstr(line, "SigBlk:") == line)
-            taken |= strtoull(strchr(line, ':') + 1, NULL, 16);
+    uint64_t caught = 0, blocked = 0;
+    for (size_t room = 0; status && getline(&line, &room, status) > 0;) {
+        if (strstr(line, "SigCgt:") == line)
+            caught = strtoull(strchr(line, ':') + 1, NULL, 16);
+        if (strstr(line, "SigBlk:") == line)
+            blocked = strtoull(strchr(line, ':') + 1, NULL, 16);
+    }
     if (status)
         fclose(status);
     free(line);
     free(path);
-    return taken >> (signal - 1) & 1;
+    /* One that blocks the signal means to wait for it, unless it blocks even SIGILL: all are
+     * blocked for a moment around the start of a thread or a child. */
+    bool blocks_all = blocked >> (SIGILL - 1) & 1;
+    return (caught | (blocks_all ? 0 : blocked)) >> (signal - 1) & 1;
 }
