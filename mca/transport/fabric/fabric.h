@@ -119,6 +119,7 @@ typedef struct fabric_endpoint {
     size_t frame_bytes;  /* from FABRIC_FRAME_MIN to FABRIC_FRAME_MAX */
     size_t longest_read; /* 0: it cannot read */
     bool device_reads;   /* and so cut() stops a read, and the peer's library has no part in it */
+    bool one_dials;      /* the library may lose a connection that both ends open at once */
     int wait_fd;         /* or -1 */
 } fabric_endpoint;
 

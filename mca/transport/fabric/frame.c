@@ -30,6 +30,12 @@ void fabric_note_posted(fabric_link *link)
     fabric_in_flight++;
 }
 
+/* Whether we must leave it to the peer to connect. */
+static bool awaits_call(const fabric_link *link)
+{
+    return OPAL_UNLIKELY(!link->heard) && fabric_self.one_dials && fabric_instance > link->instance;
+}
+
 /* Returns false if the frame has to wait. The buffer is no longer the caller's either way, but
  * keeps its content until one is next taken. */
 static bool post(fabric_link *link, fabric_op *op, size_t bytes)
@@ -37,7 +43,7 @@ static bool post(fabric_link *link, fabric_op *op, size_t bytes)
     op->kind = FABRIC_SEND;
     op->link = link;
     op->bytes = bytes;
-    fabric_outcome outcome = fabric.send(op);
+    fabric_outcome outcome = awaits_call(link) ? FABRIC_BUSY : fabric.send(op);
     if (outcome == FABRIC_POSTED)
         fabric_note_posted(link);
     else
@@ -105,6 +111,8 @@ void fabric_greet(fabric_link *link)
     hello->name = opal_self->name;
     hello->home = fabric_home_of(opal_self->card);
     memcpy(hello->address, fabric_self.address, fabric_self.address_bytes);
+    if (awaits_call(link))
+        fabric_invite(link, hello, bytes);
     send_small(link, FABRIC_HELLO, hello, bytes);
     free(hello);
 }
@@ -196,6 +204,12 @@ static bool take_hello(fabric_link *link, const fabric_hello *hello, size_t byte
         fabric_link_set_address(link, hello->address, bytes - sizeof *hello);
     }
     return true;
+}
+
+void fabric_take_invitation(fabric_link *link, const fabric_hello *hello, size_t bytes)
+{
+    if (take_hello(link, hello, bytes))
+        fabric_greet(link);
 }
 
 static bool take_count(fabric_link *link, uint32_t kind, const fabric_count *count, size_t bytes)

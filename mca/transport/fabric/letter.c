@@ -5,7 +5,7 @@
 #include "mca/transport/fabric/link.h"
 #include "opal/courier.h"
 
-typedef enum letter_kind { KNOCK, HERE, CLOSED, FOR_DRIVER } letter_kind;
+typedef enum letter_kind { KNOCK, HERE, CLOSED, FOR_DRIVER, INVITATION } letter_kind;
 
 typedef struct letterhead {
     uint64_t to, from, kind;
@@ -77,6 +77,12 @@ void fabric_write_letter(fabric_link *link, const void *data, size_t bytes)
                 bytes);
 }
 
+void fabric_invite(fabric_link *link, const fabric_hello *hello, size_t bytes)
+{
+    send_letter(&link->home, (letterhead){link->instance, fabric_instance, INVITATION}, hello,
+                bytes);
+}
+
 void fabric_knock(fabric_link *link)
 {
     link->knocked = true;
@@ -101,7 +107,7 @@ static void read_letter(opal_letter *letter)
         return;
     fabric_link *link = fabric_link_find(head->from);
     if (head->to != fabric_instance) {
-        if (head->kind == KNOCK || head->kind == FOR_DRIVER)
+        if (head->kind == KNOCK || head->kind == FOR_DRIVER || head->kind == INVITATION)
             answer(head, CLOSED);
     } else if (head->kind == KNOCK) {
         answer(head, HERE);
@@ -110,6 +116,9 @@ static void read_letter(opal_letter *letter)
         link->knocked = false;
     } else if (head->kind == CLOSED && link) {
         fabric_link_end(link, FABRIC_GONE);
+    } else if (head->kind == INVITATION) {
+        fabric_take_invitation(fabric_link_to(head->from), (const fabric_hello *)(head + 1),
+                               letter->bytes - sizeof *head);
     } else if (head->kind == FOR_DRIVER && fabric.letter) {
         link = fabric_link_to(head->from);
         link->home = head->home;

@@ -75,6 +75,7 @@ void fabric_ask(fabric_link *link, bool parting);
 
 /* Connects and says hello, the first time. */
 void fabric_greet(fabric_link *link);
+void fabric_take_invitation(fabric_link *link, const fabric_hello *hello, size_t bytes);
 
 bool fabric_has_room(const fabric_link *link);
 void fabric_note_posted(fabric_link *link);
@@ -116,6 +117,7 @@ void fabric_letters_stop(void);
 /* Asks whether the peer's end is still open. It counts in link->answers if so, and ends the link if
  * not, once the peer makes progress. */
 void fabric_knock(fabric_link *link);
+void fabric_invite(fabric_link *link, const fabric_hello *hello, size_t bytes); /* to greet us */
 
 /* Whether the peer's process is known to have ended, or its host to be silent. */
 bool fabric_is_absent(const fabric_link *link);

@@ -273,6 +273,8 @@ static void describe(const struct fi_info *info)
     fabric_self = (fabric_endpoint){.address_bytes = sizeof fabric_self.address,
                                     .frame_bytes = OPAL_MIN(longest, FABRIC_FRAME_MAX),
                                     .longest_read = info->caps & FI_RMA ? longest : 0};
+    /* When two connect at once, it may take the loser's request late, and close the winner's. */
+    fabric_self.one_dials = strcmp(provider, "tcp") == 0;
     uint64_t format = opal_mix(info->addr_format, fabric_self.frame_bytes);
     fabric_self.network = opal_hash(format, provider, strlen(provider));
 }
