@@ -80,7 +80,7 @@ void shm_read_pool_offer(opal_letter *letter)
 
 bool shm_find_block(shm_pool *pool, size_t bytes)
 {
-    if (!pool || !pool->held || bytes > pool->block_bytes)
+    if (!pool->held || bytes > pool->block_bytes)
         return false;
     shm_held *top = &pool->stack[pool->held - 1];
     for (int place = pool->held - 1; place >= 0; place--) {

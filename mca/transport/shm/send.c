@@ -199,7 +199,7 @@ static OPAL_NOINLINE void *find_room(opal_peer *peer, size_t bytes)
     bool new_lap = (after ^ link->end.bytes) >= link->end.data_bytes || !has_slot(link);
     if (!link->pool && new_lap && !link->starved)
         shm_seek_pool(peer, longest_packet(link));
-    peer->warm_room = link->in_block = room && shm_find_block(link->pool, bytes);
+    peer->warm_room = link->in_block = room && link->pool && shm_find_block(link->pool, bytes);
     if (link->in_block) {
         room = shm_block(link->pool, link->pool->stack[link->pool->held - 1].block);
         after = link->end.bytes;
