@@ -9,7 +9,7 @@
 #include "opal/counter.h"
 #include "opal/pm_client.h"
 
-enum { HEAD_START = 1 }; /* seconds */
+enum { HEAD_START = 4 }; /* seconds; Slurm may take over one to end a step */
 
 opal_process_info opal_process = {.rank = -1};
 opal_map opal_pm_values;
@@ -164,7 +164,7 @@ static void await_turn_to_speak(void)
     if (users == 0 && opal_process.rank > 0)
         sleep(HEAD_START);
     if (!opal_pmi_claim_name(opal_mix(opal_process.job, geteuid())))
-        sleep(2 * HEAD_START);
+        sleep(HEAD_START);
 }
 
 void opal_pm_abort(int status, const char *text)
