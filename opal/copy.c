@@ -43,13 +43,15 @@ static void copy_as_string(void *to, const void *from, size_t bytes)
     __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(bytes) : : "memory");
 }
 
-/* On these CPUs REP MOVSB is the faster once it has started, until the data outgrow a packet. */
+/* On most of these CPUs REP MOVSB is the faster once it has started, until the data outgrow a
+ * packet. On Zen 4 it never is. */
+static size_t longest_string = 64 * OPAL_KIB;
+
 __attribute__((target("avx512f"))) static void copy_with_avx512(void *to, const void *from,
                                                                 size_t bytes)
 {
-    enum { VECTOR = sizeof(__m512i), FROM = 8 * VECTOR };
-    enum { STRING_FROM = 7 * OPAL_KIB, STRING_TO = 64 * OPAL_KIB };
-    if (bytes < FROM || (bytes >= STRING_FROM && bytes <= STRING_TO)) {
+    enum { VECTOR = sizeof(__m512i), FROM = 8 * VECTOR, STRING_FROM = 7 * OPAL_KIB };
+    if (bytes < FROM || (bytes >= STRING_FROM && bytes <= longest_string)) {
         (bytes < FROM ? copy_with_avx2 : copy_as_string)(to, from, bytes);
         return;
     }
@@ -96,5 +98,7 @@ __attribute__((constructor)) static void choose_kernel(void)
     /* The CPUs before VBMI2 slow their clocks for AVX-512, at the program's expense. */
     if (__builtin_cpu_supports("avx512vbmi2"))
         opal_copy_long = copy_with_avx512;
+    if (__builtin_cpu_is("amdfam19h"))
+        longest_string = 0;
 }
 #endif
