@@ -39,6 +39,13 @@ NEIGHBOURS = {
     "recvtypes": "sonde_comm_count(comm, SONDE_SOURCES)",
 }
 
+# Programs call these in tight loops, and mostly find nothing.
+IN_VAIN = {
+    "Testall": "!error && !*flag",
+    "Testany": "!error && !*flag",
+    "Testsome": "!error && !*outcount",
+}
+
 # The strings that a program makes room for by a constant.
 LIMITS = {
     "comm_name": "OBJECT_NAME",
@@ -80,9 +87,12 @@ def scalar(p: Parameter, theirs: str, ours: str, inward: str, outward: str, unse
     )
 
 
-def array(p: Parameter, theirs: str, ours: str, sort: str, which: str, length: str) -> Argument:
+def array(
+    p: Parameter, theirs: str, ours: str, sort: str, which: str, length: str, kept: str = "false"
+) -> Argument:
+    """`kept` is the condition under which the call has changed nothing."""
     name, read = p.name, str(p.direction != "out").lower()
-    target = "NULL" if p.direction == "in" else f"{name}_"
+    target = "NULL" if p.direction == "in" else f"{kept} ? NULL : {name}_"
     return Argument(
         f"{'const ' * (p.direction == 'in')}{theirs} *{name}_",
         [
@@ -97,7 +107,8 @@ def handle_argument(p: Parameter, kind: str, function: Function) -> Argument:
     ours, which = f"MPI_{kind}", f"OMPI_{kind.upper()}"
     if p.length is not None:
         known = NEIGHBOURS if "eighbor" in function.name else LENGTHS
-        return array(p, "their_handle", ours, "handles", which, known.get(p.name, p.length))
+        length, kept = known.get(p.name, p.length), IN_VAIN.get(function.name, "false")
+        return array(p, "their_handle", ours, "handles", which, length, kept)
     if kind == "File":
         return scalar(p, "void *", ours, "own_file({})", "their_file({})", "NULL")
     return scalar(p, "their_handle", ours, f"own_handle({which}, {{}})", "handle_for({})", "NULL")

@@ -106,8 +106,29 @@ OPAL_INLINE int complete_any(const char *name, int count, const MPI_Request hand
     return request ? take(request, &handles[found], status, manner) : MPI_SUCCESS;
 }
 
+/* Most tests find every request under way and no news. This is all that those do. */
+OPAL_INLINE bool test_is_in_vain(int count, const MPI_Request handles[], ompi_manner manner)
+{
+    if (manner == OMPI_WAIT || OPAL_UNLIKELY(opal_peer_failures))
+        return false;
+    bool any_active = false;
+    for (int i = 0; i < count; i++) {
+        if (handles[i] == MPI_REQUEST_NULL)
+            continue;
+        const ompi_request *request = active(handles[i]);
+        if (!request || request->complete || request->abandoned)
+            return false;
+        any_active = true;
+    }
+    return any_active && !opal_poll();
+}
+
 int ompi_complete_one(const MPI_Request *handle, int *flag, MPI_Status *status, ompi_manner manner)
 {
+    if (test_is_in_vain(1, handle, manner)) {
+        *flag = false;
+        return MPI_SUCCESS;
+    }
     int index;
     return complete_any("request", 1, handle, &index, flag, status, manner);
 }
@@ -115,6 +136,11 @@ int ompi_complete_one(const MPI_Request *handle, int *flag, MPI_Status *status, 
 int ompi_complete_any(int count, const MPI_Request handles[], int *index, int *flag,
                       MPI_Status *status, ompi_manner manner)
 {
+    if (test_is_in_vain(count, handles, manner)) {
+        *index = MPI_UNDEFINED;
+        *flag = false;
+        return MPI_SUCCESS;
+    }
     return complete_any("array_of_requests", count, handles, index, flag, status, manner);
 }
 
