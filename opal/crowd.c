@@ -2,7 +2,6 @@
  * spawned jobs, threads and other programs. */
 #include "opal/crowd.h"
 
-#include <fcntl.h>
 #include <sched.h>
 #include <stdio.h>
 #include <string.h>
@@ -14,7 +13,8 @@
 
 enum {
     LONG_YIELD = 700000, /* ns: somebody ran for a time slice */
-    PATIENCE = 8,        /* how many such slices pass before we yield again */
+    RUN = 4,             /* so many such slices show that we starve */
+    PATIENCE = 8,        /* the most that pass before we yield again */
     LONGEST_SLICE = 10000000,
     SAMPLE = 64, /* yields between checks that the crowd is still there */
 };
@@ -75,19 +75,19 @@ static long recent_switches(void)
     return switches;
 }
 
-/* Whether the machine runs more than this host's ranks. If not, a long yield went to one of them.
- */
-static bool strangers_run(void)
+/* Counts a long yield, and returns for how long we should not yield again. A daemon that wakes for
+ * a moment takes one slice. Ranks that compute take many, but then we mostly compute between them
+ * too. Only a run of slices with little time of our own shows a program that keeps the core. */
+static int64_t starvation(int64_t began, int64_t away)
 {
-    char text[128] = "";
-    int fd = open("/proc/loadavg", O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return true;
-    bool was_read = read(fd, text, sizeof text - 1) > 0;
-    close(fd);
-    int running;
-    return !was_read || sscanf(text, "%*s %*s %*s %d", &running) != 1 ||
-           running > opal_process.local_size;
+    static int64_t ended, slices;
+    if (began < ended)
+        return 0; /* another thread has counted it */
+    int64_t slice = OPAL_MIN(away, LONGEST_SLICE), forgiven = 2 * (began - ended) / slice;
+    slices = OPAL_MIN(OPAL_MAX(slices - forgiven, 0) + 1, PATIENCE);
+    int64_t time = slices < RUN ? 0 : slices * slice;
+    ended = began + away + time;
+    return time;
 }
 
 bool opal_yield(int64_t now, bool always)
@@ -112,9 +112,10 @@ bool opal_yield(int64_t now, bool always)
 
     if (now < starved_until)
         return true;
-    if (away > LONG_YIELD && strangers_run()) {
+    int64_t hunger = away > LONG_YIELD ? starvation(now, away) : 0;
+    if (hunger) {
         opal_core_company = OPAL_STARVED;
-        starved_until = now + away + PATIENCE * OPAL_MIN(away, LONGEST_SLICE);
+        starved_until = now + away + hunger;
     } else if (opal_core_company != OPAL_CROWDED) {
         opal_core_company = recent_switches() ? OPAL_CROWDED : OPAL_ALONE;
         yields = 0;

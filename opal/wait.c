@@ -210,10 +210,11 @@ static OPAL_NOINLINE int rest_between_polls(void)
     static int64_t polled_at;
     static unsigned stride;
     int64_t now = opal_now();
+    /* The clock costs more than a poll, so a tight loop reads it seldom. In a crowd each reading
+     * brings a yield, and the first ones after news are the likeliest to bring more. */
+    bool tight = now - polled_at < TIGHT && (polling_since || opal_core_company != OPAL_CROWDED);
     if (!polling_since || now - polled_at > SPIN)
         polling_since = now;
-    /* The clock costs more than a poll, so a tight loop reads it seldom. */
-    bool tight = now - polled_at < TIGHT && opal_core_company != OPAL_CROWDED;
     polls_until_clock = stride = tight ? OPAL_MIN(2 * stride + 1, POLLS_PER_CLOCK) : 0;
     polled_at = now;
 
