@@ -314,23 +314,27 @@ bool opal_contact_idle(void)
     return opal_list_empty(&departures);
 }
 
-/* The doorbell */
+/* The doorbell. A ring is the time at which it was sent. */
 
 static void silence_doorbell(void *context, int events)
 {
-    recv(doorbell, NULL, 0, 0);
+    int64_t rung_at;
+    if (recv(doorbell, &rung_at, sizeof rung_at, 0) == sizeof rung_at)
+        opal_note_waking(rung_at);
 }
 
 void opal_contact_ring(const opal_address *address)
 {
     struct sockaddr_un name;
     socklen_t length = socket_name(address, &name);
-    if (sendto(doorbell, "", 0, 0, (struct sockaddr *)&name, length) == 0 || errno != EAGAIN)
+    int64_t now = opal_now();
+    if (sendto(doorbell, &now, sizeof now, 0, (struct sockaddr *)&name, length) >= 0 ||
+        errno != EAGAIN)
         return;
     /* Unread rings count against the socket that sent them. */
     int spare = open_socket(SOCK_DGRAM, address, false);
     if (spare >= 0)
-        send(spare, "", 0, 0);
+        send(spare, &now, sizeof now, 0);
     close_if_open(spare);
 }
 

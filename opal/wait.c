@@ -23,14 +23,18 @@ enum {
     POLLS_PER_CLOCK = 15,
     TURNS_PER_CLOCK = 32, /* idle turns between readings of the clock */
     BUSY_TURNS_PER_LOOK = 1024,
-    GRACE = MICROSECOND, /* for a sender's stores to arrive after we raise our flags */
+    WAKINGS_PER_WAIT = 16, /* a wait must last this many wakings to be worth a sleep */
+    MOST_PATIENCE = 16,    /* times wait_sleep_after */
+    GRACE = MICROSECOND,   /* for a sender's stores to arrive after we raise our flags */
 };
 
 static int64_t sleep_after;
 
 static const opal_param params[] = {
     {"wait_sleep_after", OPAL_PARAM_INT, &sleep_after, "3000", .min = 0, .max = 1000000000,
-     .unit = "microseconds", .level = 4, .help = "How long an idle rank polls before it sleeps"},
+     .unit = "microseconds", .level = 4,
+     .help = "How long an idle rank polls before it sleeps. On a machine that is slow to "
+             "wake it, it polls for up to 16 times as long"},
     {0}};
 OPAL_CORE_PARAMS(params)
 
@@ -38,6 +42,7 @@ static const opal_poller *pollers[16];
 static int poller_count;
 static bool armed; /* the pollers have asked to be woken */
 static int64_t longest_sleep, last_look;
+static int64_t slept_from, slept_until, waking_cost;
 static _Atomic uint32_t wakings; /* a futex, for the threads that do not watch the descriptors */
 
 int opal_sleeping_threads, opal_progressing;
@@ -134,8 +139,12 @@ static bool sleep_for(int64_t timeout)
 {
     uint32_t before = wakings;
     opal_sleeping_threads++;
+    int64_t began = opal_now();
     bool watched = opal_event_gather(timeout);
-    if (!watched) {
+    if (watched) {
+        slept_from = began;
+        slept_until = opal_now();
+    } else {
         struct timespec limit = {timeout / SECOND, timeout % SECOND};
         opal_unlock();
         syscall(SYS_futex, &wakings, FUTEX_WAIT_PRIVATE, before, &limit, NULL, 0);
@@ -167,6 +176,22 @@ static void doze(opal_waiter *waiter, int64_t waited)
         waiter->since = 0;
 }
 
+void opal_note_waking(int64_t rung_at)
+{
+    if (rung_at >= slept_from && rung_at <= slept_until)
+        waking_cost = OPAL_MAX(slept_until - rung_at, waking_cost / 4 * 3);
+}
+
+/* A busy host takes milliseconds to wake a virtual machine's idle core. The peer would fall asleep
+ * meanwhile, and so on in turn. */
+static int64_t patience(void)
+{
+    int64_t least = sleep_after * MICROSECOND;
+    if (opal_core_company == OPAL_STARVED || opal_ranks_outnumber_cores)
+        return least;
+    return OPAL_MAX(least, OPAL_MIN(WAKINGS_PER_WAIT * waking_cost, MOST_PATIENCE * least));
+}
+
 static void rest(opal_waiter *waiter)
 {
     int64_t now = opal_now();
@@ -181,7 +206,7 @@ static void rest(opal_waiter *waiter)
     }
     if (OPAL_UNLIKELY(waited >= OPAL_LONG_WAIT) && opal_on_long_wait && !waiter->idler)
         opal_on_long_wait(waiter->since, now);
-    bool tired = waiter->idler || waited >= sleep_after * MICROSECOND;
+    bool tired = waiter->idler || waited >= patience();
     if (!tired && waited < SPIN && !opal_spinning_harms())
         return;
     waiter->turns = TURNS_PER_CLOCK - 1; /* the spinning is over: come back on the next turn */

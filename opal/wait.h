@@ -49,6 +49,9 @@ OPAL_API void opal_poller_remove(const opal_poller *poller);
 OPAL_API void opal_wake_threads(void);
 extern OPAL_NEAR int opal_sleeping_threads;
 
+/* Tells when another process set out to wake this one, by its own word. */
+void opal_note_waking(int64_t rung_at);
+
 /* Optional. Called again and again, between sleeps, once a waiter has seen nothing happen for this
  * many ns. `since` is when that began. It may not wait. */
 enum { OPAL_LONG_WAIT = 250000000 };
