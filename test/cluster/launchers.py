@@ -72,7 +72,8 @@ def prterun(cluster, slots):
 
 
 def srun(cluster, kind):
-    return [*start_slurm(cluster), "srun", f"--mpi={kind}", "-K", "-N", f"1-{len(cluster.hosts)}"]
+    """On every host, though it may have to wait for one that is still ending the last job."""
+    return [*start_slurm(cluster), "srun", f"--mpi={kind}", "-K", "-Q", "-N", len(cluster.hosts)]
 
 
 def srun_pmix(cluster, slots):
