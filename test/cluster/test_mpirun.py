@@ -70,6 +70,7 @@ def reports_each_end(cluster, mpirun):
         (["sh", "-c", "kill $PPID; sleep 100"], 143, "with SIGTERM"),
         (["sh", "-c", '"$0" end exit; sleep 100', actor], 1, "rank 3 on h2 ended without calling"),
         (["-n", 3, actor, "wait", ":", "true"], 1, "rank 3 on h2 exited with status 0 without"),
+        (["-n", 3, actor, "wait", ":", "sleep", 0.5], 1, "rank 3 on h2 exited with status 0 with"),
         (["--cpus-per-rank", 9999, "-n", 4, "true"], 2, "9999 cores each"),
         (["./absent"], 127, 'cannot run "./absent"'),
         (["--timeout", 1, "sleep", 100], 110, "timed out"),

@@ -41,6 +41,7 @@ static struct first_relay {
 
 static struct {
     bool ends_job;
+    bool is_dismissal; /* so the cause may be yet to come */
     int status;
     char *message;
 } failure;
@@ -88,11 +89,19 @@ static void read_letter(const opal_letter *letter)
         has_waiter = true;
     } else if (said.news == RELAY_ABSENT) {
         absence = absence ? absence : opal_strdup(said.text);
+    } else if (said.news == RELAY_DISMISSED || said.news == RELAY_CUT_SHORT) {
+        has_waiter |= said.news == RELAY_CUT_SHORT;
+        failure.is_dismissal |= !failure.ends_job;
+        fail(true, said.status, opal_strdup(said.text));
     } else {
         fail(said.news == RELAY_FAILED, said.status, opal_strdup(said.text));
     }
-    if (absence && has_waiter)
-        fail(true, 1, opal_strdup(absence));
+    if (!absence || !has_waiter)
+        return;
+    /* PRRTE ends a job by itself if a rank leaves once another has reached its server. */
+    if (failure.is_dismissal)
+        failure.ends_job = failure.is_dismissal = false;
+    fail(true, 1, opal_strdup(absence));
 }
 
 static bool launcher_runs(void)

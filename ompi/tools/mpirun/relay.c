@@ -286,7 +286,8 @@ static int tell_of_dismissal(void)
 {
     char *text = opal_format("the launcher ended rank %d on %s with %s.", rank.number, this_host(),
                              signal_name(dismissed));
-    int status = tell(RELAY_FAILED, 128 + dismissed, text);
+    bool starting = rank.open && !client.has_met;
+    int status = tell(starting ? RELAY_CUT_SHORT : RELAY_DISMISSED, 128 + dismissed, text);
     free(text);
     return status;
 }

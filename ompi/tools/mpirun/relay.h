@@ -28,6 +28,8 @@ typedef enum relay_news {
     RELAY_PRESENT,     /* the first relay of a host, with its door */
     RELAY_FAILED,      /* the job must end */
     RELAY_FAILED_LATE, /* a bad status after MPI_Finalize */
+    RELAY_DISMISSED,   /* the launcher is ending the job */
+    RELAY_CUT_SHORT,   /* likewise, while this rank was still starting MPI */
     RELAY_ABSENT,      /* it ended well, but without starting MPI */
     RELAY_WAITING,     /* it has long been waiting for the whole job to start MPI */
     RELAY_MET,         /* to a deputy: the whole job has */
