@@ -39,13 +39,14 @@ static const opal_param params[] = {
 OPAL_CORE_PARAMS(params)
 
 static const opal_poller *pollers[16];
-static int poller_count;
+static int poller_count, slow_pollers;
 static bool armed; /* the pollers have asked to be woken */
 static int64_t longest_sleep, last_look;
 static int64_t slept_from, slept_until, waking_cost;
 static _Atomic uint32_t wakings; /* a futex, for the threads that do not watch the descriptors */
 
 int opal_sleeping_threads, opal_progressing;
+bool opal_turn_is_brief;
 void (*opal_on_long_wait)(int64_t since, int64_t now);
 
 void opal_poller_add(const opal_poller *poller)
@@ -57,13 +58,16 @@ void opal_poller_add(const opal_poller *poller)
         opal_fatal("has more components that poll than the %d there can be.", poller_count);
     opal_wake_threads();
     pollers[poller_count++] = poller;
+    slow_pollers += poller->slow;
 }
 
 void opal_poller_remove(const opal_poller *poller)
 {
     for (int i = 0; i < poller_count; i++)
-        if (pollers[i] == poller)
+        if (pollers[i] == poller) {
             pollers[i] = pollers[--poller_count];
+            slow_pollers -= poller->slow;
+        }
 }
 
 static void arm(bool sleeping)
@@ -89,9 +93,10 @@ void opal_wake_threads(void)
     }
 }
 
-static inline int run_pollers(void)
+static inline int run_pollers(bool brief)
 {
     int events = 0;
+    opal_turn_is_brief = brief;
     opal_progressing++;
     for (int i = 0; i < poller_count; i++)
         events += pollers[i]->poll();
@@ -109,7 +114,7 @@ static int run_watches(void)
     if (!events)
         return 0;
     opal_wake_threads();
-    return events + run_pollers();
+    return events + run_pollers(false); /* in full, as a peer may have ended */
 }
 
 static int look(void)
@@ -125,10 +130,10 @@ static int look_if_due(int64_t now)
     return look();
 }
 
-static inline int progress(void)
+static inline int progress(bool brief)
 {
     static unsigned busy_turns;
-    int events = run_pollers();
+    int events = run_pollers(brief);
     if (OPAL_UNLIKELY(opal_event_urgent > 0 || (events && ++busy_turns % BUSY_TURNS_PER_LOOK == 0)))
         events += look();
     return events;
@@ -216,7 +221,7 @@ static void rest(opal_waiter *waiter)
 
 void opal_wait(opal_waiter *waiter)
 {
-    if (progress()) {
+    if (progress(!slow_pollers)) {
         waiter->since = 0;
         waiter->turns = 0;
     } else if (++waiter->turns % TURNS_PER_CLOCK == 0 || opal_core_company == OPAL_CROWDED ||
@@ -250,12 +255,12 @@ static OPAL_NOINLINE int rest_between_polls(void)
     if (opal_core_company == OPAL_ALONE)
         polling_since = 0;
     polled_at = opal_now();
-    return run_pollers();
+    return run_pollers(false);
 }
 
 bool opal_poll(void)
 {
-    int events = progress();
+    int events = progress(false);
     if (!events && polls_until_clock)
         polls_until_clock--;
     else if (!events)

@@ -38,7 +38,12 @@ typedef struct opal_poller {
     /* Optional. Before a sleep (true), asks to be woken and returns the longest sleep in ns that it
      * can bear, or 0 for any. After it (false), withdraws that request. */
     int64_t (*arm)(bool sleeping);
+    bool slow; /* it makes a system call on each turn */
 } opal_poller;
+
+/* Whether a poller may leave work for the next turn. That is so in opal_wait(), which comes back at
+ * once if it needs more, while turns are cheap. */
+extern OPAL_API bool opal_turn_is_brief;
 
 /* Both may be called from a poller, and repeated. */
 OPAL_API void opal_poller_add(const opal_poller *poller);

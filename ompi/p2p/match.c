@@ -187,6 +187,15 @@ ompi_message *ompi_match_offer(const ompi_envelope *envelope, const opal_peer *f
     return NULL;
 }
 
+/* Each is freed only with the next. The last of a batch then keeps the C library from shrinking the
+ * heap, which the next batch would fault in again, at several times the cost of its copies. */
+void ompi_match_free(ompi_message *message)
+{
+    static ompi_message *last;
+    free(last);
+    last = message;
+}
+
 void ompi_match_open(void)
 {
     ompi_posted_level = opal_counter_named("p2p_posted_receives", OPAL_COUNTER_LEVEL,
@@ -200,6 +209,7 @@ void ompi_match_open(void)
 
 void ompi_match_close(void)
 {
+    ompi_match_free(NULL);
     free(receives.chains);
     free(messages.chains);
     receives = messages = (table){0};

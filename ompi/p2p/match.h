@@ -72,6 +72,7 @@ static inline ompi_request *ompi_match_receive(const ompi_envelope *message)
 
 void ompi_match_park(ompi_message *message); /* with nodes[0].envelope set */
 void ompi_match_unpark(ompi_message *message);
+void ompi_match_free(ompi_message *message); /* one that is not parked */
 
 /* The earliest message that a receive matches, or NULL. It stays parked. */
 ompi_message *ompi_match_message(const ompi_envelope *receive);

@@ -149,7 +149,7 @@ static void free_message(ompi_message *message)
     if (channel && channel->gathering == message)
         channel->gathering = NULL;
     opal_peer_release(message->from);
-    free(message);
+    ompi_match_free(message);
 }
 
 /* Both take over a message that is no longer parked. */

@@ -47,6 +47,18 @@ static void exchange(int turn, int bytes)
     check(b, bytes, turn);
 }
 
+/* The sender runs ahead of the receives. */
+static void stream(int turn, int bytes)
+{
+    if (rank == 0) {
+        fill(bytes, turn);
+        MPI_Send(a, bytes, MPI_BYTE, 1, 0, WORLD);
+    } else {
+        MPI_Recv(a, bytes, MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE);
+        check(a, bytes, turn);
+    }
+}
+
 static void bcast(int turn, int bytes)
 {
     if (turn % size == rank)
@@ -107,8 +119,9 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         operation *run;
-    } operations[] = {{"pingpong", pingpong},   {"exchange", exchange},   {"bcast", bcast},
-                      {"allreduce", allreduce}, {"allgather", allgather}, {"alltoall", alltoall}};
+    } operations[] = {{"pingpong", pingpong}, {"exchange", exchange},   {"stream", stream},
+                      {"bcast", bcast},       {"allreduce", allreduce}, {"allgather", allgather},
+                      {"alltoall", alltoall}};
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &size);

@@ -14,7 +14,8 @@ enum {
     ROUNDS = 400,
     TINY_ROUNDS = 20000,
     SESSIONS = 3,
-    BURST = 12
+    BURST = 12,
+    SHORT_BURST = 6
 };
 
 static MPI_Comm comm;
@@ -95,6 +96,18 @@ static void tiny_messages_keep_their_order(uint64_t seed)
     MPI_Barrier(comm);
 }
 
+/* Both work without MPI. */
+static void announce(const char *news)
+{
+    CHECK(fclose(fopen(news, "w")) == 0);
+}
+
+static void await(const char *news)
+{
+    while (unlink(news) != 0)
+        usleep(1000);
+}
+
 /* The sender makes no MPI call until the receiver has all, which is more than the ring holds. */
 static void a_receiver_finishes_while_the_sender_is_away(int bytes)
 {
@@ -104,18 +117,42 @@ static void a_receiver_finishes_while_the_sender_is_away(int bytes)
     if (rank == 0) {
         for (int i = 0; i < BURST; i++)
             MPI_Isend(out, bytes, MPI_BYTE, 1, 0, comm, &requests[i]);
-        CHECK(fclose(fopen("sent", "w")) == 0);
-        while (unlink("received") != 0)
-            usleep(1000);
+        announce("sent");
+        await("received");
         MPI_Waitall(BURST, requests, MPI_STATUSES_IGNORE);
     } else if (rank == 1) {
-        while (unlink("sent") != 0)
-            usleep(1000);
+        await("sent");
         for (int i = 0; i < BURST; i++) {
             MPI_Recv(in, bytes, MPI_BYTE, 0, 0, comm, MPI_STATUS_IGNORE);
             check_arrival(in, bytes, 0);
         }
-        CHECK(fclose(fopen("received", "w")) == 0);
+        announce("received");
+    }
+}
+
+static void a_wait_leaves_later_messages_in_the_ring(int bytes, bool probing)
+{
+    fill(bytes, 0);
+    MPI_Barrier(comm);
+    if (rank == 0) {
+        await("away");
+        for (int i = 0; i < SHORT_BURST; i++)
+            MPI_Send(out, bytes, MPI_BYTE, 1, i, comm);
+        announce("sent");
+        await("received");
+    } else if (rank == 1) {
+        announce("away");
+        await("sent");
+        int found = true;
+        if (probing) /* which takes them all */
+            MPI_Iprobe(0, SHORT_BURST - 1, comm, &found, MPI_STATUS_IGNORE);
+        CHECK(found);
+        for (int i = 0; i < SHORT_BURST; i++) {
+            MPI_Recv(in, bytes, MPI_BYTE, 0, i, comm, MPI_STATUS_IGNORE);
+            check_arrival(in, bytes, 0);
+            CHECK_EQ(counter("p2p_unexpected_messages"), probing ? SHORT_BURST - 1 - i : 0);
+        }
+        announce("received");
     }
 }
 
@@ -133,6 +170,8 @@ int main(void)
         MPI_Comm_size(comm, &size);
         tiny_messages_keep_their_order(test_seed() + turn);
         any_mix_of_sizes_and_waits_delivers(test_seed() + turn);
+        for (int way = 0; way < 4 && size == 2; way++)
+            a_wait_leaves_later_messages_in_the_ring(way < 2 ? 8 : KIB, way % 2);
         for (int bytes = 40 * KIB; bytes <= LONGEST && opal_registry_ops(OPAL_SMSC); bytes *= 3)
             a_receiver_finishes_while_the_sender_is_away(bytes);
         MPI_Group_free(&group);

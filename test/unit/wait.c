@@ -153,6 +153,18 @@ static void a_rank_that_is_slow_to_wake_polls_longer(void)
     CHECK_EQ(time_until_sleep(), 3);
 }
 
+static void only_a_wait_with_cheap_turns_is_brief(void)
+{
+    static const opal_poller socket = {.poll = take_news, .slow = true};
+    for (int slow = 1; slow >= 0; slow--) {
+        (slow ? opal_poller_add : opal_poller_remove)(&socket);
+        opal_wait(&(opal_waiter){0});
+        CHECK_EQ(opal_turn_is_brief, !slow);
+    }
+    opal_poll();
+    CHECK(!opal_turn_is_brief);
+}
+
 int main(void)
 {
     static const opal_poller news = {.poll = take_news};
@@ -163,5 +175,6 @@ int main(void)
     a_program_that_keeps_the_core_is_not_fed_until_it_leaves();
     tests_in_a_crowd_yield_soon_after_news_and_then_seldom();
     a_rank_that_is_slow_to_wake_polls_longer();
+    only_a_wait_with_cheap_turns_is_brief();
     return 0;
 }

@@ -5,7 +5,12 @@
 #include "mca/transport/shm/shm.h"
 #include "opal/message.h"
 
-enum { BATCH = 64 /* packets from one peer in a turn */, PREFETCH = 1024 + OPAL_CACHE_LINE };
+enum {
+    BATCH = 64,                 /* packets from one peer in a turn */
+    BRIEF_BYTES = 8 * OPAL_KIB, /* and what they may add up to in a brief one */
+    STREAM = 8,                 /* packets in a row, after which more are likely */
+    PREFETCH = 1024 + OPAL_CACHE_LINE,
+};
 
 /* One array, so that an idle turn reads it straight through. Only a letter adds to it, and only
  * forget() and close take from it, so it stays put while a packet is delivered. */
@@ -65,7 +70,7 @@ static OPAL_NOINLINE void take_long_packet(shm_inbox *inbox, size_t bytes, uint3
         pool->stack[pool->held++] = (shm_held){block, shm_pages(bytes)};
 }
 
-static void take_packet(shm_inbox *inbox)
+static size_t take_packet(shm_inbox *inbox)
 {
     shm_end *end = &inbox->end;
     const shm_slot *slot = shm_next_slot(end);
@@ -77,20 +82,26 @@ static void take_packet(shm_inbox *inbox)
     /* Both pair with the acquire in fits_now(). */
     atomic_store_explicit(&end->ring->bytes_taken, end->bytes, memory_order_release);
     atomic_store_explicit(&end->ring->packets_taken, ++end->packets, memory_order_release);
+    return bytes;
 }
 
+/* A wait takes packets one by one. A look at the slot after the last takes that line from the
+ * sender, which delays both ranks, and a packet taken before its receive is copied twice. Only from
+ * a stream does it take enough to pay for the walk over the other inboxes. */
 static OPAL_NOINLINE int drain(shm_inbox *inbox)
 {
-    int count = 0;
-    for (; count < BATCH; count++) {
+    bool brief = opal_turn_is_brief;
+    int count = 0, most = !brief ? BATCH : inbox->run < STREAM ? 1 : OPAL_MIN(inbox_count, BATCH);
+    for (size_t bytes = 0; count < most && (!brief || bytes < BRIEF_BYTES); count++) {
         bool in_ring = has_packet(&inbox->end);
         if (shuttle_is_next(inbox))
             take_shuttle(inbox);
         else if (in_ring)
-            take_packet(inbox);
+            bytes += take_packet(inbox);
         else
             break;
     }
+    inbox->run = count == 1 && most > 1 ? 0 : OPAL_MIN(inbox->run + count, STREAM);
     shm_wake(&inbox->end, &inbox->end.ring->sender_asleep);
     return count;
 }
@@ -122,6 +133,8 @@ int shm_poll_inboxes(void)
     for (shm_inbox *inbox = inboxes, *last = inbox + inbox_count; inbox < last; inbox++) {
         if (has_mail(inbox))
             events += drain(inbox);
+        else
+            inbox->run = 0;
         if (OPAL_UNLIKELY(inbox->pending))
             events += shm_finish_read(inbox, false);
     }

@@ -206,6 +206,10 @@ static OPAL_NOINLINE void *find_room(opal_peer *peer, size_t bytes)
     }
     if (!fits(link, after) && !fits_now(link, after))
         return NULL;
+    /* Otherwise the slot is won back only after the data's lines. A receiver that is watching it
+     * would take it again during a longer copy. */
+    if (room && bytes <= FRAGMENT)
+        opal_prefetch_for_writing(shm_next_slot(&link->end));
     return room ? room : inline_room(link);
 }
 

@@ -116,6 +116,7 @@ typedef struct shm_inbox {
     shm_end end;
     opal_peer *peer;
     shm_pool *pool;
+    int run;            /* packets taken since it was last seen empty, up to a limit */
     opal_read *pending; /* its task is all claimed, and the sender still has chunks */
     uint32_t owed;      /* how many */
     bool failed;        /* one of our own chunks */

@@ -29,7 +29,7 @@ static opal_watch *sentry; /* a timer, once there is a connection to another hos
 const char tcp_silence[] = "Its host has been silent for network_timeout";
 
 static int poll_busiest(void);
-static const opal_poller poller = {poll_busiest, NULL};
+static const opal_poller poller = {.poll = poll_busiest, .slow = true};
 
 /* With one connection, reading it is all there is to do. With more, epoll runs on every turn. */
 static void count_connections(int change)
