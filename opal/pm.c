@@ -173,7 +173,7 @@ void opal_pm_abort(int status, const char *text)
     await_turn_to_speak();
     opal_pmi_abort(&opal_pmi_launcher, status, text);
     if (resident && residents_user == getpid()) {
-        dprintf(STDERR_FILENO, "%s\n", text);
+        opal_pmi_say_last(text);
         resident->abort(status);
         _exit(status);
     }

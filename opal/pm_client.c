@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "opal/message.h"
@@ -301,6 +302,22 @@ void opal_pmi_finalize(opal_pmi_client *client)
     client->user = 0;
 }
 
+static bool is_unread(int fd)
+{
+    struct stat about;
+    int bytes;
+    return fstat(fd, &about) == 0 && S_ISFIFO(about.st_mode) && ioctl(fd, FIONREAD, &bytes) == 0 &&
+           bytes > 0;
+}
+
+void opal_pmi_say_last(const char *text)
+{
+    dprintf(STDERR_FILENO, "%s\n", text);
+    int64_t end = opal_now() + ABORT_PATIENCE_MS * 1000000L;
+    while ((is_unread(STDERR_FILENO) || is_unread(STDOUT_FILENO)) && opal_now() < end)
+        usleep(UNREAD_NAP_US);
+}
+
 void opal_pmi_abort(const opal_pmi_client *client, int status, const char *text)
 {
     if (client->user != getpid())
@@ -312,7 +329,7 @@ void opal_pmi_abort(const opal_pmi_client *client, int status, const char *text)
         line = opal_format("\ncmd=abort exitcode=%d text=%s\n", status, hex);
         free(hex);
     } else {
-        dprintf(STDERR_FILENO, "%s\n", text);
+        opal_pmi_say_last(text);
         line = opal_format("cmd=abort exitcode=%d\n", status);
     }
     /* Staying until we are killed keeps the other ranks from reporting our death instead. */

@@ -71,6 +71,10 @@ OPAL_API void opal_pmi_leave_barrier(opal_pmi_client *client);
 void opal_pmi_finalize(opal_pmi_client *client);
 void opal_pmi_abort(const opal_pmi_client *client, int status, const char *text);
 
+/* Prints a line, and gives another launcher time to read all our output. It may drop what is unread
+ * when it hears of an abort. */
+void opal_pmi_say_last(const char *text);
+
 /* Waits until the spawner's jobs have ended, if there is a spawner. */
 void opal_pmi_dismiss_spawner(void);
 

@@ -48,11 +48,13 @@ class StrictServer:
             while self.waiting:
                 self.waiting.pop().sendall(b"cmd=barrier_out\n")
 
-    def serve(self):
+    def serve(self, *until_readable):
         remaining = set(self.clients)
         while remaining:
-            ready = select.select(remaining, [], [], 60)[0]
+            ready = select.select([*remaining, *until_readable], [], [], 60)[0]
             assert ready
+            if set(ready) & set(until_readable):
+                return
             for client in ready:
                 line = client.recv(1024).decode()
                 assert line.endswith("\n") and line.count("\n") == 1, line
@@ -96,6 +98,17 @@ def test_a_server_that_goes_away_stops_the_rank():
         client.close()
         assert "lost the connection to its launcher" in process.communicate(timeout=60)[1]
         assert process.returncode == 1
+
+
+def test_an_abort_is_sent_only_once_its_reason_has_been_read():
+    with ExitStack() as stack:
+        command = [program("cluster/actor.c"), "end", "abort"]
+        client, process = start_rank(stack, command, 0, 1)
+        StrictServer([client], "(vector,(0,1,1))").serve(process.stderr)
+        assert not select.select([client], [], [], 0.1)[0]
+        assert "called MPI_Abort" in process.stderr.readline()
+        client.settimeout(60)
+        assert client.recv(1024) == b"cmd=abort exitcode=7\n"
 
 
 def test_long_values_pass_through_hydra():
