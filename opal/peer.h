@@ -49,6 +49,7 @@ typedef struct opal_peer_hooks {
     void (*introduced)(opal_peer *peer); /* its card arrived, perhaps again */
     void (*failed)(opal_peer *peer);
     void (*forget)(opal_peer *peer); /* free `channel` */
+    size_t (*awaited)(void);         /* how many messages have a receive waiting for them */
 } opal_peer_hooks;
 
 extern OPAL_API opal_peer_hooks opal_peer_events;

@@ -160,10 +160,15 @@ void ompi_p2p_drain(ompi_comm *comm)
         opal_wait(&waiter);
 }
 
+static size_t count_receives(void)
+{
+    return ompi_posted_level->value;
+}
+
 opal_verdict ompi_p2p_open(void)
 {
     static const opal_peer_hooks hooks = {ompi_receive_packet, ompi_channel_reset_credit,
-                                          peer_failed, forget_peer};
+                                          peer_failed, forget_peer, count_receives};
     ompi_match_open();
     opal_verdict verdict = opal_peers_open(&hooks);
     if (!verdict.ok)

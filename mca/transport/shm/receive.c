@@ -9,6 +9,8 @@ enum {
     BATCH = 64,                 /* packets from one peer in a turn */
     BRIEF_BYTES = 8 * OPAL_KIB, /* and what they may add up to in a brief one */
     STREAM = 8,                 /* packets in a row, after which more are likely */
+    RETURNED_SLOTS = 16, /* room goes back in such steps: a quarter of the smallest ring at most */
+    RETURNED_BYTES = 4 * OPAL_KIB,
     PREFETCH = 1024 + OPAL_CACHE_LINE,
 };
 
@@ -75,23 +77,35 @@ static size_t take_packet(shm_inbox *inbox)
     shm_end *end = &inbox->end;
     const shm_slot *slot = shm_next_slot(end);
     size_t bytes = slot->bytes;
+    uint32_t before = end->bytes;
     if (bytes > SHM_INLINE)
         take_long_packet(inbox, bytes, slot->block);
     else
         opal_peer_events.deliver(inbox->peer, slot->data, bytes);
-    /* Both pair with the acquire in fits_now(). */
-    atomic_store_explicit(&end->ring->bytes_taken, end->bytes, memory_order_release);
-    atomic_store_explicit(&end->ring->packets_taken, ++end->packets, memory_order_release);
+    /* A sender that lacks room watches these, so each store costs a trip between the cores. Both
+     * pair with the acquire in see_what_was_taken(). */
+    if (++end->packets % RETURNED_SLOTS == 0 || (before ^ end->bytes) >= RETURNED_BYTES) {
+        atomic_store_explicit(&end->ring->bytes_taken, end->bytes, memory_order_release);
+        atomic_store_explicit(&end->ring->packets_taken, end->packets, memory_order_release);
+    }
     return bytes;
 }
 
 /* A wait takes packets one by one. A look at the slot after the last takes that line from the
- * sender, which delays both ranks, and a packet taken before its receive is copied twice. Only from
- * a stream does it take enough to pay for the walk over the other inboxes. */
+ * sender, which delays both ranks, and a packet taken before its receive is copied twice. From a
+ * stream it takes as many as are awaited, or as pay for the walk over the other inboxes. */
+static int brief_batch(const shm_inbox *inbox)
+{
+    if (inbox->run < STREAM)
+        return 1;
+    size_t awaited = opal_peer_events.awaited();
+    return (int)OPAL_MIN(OPAL_MAX(awaited, (size_t)inbox_count), BATCH);
+}
+
 static OPAL_NOINLINE int drain(shm_inbox *inbox)
 {
     bool brief = opal_turn_is_brief;
-    int count = 0, most = !brief ? BATCH : inbox->run < STREAM ? 1 : OPAL_MIN(inbox_count, BATCH);
+    int count = 0, most = brief ? brief_batch(inbox) : BATCH;
     for (size_t bytes = 0; count < most && (!brief || bytes < BRIEF_BYTES); count++) {
         bool in_ring = has_packet(&inbox->end);
         if (shuttle_is_next(inbox))
