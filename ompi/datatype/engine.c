@@ -65,6 +65,15 @@ bool ompi_walk_elements(const ompi_datatype *type, int64_t count,
                             &visitor);
 }
 
+/* Plain stores first read what they overwrite, which pays only while the result stays cached. */
+static inline void copy_dense(void *to, const void *from, int64_t bytes)
+{
+    if (OPAL_UNLIKELY(bytes >= 4 * OPAL_MIB))
+        opal_copy_past_caches(to, from, bytes);
+    else
+        opal_copy(to, from, bytes);
+}
+
 static inline void move(ompi_packing *state, const ompi_datatype *type, int64_t offset,
                         int64_t bytes)
 {
@@ -75,9 +84,9 @@ static inline void move(ompi_packing *state, const ompi_datatype *type, int64_t 
     if (!type->dense)
         ompi_program_run(&type->all[OMPI_BYTES], offset, bytes, ompi_copy_tile, state);
     else if (state->gather)
-        opal_copy(state->packed, start + offset, bytes);
+        copy_dense(state->packed, start + offset, bytes);
     else
-        opal_copy(start + offset, state->packed, bytes);
+        copy_dense(start + offset, state->packed, bytes);
 }
 
 void ompi_gather_bytes(void *packed, const void *buffer, const ompi_datatype *type, int64_t offset,
