@@ -20,6 +20,7 @@ RANKS = {
     "start": 0,
 }
 EXTRAS = {"sweep": 2, "footprint": 128}  # each has a program of its own
+PEERS = Path.home() / ".cache/mpi-peers"
 PACKAGES = {"openmpi": "openmpi=5", "mpich": "mpich=5", "intel-rt": "impi_rt"}
 
 
@@ -49,38 +50,34 @@ class Mpi:
     def binary(self, scratch: Path, group: str) -> Path:
         return scratch / f"{group if group in EXTRAS else 'scorecard'}.{self.name}"
 
-    def launch(self, scratch: Path, group: str, ranks: int) -> str | None:
-        """The job's output, or None if it failed or hung."""
+    def start(
+        self, scratch: Path, group: str, ranks: int, seconds: int = 60
+    ) -> subprocess.Popen[str]:
         settings = self.tcp if group == "tcp" else self.local
         if self.name.startswith("mpich") and ranks == 2:
             settings += " HYDRA_BINDING=core"
         if self.name == "intel" and group == "spawn":
             settings = ""  # it cannot spawn with shared memory alone
-        command = [
-            "timeout",
-            "-k",
-            "2",
-            "60",
-            str(self.launcher),
-            "-n",
-            str(ranks),
-            str(self.binary(scratch, group)),
-            group,
-        ]
-        job = subprocess.run(
-            command,
+        command = ["timeout", "-k", "2", str(seconds), str(self.launcher), "-n", str(ranks)]
+        return subprocess.Popen(
+            [*command, str(self.binary(scratch, group)), group],
             env=self.environment(f"{settings} HOME={scratch}"),
             cwd=scratch,
             stdin=subprocess.DEVNULL,
-            capture_output=True,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
             text=True,
-            check=False,
         )
+
+    def launch(self, scratch: Path, group: str, ranks: int) -> str | None:
+        """The job's output, or None if it failed or hung."""
+        job = self.start(scratch, group, ranks)
+        output, errors = job.communicate()
         if job.returncode:
-            said = job.stderr.strip()[:200]
+            said = errors.strip()[:200]
             print(f"# {self.name} failed in {group} (exit {job.returncode}): {said!r}")
             return None
-        return job.stdout
+        return output
 
     def measure(self, scratch: Path, group: str) -> dict[str, float]:
         if group in self.skips:
@@ -98,6 +95,11 @@ class Mpi:
             if self.launch(scratch, group, ranks) is not None:
                 figures[f"start/{ranks}-ranks"] = (time.perf_counter() - began) * 1e6
         return figures
+
+
+def sonde(prefix: Path, name: str = "sonde") -> Mpi:
+    tools = prefix.resolve() / "bin"
+    return Mpi(name, [f"{tools}/mpicc"], tools / "mpiexec", tcp="SONDE_MCA_transport=tcp")
 
 
 def peers(home: Path) -> list[Mpi]:

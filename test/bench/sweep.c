@@ -1,16 +1,24 @@
-/* Looks for cliffs: point-to-point and the main collectives from 1 byte to 64 MiB, at sizes that
- * are not powers of two and on unaligned buffers. Prints "sweep/OPERATION-BYTES microseconds". The
- * size is a message's or one rank's block's. Senders rewrite each cache line first. */
+/* Point-to-point and the main collectives at any size, on unaligned buffers, for sweep.py. The size
+ * is a message's or one rank's block's. Senders rewrite each cache line first.
+ *
+ * Each rank sleeps on its pipe, "orders.RANK", until it reads "OPERATION BYTES". Rank 0 answers on
+ * "answers" with the microseconds, and the distance between the cores before and after. */
+#include <fcntl.h>
 #include <mpi.h>
+#include <sched.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
-enum { LONGEST = 64 << 20, LINE = 64, BATCHES = 3, WARM_UP = 300 };
+enum { LONGEST = 64 << 20, LINE = 64, BATCHES = 3, HOPS = 100, SPINS = 100000 };
 #define WORLD MPI_COMM_WORLD
 
 static int rank, size;
 static unsigned char *a, *b;
+static atomic_long *baton; /* shared without MPI's help */
 
 static void fill(size_t bytes, int value)
 {
@@ -114,7 +122,34 @@ static double measure(operation *run, int bytes)
     return best;
 }
 
-int main(int argc, char **argv)
+/* The nanoseconds that a cache line takes to the other rank: the best of a few batches. */
+static double distance(void)
+{
+    static long hop;
+    double best = 1;
+    for (int batch = 0; batch < BATCHES; batch++) {
+        double began = MPI_Wtime();
+        for (long end = hop + HOPS; hop < end; hop += 2) {
+            for (int spins = 0; *baton != hop + rank; spins++)
+                if (spins > SPINS)
+                    sched_yield();
+            atomic_store_explicit(baton, hop + rank + 1, memory_order_release);
+        }
+        double seconds = (MPI_Wtime() - began) / HOPS;
+        best = seconds < best ? seconds : best;
+    }
+    return best * 1e9;
+}
+
+static void require(int ok, const char *what)
+{
+    if (!ok) {
+        perror(what);
+        MPI_Abort(WORLD, 2);
+    }
+}
+
+static operation *operation_named(const char *name)
 {
     static const struct {
         const char *name;
@@ -122,25 +157,44 @@ int main(int argc, char **argv)
     } operations[] = {{"pingpong", pingpong}, {"exchange", exchange},   {"stream", stream},
                       {"bcast", bcast},       {"allreduce", allreduce}, {"allgather", allgather},
                       {"alltoall", alltoall}};
+    for (size_t i = 0; i < sizeof operations / sizeof *operations; i++)
+        if (strcmp(name, operations[i].name) == 0)
+            return operations[i].run;
+    return NULL;
+}
+
+static void serve(FILE *orders, FILE *answers)
+{
+    for (char order[64]; fgets(order, sizeof order, orders);) {
+        char *number = order;
+        operation *run = operation_named(strsep(&number, " "));
+        long bytes = number ? strtol(number, NULL, 10) : 0;
+        require(run && bytes > 0 && bytes <= LONGEST, order);
+        double before = distance(), seconds = measure(run, (int)bytes), after = distance();
+        if (answers) {
+            fprintf(answers, "%.4f %.0f %.0f\n", seconds * 1e6, before, after);
+            fflush(answers);
+        }
+    }
+}
+
+int main(int argc, char **argv)
+{
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &size);
     unsigned char *memory = calloc(2 * (size_t)size + 1, LONGEST);
-    if (!memory || size != 2)
-        MPI_Abort(WORLD, 2);
+    require(memory && size == 2, "two ranks with memory");
     a = memory + 3;
     b = memory + (size_t)size * LONGEST + 1005;
-    for (size_t i = 0; i < sizeof operations / sizeof *operations; i++) {
-        if (argc > 2 && strcmp(argv[2], operations[i].name) != 0)
-            continue;
-        seconds_each(operations[i].run, 1, WARM_UP);
-        for (int bytes = 1; bytes < 2 * LONGEST; bytes = bytes * 7 / 3 + 1) {
-            int kept = bytes < LONGEST ? bytes : LONGEST - 1;
-            double seconds = measure(operations[i].run, kept);
-            if (rank == 0)
-                printf("sweep/%s-%d %.4f\n", operations[i].name, kept, seconds * 1e6);
-        }
-    }
+
+    int fd = open("baton", O_RDWR | O_CREAT, 0600);
+    require(fd >= 0 && ftruncate(fd, sizeof *baton) == 0, "baton");
+    baton = mmap(NULL, sizeof *baton, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    FILE *orders = fopen(rank ? "orders.1" : "orders.0", "r");
+    FILE *answers = rank ? NULL : fopen("answers", "w");
+    require(baton != MAP_FAILED && orders && (rank || answers), "the pipes");
+    serve(orders, answers);
     free(memory);
     return MPI_Finalize();
 }
