@@ -25,6 +25,7 @@ from mpis import PEERS, Mpi, peers, sonde
 OPERATIONS = ["pingpong", "exchange", "stream", "bcast", "allreduce", "allgather", "alltoall"]
 LONGEST = 64 << 20
 PLACEMENTS = ["near", "far"]
+PIPES = ["answers", "orders.0", "orders.1"]
 BEHIND = 1.1
 ENOUGH = 3  # turns, for a median
 
@@ -37,12 +38,8 @@ class Job:
 
     def __init__(self, mpi: Mpi, folder: Path, far: float) -> None:
         self.name, self.far = mpi.name, far
-        folder.mkdir()
-        mpi.build(folder, ["sweep"])
-        names = [folder / name for name in ("answers", "orders.0", "orders.1")]
-        for name in names:
-            os.mkfifo(name)
-        self.answers, *self.orders = (os.open(name, os.O_RDWR) for name in names)
+        (folder / "baton").unlink(missing_ok=True)
+        self.answers, *self.orders = (os.open(folder / pipe, os.O_RDWR) for pipe in PIPES)
         self.process = mpi.start(folder, "sweep", 2, seconds=0)
 
     def measure(self, point: Point) -> tuple[float, str | None]:
@@ -70,14 +67,29 @@ def sizes() -> Iterator[int]:
     yield LONGEST - 1
 
 
-def take_turns(jobs: list[Job], points: list[Point], rounds: int) -> dict[Point, list[Turn]]:
+def take_turns(
+    everyone: list[Mpi], points: list[Point], rounds: int, far: float
+) -> dict[Point, list[Turn]]:
+    """Each round has new jobs, since a job's luck with its pages lasts as long as it does."""
     turns = defaultdict(list)
-    for job in jobs:
-        job.measure(points[0])  # it is up, and no longer takes the cores
-    for _ in range(rounds):
-        for point in points:
-            order = random.sample(jobs, len(jobs))
-            turns[point].append({job.name: job.measure(point) for job in order})
+    with tempfile.TemporaryDirectory() as scratch:
+        folders = [Path(scratch, mpi.name) for mpi in everyone]
+        for mpi, folder in zip(everyone, folders, strict=True):
+            folder.mkdir()
+            mpi.build(folder, ["sweep"])
+            for pipe in PIPES:
+                os.mkfifo(folder / pipe)
+        for _ in range(rounds):
+            with ExitStack() as stack:
+                jobs = [
+                    stack.enter_context(closing(Job(mpi, folder, far)))
+                    for mpi, folder in zip(everyone, folders, strict=True)
+                ]
+                for job in jobs:
+                    job.measure(points[0])  # it is up, and no longer takes the cores
+                for point in points:
+                    order = random.sample(jobs, len(jobs))
+                    turns[point].append({job.name: job.measure(point) for job in order})
     return turns
 
 
@@ -137,13 +149,9 @@ def main() -> None:
 
     others = [sonde(args.against, "other")] if args.against else peers(args.peers.resolve())
     points = [(operation, size) for operation in args.only for size in args.sizes]
-    with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
-        jobs = [
-            stack.enter_context(closing(Job(mpi, Path(scratch, mpi.name), args.far)))
-            for mpi in (sonde(args.prefix), *others)
-        ]
-        turns = take_turns(jobs, points, args.rounds)
-    report(turns, [job.name for job in jobs])
+    everyone = [sonde(args.prefix), *others]
+    turns = take_turns(everyone, points, args.rounds, args.far)
+    report(turns, [mpi.name for mpi in everyone])
     if args.plot:
         plot.draw(curves(turns, [mpi.name for mpi in others]), args.plot)
 
