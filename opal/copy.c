@@ -6,6 +6,8 @@ static void copy_portably(void *to, const void *from, size_t bytes)
     memcpy(to, from, bytes);
 }
 
+bool opal_prefetch_wins_lines = true;
+
 void (*opal_copy_long)(void *to, const void *from, size_t bytes) = copy_portably;
 void (*opal_copy_whole_lines)(void *to, const void *from, size_t bytes) = copy_portably;
 void (*opal_copy_past_caches)(void *to, const void *from, size_t bytes) = copy_portably;
@@ -100,5 +102,6 @@ __attribute__((constructor)) static void choose_kernel(void)
         opal_copy_long = copy_with_avx512;
     if (__builtin_cpu_is("amdfam19h"))
         longest_string = 0;
+    opal_prefetch_wins_lines = !__builtin_cpu_is("znver1");
 }
 #endif

@@ -15,6 +15,10 @@ extern OPAL_API void (*opal_copy_long)(void *to, const void *from, size_t bytes)
 extern void (*opal_copy_whole_lines)(void *to, const void *from, size_t bytes);
 extern void (*opal_copy_past_caches)(void *to, const void *from, size_t bytes);
 
+/* Whether opal_prefetch_for_writing() wins back a line of ours that another core has read. If not,
+ * only a store does, and holds up the stores behind it. */
+extern OPAL_API bool opal_prefetch_wins_lines;
+
 enum { OPAL_TINY_COPY = 32 };
 
 static inline void opal_copy(void *to, const void *from, size_t bytes)

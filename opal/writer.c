@@ -34,6 +34,9 @@ static void judge(opal_writer *writer)
     if (winner == writer->last_winner)
         writer->kernel = winner;
     writer->last_winner = winner;
+    /* The first trial meets untouched pages. It is soon repeated, as is one with a new winner. */
+    if (writer->turn < OPAL_WRITER_PERIOD || winner != writer->kernel)
+        writer->turn += OPAL_WRITER_PERIOD - 2 * OPAL_WRITER_COOLING;
 }
 
 void opal_write(opal_writer *writer, void *to, const void *from, size_t bytes)

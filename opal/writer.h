@@ -37,12 +37,6 @@ static inline bool opal_writer_wants(opal_writer *writer, size_t bytes)
     return phase < OPAL_KERNELS || writer->kernel != OPAL_PLAIN_STORES;
 }
 
-/* Whether trials have been held, and have found nothing better than plain stores. */
-static inline bool opal_writer_is_plain(const opal_writer *writer)
-{
-    return writer->turn > 3 * OPAL_WRITER_PERIOD && writer->kernel == OPAL_PLAIN_STORES;
-}
-
 void opal_write(opal_writer *writer, void *to, const void *from, size_t bytes);
 
 #endif

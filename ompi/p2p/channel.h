@@ -12,9 +12,9 @@ typedef struct ompi_channel {
     opal_list backlog;       /* of ompi_outgoing; while there is any, we hold the peer */
     size_t backlog_length;
     opal_list busy;
-    opal_writer writer;    /* if the transport shares memory */
-    int aloof_sends;       /* under way; see pipeline.c */
-    uint64_t longer_sends; /* so far, beyond p2p_pipeline_limit */
+    opal_writer writer;      /* if the transport shares memory */
+    int aloof_sends;         /* under way; see pipeline.c */
+    struct ompi_race *races; /* see race.h */
 
     /* Flow control: how much more we may send unasked, and how much of the peer's we have used up
      * without telling it. Both are in units of OMPI_CREDIT_UNIT bytes. */

@@ -136,6 +136,7 @@ static void peer_failed(opal_peer *peer)
 static void forget_peer(opal_peer *peer)
 {
     ompi_channel_drop_backlog(peer);
+    free(ompi_channel_of(peer)->races);
     free(peer->channel);
 }
 

@@ -1,38 +1,31 @@
 /* Chooses how a long message moves within a host. The kernel's single copy pays for each page, and
  * two cores that copy through the ring at once are faster. But that needs both ranks to the end, so
  * it is chosen only if the sender is waiting for the message and has said so. */
-#include "ompi/p2p/match.h"
 #include "ompi/p2p/protocol.h"
+#include "ompi/p2p/race.h"
 #include "opal/crowd.h"
 #include "opal/param.h"
 
 /* How long a receiver waits for the sender to reach its MPI_Wait: a small part of the copy. */
 enum { BYTES_PER_NANOSECOND = 64, LONGEST_HESITATION = 20000 };
 
-enum { SENDS_BEFORE_TRYING = 8 };
-
 static int64_t pipeline_limit;
 
 static const opal_param params[] = {
     {"p2p_pipeline_limit", OPAL_PARAM_SIZE, &pipeline_limit, "512K", .level = 5,
      .help = "Within a host, a message up to this long may take two overlapped copies instead of "
-             "a single one while its sender waits for it, on a core of its own. So may a longer "
-             "one that its receiver waits for too, unless this is 0"},
+             "a single one while its sender waits for it, on a core of its own. A longer one that "
+             "its receiver waits for too takes whichever has been faster, unless this is 0"},
     {0}};
 OPAL_CORE_PARAMS(params)
 
 size_t ompi_aloof_sends;
+uint64_t ompi_bytes_fetched;
+static size_t open_offers; /* exposed ones */
 
-static bool suits_pipeline(const ompi_transfer *transfer, const ompi_channel *channel)
+static bool may_pipeline(void)
 {
-    if (!pipeline_limit || opal_core_company != OPAL_ALONE)
-        return false;
-    if (transfer->bytes <= pipeline_limit || transfer->bytes >= OMPI_BEYOND_CACHES)
-        return true;
-    /* Two cores that share a single copy beat a ring that is untouched, or whose lines must be won
-     * back one by one. They cannot share it if each has a message of its own to fetch. */
-    return channel->longer_sends >= SENDS_BEFORE_TRYING &&
-           (ompi_posted_level->value || !opal_writer_is_plain(&channel->writer));
+    return pipeline_limit && opal_core_company == OPAL_ALONE;
 }
 
 static void set_aloof(ompi_transfer *transfer, bool aloof)
@@ -48,15 +41,14 @@ static void set_aloof(ompi_transfer *transfer, bool aloof)
 
 void ompi_pipeline_offer(ompi_transfer *transfer)
 {
+    open_offers++;
     if (transfer->peer->transport->set_willing)
-        set_aloof(transfer,
-                  !transfer->attended || !suits_pipeline(transfer, transfer->peer->channel));
+        set_aloof(transfer, !transfer->attended || !may_pipeline());
 }
 
 void ompi_pipeline_forget(ompi_transfer *transfer)
 {
-    if (transfer->bytes > pipeline_limit)
-        ompi_channel_of(transfer->peer)->longer_sends++;
+    open_offers -= transfer->leg == OMPI_LEG_OFFERED;
     if (transfer->aloof)
         set_aloof(transfer, false);
 }
@@ -65,17 +57,12 @@ void ompi_pipeline_attend(ompi_request *request)
 {
     ompi_transfer *transfer = &request->transfer;
     if (transfer->type && transfer->aloof)
-        set_aloof(transfer, !suits_pipeline(transfer, transfer->peer->channel));
+        set_aloof(transfer, !may_pipeline());
 }
 
-bool ompi_pipeline_chosen(const ompi_transfer *transfer, bool was_parked)
+static bool sender_is_willing(const ompi_transfer *transfer, bool was_parked)
 {
     opal_peer *from = transfer->peer;
-    /* MPI_Irecv is mostly followed by a wait, but a long message must not hang on that. */
-    bool stays = transfer->attended || (was_parked && transfer->total <= pipeline_limit);
-    if (!from->transport->is_willing || !pipeline_limit || opal_core_company != OPAL_ALONE ||
-        !stays)
-        return false;
     if (from->transport->is_willing(from))
         return true;
     if (was_parked)
@@ -85,4 +72,35 @@ bool ompi_pipeline_chosen(const ompi_transfer *transfer, bool was_parked)
         if (opal_now() >= end)
             return false;
     return true;
+}
+
+static ompi_race *race_for(const ompi_transfer *transfer, bool sending)
+{
+    return ompi_race_for(&ompi_channel_of(transfer->peer)->races, transfer->total, sending);
+}
+
+static ompi_race_clock read_clock(void)
+{
+    return (ompi_race_clock){opal_now(), ompi_bytes_fetched};
+}
+
+bool ompi_pipeline_chosen(const ompi_transfer *transfer, bool was_parked)
+{
+    bool is_long = transfer->total > pipeline_limit;
+    /* MPI_Irecv is mostly followed by a wait, but a long message must not hang on that. */
+    bool stays = transfer->attended || (was_parked && !is_long);
+    if (!transfer->peer->transport->is_willing || !may_pipeline() || !stays ||
+        !sender_is_willing(transfer, was_parked))
+        return false;
+    return !is_long ||
+           ompi_race_start(race_for(transfer, open_offers), transfer, read_clock()) == OMPI_BY_RING;
+}
+
+void ompi_pipeline_arrived(const ompi_transfer *transfer)
+{
+    if (transfer->total <= pipeline_limit || !ompi_channel_of(transfer->peer)->races)
+        return;
+    ompi_race_clock now = read_clock();
+    ompi_race_finish(race_for(transfer, false), transfer, now);
+    ompi_race_finish(race_for(transfer, true), transfer, now);
 }

@@ -18,6 +18,7 @@
 /* With the slot of the shared-memory transport, this leaves 32 bytes in the first cache line. */
 typedef struct ompi_eager_packet {
     uint8_t type;
+    uint8_t skew;    /* unused bytes before the payload */
     uint16_t credit; /* returned on the way */
     uint32_t bytes;  /* of the whole message */
     ompi_envelope envelope;
@@ -43,6 +44,7 @@ typedef struct ompi_control_packet {
 /* MORE and DATA. It fills a cache line, so that the payload starts on the next. */
 typedef struct ompi_piece_packet {
     uint8_t type;
+    uint8_t skew;
     uint64_t token;
     uint8_t spoiled;
     char unused[OPAL_CACHE_LINE - 17];
@@ -81,7 +83,7 @@ OPAL_INLINE void ompi_eager_header(ompi_eager_packet *packet, ompi_channel *chan
                                    ompi_envelope envelope, int64_t bytes)
 {
     uint16_t returned = (uint16_t)channel->owed;
-    *packet = (ompi_eager_packet){OMPI_PACKET_EAGER, returned, bytes, envelope};
+    *packet = (ompi_eager_packet){OMPI_PACKET_EAGER, 0, returned, bytes, envelope};
     channel->owed -= returned;
     channel->credit -= ompi_credit_cost(bytes);
 }
@@ -155,10 +157,13 @@ void ompi_send_withdraw(ompi_request *request, int outcome); /* MPI_SUCCESS: as 
 void ompi_send_finish(ompi_request *request, int error);
 
 /* pipeline.c. The sender calls the first before an exposed offer leaves, and the second when the
- * exposure ends. The receiver asks the third before it reads. */
+ * exposure ends. The receiver asks the third before it reads, and calls the last once it has all.
+ */
 void ompi_pipeline_offer(ompi_transfer *transfer);
 void ompi_pipeline_forget(ompi_transfer *transfer);
 bool ompi_pipeline_chosen(const ompi_transfer *transfer, bool was_parked);
+void ompi_pipeline_arrived(const ompi_transfer *transfer);
+extern OPAL_NEAR uint64_t ompi_bytes_fetched; /* of all long messages, as they come */
 
 /* receive.c */
 extern const ompi_request_ops ompi_receive_ops, ompi_persistent_receive_ops;

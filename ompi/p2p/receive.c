@@ -97,10 +97,17 @@ static void ask_for_stream(ompi_request *request)
         ompi_packet_send(transfer->peer, &packet, sizeof packet, NULL, 0);
 }
 
+static void have_fetched(ompi_request *request)
+{
+    ompi_pipeline_arrived(&request->transfer);
+    succeed(request);
+}
+
 static void have_taken(ompi_request *request)
 {
     answer(request->transfer.peer, OMPI_PACKET_TAKEN, request->transfer.token);
-    succeed(request);
+    ompi_bytes_fetched += ompi_status_bytes(&request->status);
+    have_fetched(request);
 }
 
 static void read_is_over(opal_read *read, bool ok)
@@ -263,7 +270,8 @@ static bool take_eager(opal_peer *from, const void *packet, size_t bytes)
     if (OPAL_UNLIKELY(bytes < sizeof *shared))
         return false;
     ompi_eager_packet header = *shared;
-    size_t here = bytes - sizeof header;
+    size_t here = bytes - sizeof header - header.skew; /* if this wraps, it is refused below */
+    const char *payload = (const char *)(shared + 1) + header.skew;
     ompi_channel *channel = ompi_channel_of(from);
     if (OPAL_UNLIKELY(here > header.bytes || header.bytes > OMPI_LONGEST_EAGER ||
                       !is_concrete(&header.envelope) || channel->filling || channel->gathering))
@@ -275,13 +283,12 @@ static bool take_eager(opal_peer *from, const void *packet, size_t bytes)
     ompi_request *request = in_doubt ? NULL : ompi_match_receive(&header.envelope);
     if (OPAL_LIKELY(request)) {
         note_match(request, from, &header.envelope, header.bytes);
-        copy_in(&request->transfer, shared + 1, (int64_t)here);
+        copy_in(&request->transfer, payload, (int64_t)here);
         continue_short(request, channel);
     } else if (ompi_context_is_freed(header.envelope.context)) {
         ompi_channel_repay(channel, header.bytes);
     } else {
-        gather(channel, park(from, &header.envelope, header.bytes, false), shared + 1,
-               (int64_t)here);
+        gather(channel, park(from, &header.envelope, header.bytes, false), payload, (int64_t)here);
     }
     return true;
 }
@@ -323,12 +330,22 @@ static void match_late(ompi_message *message)
     }
 }
 
+/* Finds the payload. Returns its length, which is negative if the packet is malformed. */
+static int64_t open_piece(const ompi_piece_packet *header, size_t bytes, const char **payload)
+{
+    if (bytes < sizeof *header)
+        return -1;
+    int skew = header->skew;
+    *payload = (const char *)(header + 1) + skew;
+    return (int64_t)(bytes - sizeof *header) - skew;
+}
+
 static bool take_more(opal_peer *from, const void *packet, size_t bytes)
 {
-    const ompi_piece_packet *header = packet;
-    if (bytes < sizeof *header)
+    const char *payload;
+    int64_t here = open_piece(packet, bytes, &payload);
+    if (here < 0)
         return false;
-    int64_t here = (int64_t)(bytes - sizeof *header);
     ompi_channel *channel = ompi_channel_of(from);
     ompi_request *request = channel->filling;
     ompi_message *message = channel->gathering;
@@ -336,12 +353,12 @@ static bool take_more(opal_peer *from, const void *packet, size_t bytes)
         if (here > request->transfer.total - request->transfer.moved)
             return false;
         channel->filling = NULL;
-        copy_in(&request->transfer, header + 1, here);
+        copy_in(&request->transfer, payload, here);
         continue_short(request, channel);
     } else if (message) {
         if (here > message->bytes - message->arrived)
             return false;
-        gather(channel, message, header + 1, here);
+        gather(channel, message, payload, here);
         if (from->failed && !channel->gathering && !message->comm)
             match_late(message);
     }
@@ -396,16 +413,19 @@ static void copy_piece_in(ompi_transfer *transfer, const void *from, int64_t byt
 static bool take_data(opal_peer *from, const void *packet, size_t bytes)
 {
     const ompi_piece_packet *header = packet;
-    if (bytes < sizeof *header)
+    const char *payload;
+    int64_t here = open_piece(header, bytes, &payload);
+    if (here < 0)
         return false;
     ompi_request *request = ompi_request_with_token(header->token, from, OMPI_LEG_ACCEPTED);
     if (!request)
         return true; /* it ended with an error meanwhile */
     if (OPAL_UNLIKELY(header->spoiled))
         ompi_stage_spoil(&request->transfer);
-    copy_piece_in(&request->transfer, header + 1, (int64_t)(bytes - sizeof *header));
+    copy_piece_in(&request->transfer, payload, here);
+    ompi_bytes_fetched += here;
     if (request->transfer.moved >= ompi_status_bytes(&request->status))
-        succeed(request);
+        have_fetched(request);
     return true;
 }
 

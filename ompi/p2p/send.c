@@ -2,7 +2,7 @@
 #include "ompi/p2p/match.h"
 #include "ompi/p2p/protocol.h"
 
-enum { PACKED_PIECES = 16, PIECE_ALIGNMENT = 1024, STAGE = 32 * OPAL_KIB };
+enum { PACKED_PIECES = 16, PIECE_ALIGNMENT = 1024, SKEW_FROM = OPAL_KIB, STAGE = 32 * OPAL_KIB };
 
 uint64_t ompi_pieces_pushed;
 
@@ -60,34 +60,51 @@ static void copy_out(ompi_transfer *transfer, void *into, int64_t bytes)
     transfer->moved += bytes;
 }
 
-/* Each piece costs the receiver a new start, so they are long. But the first is short, to get it
- * going, unless it is likely to be sending too. Packed ones stay short, as packing is slow. */
+/* A copy is faster if its source and its destination lie alike in their cache lines. */
+static bool is_skewed(const ompi_transfer *transfer)
+{
+    return transfer->plain && transfer->total >= SKEW_FROM &&
+           transfer->peer->transport->shares_memory;
+}
+
+/* Each piece costs the receiver a new start, so they are long. But it waits for the first and must
+ * not run dry, so they grow, unless it is likely to be sending too. Packed ones stay short, as
+ * packing is slow. */
 static int64_t next_piece(const ompi_transfer *transfer, const ompi_channel *channel)
 {
-    int64_t left = transfer->total - transfer->moved, piece = 0;
+    int64_t left = transfer->total - transfer->moved, least = (int64_t)channel->limits.fragment;
+    int64_t piece = left;
     if (!transfer->plain)
-        piece = OPAL_MIN(transfer->total / PACKED_PIECES, STAGE) & -PIECE_ALIGNMENT;
-    else if (transfer->moved || ompi_posted_level->value)
-        piece = left;
-    piece = OPAL_MAX(piece, (int64_t)channel->limits.fragment);
+        piece = OPAL_MIN(transfer->total / PACKED_PIECES, STAGE);
+    else if (!ompi_posted_level->value)
+        piece = least + transfer->moved / 2;
+    piece = OPAL_MAX(piece & -PIECE_ALIGNMENT, least);
     piece = left < piece + piece / 2 ? left : piece;
-    return OPAL_MIN(piece, (int64_t)(channel->limits.packet - sizeof(ompi_piece_packet)));
+    return OPAL_MIN(piece, (int64_t)(channel->limits.packet - sizeof(ompi_piece_packet)) -
+                               (is_skewed(transfer) ? OPAL_CACHE_LINE : 0));
+}
+
+static uint8_t skew_after(const ompi_transfer *transfer, size_t header_bytes)
+{
+    uintptr_t source = (uintptr_t)transfer->plain + transfer->moved;
+    return is_skewed(transfer) ? (source - header_bytes) % OPAL_CACHE_LINE : 0;
 }
 
 static bool push_pieces(ompi_transfer *transfer, opal_peer *to)
 {
     while (transfer->moved < transfer->total) {
         int64_t bytes = next_piece(transfer, to->channel);
-        ompi_piece_packet *packet = to->transport->reserve(to, sizeof *packet + bytes);
+        uint8_t skew = skew_after(transfer, sizeof(ompi_piece_packet));
+        ompi_piece_packet *packet = to->transport->reserve(to, sizeof *packet + skew + bytes);
         if (!packet)
             return false;
         bool is_short = transfer->leg == OMPI_LEG_SPILLING;
-        *packet = (ompi_piece_packet){is_short ? OMPI_PACKET_MORE : OMPI_PACKET_DATA,
+        *packet = (ompi_piece_packet){is_short ? OMPI_PACKET_MORE : OMPI_PACKET_DATA, skew,
                                       is_short ? 0 : transfer->token};
-        copy_out(transfer, packet + 1, bytes);
+        copy_out(transfer, (char *)(packet + 1) + skew, bytes);
         if (OPAL_UNLIKELY(transfer->stage))
             packet->spoiled = transfer->stage->spoiled;
-        to->transport->commit(to, sizeof *packet + bytes);
+        to->transport->commit(to, sizeof *packet + skew + bytes);
         ompi_pieces_pushed++;
     }
     return true;
@@ -98,12 +115,14 @@ static bool push_short(ompi_request *request, opal_peer *to)
     ompi_transfer *transfer = &request->transfer;
     ompi_channel *channel = to->channel;
     int64_t bytes = next_piece(transfer, channel);
-    ompi_eager_packet *packet = to->transport->reserve(to, sizeof *packet + bytes);
+    uint8_t skew = skew_after(transfer, sizeof(ompi_eager_packet));
+    ompi_eager_packet *packet = to->transport->reserve(to, sizeof *packet + skew + bytes);
     if (!packet)
         return false;
     ompi_eager_header(packet, channel, envelope_of(request), transfer->bytes);
-    copy_out(transfer, packet + 1, bytes);
-    to->transport->commit(to, sizeof *packet + bytes);
+    packet->skew = skew;
+    copy_out(transfer, (char *)(packet + 1) + skew, bytes);
+    to->transport->commit(to, sizeof *packet + skew + bytes);
     transfer->leg = OMPI_LEG_SPILLING;
     return push_pieces(transfer, to);
 }

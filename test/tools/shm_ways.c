@@ -14,6 +14,8 @@ enum {
     ROUNDS = 400,
     TINY_ROUNDS = 20000,
     SESSIONS = 3,
+    LINE = 64,
+    WINDOW = 64,
     BURST = 12,
     SHORT_BURST = 6
 };
@@ -96,6 +98,47 @@ static void tiny_messages_keep_their_order(uint64_t seed)
     MPI_Barrier(comm);
 }
 
+/* Tiny and longer packets in a stream, which the receiver takes in batches. */
+static void a_stream_laps_its_ring(uint64_t seed)
+{
+    MPI_Request requests[WINDOW];
+    int lengths[WINDOW];
+    fill(2 * KIB, 0);
+    for (int round = 0; round < ROUNDS && rank < 2; round++) {
+        for (size_t i = 0; i < WINDOW; i++) {
+            lengths[i] = (int)random_below(&seed, random_below(&seed, 4) ? 32 : KIB);
+            if (rank == 0)
+                MPI_Isend(out + i, lengths[i], MPI_BYTE, 1, 0, comm, &requests[i]);
+            else
+                MPI_Irecv(in + i * KIB, lengths[i], MPI_BYTE, 0, 0, comm, &requests[i]);
+        }
+        MPI_Waitall(WINDOW, requests, MPI_STATUSES_IGNORE);
+        for (size_t i = 0; i < WINDOW && rank == 1; i++)
+            check_arrival(in + i * KIB, lengths[i], 7 * (int)i);
+    }
+    MPI_Barrier(comm);
+}
+
+/* A payload lies in its packet as it does in the sender's cache lines. */
+static void every_alignment_delivers(int bytes)
+{
+    fill(bytes + LINE, 0);
+    for (int offset = 0; offset < LINE && rank < 2; offset++) {
+        int place = 1 + offset * 5 % LINE;
+        memset(in, 0xee, bytes + 2 * LINE);
+        if (rank == offset % 2) {
+            MPI_Send(out + offset, bytes, MPI_BYTE, !rank, 0, comm);
+            continue;
+        }
+        if (offset % 4 < 2) /* so that it comes before its receive */
+            MPI_Probe(!rank, 0, comm, MPI_STATUS_IGNORE);
+        MPI_Recv(in + place, bytes + 1, MPI_BYTE, !rank, 0, comm, MPI_STATUS_IGNORE);
+        CHECK(memcmp(in + place, out + offset, bytes) == 0);
+        CHECK(in[place - 1] == 0xee && in[place + bytes] == 0xee);
+    }
+    MPI_Barrier(comm);
+}
+
 /* Both work without MPI. */
 static void announce(const char *news)
 {
@@ -170,6 +213,9 @@ int main(void)
         MPI_Comm_size(comm, &size);
         tiny_messages_keep_their_order(test_seed() + turn);
         any_mix_of_sizes_and_waits_delivers(test_seed() + turn);
+        a_stream_laps_its_ring(test_seed() + turn);
+        for (int bytes = 9 * KIB - 1; bytes < LONGEST; bytes = 3 * bytes + 1)
+            every_alignment_delivers(bytes);
         for (int way = 0; way < 4 && size == 2; way++)
             a_wait_leaves_later_messages_in_the_ring(way < 2 ? 8 : KIB, way % 2);
         for (int bytes = 40 * KIB; bytes <= LONGEST && opal_registry_ops(OPAL_SMSC); bytes *= 3)

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "mca/transport/shm/shm.h"
+#include "opal/copy.h"
 #include "opal/message.h"
 
 enum {
@@ -72,6 +73,21 @@ static OPAL_NOINLINE void take_long_packet(shm_inbox *inbox, size_t bytes, uint3
         pool->stack[pool->held++] = (shm_held){block, shm_pages(bytes)};
 }
 
+/* A sender that lacks room watches the counts, so each store costs a trip between the cores. */
+static void return_room(shm_inbox *inbox)
+{
+    shm_end *end = &inbox->end;
+    /* Where the sender cannot win its slots back in advance, we take them from it altogether. It
+     * then gets them for writing as soon as it fetches them. */
+    if (!opal_prefetch_wins_lines && inbox->run >= STREAM)
+        for (uint32_t packet = inbox->returned; packet != end->packets; packet++)
+            shm_slot_at(end, packet)->bytes = 0;
+    inbox->returned = end->packets;
+    /* Both pair with the acquire in see_what_was_taken(). */
+    atomic_store_explicit(&end->ring->bytes_taken, end->bytes, memory_order_release);
+    atomic_store_explicit(&end->ring->packets_taken, end->packets, memory_order_release);
+}
+
 static size_t take_packet(shm_inbox *inbox)
 {
     shm_end *end = &inbox->end;
@@ -82,12 +98,8 @@ static size_t take_packet(shm_inbox *inbox)
         take_long_packet(inbox, bytes, slot->block);
     else
         opal_peer_events.deliver(inbox->peer, slot->data, bytes);
-    /* A sender that lacks room watches these, so each store costs a trip between the cores. Both
-     * pair with the acquire in see_what_was_taken(). */
-    if (++end->packets % RETURNED_SLOTS == 0 || (before ^ end->bytes) >= RETURNED_BYTES) {
-        atomic_store_explicit(&end->ring->bytes_taken, end->bytes, memory_order_release);
-        atomic_store_explicit(&end->ring->packets_taken, end->packets, memory_order_release);
-    }
+    if (++end->packets % RETURNED_SLOTS == 0 || (before ^ end->bytes) >= RETURNED_BYTES)
+        return_room(inbox);
     return bytes;
 }
 

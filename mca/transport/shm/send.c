@@ -245,7 +245,8 @@ OPAL_INLINE void publish(shm_end *end, size_t bytes)
     slot->bytes = bytes;
     /* Pairs with the acquire in has_packet(). */
     atomic_store_explicit(&slot->number, ++end->packets, memory_order_release);
-    opal_prefetch_for_writing(&end->ring->slots[(end->packets + AHEAD) & (end->slot_count - 1)]);
+    if (opal_prefetch_wins_lines)
+        opal_prefetch_for_writing(shm_slot_at(end, end->packets + AHEAD));
     shm_sent->value += bytes;
     shm_wake(end, &end->ring->receiver_asleep);
 }

@@ -117,6 +117,7 @@ typedef struct shm_inbox {
     opal_peer *peer;
     shm_pool *pool;
     int run;            /* packets taken since it was last seen empty, up to a limit */
+    uint32_t returned;  /* packets whose room the sender may use again */
     opal_read *pending; /* its task is all claimed, and the sender still has chunks */
     uint32_t owed;      /* how many */
     bool failed;        /* one of our own chunks */
@@ -141,9 +142,14 @@ static inline void shm_end_start(shm_end *end, const shm_offer *offer)
     end->packets = end->bytes = 0;
 }
 
+static inline shm_slot *shm_slot_at(const shm_end *end, uint32_t packet)
+{
+    return &end->ring->slots[packet & (end->slot_count - 1)];
+}
+
 static inline shm_slot *shm_next_slot(const shm_end *end)
 {
-    return &end->ring->slots[end->packets & (end->slot_count - 1)];
+    return shm_slot_at(end, end->packets);
 }
 
 /* Where the next long packet lies. Stores what end->bytes will be after it. */
