@@ -14,18 +14,13 @@
 /* test: ranks=2 args=all,midway,kill */
 /* test: ranks=3 args=one,midway,errno */
 /* test: ranks=3 args=one,midway,kill */
-#include <errno.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <mpi.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdarg.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "check.h"
+#include "filter.h"
 #include "opal/counter.h"
 #include "opal/registry.h"
 
@@ -54,24 +49,6 @@ static void on_signal(int number)
 static void on_fork(void)
 {
     disturbances++;
-}
-
-static void install_filter(const char *action)
-{
-    uint32_t answer = strcmp(action, "kill") == 0    ? SECCOMP_RET_KILL_PROCESS
-                      : strcmp(action, "trap") == 0  ? SECCOMP_RET_TRAP
-                      : strcmp(action, "errno") == 0 ? SECCOMP_RET_ERRNO | EPERM
-                                                     : SECCOMP_RET_ALLOW;
-    struct sock_filter code[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 2, 0),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_writev, 1, 0),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-        BPF_STMT(BPF_RET | BPF_K, answer),
-    };
-    struct sock_fprog filter = {LENGTH(code), code};
-    CHECK_EQ(prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L), 0);
-    CHECK_EQ(prctl(PR_SET_SECCOMP, (long)SECCOMP_MODE_FILTER, &filter), 0);
 }
 
 static uint64_t single_copy_bytes(void)
@@ -120,7 +97,7 @@ int main(int count, char **arguments)
     pthread_atfork(on_fork, NULL, NULL);
 
     if (filtered && !midway)
-        install_filter(action);
+        install_filter(action, SYS_process_vm_readv, SYS_process_vm_writev);
     MPI_Init(NULL, NULL);
     bool opens = !turned_off && (midway || !refused);
     CHECK_EQ(opal_registry_ops(OPAL_SMSC) != NULL, opens);
@@ -130,7 +107,7 @@ int main(int count, char **arguments)
     CHECK(opens ? copied || !all_may_copy : !copied);
 
     if (filtered && midway)
-        install_filter(action);
+        install_filter(action, SYS_process_vm_readv, SYS_process_vm_writev);
     for (int round = 1; round < 4; round++)
         CHECK(!pass_round(round) || !refused);
     MPI_Finalize();

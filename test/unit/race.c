@@ -11,6 +11,11 @@ typedef struct prices {
     int64_t own[OMPI_WAYS], after[OMPI_WAYS];
 } prices;
 
+void *opal_alloc(size_t count, size_t size)
+{
+    return allocate(count, size);
+}
+
 static ompi_race *races;
 static ompi_race_clock now;
 

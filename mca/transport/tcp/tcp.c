@@ -3,7 +3,8 @@
 
 tcp_address tcp_self;
 int64_t tcp_timeout;
-opal_counter *tcp_bytes_sent;
+bool tcp_zero_copy;
+opal_counter *tcp_bytes_sent, *tcp_bytes_spliced;
 
 static const char *include, *exclude;
 
@@ -15,6 +16,8 @@ static const opal_param params[] = {
     {"transport_tcp_timeout", OPAL_PARAM_INT, &tcp_timeout, "10", .min = 1, .max = 3600,
      .unit = "seconds", .level = 3,
      .help = "How long an address may take to accept a connection, and a caller to prove itself"},
+    {"transport_tcp_zero_copy", OPAL_PARAM_BOOL, &tcp_zero_copy, "true", .level = 5,
+     .help = "Whether the kernel takes the pages of a long message instead of a copy"},
     {0}};
 
 static opal_verdict open_transport(void)
@@ -22,6 +25,8 @@ static opal_verdict open_transport(void)
     tcp_self = (tcp_address){.secret = {{opal_random(), opal_random()}}, .instance = opal_random()};
     tcp_bytes_sent = opal_counter_named("transport_tcp_bytes", OPAL_COUNTER_TOTAL,
                                         "Bytes sent through the transport tcp");
+    tcp_bytes_spliced = opal_counter_named("transport_tcp_zero_copy_bytes", OPAL_COUNTER_TOTAL,
+                                           "Those of transport_tcp_bytes that were not copied");
     opal_verdict verdict = tcp_choose_endpoints(&tcp_self, include, exclude);
     return verdict.ok ? tcp_listen(&tcp_self) : verdict;
 }
@@ -38,6 +43,7 @@ static void close_transport(void)
     tcp_listen_close();
     tcp_calls_close();
     tcp_connections_close();
+    tcp_splice_close();
 }
 
 /* It may run while the transport is open, so it leaves our state alone. */

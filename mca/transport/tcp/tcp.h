@@ -21,7 +21,8 @@ enum { TCP_MILLISECOND = 1000000, TCP_SECOND = 1000 * TCP_MILLISECOND };
 
 extern tcp_address tcp_self;
 extern int64_t tcp_timeout; /* seconds */
-extern opal_counter *tcp_bytes_sent;
+extern bool tcp_zero_copy;
+extern opal_counter *tcp_bytes_sent, *tcp_bytes_spliced;
 
 void tcp_widen(void);
 
@@ -52,6 +53,14 @@ tcp_text tcp_describe(const tcp_endpoint *endpoint);
 /* A socket with our options, which those that it accepts inherit; or -1. */
 int tcp_socket(const tcp_endpoint *endpoint);
 void tcp_set_option(int fd, int option, int value);
+
+/* splice.c: sends memory without a copy. What the socket has not taken may wait in the one pipe, so
+ * the holder goes on from there, or has it forgotten. tcp_splice() returns as send() does. */
+
+bool tcp_splice_is_ready(const void *holder, size_t bytes);
+ssize_t tcp_splice(const void *holder, int fd, const char *start, size_t bytes);
+void tcp_splice_forget(const void *holder);
+void tcp_splice_close(void);
 
 /* output.c: frames to send, and between them the user's memory. A zeroed one is empty. */
 
