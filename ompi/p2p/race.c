@@ -6,6 +6,8 @@ enum {
     LENGTHS = 8, /* the last takes all that are longer */
     TRIALS = 2,  /* messages in a row; the first meets caches that the other way has left */
     PERIOD = 64,
+    FEW = 8, /* so many messages do not repay a ring's first use, unless they add up to */
+    WORTH_A_RING = 64 * OPAL_MIB,
     WARMING = 8 * OPAL_MIB, /* before a new ring has its pool and its kernel */
     AFTERMATH = 5,          /* times a message's own cost */
     PAGE = 4 * OPAL_KIB,
@@ -19,7 +21,8 @@ ompi_race *ompi_race_for(ompi_race **races, int64_t bytes, bool sending)
     while (length < LENGTHS - 1 && bytes >> (length + 1) >= SHORTEST)
         length++;
     ompi_race *race = *races + 2 * length + sending;
-    race->first_turns = TRIALS + OPAL_MAX(WARMING / SHORTEST >> length, TRIALS);
+    race->ring_from = OPAL_MIN(OPAL_MAX(WORTH_A_RING / SHORTEST >> length, TRIALS), FEW);
+    race->ring_until = race->ring_from + OPAL_MAX(WARMING / SHORTEST >> length, TRIALS);
     return race;
 }
 
@@ -42,8 +45,8 @@ static void charge(ompi_race *race, ompi_race_clock now)
 /* Two ranks that exchange messages count alike, so their trials coincide, as a fair one needs. */
 static ompi_way way_at(const ompi_race *race, int64_t turn)
 {
-    if (turn < race->first_turns)
-        return turn < TRIALS ? OMPI_BY_SINGLE_COPY : OMPI_BY_RING;
+    if (turn < race->ring_until)
+        return turn < race->ring_from ? OMPI_BY_SINGLE_COPY : OMPI_BY_RING;
     bool ring_leads = race->costs[OMPI_BY_RING] < race->costs[OMPI_BY_SINGLE_COPY];
     bool is_trial = turn % PERIOD >= PERIOD - TRIALS;
     return ring_leads != is_trial ? OMPI_BY_RING : OMPI_BY_SINGLE_COPY;

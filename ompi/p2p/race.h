@@ -15,7 +15,8 @@ typedef struct ompi_race_clock {
 } ompi_race_clock;
 
 typedef struct ompi_race {
-    int64_t turns, first_turns;
+    int64_t turns;
+    int64_t ring_from, ring_until; /* the turns of its first trial */
     int64_t costs[OMPI_WAYS]; /* 0 until timed */
 
     /* The latest message. */

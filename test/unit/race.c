@@ -49,7 +49,7 @@ static const prices ring_wins = {.own = {500, 400}}, ring_loses = {.own = {500, 
 
 static void the_faster_way_takes_all_but_the_trials_and_a_change_is_followed(void)
 {
-    CHECK_EQ(by_ring(TRIALS, BYTES, false, ring_wins), 0);
+    CHECK_EQ(by_ring(FEW, BYTES, false, ring_wins), 0);
     CHECK_EQ(settles_on(ring_wins), PERIOD - TRIALS);
     CHECK_EQ(settles_on(ring_loses), TRIALS);
     CHECK_EQ(settles_on(ring_wins), PERIOD - TRIALS);
