@@ -10,7 +10,6 @@ lib_libsonde_so_SOURCES += \
 	opal/door.c opal/door.h \
 	opal/event.c opal/event.h \
 	opal/fallback.c opal/fallback.h \
-	opal/guard.c opal/guard.h \
 	opal/launch.c opal/launch.h \
 	opal/lifeline.c opal/lifeline.h \
 	opal/list.h \

@@ -17,7 +17,7 @@ typedef struct ompi_race_clock {
 typedef struct ompi_race {
     int64_t turns;
     int64_t ring_from, ring_until; /* the turns of its first trial */
-    int64_t costs[OMPI_WAYS]; /* 0 until timed */
+    int64_t costs[OMPI_WAYS];      /* 0 until timed */
 
     /* The latest message. */
     ompi_way way;

@@ -2,7 +2,7 @@
  * byte that names it and its line, a byte of length, and that many bytes. */
 /* fuzz: mca/transport/tcp/call.c mca/transport/tcp/connection.c mca/transport/tcp/endpoint.c
  * mca/transport/tcp/link.c mca/transport/tcp/listen.c mca/transport/tcp/output.c
- * mca/transport/tcp/splice.c mca/transport/tcp/tcp.c mca/transport/tcp/wire.c opal/guard.c */
+ * mca/transport/tcp/splice.c mca/transport/tcp/tcp.c mca/transport/tcp/wire.c */
 #include "mca/transport/tcp/tcp.h"
 #include "check.h"
 #include "opal/wait.h"

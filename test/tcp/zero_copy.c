@@ -1,12 +1,9 @@
 /* Long messages over TCP go without a copy where they can, and arrive where they cannot. The
- * argument names the obstacle, or what a seccomp filter does. */
+ * argument names the obstacle. */
 /* test: ranks=2,4 SONDE_MCA_transport=tcp args=none */
 /* test: ranks=2 SONDE_MCA_transport=tcp args=setting SONDE_MCA_transport_tcp_zero_copy=0 */
 /* test: ranks=2 SONDE_MCA_transport=tcp args=descriptors */
-/* test: ranks=2 SONDE_MCA_transport=tcp args=splice */
-/* test: ranks=2 SONDE_MCA_transport=tcp args=allow */
-/* test: ranks=2 SONDE_MCA_transport=tcp args=errno */
-/* test: ranks=2 SONDE_MCA_transport=tcp args=kill */
+/* test: ranks=2 SONDE_MCA_transport=tcp args=filter */
 #include <mpi.h>
 #include <sys/resource.h>
 
@@ -56,17 +53,15 @@ int main(int count, char **arguments)
     CHECK_EQ(getrlimit(RLIMIT_NOFILE, &files), 0);
     if (strcmp(obstacle, "descriptors") == 0)
         CHECK_EQ(setrlimit(RLIMIT_NOFILE, &(struct rlimit){3, files.rlim_max}), 0);
-    else if (strcmp(obstacle, "splice") == 0)
-        install_filter("errno", SYS_splice, SYS_splice);
-    else if (strstr("allow errno kill", obstacle))
-        install_filter(obstacle, SYS_vmsplice, SYS_splice);
+    else if (strcmp(obstacle, "filter") == 0)
+        install_filter("kill", SYS_vmsplice, SYS_splice);
 
     unsigned char *out = allocate(LONGEST, 1), *in = allocate(LONGEST, size);
     for (int round = 0; round < ROUNDS; round++)
         exchange(round, out, in);
     uint64_t spliced =
         opal_counter_named("transport_tcp_zero_copy_bytes", OPAL_COUNTER_TOTAL, "")->value;
-    CHECK_EQ(spliced > 0, strstr("none allow", obstacle) != NULL);
+    CHECK_EQ(spliced > 0, strcmp(obstacle, "none") == 0 && !prctl(PR_GET_SECCOMP));
     CHECK_EQ(setrlimit(RLIMIT_NOFILE, &files), 0);
     free(out);
     free(in);

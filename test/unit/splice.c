@@ -1,5 +1,8 @@
 /* The pipe through which TCP's long messages go, when its socket is full or broken. */
 /* test: ranks=0 */
+#include <sys/prctl.h>
+
+#define prctl(...) 0                  /* as if there were no seccomp filter */
 #include "mca/transport/tcp/splice.c" // NOLINT(bugprone-suspicious-include): it is not exported
 
 #include "check.h"
@@ -12,11 +15,6 @@ bool tcp_zero_copy = true;
 
 static char out[BYTES], in[BYTES];
 static int ends[2];
-
-bool opal_guard_allows(opal_guard *asked)
-{
-    return true;
-}
 
 /* Returns how much the socket took before it was full. */
 static size_t fill_socket(const void *holder, size_t from)
@@ -46,9 +44,20 @@ static void a_holder_keeps_the_pipe_until_it_goes_on_or_is_forgotten(bool forget
     tcp_splice_forget(out);
 }
 
+static void a_signal_that_the_program_has_pending_stays(void)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &set, NULL);
+    CHECK_EQ(raise(SIGPIPE), 0);
+    CHECK(fill_socket(out, 0) > 0);
+    CHECK_EQ(sigtimedwait(&set, NULL, &(struct timespec){0}), SIGPIPE);
+    pthread_sigmask(SIG_UNBLOCK, &set, NULL);
+}
+
 static void a_broken_socket_raises_no_signal(void)
 {
-    fill_socket(out, 0);
     close(ends[1]);
     for (int i = 0; i < 2; i++)
         CHECK(tcp_splice(out, ends[0], out, BYTES) < 0 && errno != EAGAIN);
@@ -67,6 +76,7 @@ int main(void)
     CHECK_EQ(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends), 0);
     a_holder_keeps_the_pipe_until_it_goes_on_or_is_forgotten(false);
     a_holder_keeps_the_pipe_until_it_goes_on_or_is_forgotten(true);
+    a_signal_that_the_program_has_pending_stays();
     a_broken_socket_raises_no_signal();
     return 0;
 }

@@ -1,13 +1,16 @@
 /* Single-copy transfers through Linux cross-memory attach. */
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
-#include "opal/guard.h"
 #include "opal/pm.h"
 #include "opal/smsc.h"
 
@@ -15,6 +18,7 @@
 
 enum {
     LARGEST_CALL = 1024 * OPAL_MIB, /* the kernel stops short of 2 GiB */
+    KILLED = -1,                    /* in the place of an errno value */
     YAMA_ADMIN_ONLY = 2,
     YAMA_NO_ATTACH = 3,
 };
@@ -23,6 +27,10 @@ typedef ssize_t vm_call(pid_t process, const struct iovec *local, unsigned long 
                         const struct iovec *remote, unsigned long remote_count,
                         unsigned long flags);
 
+/* Seccomp filters belong to threads. These are the latest to have been seen surviving theirs. */
+static pthread_t survivors[64];
+static size_t survivor_count;
+static bool deadly;
 static bool ptracer_set;
 
 static int transfer(vm_call *call, pid_t process, void *local, uint64_t remote, size_t bytes)
@@ -51,19 +59,60 @@ static int copy_to_self(void)
     return error || third == COOKIE ? error : EIO;
 }
 
-static opal_guard guard = {.trial = copy_to_self};
+/* Unlike fork(), a bare clone runs no atfork handler, and with no exit signal neither SIGCHLD nor
+ * the program's own wait() sees the child. Blocked signals keep its handlers out of the child. */
+static int copy_to_self_in_child(void)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pid_t child = syscall(SYS_clone, 0L, 0L, 0L, 0L, 0L);
+    if (child == 0) {
+        prctl(PR_SET_DUMPABLE, 0L, 0L, 0L, 0L); /* leave no core file */
+        syscall(SYS_exit_group, (long)copy_to_self());
+    }
+    int status = 0, error = 0;
+    if (child < 0 || TEMP_FAILURE_RETRY(waitpid(child, &status, __WCLONE)) < 0)
+        error = errno;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (error)
+        return error;
+    return WIFEXITED(status) ? WEXITSTATUS(status) : KILLED;
+}
+
+static bool is_filtered(void)
+{
+    return prctl(PR_GET_SECCOMP, 0L, 0L, 0L, 0L) != 0;
+}
+
+static int try_filter(void)
+{
+    int error = copy_to_self_in_child();
+    if (!error)
+        survivors[survivor_count++ % OPAL_LENGTH(survivors)] = pthread_self();
+    return error;
+}
+
+/* A program may take on a filter at any time, and asking costs a small part of a copy. */
+static bool is_safe(void)
+{
+    if (!is_filtered())
+        return true;
+    for (size_t i = 0; i < OPAL_MIN(survivor_count, OPAL_LENGTH(survivors)); i++)
+        if (pthread_equal(survivors[i], pthread_self()))
+            return true;
+    deadly = deadly || try_filter() != 0;
+    return !deadly;
+}
 
 static int read_from(pid_t process, void *into, uint64_t from, size_t bytes)
 {
-    return opal_guard_allows(&guard) ? transfer(process_vm_readv, process, into, from, bytes)
-                                     : EPERM;
+    return is_safe() ? transfer(process_vm_readv, process, into, from, bytes) : EPERM;
 }
 
 static int write_to(pid_t process, uint64_t into, const void *from, size_t bytes)
 {
-    return opal_guard_allows(&guard)
-               ? transfer(process_vm_writev, process, (void *)from, into, bytes)
-               : EPERM;
+    return is_safe() ? transfer(process_vm_writev, process, (void *)from, into, bytes) : EPERM;
 }
 
 /* 0 where there is no Yama. */
@@ -80,8 +129,8 @@ static int yama_scope(void)
 
 static opal_verdict probe(void)
 {
-    int error = opal_guard_try(&guard);
-    if (error == OPAL_KILLED)
+    int error = is_filtered() ? try_filter() : copy_to_self();
+    if (error == KILLED)
         return opal_unavailable("process_vm_readv: a seccomp filter kills the caller");
     if (error)
         return opal_unavailable("process_vm_readv: %s", strerror(error));

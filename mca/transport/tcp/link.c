@@ -172,16 +172,20 @@ static void report_loss(void *context, int events)
     opal_peer_fail(peer);
 }
 
+static bool loss_ends_job(const tcp_link *link)
+{
+    return link->peer->name.job == opal_process.job && !opal_process.fault_tolerant;
+}
+
 void tcp_link_lose(tcp_link *link, const char *reason)
 {
     if (link->doom)
         return;
-    bool launcher_tells = link->peer->name.job == opal_process.job && !opal_process.fault_tolerant;
     bool excused = link->said_goodbye && !link->broken;
     snprintf(link->trouble, sizeof link->trouble, "%s", reason);
     link->doom = opal_watch_new(-1, report_loss, link);
     opal_watch_set(link->doom, 0,
-                   launcher_tells && !excused ? LAUNCHERS_HEAD_START : GOODBYES_HEAD_START);
+                   loss_ends_job(link) && !excused ? LAUNCHERS_HEAD_START : GOODBYES_HEAD_START);
 }
 
 void tcp_link_ended(tcp_link *link, bool was_writer, const char *reason)
@@ -278,8 +282,9 @@ void tcp_link_serve(tcp_link *link, tcp_control request)
         return;
     bool allowed = exposed && request.bytes <= exposed->bytes;
     tcp_output_control(output, allowed ? TCP_FRAME_DATA : TCP_FRAME_REFUSAL, request);
+    /* A program that survives a loss reuses its buffer, while the peer may still be reading. */
     if (allowed)
-        tcp_output_lend(output, exposed->id, exposed->start, request.bytes);
+        tcp_output_lend(output, exposed->id, exposed->start, request.bytes, loss_ends_job(link));
     flush(link);
 }
 

@@ -56,13 +56,17 @@ void tcp_output_control(tcp_output *output, tcp_frame_kind kind, tcp_control con
     tcp_output_commit(output, (tcp_frame){.kind = kind, .bytes = sizeof control});
 }
 
-void tcp_output_lend(tcp_output *output, uint64_t id, const void *start, size_t bytes)
+void tcp_output_lend(tcp_output *output, uint64_t id, const void *start, size_t bytes,
+                     bool spliceable)
 {
     if (bytes == 0)
         return;
     tcp_loan *loan = opal_alloc(1, sizeof *loan);
-    *loan = (tcp_loan){
-        .id = id, .place = output->filled, .start = start, .bytes = bytes, .spliceable = true};
+    *loan = (tcp_loan){.id = id,
+                       .place = output->filled,
+                       .start = start,
+                       .bytes = bytes,
+                       .spliceable = spliceable};
     opal_list_append(&loans, &loan->in_all);
     if (output->first_loan)
         output->last_loan->next = loan;

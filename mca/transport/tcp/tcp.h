@@ -76,8 +76,10 @@ void *tcp_output_reserve(tcp_output *output, size_t payload);
 void tcp_output_commit(tcp_output *output, tcp_frame frame);
 void tcp_output_control(tcp_output *output, tcp_frame_kind kind, tcp_control control);
 
-/* Adds memory that is sent from where it lies, until tcp_recall_loans() is called for its id. */
-void tcp_output_lend(tcp_output *output, uint64_t id, const void *start, size_t bytes);
+/* Adds memory that is sent from where it lies, until tcp_recall_loans() is called for its id. That
+ * cannot recall what has been spliced. */
+void tcp_output_lend(tcp_output *output, uint64_t id, const void *start, size_t bytes,
+                     bool spliceable);
 void tcp_recall_loans(uint64_t id);
 
 /* Where the frames before the first loan end. */
