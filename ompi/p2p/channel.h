@@ -3,6 +3,7 @@
 #define OMPI_CHANNEL_H
 
 #include "ompi/p2p/packet.h"
+#include "ompi/p2p/race.h"
 #include "ompi/p2p/transfer.h"
 #include "opal/writer.h"
 
@@ -12,9 +13,9 @@ typedef struct ompi_channel {
     opal_list backlog;       /* of ompi_outgoing; while there is any, we hold the peer */
     size_t backlog_length;
     opal_list busy;
-    opal_writer writer;      /* if the transport shares memory */
-    int aloof_sends;         /* under way; see pipeline.c */
-    struct ompi_race *races; /* see race.h */
+    opal_writer writer; /* if the transport shares memory */
+    int aloof_sends;    /* under way; see pipeline.c */
+    ompi_races *races;
 
     /* Flow control: how much more we may send unasked, and how much of the peer's we have used up
      * without telling it. Both are in units of OMPI_CREDIT_UNIT bytes. */

@@ -2,7 +2,6 @@
  * two cores that copy through the ring at once are faster. But that needs both ranks to the end, so
  * it is chosen only if the sender is waiting for the message and has said so. */
 #include "ompi/p2p/protocol.h"
-#include "ompi/p2p/race.h"
 #include "opal/crowd.h"
 #include "opal/param.h"
 
@@ -74,9 +73,9 @@ static bool sender_is_willing(const ompi_transfer *transfer, bool was_parked)
     return true;
 }
 
-static ompi_race *race_for(const ompi_transfer *transfer, bool sending)
+static ompi_runner runner_of(const ompi_transfer *transfer)
 {
-    return ompi_race_for(&ompi_channel_of(transfer->peer)->races, transfer->total, sending);
+    return (ompi_runner){transfer, transfer->total, open_offers > 0};
 }
 
 static ompi_race_clock read_clock(void)
@@ -84,7 +83,7 @@ static ompi_race_clock read_clock(void)
     return (ompi_race_clock){opal_now(), ompi_bytes_fetched};
 }
 
-bool ompi_pipeline_chosen(const ompi_transfer *transfer, bool was_parked)
+bool ompi_pipeline_chosen(ompi_transfer *transfer, bool was_parked)
 {
     bool is_long = transfer->total > pipeline_limit;
     /* MPI_Irecv is mostly followed by a wait, but a long message must not hang on that. */
@@ -92,15 +91,18 @@ bool ompi_pipeline_chosen(const ompi_transfer *transfer, bool was_parked)
     if (!transfer->peer->transport->is_willing || !may_pipeline() || !stays ||
         !sender_is_willing(transfer, was_parked))
         return false;
-    return !is_long ||
-           ompi_race_start(race_for(transfer, open_offers), transfer, read_clock()) == OMPI_BY_RING;
+    if (!is_long)
+        return true;
+    ompi_way way =
+        ompi_race_start(&ompi_channel_of(transfer->peer)->races, runner_of(transfer), read_clock());
+    if (way != OMPI_BY_SINGLE_COPY)
+        transfer->past_caches = way == OMPI_BY_RING_PAST_CACHES;
+    return way != OMPI_BY_SINGLE_COPY;
 }
 
 void ompi_pipeline_arrived(const ompi_transfer *transfer)
 {
-    if (transfer->total <= pipeline_limit || !ompi_channel_of(transfer->peer)->races)
-        return;
-    ompi_race_clock now = read_clock();
-    ompi_race_finish(race_for(transfer, false), transfer, now);
-    ompi_race_finish(race_for(transfer, true), transfer, now);
+    ompi_races *races = ompi_channel_of(transfer->peer)->races;
+    if (races && transfer->total > pipeline_limit)
+        ompi_race_finish(races, runner_of(transfer), read_clock());
 }

@@ -50,10 +50,7 @@ typedef struct ompi_piece_packet {
     char unused[OPAL_CACHE_LINE - 17];
 } ompi_piece_packet;
 
-enum {
-    OMPI_LONGEST_EAGER = OPAL_MIB,
-    OMPI_BEYOND_CACHES = 32 * OPAL_MIB, /* the start of such a message is evicted by its end */
-};
+enum { OMPI_LONGEST_EAGER = OPAL_MIB };
 
 /* Grows with each piece that leaves, which is progress although no request has completed. */
 extern uint64_t ompi_pieces_pushed;
@@ -161,7 +158,7 @@ void ompi_send_finish(ompi_request *request, int error);
  */
 void ompi_pipeline_offer(ompi_transfer *transfer);
 void ompi_pipeline_forget(ompi_transfer *transfer);
-bool ompi_pipeline_chosen(const ompi_transfer *transfer, bool was_parked);
+bool ompi_pipeline_chosen(ompi_transfer *transfer, bool was_parked);
 void ompi_pipeline_arrived(const ompi_transfer *transfer);
 extern OPAL_NEAR uint64_t ompi_bytes_fetched; /* of all long messages, as they come */
 

@@ -122,6 +122,7 @@ static void fetch(ompi_request *request, uint64_t token, const opal_region *regi
     int64_t bytes = ompi_status_bytes(&request->status);
     transfer->token = token;
     transfer->leg = OMPI_LEG_READING;
+    transfer->past_caches = transfer->total >= OMPI_BEYOND_CACHES;
     if (bytes == 0) {
         have_taken(request);
     } else if (region && transfer->plain && ompi_channel_connect(ompi_channel_of(from)) &&
@@ -401,7 +402,7 @@ static bool take_withdrawal(opal_peer *from, const void *packet, size_t bytes)
 
 static void copy_piece_in(ompi_transfer *transfer, const void *from, int64_t bytes)
 {
-    if (transfer->total < OMPI_BEYOND_CACHES || !transfer->plain || bytes < OPAL_CACHE_LINE ||
+    if (!transfer->past_caches || !transfer->plain || bytes < OPAL_CACHE_LINE ||
         bytes > transfer->bytes - transfer->moved) {
         copy_in(transfer, from, bytes);
         return;

@@ -52,6 +52,7 @@ typedef struct ompi_transfer {
 
     uint8_t leg; /* an ompi_leg */
     bool exposed;
+    bool past_caches;     /* how a long receive stores its pieces */
     uint8_t withdrawn;    /* 0, or 1 + the outcome that it has if the receiver gives it back */
     uint32_t serial;      /* tells this use of the request from earlier ones */
     char *plain;          /* the range as plain memory, if it is that */

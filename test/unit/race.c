@@ -4,7 +4,7 @@
 
 #include "check.h"
 
-enum { BYTES = 4 * OPAL_MIB, MICROSECOND = 1000, SETTLED = 8 * PERIOD };
+enum { BYTES = 4 * OPAL_MIB, MICROSECOND = 1000, SETTLED = 8 * PERIOD, MOST = PERIOD - TRIALS };
 
 /* In microseconds: the message itself, and what follows until the next. */
 typedef struct prices {
@@ -16,85 +16,100 @@ void *opal_alloc(size_t count, size_t size)
     return allocate(count, size);
 }
 
-static ompi_race *races;
+static ompi_races *races;
 static ompi_race_clock now;
+static const ompi_runner usual = {&now, BYTES, false};
 
-static ompi_way receive(int64_t bytes, bool sending, prices price)
-{
-    ompi_race *race = ompi_race_for(&races, bytes, sending);
-    ompi_way way = ompi_race_start(race, &now, now);
-    now.nanoseconds += price.own[way] * MICROSECOND;
-    now.bytes += bytes;
-    ompi_race_finish(race, &now, now);
-    now.nanoseconds += price.after[way] * MICROSECOND;
-    return way;
-}
-
-static int by_ring(int count, int64_t bytes, bool sending, prices price)
+/* How many of so many messages take this way. */
+static int taking(ompi_way wanted, int count, ompi_runner runner, prices price)
 {
     int found = 0;
-    while (count--)
-        found += receive(bytes, sending, price) == OMPI_BY_RING;
+    while (count--) {
+        ompi_way way = ompi_race_start(&races, runner, now);
+        now.nanoseconds += price.own[way] * MICROSECOND;
+        now.bytes += runner.bytes;
+        ompi_race_finish(races, runner, now);
+        now.nanoseconds += price.after[way] * MICROSECOND;
+        found += way == wanted;
+    }
     return found;
 }
 
-/* How many of a period's messages take the ring in the end. */
-static int settles_on(prices price)
+static bool settles_on(ompi_way way, ompi_runner runner, prices price)
 {
-    by_ring(SETTLED, BYTES, false, price);
-    return by_ring(PERIOD, BYTES, false, price);
+    taking(way, SETTLED, runner, price);
+    return taking(way, PERIOD, runner, price) == MOST;
 }
 
-static const prices ring_wins = {.own = {500, 400}}, ring_loses = {.own = {500, 600}};
-
-static void the_faster_way_takes_all_but_the_trials_and_a_change_is_followed(void)
+static prices favouring(ompi_way way)
 {
-    CHECK_EQ(by_ring(FEW, BYTES, false, ring_wins), 0);
-    CHECK_EQ(settles_on(ring_wins), PERIOD - TRIALS);
-    CHECK_EQ(settles_on(ring_loses), TRIALS);
-    CHECK_EQ(settles_on(ring_wins), PERIOD - TRIALS);
+    prices price = {.own = {500, 500, 500}};
+    price.own[way] = 400;
+    return price;
+}
+
+static void a_few_messages_leave_the_ring_alone(void)
+{
+    int few = RING_FROM / BYTES - 1;
+    CHECK_EQ(taking(OMPI_BY_SINGLE_COPY, few, usual, favouring(OMPI_BY_RING)), few);
+}
+
+static void the_fastest_way_takes_all_but_the_trials_and_a_change_is_followed(void)
+{
+    static const ompi_way winners[] = {0, 1, 2, 0, 2, 1, 0};
+    for (int i = 0; i < (int)LENGTH(winners); i++)
+        CHECK(settles_on(winners[i], usual, favouring(winners[i])));
 }
 
 static void what_follows_a_message_counts_unless_it_is_long(void)
 {
-    CHECK_EQ(settles_on((prices){{400, 500}, {300, 100}}), PERIOD - TRIALS);
-    CHECK_EQ(settles_on((prices){{400, 500}, {900000, 800000}}), TRIALS);
+    CHECK(settles_on(OMPI_BY_RING, usual, (prices){{400, 400, 500}, {300, 300, 100}}));
+    CHECK(settles_on(OMPI_BY_SINGLE_COPY, usual, (prices){{400, 500, 500}, {9000, 8000, 8000}}));
 }
 
 static void a_delay_changes_nothing(void)
 {
-    settles_on(ring_wins);
-    CHECK_EQ(receive(BYTES, false, (prices){.own = {900000, 900000}}), OMPI_BY_RING);
-    CHECK_EQ(by_ring(PERIOD, BYTES, false, ring_wins), PERIOD - TRIALS);
+    CHECK(settles_on(OMPI_BY_RING, usual, favouring(OMPI_BY_RING)));
+    CHECK(taking(OMPI_BY_RING, TRIALS + 1, usual, (prices){.own = {900000, 900000, 900000}}));
+    CHECK_EQ(taking(OMPI_BY_RING, PERIOD, usual, favouring(OMPI_BY_RING)), MOST);
 }
 
 static void each_kind_has_its_own_winner(void)
 {
-    settles_on(ring_wins);
-    by_ring(SETTLED, BYTES, true, ring_loses);
-    by_ring(SETTLED, INT64_C(1) << 40, false, (prices){.own = {500000000, 600000000}});
-    CHECK_EQ(by_ring(PERIOD, BYTES, true, ring_loses), TRIALS);
-    CHECK_EQ(by_ring(PERIOD, 2 * BYTES - 1, false, (prices){.own = {1000, 800}}), PERIOD - TRIALS);
+    CHECK(settles_on(OMPI_BY_RING, usual, favouring(OMPI_BY_RING)));
+    CHECK(settles_on(OMPI_BY_SINGLE_COPY, (ompi_runner){&now, BYTES, true},
+                     favouring(OMPI_BY_SINGLE_COPY)));
+    CHECK(settles_on(OMPI_BY_SINGLE_COPY, (ompi_runner){&now, BYTES - 1, false},
+                     favouring(OMPI_BY_SINGLE_COPY)));
+    CHECK_EQ(taking(OMPI_BY_RING, PERIOD, usual, favouring(OMPI_BY_RING)), MOST);
+}
+
+static void the_longest_never_go_through_the_caches(void)
+{
+    prices price = {.own = {600000000, 500000000, 1}};
+    CHECK(
+        settles_on(OMPI_BY_RING_PAST_CACHES, (ompi_runner){&now, INT64_C(1) << 40, false}, price));
 }
 
 static void only_the_latest_message_is_timed(void)
 {
-    int first, second;
-    ompi_race *race = ompi_race_for(&races, 1, false);
-    ompi_race_start(race, &first, now);
-    ompi_race_start(race, &second, now);
-    ompi_race_finish(race, &first, now);
-    CHECK_EQ(race->own_cost, 0);
-    ompi_race_finish(race, &second, now);
-    CHECK(race->own_cost > 0);
+    ompi_runner other = {&races, BYTES, false};
+    ompi_race_start(&races, other, now);
+    ompi_race_start(&races, usual, now);
+    ompi_race_finish(races, other, now);
+    CHECK_EQ(race_of(races, BYTES, false)->own_cost, 0);
+    ompi_race_finish(races, usual, now);
+    CHECK(race_of(races, BYTES, false)->own_cost > 0);
 }
 
 int main(void)
 {
-    the_faster_way_takes_all_but_the_trials_and_a_change_is_followed();
+    a_few_messages_leave_the_ring_alone();
+    the_fastest_way_takes_all_but_the_trials_and_a_change_is_followed();
     what_follows_a_message_counts_unless_it_is_long();
     a_delay_changes_nothing();
     each_kind_has_its_own_winner();
+    the_longest_never_go_through_the_caches();
     only_the_latest_message_is_timed();
     free(races);
     return 0;
