@@ -17,6 +17,7 @@ enum { MICROSECOND = 1000, MILLISECOND = 1000000, SECOND = 1000000000 };
 
 enum {
     SPIN = 20 * MICROSECOND,       /* before the first yield, unless crowded */
+    LONE_SPIN = 8 * SPIN,          /* between the yields of a loop of tests that has its core */
     LOOK_EVERY = 50 * MICROSECOND, /* at the descriptors, which is a system call */
     CROWD_LOOK_EVERY = 8 * LOOK_EVERY,
     TIGHT = 2 * MICROSECOND, /* between readings of the clock in opal_poll() */
@@ -249,7 +250,8 @@ static OPAL_NOINLINE int rest_between_polls(void)
     polled_at = now;
 
     int events = look_if_due(now);
-    if (events || (opal_core_company != OPAL_CROWDED && now - polling_since <= SPIN))
+    int64_t spin = opal_core_company == OPAL_ALONE ? LONE_SPIN : SPIN;
+    if (events || (opal_core_company != OPAL_CROWDED && now - polling_since <= spin))
         return events;
     opal_yield(now, true);
     if (opal_core_company == OPAL_ALONE)

@@ -134,6 +134,15 @@ static void tests_in_a_crowd_yield_soon_after_news_and_then_seldom(void)
     CHECK_EQ(yield_count - before, 3);
 }
 
+static void tests_on_a_core_of_their_own_yield_now_and_then(void)
+{
+    begin(0);
+    long before = yield_count;
+    for (int64_t end = clock_now + 10L * LONE_SPIN; clock_now < end;)
+        CHECK(!opal_poll());
+    CHECK(yield_count - before >= 9 && yield_count - before <= 10);
+}
+
 static void a_rank_that_is_slow_to_wake_polls_longer(void)
 {
     begin(0);
@@ -174,6 +183,7 @@ int main(void)
     a_daemon_and_ranks_that_compute_starve_nobody();
     a_program_that_keeps_the_core_is_not_fed_until_it_leaves();
     tests_in_a_crowd_yield_soon_after_news_and_then_seldom();
+    tests_on_a_core_of_their_own_yield_now_and_then();
     a_rank_that_is_slow_to_wake_polls_longer();
     only_a_wait_with_cheap_turns_is_brief();
     return 0;
