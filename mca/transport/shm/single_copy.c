@@ -153,8 +153,10 @@ static void read_together(shm_inbox *inbox, opal_read *read)
     task->bytes = read->bytes;
     task->chunk = chunk;
     /* Each process keeps to one end in both directions, so what it wrote is still in its cache
-     * when the buffer is passed on or sent back. */
-    task->backwards = shm_self.pid > ((shm_link *)inbox->peer->link)->address.pid;
+     * when the buffer is passed on or sent back. But in an exchange the sender is busy, and a copy
+     * made alone is faster in order. */
+    const shm_link *link = inbox->peer->link;
+    task->backwards = !link->exposed && shm_self.pid > link->address.pid;
     /* These are published by the store to `unclaimed`, which claim() reads. */
     atomic_store_explicit(&task->helped, 0, memory_order_relaxed);
     atomic_store_explicit(&task->refused, false, memory_order_relaxed);
