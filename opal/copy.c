@@ -6,6 +6,7 @@ static void copy_portably(void *to, const void *from, size_t bytes)
     memcpy(to, from, bytes);
 }
 
+size_t opal_whole_lines_from = SIZE_MAX;
 bool opal_prefetch_wins_lines = true;
 
 void (*opal_copy_long)(void *to, const void *from, size_t bytes) = copy_portably;
@@ -15,8 +16,8 @@ void (*opal_copy_past_caches)(void *to, const void *from, size_t bytes) = copy_p
 #if defined(__x86_64__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
 #include <immintrin.h>
 
-/* For long copies glibc uses REP MOVSB, which some CPUs run slowly on another core's lines. */
-__attribute__((target("avx2"))) static void copy_with_avx2(void *to, const void *from, size_t bytes)
+__attribute__((target("avx2"))) OPAL_INLINE void move_with_avx2(void *to, const void *from,
+                                                                size_t bytes, bool to_cold_lines)
 {
     enum { VECTOR = sizeof(__m256i), AHEAD = OPAL_KIB };
     char *out = to;
@@ -29,6 +30,10 @@ __attribute__((target("avx2"))) static void copy_with_avx2(void *to, const void 
             __builtin_prefetch(in + at + AHEAD);
             __builtin_prefetch(in + at + AHEAD + OPAL_CACHE_LINE);
         }
+        if (at + AHEAD < bytes && to_cold_lines) {
+            opal_prefetch_for_writing(out + at + AHEAD);
+            opal_prefetch_for_writing(out + at + AHEAD + OPAL_CACHE_LINE);
+        }
         MOVE(at);
         MOVE(at + VECTOR);
         MOVE(at + 2 * VECTOR);
@@ -38,6 +43,18 @@ __attribute__((target("avx2"))) static void copy_with_avx2(void *to, const void 
         MOVE(at);
     MOVE(bytes - VECTOR);
 #undef MOVE
+}
+
+/* For long copies glibc uses REP MOVSB, which some CPUs run slowly on another core's lines. */
+__attribute__((target("avx2"))) static void copy_with_avx2(void *to, const void *from, size_t bytes)
+{
+    move_with_avx2(to, from, bytes, false);
+}
+
+__attribute__((target("avx2"))) static void fetch_with_avx2(void *to, const void *from,
+                                                            size_t bytes)
+{
+    move_with_avx2(to, from, bytes, true);
 }
 
 static void copy_as_string(void *to, const void *from, size_t bytes)
@@ -100,6 +117,12 @@ __attribute__((constructor)) static void choose_kernel(void)
     /* The CPUs before VBMI2 slow their clocks for AVX-512, at the program's expense. */
     if (__builtin_cpu_supports("avx512vbmi2"))
         opal_copy_long = copy_with_avx512;
+    if (__builtin_cpu_is("intel") && __builtin_cpu_supports("avx2"))
+        opal_whole_lines_from = 12 * OPAL_KIB;
+    /* One core of these streams to memory more slowly than it fetches and evicts. */
+    if (__builtin_cpu_is("skylake-avx512") || __builtin_cpu_is("cascadelake") ||
+        __builtin_cpu_is("cooperlake"))
+        opal_copy_past_caches = fetch_with_avx2;
     if (__builtin_cpu_is("amdfam19h"))
         longest_string = 0;
     opal_prefetch_wins_lines = !__builtin_cpu_is("znver1");

@@ -27,7 +27,10 @@ OPAL_CORE_PARAMS(params)
 static inline void put(coll_board *board, void *slot, coll_data data, int64_t offset, int64_t bytes)
 {
     const char *plain = coll_plain(data);
-    if (plain && opal_writer_wants(&board->writer, bytes))
+    /* Two members write the lines that they have just read. */
+    if (plain && board->comm->size == 2 && (size_t)bytes >= opal_whole_lines_from)
+        opal_copy_whole_lines(slot, plain + offset, bytes);
+    else if (plain && opal_writer_wants(&board->writer, bytes))
         opal_write(&board->writer, slot, plain + offset, bytes);
     else if (plain)
         opal_copy(slot, plain + offset, bytes);

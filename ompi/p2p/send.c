@@ -55,6 +55,8 @@ static void copy_out(ompi_transfer *transfer, void *into, int64_t bytes)
     if (tuned)
         opal_write(writer, into, transfer->plain ? transfer->plain + transfer->moved : stage,
                    bytes);
+    else if (transfer->plain && transfer->peer->warm_room)
+        opal_copy_to_own_lines(into, transfer->plain + transfer->moved, bytes);
     else if (transfer->plain)
         opal_copy(into, transfer->plain + transfer->moved, bytes);
     transfer->moved += bytes;

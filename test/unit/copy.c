@@ -19,13 +19,15 @@ static void every_kernel_moves_exactly_its_bytes(void)
         from[i] = random_below(&seed, GUARD);
     opal_writer writer = {0};
     for (int bytes = 0; bytes <= LONGEST; bytes += bytes < EVERY_LENGTH ? 1 : 509) {
-        for (int kernel = 0; kernel < OPAL_KERNELS; kernel++) {
+        for (int kernel = 0; kernel <= OPAL_KERNELS; kernel++) {
             int in = (int)random_below(&seed, OPAL_CACHE_LINE);
             int out = (int)random_below(&seed, OPAL_CACHE_LINE);
             int watched = bytes + 2 * OPAL_CACHE_LINE;
             memset(to, GUARD, watched);
             writer.kernel = kernel;
-            if (opal_writer_wants(&writer, bytes))
+            if (kernel == OPAL_KERNELS)
+                opal_copy_to_own_lines(to + out, from + in, bytes);
+            else if (opal_writer_wants(&writer, bytes))
                 opal_write(&writer, to + out, from + in, bytes);
             else
                 opal_copy(to + out, from + in, bytes);
