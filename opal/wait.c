@@ -263,7 +263,7 @@ static OPAL_NOINLINE int rest_between_polls(void)
 bool opal_poll(void)
 {
     int events = progress(false);
-    if (!events && polls_until_clock)
+    if (OPAL_LIKELY(!events && polls_until_clock))
         polls_until_clock--;
     else if (!events)
         events = rest_between_polls();

@@ -39,12 +39,8 @@ NEIGHBOURS = {
     "recvtypes": "sonde_comm_count(comm, SONDE_SOURCES)",
 }
 
-# Programs call these in tight loops, and mostly find nothing.
-IN_VAIN = {
-    "Testall": "!error && !*flag",
-    "Testany": "!error && !*flag",
-    "Testsome": "!error && !*outcount",
-}
+# Programs call these in tight loops. Mostly this output is 0, and nothing needs translating back.
+IN_VAIN = {"Test": "flag", "Testall": "flag", "Testany": "flag", "Testsome": "outcount"}
 
 # The strings that a program makes room for by a constant.
 LIMITS = {
@@ -69,6 +65,7 @@ class Argument:
     formal: str
     before: list[str] = field(default_factory=list)
     after: list[str] = field(default_factory=list)
+    room: str = ""  # an array's, which `after` releases
 
 
 def scalar(p: Parameter, theirs: str, ours: str, inward: str, outward: str, unset: str) -> Argument:
@@ -87,12 +84,9 @@ def scalar(p: Parameter, theirs: str, ours: str, inward: str, outward: str, unse
     )
 
 
-def array(
-    p: Parameter, theirs: str, ours: str, sort: str, which: str, length: str, kept: str = "false"
-) -> Argument:
-    """`kept` is the condition under which the call has changed nothing."""
+def array(p: Parameter, theirs: str, ours: str, sort: str, which: str, length: str) -> Argument:
     name, read = p.name, str(p.direction != "out").lower()
-    target = "NULL" if p.direction == "in" else f"{kept} ? NULL : {name}_"
+    target = "NULL" if p.direction == "in" else f"{name}_"
     return Argument(
         f"{'const ' * (p.direction == 'in')}{theirs} *{name}_",
         [
@@ -100,6 +94,7 @@ def array(
             f"{ours} *{name} = own_{sort}(&{name}_room, {which}, {name}_, {length}, {read});",
         ],
         [f"their_{sort}(&{name}_room, {which}, {target});"],
+        f"&{name}_room",
     )
 
 
@@ -107,8 +102,7 @@ def handle_argument(p: Parameter, kind: str, function: Function) -> Argument:
     ours, which = f"MPI_{kind}", f"OMPI_{kind.upper()}"
     if p.length is not None:
         known = NEIGHBOURS if "eighbor" in function.name else LENGTHS
-        length, kept = known.get(p.name, p.length), IN_VAIN.get(function.name, "false")
-        return array(p, "their_handle", ours, "handles", which, length, kept)
+        return array(p, "their_handle", ours, "handles", which, known.get(p.name, p.length))
     if kind == "File":
         return scalar(p, "void *", ours, "own_file({})", "their_file({})", "NULL")
     return scalar(p, "their_handle", ours, f"own_handle({which}, {{}})", "handle_for({})", "NULL")
@@ -131,7 +125,7 @@ def status_argument(p: Parameter, function: Function) -> Argument:
             f"dropin_room {name}_room;",
             f"MPI_Status *{name} = blank_statuses({room}, {name}_, {count});",
         ]
-        return Argument(formal, before, [f"store_statuses({room}, {name}_);"])
+        return Argument(formal, before, [f"store_statuses({room}, {name}_);"], room)
     maker = "blank_status" if p.direction == "out" else "own_status"
     before = [f"MPI_Status {name}_room, *{name} = {maker}(&{name}_room, {name}_);"]
     after = [f"if ({name}) store_status({name}, {name}_);"] * (p.direction != "in")
@@ -185,6 +179,14 @@ def adoption(function: Function) -> Iterator[str]:
                 yield f"if (!error) sonde_keyval_set_trampolines(*{p.name}, &dropin_trampolines);"
 
 
+def early_return(function: Function, arguments: list[Argument]) -> Iterator[str]:
+    if output := IN_VAIN.get(function.name):
+        yield f"if (OPAL_LIKELY(!error && !*{output})) {{"
+        yield from (f"    dropin_release({each.room});" for each in arguments if each.room)
+        yield "    return MPI_SUCCESS;"
+        yield "}"
+
+
 def definition(function: Function, call: str, fast: bool) -> Iterator[str]:
     arguments = [argument(p, function) for p in function.parameters]
     result = function.flags.get("returns", "int")
@@ -199,7 +201,7 @@ def definition(function: Function, call: str, fast: bool) -> Iterator[str]:
     if "returns" in function.flags:
         lines.append(f"return {call};")
     else:
-        lines += [f"int error = {call};", *adoption(function)]
+        lines += [f"int error = {call};", *adoption(function), *early_return(function, arguments)]
         lines += [line for each in arguments for line in each.after]
         lines.append("return their_errorcode(error);")
     yield from (f"    {line}" for line in lines)

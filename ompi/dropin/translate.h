@@ -217,7 +217,7 @@ typedef struct dropin_room {
 
 static inline void *dropin_reserve(dropin_room *room, bool wanted, int64_t count, size_t size)
 {
-    room->count = wanted ? OPAL_MAX(count, 0) : 0;
+    room->count = OPAL_LIKELY(wanted) ? OPAL_MAX(count, 0) : 0;
     bool fits = room->count <= (int64_t)(sizeof room->few / size);
     room->items = OPAL_LIKELY(fits) ? room->few : opal_resize(NULL, count, size);
     return wanted ? room->items : NULL;

@@ -115,12 +115,12 @@ OPAL_INLINE bool test_is_in_vain(int count, const MPI_Request handles[], ompi_ma
     for (int i = 0; i < count; i++) {
         if (handles[i] == MPI_REQUEST_NULL)
             continue;
-        const ompi_request *request = active(handles[i]);
-        if (!request || request->complete || request->abandoned)
+        const ompi_request *request = ompi_lookup(handles[i], OMPI_REQUEST);
+        if (OPAL_UNLIKELY(!request || !request->active || request->complete || request->abandoned))
             return false;
         any_active = true;
     }
-    return any_active && !opal_poll();
+    return OPAL_LIKELY(any_active) && OPAL_LIKELY(!opal_poll());
 }
 
 int ompi_complete_one(const MPI_Request *handle, int *flag, MPI_Status *status, ompi_manner manner)
@@ -133,15 +133,22 @@ int ompi_complete_one(const MPI_Request *handle, int *flag, MPI_Status *status, 
     return complete_any("request", 1, handle, &index, flag, status, manner);
 }
 
+/* Apart, so that a test in vain saves few registers. */
+static OPAL_NOINLINE int complete_any_in_full(int count, const MPI_Request handles[], int *index,
+                                              int *flag, MPI_Status *status, ompi_manner manner)
+{
+    return complete_any("array_of_requests", count, handles, index, flag, status, manner);
+}
+
 int ompi_complete_any(int count, const MPI_Request handles[], int *index, int *flag,
                       MPI_Status *status, ompi_manner manner)
 {
-    if (test_is_in_vain(count, handles, manner)) {
+    if (OPAL_LIKELY(test_is_in_vain(count, handles, manner))) {
         *index = MPI_UNDEFINED;
         *flag = false;
         return MPI_SUCCESS;
     }
-    return complete_any("array_of_requests", count, handles, index, flag, status, manner);
+    return complete_any_in_full(count, handles, index, flag, status, manner);
 }
 
 /* A call that fills several statuses sets their error fields only if one of them is an error. */

@@ -1,5 +1,6 @@
 /* Every kind of value that a drop-in library translates. It is built with another MPI, and needs an
  * even number of ranks. */
+#include <malloc.h>
 #include <mpi.h>
 
 #include "check.h"
@@ -77,6 +78,31 @@ static void arrays_of_requests_and_statuses_have_any_length(void)
         free(statuses);
         free(requests);
     }
+}
+
+static void tests_in_vain_change_nothing_and_keep_no_memory(void)
+{
+    enum { COUNT = 200, TURNS = 1000 };
+    MPI_Request requests[COUNT];
+    MPI_Status statuses[COUNT] = {{.MPI_TAG = 77}};
+    int indices[COUNT], one, all, any, some, index;
+    for (int i = 0; i < COUNT; i++)
+        MPI_Irecv(NULL, 0, MPI_INT, 0, i, MPI_COMM_SELF, &requests[i]);
+    size_t before = mallinfo2().uordblks;
+    for (int turn = 0; turn < TURNS; turn++) {
+        MPI_Test(requests, &one, statuses);
+        MPI_Testall(COUNT, requests, &all, statuses);
+        MPI_Testany(COUNT, requests, &index, &any, statuses);
+        MPI_Testsome(COUNT, requests, &some, indices, statuses);
+        CHECK(!one && !all && !any && !some && index == MPI_UNDEFINED && statuses->MPI_TAG == 77);
+    }
+    CHECK(mallinfo2().uordblks < before + TURNS * sizeof requests / 2);
+
+    for (int i = 0; i < COUNT; i++)
+        MPI_Send(NULL, 0, MPI_INT, 0, i, MPI_COMM_SELF);
+    for (all = 0; !all;)
+        MPI_Testall(COUNT, requests, &all, statuses);
+    CHECK(requests[COUNT - 1] == MPI_REQUEST_NULL && statuses[COUNT - 1].MPI_TAG == COUNT - 1);
 }
 
 static void join_bits(void *in, void *inout, int *count, MPI_Datatype *type)
@@ -328,6 +354,7 @@ int main(int count, char **arguments)
     wildcards_and_null_ranks_keep_their_meaning();
     a_status_holds_a_large_count_and_a_cancellation();
     arrays_of_requests_and_statuses_have_any_length();
+    tests_in_vain_change_nothing_and_keep_no_memory();
     collectives_take_sentinels_and_ignore_what_they_may();
     datatypes_are_built_and_decoded_with_their_constants();
     errors_have_the_classes_of_the_abi();
