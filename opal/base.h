@@ -33,6 +33,18 @@ OPAL_API char *opal_format(const char *format, ...) OPAL_PRINTF(1, 2)
 /* Nanoseconds on the host's monotonic clock. */
 OPAL_API int64_t opal_now(void);
 
+/* Tells the process's threads apart, with no call. */
+static inline void *opal_thread_pointer(void)
+{
+#if defined(__powerpc64__) /* GCC has no builtin there */
+    void *pointer;
+    __asm__("mr %0, 13" : "=r"(pointer));
+    return pointer;
+#else
+    return __builtin_thread_pointer();
+#endif
+}
+
 /* One turn of a spin loop. */
 static inline void opal_pause(void)
 {

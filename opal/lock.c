@@ -58,7 +58,7 @@ void opal_lock_mutex(void)
     if (!claimed) {
         claimed = true;
         opal_the_lock.skipped = true;
-        opal_the_lock.favourite = __builtin_thread_pointer();
+        opal_the_lock.favourite = opal_thread_pointer();
         pthread_mutex_unlock(&mutex);
         return;
     }

@@ -28,7 +28,7 @@ OPAL_API void opal_unlock_mutex(void);
 static inline bool opal_lock_as_favourite(void)
 {
     /* The relaxed accesses pair with the process-wide barrier in revoke_favour(), in lock.c. */
-    void *self = __builtin_thread_pointer();
+    void *self = opal_thread_pointer();
     if (OPAL_LIKELY(atomic_load_explicit(&opal_the_lock.favourite, memory_order_relaxed) == self)) {
         atomic_store_explicit(&opal_the_lock.skipped, true, memory_order_relaxed);
         atomic_signal_fence(memory_order_seq_cst);
