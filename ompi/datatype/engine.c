@@ -127,14 +127,22 @@ void ompi_copy_typed(void *to, const ompi_datatype *to_type, const void *from,
 
 void *ompi_allocate_typed(const ompi_datatype *type, int64_t count, void **buffer)
 {
-    /* A user's operator may copy whole structs, so nearby padding must be there too. */
-    enum { MOST_PADDING = 4 * OPAL_KIB, ALIGNMENT = _Alignof(max_align_t) };
-    __int128 low = type->true_lb, high = low + type->true_extent;
-    __int128 lb = type->lb, ub = lb + type->extent;
+    /* A user's operator may assign whole structs, so their padding must be there too. It costs only
+     * addresses until it is touched. A struct lies between the bounds, or starts at the buffer if
+     * its type was not resized. Beyond these limits the type is one of absolute addresses. */
+    enum { MOST_PADDING = 1 << 30, MOST_OFFSET = 1 << 21, ALIGNMENT = _Alignof(max_align_t) };
+    __int128 first = type->true_lb, end = first + type->true_extent;
+    __int128 low = first > 0 && first <= MOST_OFFSET ? 0 : first, high = end;
+    const __int128 bounds[] = {type->lb, (__int128)type->lb + type->extent};
+    for (size_t i = 0; i < OPAL_LENGTH(bounds); i++) {
+        if (bounds[i] >= first - MOST_PADDING && bounds[i] <= end + MOST_PADDING) {
+            low = OPAL_MIN(low, bounds[i]);
+            high = OPAL_MAX(high, bounds[i]);
+        }
+    }
     __int128 last = count > 0 ? (__int128)(count - 1) * type->extent : 0;
-    low = OPAL_MAX(OPAL_MIN(low, lb), low - MOST_PADDING) + OPAL_MIN(last, 0);
-    high = OPAL_MIN(OPAL_MAX(high, ub), high + MOST_PADDING) + OPAL_MAX(last, 0);
-    low &= -(__int128)ALIGNMENT;
+    low = (low + OPAL_MIN(last, 0)) & -(__int128)ALIGNMENT;
+    high = (high + OPAL_MAX(last, 0) + ALIGNMENT - 1) & -(__int128)ALIGNMENT;
     char *memory = high - low < PTRDIFF_MAX ? malloc(OPAL_MAX(high - low, 1)) : NULL;
     *buffer = (void *)((uintptr_t)memory - (uintptr_t)low);
     return memory;
