@@ -232,6 +232,14 @@ void opal_wait(opal_waiter *waiter)
     opal_lock_share();
 }
 
+void opal_progress(void)
+{
+    static unsigned calls;
+    progress(false);
+    if (++calls % POLLS_PER_CLOCK == 0)
+        look_if_due(opal_now());
+}
+
 static int64_t polling_since; /* in vain, in a tight loop; or 0 */
 static unsigned polls_until_clock;
 

@@ -31,6 +31,9 @@ OPAL_API void opal_wait(opal_waiter *waiter);
  * thread found anything to do. */
 OPAL_API bool opal_poll(void);
 
+/* Makes progress once and keeps the core: for a call that had no need to wait. */
+void opal_progress(void);
+
 /* Something that is asked for work on each turn. It may give up the lock, and other threads may
  * then call it too. */
 typedef struct opal_poller {

@@ -151,6 +151,7 @@ static int sizes_differ(void)
 static int meet_flat(coll_board *board, coll_cell *own, uint32_t size, opal_waiter *waiter)
 {
     announce(board, own);
+    opal_progress();
     bool alike = true;
     for (int rank = 0; rank < board->comm->size; rank++) {
         if (rank == board->comm->rank)
@@ -215,6 +216,7 @@ static int meet_in_groups(coll_board *board, uint32_t size, coll_merger *merger,
                           opal_waiter *waiter)
 {
     climb(board, merger);
+    opal_progress();
     coll_cell *outcome = coll_cell_at(board, board->meeting, board->comm->size);
     int error = await_cell(board, outcome, waiter);
     return error || outcome->size == size ? error : sizes_differ();

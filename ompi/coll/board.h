@@ -3,7 +3,10 @@
  *
  * The members go through numbered meetings. Each fills its own slot, meets, and may then read any
  * slot until it goes to the next meeting. Slots come in two sets that take turns, so the next one
- * can be filled at once: whoever was reading it has been seen at this meeting. */
+ * can be filled at once: whoever was reading it has been seen at this meeting.
+ *
+ * Each meeting makes progress at least once, or the other work of a member that always comes last
+ * would never advance. */
 #ifndef OMPI_COLL_BOARD_H
 #define OMPI_COLL_BOARD_H
 

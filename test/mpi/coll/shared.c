@@ -135,6 +135,27 @@ static void a_barrier_waits_for_a_late_rank_and_drives_messages(MPI_Comm comm)
     CHECK(left >= entered);
 }
 
+/* Rank 0 always comes last, so it never waits, and makes no other call. */
+static void a_rank_that_never_waits_advances_its_other_work(MPI_Comm comm)
+{
+    MPI_Request request = MPI_REQUEST_NULL;
+    if (rank == 0)
+        MPI_Irecv(NULL, 0, MPI_INT, 1, 0, comm, &request);
+    MPI_Barrier(comm);
+    if (rank == 1)
+        MPI_Issend(NULL, 0, MPI_INT, 0, 0, comm, &request);
+    for (int turn = 0, done = false; !done; turn++) {
+        CHECK(turn < 50);
+        done = true;
+        if (rank == 0)
+            usleep(20000);
+        else
+            MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+        MPI_Allreduce(MPI_IN_PLACE, &done, 1, MPI_INT, MPI_LAND, comm);
+    }
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
 static void unequal_sizes_are_an_error_and_do_no_harm(MPI_Comm comm)
 {
     int in[20] = {0}, out[20];
@@ -162,6 +183,7 @@ int main(int argc, char **argv)
     results_match_the_reference(comm);
     sums_round_alike(comm);
     a_barrier_waits_for_a_late_rank_and_drives_messages(comm);
+    a_rank_that_never_waits_advances_its_other_work(comm);
     unequal_sizes_are_an_error_and_do_no_harm(comm);
     MPI_Comm_free(&comm);
 
