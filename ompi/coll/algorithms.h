@@ -26,6 +26,7 @@ typedef struct coll_tree {
 void coll_find_tree(const coll_schedule *schedule, int root, coll_tree *tree);
 
 void coll_plan_barrier(coll_schedule *schedule);
+void coll_plan_full_barrier(coll_schedule *schedule); /* with the remote group, if there is one */
 void coll_plan_bcast(coll_schedule *schedule, coll_data data, int root);
 
 /* Gives every rank all the parts of a row, of which it has its own. `full` is a rank that has them

@@ -3,6 +3,7 @@
 #include "ompi/coll/board.h"
 #include "ompi/coll/coll.h"
 #include "ompi/coll/hierarchy.h"
+#include "ompi/coll/input.h"
 
 /* From this mean size of a block on, the number of rounds no longer matters. */
 enum { RING_BYTES = 32 * OPAL_KIB };
@@ -92,16 +93,21 @@ static void plan_through_row(coll_schedule *schedule, coll_data own, const coll_
         coll_copy(schedule, coll_block(all, rank), coll_span(&row, rank, 1));
 }
 
+static int64_t total_bytes(const coll_blocks *all, int size)
+{
+    if (all->layout == COLL_EQUAL)
+        return coll_bytes(all->base) * size;
+    int64_t total = 0;
+    for (int rank = 0; rank < size; rank++)
+        total += coll_bytes(coll_block(all, rank));
+    return total;
+}
+
 static bool suits_ring(const coll_blocks *all, int size)
 {
     if (size <= 3) /* it then takes no more rounds */
         return true;
-    if (all->layout == COLL_EQUAL)
-        return coll_bytes(all->base) >= RING_BYTES;
-    int64_t total = 0;
-    for (int rank = 0; rank < size; rank++)
-        total += coll_bytes(coll_block(all, rank));
-    return total / size >= RING_BYTES;
+    return total_bytes(all, size) / size >= RING_BYTES;
 }
 
 /* Checks, and turns MPI_IN_PLACE into our block. */
@@ -120,15 +126,20 @@ static int check(coll_data *own, const coll_blocks *all, const ompi_comm *comm)
 
 static int launch(coll_data own, const coll_blocks *all, ompi_comm *comm, ompi_form form)
 {
+    bool in_place = coll_in_place(comm, own.buffer);
     int error = check(&own, all, comm);
     if (error)
         return error;
+    if (!coll_bytes(own) && !comm->remote && !total_bytes(all, comm->size))
+        return coll_launch_empty(comm, form);
     coll_board *board = coll_board_for(comm, form);
     if (board && coll_board_exchanges(board, all))
         return coll_board_exchange(board, COLL_SAME_BLOCKS(own.buffer, own.count, own.type), all);
 
     coll_room room;
     coll_schedule *schedule = coll_begin(&room, comm, COLL_ALLGATHER, NULL, form);
+    if (!in_place)
+        own = coll_input(schedule, own);
     if (!comm->remote && suits_ring(all, comm->size))
         plan_ring(schedule, own, all);
     else

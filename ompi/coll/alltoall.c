@@ -2,6 +2,7 @@
 #include "ompi/coll/algorithms.h"
 #include "ompi/coll/board.h"
 #include "ompi/coll/coll.h"
+#include "ompi/coll/input.h"
 
 /* Larger blocks are not worth sending several times over. */
 enum { BRUCK_BYTES = 256 };
@@ -121,12 +122,18 @@ static int launch(const coll_blocks *send, const coll_blocks *recv, ompi_comm *c
         return error;
     if (in_place)
         send = recv;
+    if (recv->layout == COLL_EQUAL && !comm->remote && !coll_bytes(send->base) &&
+        !coll_bytes(recv->base))
+        return coll_launch_empty(comm, form);
     coll_board *board = coll_board_for(comm, form);
     if (board && coll_board_exchanges(board, recv))
         return coll_board_exchange(board, send, recv);
 
     coll_room room;
     coll_schedule *schedule = coll_begin(&room, comm, COLL_ALLTOALL, NULL, form);
+    coll_blocks copies;
+    if (!in_place)
+        send = coll_input_blocks(schedule, send, comm->peer_count, &copies);
     if (suits_bruck(recv, comm))
         plan_bruck(schedule, send, recv);
     else if (in_place)

@@ -3,6 +3,7 @@
 #include "ompi/coll/board.h"
 #include "ompi/coll/coll.h"
 #include "ompi/coll/hierarchy.h"
+#include "ompi/coll/input.h"
 
 /* From this size on, a broadcast is scattered and gathered again. */
 enum { SCATTERED_BYTES = 128 * OPAL_KIB };
@@ -83,14 +84,18 @@ int ompi_bcast(void *buffer, int64_t count, ompi_datatype *datatype, int root, o
         error = coll_check_data(data, &names);
     if (error)
         return error;
+    if (root == MPI_PROC_NULL || !coll_bytes(data))
+        return coll_launch_empty(comm, form);
 
     coll_room room;
     coll_schedule *schedule = coll_begin(&room, comm, COLL_BCAST, NULL, form);
+    if (coll_is_root(comm, root))
+        data = coll_input(schedule, data);
     if (!comm->remote) {
         coll_plan_bcast(schedule, data, root);
     } else if (root == MPI_ROOT) {
         coll_send_across(schedule, data, 0);
-    } else if (root != MPI_PROC_NULL) {
+    } else {
         if (comm->rank == 0)
             coll_recv_across(schedule, data, root);
         coll_wait(schedule);
@@ -114,23 +119,28 @@ void coll_plan_barrier(coll_schedule *schedule)
     }
 }
 
+void coll_plan_full_barrier(coll_schedule *schedule)
+{
+    coll_plan_barrier(schedule);
+    if (!coll_is_inter(schedule))
+        return;
+    coll_data nothing = coll_raw(NULL, 0);
+    if (schedule->rank == 0) {
+        coll_send_across(schedule, nothing, 0);
+        coll_recv_across(schedule, nothing, 0);
+        coll_wait(schedule);
+    }
+    coll_plan_bcast(schedule, nothing, 0);
+}
+
 int ompi_barrier(ompi_comm *comm, ompi_form form)
 {
     coll_board *board = coll_board_for(comm, form);
     if (board)
         return coll_meet(board, 0, NULL);
 
-    coll_data nothing = coll_raw(NULL, 0);
     coll_room room;
     coll_schedule *schedule = coll_begin(&room, comm, COLL_BARRIER, NULL, form);
-    coll_plan_barrier(schedule);
-    if (comm->remote) {
-        if (comm->rank == 0) {
-            coll_send_across(schedule, nothing, 0);
-            coll_recv_across(schedule, nothing, 0);
-            coll_wait(schedule);
-        }
-        coll_plan_bcast(schedule, nothing, 0);
-    }
+    coll_plan_full_barrier(schedule);
     return coll_launch(schedule);
 }

@@ -6,6 +6,14 @@
 #include "generated/coll.h"
 #include "opal/shmem.h"
 
+/* The barrier of a call that makes a communicator, over both groups if there are two. It does not
+ * fail because a member died, or revoked `comm`, after finishing it. */
+int ompi_coll_synchronize(ompi_comm *comm, ompi_form form);
+
+/* Gives the same guarantee to a call whose own collectives have just succeeded. It sends nothing
+ * where a death would end the job. */
+void ompi_coll_confirm(ompi_comm *comm);
+
 /* Collective over an intracommunicator: maps one segment of zeroed memory into every member.
  * If the members do not all share memory, or any cannot map it, all get segment->start == NULL and
  * MPI_SUCCESS. `bytes` is the same everywhere. */

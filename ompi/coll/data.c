@@ -6,6 +6,8 @@ const coll_names coll_recv_names = {"recvbuf", "recvcount", "recvtype"};
 
 coll_data coll_listed_block(const coll_blocks *blocks, int index)
 {
+    if (blocks->layout == COLL_RESOLVED)
+        return blocks->list[index];
     int64_t count = ompi_number(blocks->counts, index);
     int64_t displacement = ompi_number(blocks->displs, index);
     if (blocks->layout == COLL_VARIED)

@@ -37,10 +37,11 @@ static inline void *coll_plain(coll_data data)
 }
 
 typedef enum coll_layout {
-    COLL_SAME,   /* every block is `base` */
-    COLL_EQUAL,  /* blocks like `base`, one after another */
-    COLL_VARIED, /* `counts`, and `displs` in extents */
-    COLL_TYPED,  /* `counts`, `displs` in bytes, and `types` */
+    COLL_SAME,     /* every block is `base` */
+    COLL_EQUAL,    /* blocks like `base`, one after another */
+    COLL_VARIED,   /* `counts`, and `displs` in extents */
+    COLL_TYPED,    /* `counts`, `displs` in bytes, and `types` */
+    COLL_RESOLVED, /* `list`; never a user's argument */
 } coll_layout;
 
 /* A buffer with one block for each process. It points to the caller's arrays. */
@@ -49,6 +50,7 @@ typedef struct coll_blocks {
     coll_data base;
     ompi_numbers counts, displs;
     const MPI_Datatype *types;
+    const coll_data *list;
 } coll_blocks;
 
 /* These yield pointers that last until the end of the enclosing block. */

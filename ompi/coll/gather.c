@@ -1,6 +1,7 @@
 /* Gather and scatter, which are the same steps in opposite directions. */
 #include "ompi/coll/algorithms.h"
 #include "ompi/coll/coll.h"
+#include "ompi/coll/input.h"
 
 /* Larger blocks are not worth copying on their way through a tree. */
 enum { FORWARDED_BYTES = 2 * OPAL_KIB };
@@ -43,19 +44,20 @@ static void move_own(coll_schedule *schedule, const rooted *call, coll_data plac
         coll_copy(schedule, call->own, place);
 }
 
+/* Both ends know an empty block, so nobody waits for one. */
 static void plan_direct(coll_schedule *schedule, const rooted *call)
 {
     const ompi_comm *comm = schedule->across.comm;
     if (!coll_is_root(comm, call->root)) {
-        if (coll_is_served(call->root))
+        if (coll_is_served(call->root) && coll_bytes(call->own))
             (call->gathering ? coll_send_across : coll_recv_across)(schedule, call->own,
                                                                     call->root);
         return;
     }
     for (int rank = 0; rank < comm->peer_count; rank++) {
-        if (rank != call->root)
-            (call->gathering ? coll_recv_across
-                             : coll_send_across)(schedule, coll_block(call->all, rank), rank);
+        coll_data block = coll_block(call->all, rank);
+        if (rank != call->root && coll_bytes(block))
+            (call->gathering ? coll_recv_across : coll_send_across)(schedule, block, rank);
         coll_pace(schedule, rank);
     }
     if (!comm->remote)
@@ -95,17 +97,34 @@ static bool suits_tree(const rooted *call, const ompi_comm *comm)
 {
     if (comm->remote || comm->size <= COLL_FEW_RANKS || call->all->layout != COLL_EQUAL)
         return false;
-    return coll_bytes(comm->rank == call->root ? call->all->base : call->own) <= FORWARDED_BYTES;
+    int64_t bytes = coll_bytes(comm->rank == call->root ? call->all->base : call->own);
+    return bytes > 0 && bytes <= FORWARDED_BYTES;
+}
+
+static void copy_input(coll_schedule *schedule, rooted *call, bool in_place, coll_blocks *copies)
+{
+    const ompi_comm *comm = schedule->across.comm;
+    if (call->gathering) {
+        if (coll_is_served(call->root) && !in_place)
+            call->own = coll_input(schedule, call->own);
+    } else if (coll_is_root(comm, call->root)) {
+        call->all = coll_input_blocks(schedule, call->all, comm->peer_count, copies);
+        if (in_place) /* our block moves with the others, so that sendbuf is never written */
+            call->own = coll_block(call->all, comm->rank);
+    }
 }
 
 static int launch(rooted call, ompi_comm *comm, ompi_form form)
 {
+    bool in_place = coll_in_place(comm, call.own.buffer);
     int error = check(&call, comm);
     if (error)
         return error;
     coll_room room;
     coll_kind kind = call.gathering ? COLL_GATHER : COLL_SCATTER;
     coll_schedule *schedule = coll_begin(&room, comm, kind, NULL, form);
+    coll_blocks copies;
+    copy_input(schedule, &call, in_place, &copies);
     if (suits_tree(&call, comm))
         plan_binomial(schedule, &call);
     else

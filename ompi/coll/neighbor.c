@@ -1,5 +1,6 @@
 /* Neighbourhood collectives. */
 #include "ompi/coll/coll.h"
+#include "ompi/coll/input.h"
 #include "ompi/coll/schedule.h"
 #include "ompi/topo/topo.h"
 
@@ -18,6 +19,8 @@ static int launch(const coll_blocks *send, const coll_blocks *recv, ompi_comm *c
 
     coll_room room;
     coll_schedule *schedule = coll_begin(&room, comm, COLL_NEIGHBOR, NULL, form);
+    coll_blocks copies;
+    send = coll_input_blocks(schedule, send, topology->destination_count, &copies);
     for (int i = 0; i < topology->destination_count; i++)
         if (topology->destinations[i] != MPI_PROC_NULL)
             coll_send(schedule, coll_block(send, i), topology->destinations[i]);

@@ -3,12 +3,15 @@
 #include "ompi/coll/board.h"
 #include "ompi/coll/coll.h"
 #include "ompi/coll/hierarchy.h"
+#include "ompi/coll/input.h"
 #include "ompi/coll/reduction.h"
 
 /* From this size on, the ranks share out the vector. */
 enum { HALVING_BYTES = 32 * OPAL_KIB };
 
-static coll_data stand_in(coll_schedule *schedule, coll_data data, bool filled)
+typedef enum role { RESULT, OPERAND, SHORT_OPERAND } role;
+
+static coll_data stand_in(coll_schedule *schedule, coll_data data, role use)
 {
     ompi_datatype *type = data.type;
     if (!coll_bytes(data))
@@ -16,26 +19,33 @@ static coll_data stand_in(coll_schedule *schedule, coll_data data, bool filled)
     ompi_datatype *unit = schedule->op->function ? type : type->basic;
     int64_t count = unit == type ? data.count : coll_bytes(data) / unit->size;
     void *start = ompi_displace(data.buffer, type->true_lb);
-    if (!opal_on_device(start)) {
+    if (use != SHORT_OPERAND && !opal_on_device(start)) {
         if (unit == type)
             return data;
         if (type->dense && unit->dense)
             return (coll_data){start, count, unit};
     }
     coll_data scratch = coll_scratch(schedule, count, unit);
-    if (filled)
+    if (use != RESULT)
         coll_copy(schedule, scratch, data);
     return scratch;
 }
 
+coll_data coll_operand_in_blocks(coll_schedule *schedule, coll_data data, int blocks)
+{
+    bool copied = coll_copies_input(schedule, (coll_bytes(data) + blocks - 1) / blocks);
+    return stand_in(schedule, data, copied ? SHORT_OPERAND : OPERAND);
+}
+
 coll_data coll_operand(coll_schedule *schedule, coll_data data)
 {
-    return stand_in(schedule, data, true);
+    bool copied = coll_copies_input(schedule, coll_bytes(data));
+    return stand_in(schedule, data, copied ? SHORT_OPERAND : OPERAND);
 }
 
 coll_data coll_result(coll_schedule *schedule, coll_data data)
 {
-    return stand_in(schedule, data, false);
+    return stand_in(schedule, data, RESULT);
 }
 
 /* One rank's way through a reduction. */
@@ -161,9 +171,9 @@ void coll_plan_reduce(coll_schedule *schedule, coll_data in, coll_data out, int 
     coll_wait(schedule);
 }
 
-void coll_plan_reduce_across(coll_schedule *schedule, coll_data send, int to)
+void coll_plan_reduce_across(coll_schedule *schedule, coll_data in, int to)
 {
-    coll_data in = coll_operand(schedule, send), out = in;
+    coll_data out = in;
     if (schedule->rank == 0 && schedule->size > 1)
         out = coll_scratch(schedule, in.count, in.type);
     coll_plan_reduce(schedule, in, out, 0);
@@ -221,14 +231,16 @@ int ompi_reduce(const void *sendbuf, void *recvbuf, int64_t count, ompi_datatype
     int error = check_reduce(&send, recv, op, root, comm);
     if (error)
         return error;
+    if (root == MPI_PROC_NULL || !coll_bytes(send))
+        return coll_launch_empty(comm, form);
     coll_room room;
     coll_schedule *schedule = coll_begin(&room, comm, COLL_REDUCE, op, form);
     if (!comm->remote)
         plan_within(schedule, send, recv, root);
     else if (root == MPI_ROOT)
         coll_recv_across(schedule, recv, 0);
-    else if (root != MPI_PROC_NULL)
-        coll_plan_reduce_across(schedule, send, root);
+    else
+        coll_plan_reduce_across(schedule, coll_operand(schedule, send), root);
     return coll_launch(schedule);
 }
 
@@ -239,6 +251,8 @@ int ompi_allreduce(const void *sendbuf, void *recvbuf, int64_t count, ompi_datat
     int error = coll_check_reduction(&send, recv, op, comm, "count");
     if (error)
         return error;
+    if (!coll_bytes(send))
+        return coll_launch_empty(comm, form);
     coll_board *board = coll_board_for(comm, form);
     if (board && coll_board_reduces(send, op))
         return coll_board_allreduce(board, send, recv, op);
@@ -248,7 +262,7 @@ int ompi_allreduce(const void *sendbuf, void *recvbuf, int64_t count, ompi_datat
     if (!comm->remote) {
         plan_within(schedule, send, recv, COLL_EVERY_RANK);
     } else {
-        coll_plan_reduce_across(schedule, send, 0);
+        coll_plan_reduce_across(schedule, coll_operand(schedule, send), 0);
         if (comm->rank == 0)
             coll_recv_across(schedule, recv, 0);
         coll_wait(schedule);

@@ -40,7 +40,7 @@ static coll_data items_in(coll_data stand_in, const shares *all, int64_t first, 
 static void plan_through_allreduce(coll_schedule *schedule, coll_data send, coll_data recv,
                                    const shares *all)
 {
-    coll_data in = coll_operand(schedule, send);
+    coll_data in = coll_operand_in_blocks(schedule, send, schedule->size);
     coll_data out = coll_scratch(schedule, in.count, in.type);
     coll_plan_reduce(schedule, in, out, COLL_EVERY_RANK);
     coll_copy(schedule, recv, items_in(out, all, all->before_ours, recv.count));
@@ -52,7 +52,7 @@ static void plan_pairwise(coll_schedule *schedule, coll_data send, coll_data rec
                           const shares *all)
 {
     int rank = schedule->rank, last = schedule->size - 1;
-    coll_data in = coll_operand(schedule, send);
+    coll_data in = coll_operand_in_blocks(schedule, send, schedule->size);
     coll_data lower = items_in(in, all, all->before_ours, recv.count);
     coll_data out = send.buffer == recv.buffer ? coll_scratch(schedule, lower.count, lower.type)
                                                : coll_result(schedule, recv);
@@ -83,7 +83,7 @@ static void plan_pairwise(coll_schedule *schedule, coll_data send, coll_data rec
 /* The leaders swap their groups' results and hand them out. */
 static void plan_across(coll_schedule *schedule, coll_data send, coll_data recv, const shares *all)
 {
-    coll_plan_reduce_across(schedule, send, 0);
+    coll_plan_reduce_across(schedule, coll_operand_in_blocks(schedule, send, schedule->size), 0);
     if (schedule->rank != 0) {
         coll_recv(schedule, recv, 0);
         return;
@@ -110,6 +110,8 @@ static int launch(const void *sendbuf, void *recvbuf, shares all, ompi_datatype 
         error = coll_check_reduction(&send, recv, op, comm, "recvcount");
     if (error)
         return error;
+    if (!coll_bytes(send))
+        return coll_launch_empty(comm, form);
 
     coll_room room;
     coll_schedule *schedule = coll_begin(&room, comm, COLL_REDUCE_SCATTER, op, form);

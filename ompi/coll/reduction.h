@@ -43,8 +43,10 @@ int coll_check_reduction(coll_data *send, coll_data recv, const ompi_op *op, con
 
 /* Operators work on host memory, and predefined ones on elements, so that all ranks cut a vector
  * at the same places. These give a buffer's stand-in, which is mostly the buffer itself. That for
- * a result has yet to be copied to it. */
+ * a result has yet to be copied to it. An operand is an input in the sense of input.h, and is short
+ * if its mean block is. */
 coll_data coll_operand(coll_schedule *schedule, coll_data data);
+coll_data coll_operand_in_blocks(coll_schedule *schedule, coll_data data, int blocks);
 coll_data coll_result(coll_schedule *schedule, coll_data data);
 
 enum { COLL_EVERY_RANK = -1 };
@@ -53,8 +55,8 @@ enum { COLL_EVERY_RANK = -1 };
  * counts only where there is a result. */
 void coll_plan_reduce(coll_schedule *schedule, coll_data in, coll_data out, int root);
 
-/* In an intercommunicator, reduces our group's operands and sends the result to a remote rank,
+/* In an intercommunicator, reduces our group's stand-ins and sends the result to a remote rank,
  * without ending the round. */
-void coll_plan_reduce_across(coll_schedule *schedule, coll_data send, int to);
+void coll_plan_reduce_across(coll_schedule *schedule, coll_data in, int to);
 
 #endif

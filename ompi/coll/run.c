@@ -132,6 +132,8 @@ static void heed_failures(coll_schedule *schedule)
 
 OPAL_COLD static int explain(coll_schedule *schedule)
 {
+    if (schedule->started > schedule->essential)
+        return MPI_SUCCESS;
     if (schedule->error == MPI_ERR_TRUNCATE)
         return coll_truncated();
     if (schedule->error == OMPI_ERR_DEVICE)
@@ -248,4 +250,10 @@ int coll_launch(coll_schedule *schedule)
         resume(schedule);
     }
     return MPI_SUCCESS;
+}
+
+int coll_launch_empty(ompi_comm *comm, ompi_form form)
+{
+    coll_room room;
+    return coll_launch(coll_begin(&room, comm, COLL_BARRIER, NULL, form));
 }

@@ -65,6 +65,8 @@ static int launch(coll_data send, void *recvbuf, ompi_op *op, bool exclusive, om
         error = coll_check_apart(send, (coll_data){recvbuf, send.count, send.type});
     if (error)
         return error;
+    if (!coll_bytes(send))
+        return coll_launch_empty(comm, form);
     coll_room room;
     coll_schedule *schedule = coll_begin(&room, comm, COLL_SCAN, op, form);
     (exclusive ? plan_exclusive : plan_inclusive)(schedule, send, recv);

@@ -1,6 +1,7 @@
 /* Writes down the steps of a schedule, and owns what they use. */
 #include "ompi/coll/schedule.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -39,6 +40,7 @@ static coll_schedule *furnish(coll_schedule *schedule, coll_step *steps, int cap
     schedule->steps = steps;
     schedule->count = 0;
     schedule->capacity = capacity;
+    schedule->essential = INT_MAX;
     schedule->steps_allocated = schedule->out_of_memory = false;
     schedule->scratch = scratch;
     schedule->scratch_bytes = scratch_bytes;

@@ -75,6 +75,7 @@ typedef struct coll_schedule {
     ompi_form form;
     coll_step *steps;
     int count, capacity;
+    int essential; /* once this many steps have succeeded, so has the run */
     bool steps_allocated, out_of_memory;
     char *scratch; /* what is left of the memory that came with the schedule */
     size_t scratch_bytes;
@@ -99,6 +100,10 @@ coll_schedule *coll_begin(coll_room *room, ompi_comm *comm, coll_kind kind, ompi
 
 /* Runs the plan or makes its request, and takes the schedule over. */
 int coll_launch(coll_schedule *schedule);
+
+/* Stands for a collective with no data, which waits for nobody, as in other MPIs. Programs that
+ * leave such a call out on some ranks then work too. */
+int coll_launch_empty(ompi_comm *comm, ompi_form form);
 
 void coll_discard(coll_schedule *schedule);
 

@@ -167,6 +167,14 @@ int ompi_comm_check_parent(ompi_comm *parent)
     return error;
 }
 
+int ompi_comm_synchronize_parent(ompi_comm *parent)
+{
+    int error = ompi_coll_synchronize(parent, OMPI_BLOCKING);
+    if (error)
+        parent->children++; /* as in the members where it succeeded */
+    return error;
+}
+
 int ompi_comm_check_intra(const ompi_comm *comm, const char *name)
 {
     return comm->remote ? ompi_error(MPI_ERR_COMM, "%s is an intercommunicator", name)

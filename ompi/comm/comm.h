@@ -61,9 +61,13 @@ uint64_t ompi_context_random(void);
 ompi_comm *ompi_comm_child(ompi_comm *parent, ompi_group *group, ompi_group *remote,
                            uint64_t colour);
 
-/* Refuses a parent that is revoked or has a member that is known to be dead. Constructors that send
- * nothing would not notice otherwise. A refusal counts as a call that derived a context. */
+/* Refuses a parent that is revoked or has a member that is known to be dead. A refusal counts as
+ * a call that derived a context. */
 int ompi_comm_check_parent(ompi_comm *parent);
+
+/* Waits for every member of the parent, in a constructor that has nothing to exchange. Programs
+ * count on that to keep their rounds of messages apart. A failure counts as a refusal. */
+int ompi_comm_synchronize_parent(ompi_comm *parent);
 
 /* Refuses an intercommunicator. `name` is the argument's. */
 int ompi_comm_check_intra(const ompi_comm *comm, const char *name);

@@ -1,27 +1,31 @@
 /* Duplicates, and communicators over a subgroup that the user names. */
 #include "generated/comm.h"
 #include "ompi/attr/attr.h"
+#include "ompi/coll/coll.h"
 #include "ompi/comm/split.h"
 #include "ompi/datatype/datatype.h"
 #include "ompi/error/error.h"
 #include "ompi/p2p/p2p.h"
 #include "ompi/topo/topo.h"
 
-int ompi_comm_dup_with_info(ompi_comm *comm, ompi_info *info, ompi_comm **newcomm)
+static int duplicate(ompi_comm *comm, const ompi_info *info, ompi_comm **newcomm)
 {
-    int error = ompi_comm_check_parent(comm);
-    if (error)
-        return error;
     ompi_comm *copy = ompi_comm_child(comm, comm->group, comm->remote, 0);
     copy->topology = ompi_topology_retain(comm->topology);
     ompi_comm_apply_hints(copy, info);
-    if (comm->object.attributes)
-        error = ompi_attributes_copy(&comm->object, &copy->object);
+    int error =
+        comm->object.attributes ? ompi_attributes_copy(&comm->object, &copy->object) : MPI_SUCCESS;
     if (error)
         ompi_release(copy);
     else
         *newcomm = copy;
     return error;
+}
+
+int ompi_comm_dup_with_info(ompi_comm *comm, ompi_info *info, ompi_comm **newcomm)
+{
+    int error = ompi_comm_synchronize_parent(comm);
+    return error ? error : duplicate(comm, info, newcomm);
 }
 
 int ompi_comm_dup(ompi_comm *comm, ompi_comm **newcomm)
@@ -32,14 +36,20 @@ int ompi_comm_dup(ompi_comm *comm, ompi_comm **newcomm)
 int ompi_comm_idup_with_info(ompi_comm *comm, ompi_info *info, ompi_comm **newcomm,
                              ompi_request **request)
 {
-    int error = ompi_comm_dup_with_info(comm, info, newcomm);
-    if (error && error != MPIX_ERR_REVOKED && error != MPIX_ERR_PROC_FAILED)
+    ompi_request *barrier;
+    int error = ompi_coll_synchronize(comm, (ompi_form){.request = &barrier});
+    if (error)
         return error;
-    /* A nonblocking call reports the failure of others when it completes. */
-    static const ompi_request_ops ops = {.collective = true};
-    *request = ompi_request_new(&ops, comm);
-    ompi_request_complete(*request, error);
-    return MPI_SUCCESS;
+    /* A parent that is known to be broken gives no duplicate, and the request tells why. */
+    if (barrier->complete && barrier->status.MPI_ERROR)
+        ompi_context_derive(comm, 0);
+    else
+        error = duplicate(comm, info, newcomm);
+    if (error)
+        ompi_request_abandon(barrier);
+    else
+        *request = barrier;
+    return error;
 }
 
 int ompi_comm_idup(ompi_comm *comm, ompi_comm **newcomm, ompi_request **request)
@@ -63,7 +73,7 @@ int ompi_comm_create(ompi_comm *comm, ompi_group *group, ompi_comm **newcomm)
         int64_t colour = group->rank == MPI_UNDEFINED ? OMPI_NO_COLOUR : 0;
         return ompi_comm_split_by(comm, colour, group->rank, newcomm);
     }
-    error = ompi_comm_check_parent(comm);
+    error = ompi_comm_synchronize_parent(comm);
     if (error)
         return error;
     /* Members may give different groups, which are then disjoint. */
@@ -88,17 +98,30 @@ static int send_context(ompi_comm *comm, const opal_peer *to, int tag, const uin
         NULL);
 }
 
-/* Passes a new context down a binomial tree over the group. A member that gets none passes on 0,
- * so that no one below it waits for ever. */
+/* Passes a new context up a binomial tree over the group, so that its root hears from everyone,
+ * and then the root's down again. A member that misses one passes on 0, so that no one waits for
+ * ever. */
 static int share_context(ompi_comm *comm, const ompi_group *group, int tag, uint64_t *context)
 {
     int rank = group->rank, error = MPI_SUCCESS;
     int64_t span = 1;
-    while (span < group->size && !(rank & span))
-        span *= 2;
-    *context = rank == 0 ? ompi_context_random() : 0;
-    if (rank > 0)
-        error = receive_context(comm, group->peers[rank - span], tag, context);
+    *context = ompi_context_random();
+    for (; span < group->size && !(rank & span); span *= 2) {
+        if (rank + span >= group->size)
+            continue;
+        uint64_t theirs = 0;
+        int outcome = receive_context(comm, group->peers[rank + span], tag, &theirs);
+        error = error ? error : outcome;
+        if (!theirs)
+            *context = 0;
+    }
+    if (rank > 0) {
+        int outcome = send_context(comm, group->peers[rank - span], tag, context);
+        *context = 0;
+        if (!outcome)
+            outcome = receive_context(comm, group->peers[rank - span], tag, context);
+        error = error ? error : outcome;
+    }
     for (span /= 2; span > 0; span /= 2) {
         if (rank + span >= group->size)
             continue;

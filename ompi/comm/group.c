@@ -46,6 +46,7 @@ static void append(ompi_group *group, opal_peer *peer)
     if (peer == opal_self)
         group->rank = group->size;
     group->peers[group->size++] = opal_peer_retain(peer);
+    group->spans_jobs |= peer->name.job != group->peers[0]->name.job;
 }
 
 ompi_group *ompi_group_new(ompi_session *session, opal_peer *const *peers, int size)

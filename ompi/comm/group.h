@@ -10,6 +10,7 @@ struct ompi_group {
     ompi_object object;
     int size;
     int rank;                 /* ours, or MPI_UNDEFINED */
+    bool spans_jobs;          /* its members are not all of one job */
     opal_peer **peers;        /* references */
     ompi_session *session;    /* a reference, or NULL for MPI_GROUP_EMPTY */
     int64_t communicators;    /* how many of its references they hold */

@@ -62,6 +62,7 @@ int ompi_intercomm_create(ompi_comm *local_comm, int local_leader, ompi_comm *pe
         return error;
     if (local_leader < 0 || local_leader >= local_comm->size)
         return ompi_bad_rank("local_leader", local_leader, local_comm->size);
+    ompi_meeting_await_group(local_comm);
     ompi_meeting meeting = {0};
     if (local_comm->rank == local_leader) {
         bridge way = {peer_comm, remote_leader, tag};
@@ -92,6 +93,7 @@ int ompi_intercomm_merge(ompi_comm *intercomm, int high, ompi_comm **newintracom
                                intercomm, OMPI_BLOCKING);
     if (error)
         return error;
+    ompi_coll_confirm(intercomm);
     ompi_group *local = intercomm->group, *remote = intercomm->remote, *both;
     bool first = ours != theirs ? ours < theirs : comes_first(local, remote);
     ompi_group_union(first ? local : remote, first ? remote : local, &both);

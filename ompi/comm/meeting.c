@@ -17,6 +17,11 @@ typedef struct announcement {
 /* In place of an error: the members widen their cards, and another announcement follows. */
 enum { WIDEN = -1 };
 
+void ompi_meeting_await_group(ompi_comm *local)
+{
+    ompi_barrier(local, OMPI_BLOCKING);
+}
+
 ompi_meeting ompi_meeting_begin(ompi_comm *local)
 {
     return (ompi_meeting){.local = local,
@@ -100,14 +105,6 @@ static void *prepare(ompi_meeting *meeting, announcement *head)
     return roster;
 }
 
-static bool is_of_job(const ompi_group *group, uint64_t job)
-{
-    for (int rank = 0; rank < group->size; rank++)
-        if (group->peers[rank]->name.job != job)
-            return false;
-    return true;
-}
-
 /* Tells the other leader whether our group is ready, and returns an error unless both are. */
 static int swap_readiness(const ompi_meeting *meeting, opal_peer *other, uint64_t key, int error)
 {
@@ -153,12 +150,12 @@ static int join_groups(const ompi_meeting *meeting, ompi_comm *local, int leader
                        const ompi_roster *roster, int error, ompi_comm **inter)
 {
     ompi_group *remote = ompi_roster_introduce(roster, local->session);
-    uint64_t job = opal_self->name.job;
     if (!remote)
         error = ompi_error(MPI_ERR_OTHER, "the other side sent a malformed address");
     else if (ompi_group_overlap(remote, local->group) > 0)
         error = ompi_error(MPI_ERR_COMM, "the local and the remote group have a member in common");
-    else if (!is_of_job(local->group, job) || !is_of_job(remote, job))
+    else if (local->group->spans_jobs || remote->spans_jobs ||
+             remote->peers[0]->name.job != opal_self->name.job)
         error = await_both_groups(meeting, local, leader, roster, remote, error);
     if (!error)
         *inter = ompi_comm_new(local->session, local->group, remote, roster->context, local);
@@ -185,6 +182,8 @@ int ompi_meeting_conclude(ompi_meeting *meeting, ompi_comm *local, int leader, o
     if (!error || (leading && !head.error))
         error = join_groups(meeting, local, leader, body, error, inter);
     free(body);
+    if (!error)
+        ompi_coll_confirm(local);
     return error;
 }
 

@@ -15,6 +15,10 @@ typedef struct ompi_meeting {
     const ompi_comm *bridge; /* optional: once it is revoked, the other leader may have left */
 } ompi_meeting;
 
+/* Collective, before the leaders meet, so that nobody leaves the call until both groups are in it.
+ * A failure is left for ompi_meeting_conclude() to report, as the other leader needs an answer. */
+void ompi_meeting_await_group(ompi_comm *local);
+
 /* Starts a leader's meeting, with a roster of its group. */
 ompi_meeting ompi_meeting_begin(ompi_comm *local);
 

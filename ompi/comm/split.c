@@ -63,6 +63,8 @@ int ompi_comm_split_by(ompi_comm *comm, int64_t colour, int key, ompi_comm **new
         int local_error = gather_group(comm->local, ours, &group);
         error = error ? error : local_error;
     }
+    if (!error)
+        ompi_coll_confirm(comm);
     if (!error && group && (!remote || remote->size > 0))
         *newcomm = ompi_comm_new(comm->session, group, remote, context, comm);
     ompi_release(group);

@@ -67,6 +67,7 @@ static int meet(const char *port_name, MPI_Info info, int root, ompi_comm *comm,
     int error = ompi_dpm_check_root(root, comm);
     if (error)
         return error;
+    ompi_meeting_await_group(comm);
     ompi_meeting meeting = {0};
     if (comm->rank == root)
         meeting = lead(port_name, info, comm, accepting);

@@ -129,7 +129,7 @@ int ompi_cart_sub(ompi_comm *comm, const int remain_dims[], ompi_comm **newcomm)
 {
     int error = check_array(comm, remain_dims, "remain_dims");
     if (!error)
-        error = ompi_comm_check_parent(comm);
+        error = ompi_comm_synchronize_parent(comm);
     if (error)
         return error;
     const ompi_topology *whole = comm->topology;

@@ -234,6 +234,7 @@ int ompi_dist_graph_create(ompi_comm *comm_old, int n, const int sources[], cons
         ompi_release(comm);
         return error;
     }
+    ompi_coll_confirm(comm_old);
     ompi_comm_apply_hints(comm, info);
     *comm_dist_graph = comm;
     return MPI_SUCCESS;

@@ -11,7 +11,7 @@ ompi_topology *ompi_topology_new(int kind, size_t numbers);
 /* Refuses a communicator whose topology is not of this kind. */
 int ompi_topology_check(const ompi_comm *comm, int kind);
 
-/* Collective, but sends nothing: a child over the first `size` ranks, or NULL in the others. Ranks
+/* Collective, and waits for all: a child over the first `size` ranks, or NULL in the others. Ranks
  * keep their order, which the standard allows whatever `reorder` says. */
 int ompi_topology_child(ompi_comm *parent, int size, ompi_comm **child);
 

@@ -25,7 +25,7 @@ int ompi_topology_check(const ompi_comm *comm, int kind)
 
 int ompi_topology_child(ompi_comm *parent, int size, ompi_comm **child)
 {
-    int error = ompi_comm_check_parent(parent);
+    int error = ompi_comm_synchronize_parent(parent);
     if (error)
         return error;
     ompi_group *group = size == parent->size

@@ -55,6 +55,11 @@ def test_each_call_has_its_documented_meaning():
     assert survive(6, "ft/calls.c", deaths=3) == ["done"] * 3
 
 
+def test_a_death_after_a_constructor_does_not_fail_it():
+    for how, slow_rank in ("dup", 0), ("idup", 0), ("split", 2), ("cart", 0):
+        assert survive(4, "ft/constructors.c", how, slow_rank, deaths=1) == ["done"] * 3
+
+
 def test_a_rank_may_die_while_mpi_starts():
     for microseconds in (1, 300, 600, 1000, 2000, 4000, 8000):
         assert survive(4, "ft/early.c", microseconds, deaths=1) == ["done"] * 3

@@ -139,6 +139,29 @@ static void empty_blocks_need_no_buffer_or_type(void)
              MPI_SUCCESS);
 }
 
+/* So a program may even leave them out on some ranks. Nothing is left to meet a later call. */
+static void collectives_without_data_wait_for_nobody(void)
+{
+    int zeros[MOST_RANKS] = {0}, a[1], b[1];
+    for (int root = 0; rank == size / 2 && root < size; root++) {
+        MPI_Bcast(a, 0, MPI_INT, root, WORLD);
+        MPI_Reduce(a, b, 0, MPI_INT, MPI_SUM, root, WORLD);
+        MPI_Gather(a, 0, MPI_INT, b, 0, MPI_INT, root, WORLD);
+        MPI_Gatherv(a, 0, MPI_INT, b, zeros, zeros, MPI_INT, root, WORLD);
+        MPI_Scatter(a, 0, MPI_INT, b, 0, MPI_INT, root, WORLD);
+        MPI_Scatterv(a, zeros, zeros, MPI_INT, b, 0, MPI_INT, root, WORLD);
+        MPI_Allgather(a, 0, MPI_INT, b, 0, MPI_INT, WORLD);
+        MPI_Allgatherv(a, 0, MPI_INT, b, zeros, zeros, MPI_INT, WORLD);
+        MPI_Alltoall(a, 0, MPI_INT, b, 0, MPI_INT, WORLD);
+        MPI_Allreduce(a, b, 0, MPI_INT, MPI_SUM, WORLD);
+        MPI_Reduce_scatter(a, b, zeros, MPI_INT, MPI_SUM, WORLD);
+        MPI_Scan(a, b, 0, MPI_INT, MPI_SUM, WORLD);
+    }
+    int value = rank;
+    MPI_Bcast(&value, 1, MPI_INT, size / 2, WORLD);
+    CHECK_EQ(value, size / 2);
+}
+
 static void bad_arguments_give_their_class(MPI_Comm inter)
 {
     int a[MOST_RANKS] = {0}, b[MOST_RANKS] = {0}, zeros[MOST_RANKS] = {0},
@@ -238,6 +261,7 @@ int main(int argc, char **argv)
     padded_pairs_reduce(5000);
     absolute_addresses_work();
     empty_blocks_need_no_buffer_or_type();
+    collectives_without_data_wait_for_nobody();
 
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
     MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);

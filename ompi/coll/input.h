@@ -1,0 +1,25 @@
+/* Short inputs of a collective that has a request. Private to ompi/coll.
+ *
+ * Other MPIs mostly read those before the call returns, and programs count on it: they pass the
+ * address of a temporary. So a schedule begins by copying them, each time that it starts. Call
+ * these before adding any message. In the blocking form they give their argument back. */
+#ifndef OMPI_COLL_INPUT_H
+#define OMPI_COLL_INPUT_H
+
+#include "ompi/coll/schedule.h"
+
+enum { COLL_SHORT_INPUT = 16 * OPAL_KIB }; /* the most bytes of a block that is copied */
+
+static inline bool coll_copies_input(const coll_schedule *schedule, int64_t bytes)
+{
+    return schedule->form.request && bytes > 0 && bytes <= COLL_SHORT_INPUT;
+}
+
+/* What to read in place of `data`: its packed copy, or itself. */
+coll_data coll_input(coll_schedule *schedule, coll_data data);
+
+/* The same for each of `count` blocks. The result is `blocks`, or else `copies`, which it fills. */
+const coll_blocks *coll_input_blocks(coll_schedule *schedule, const coll_blocks *blocks, int count,
+                                     coll_blocks *copies);
+
+#endif
