@@ -1,4 +1,4 @@
-/* The synchronisation in a call that makes a communicator.
+/* The synchronisation in a call that makes a communicator, a window or a file.
  *
  * A member that dies after it has finished such a call must not make it fail in the others. Yet
  * they cannot tell that death from an earlier one, after which they may not go on waiting. So where

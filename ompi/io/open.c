@@ -218,6 +218,7 @@ int ompi_file_open(ompi_comm *comm, const char *filename, int amode, ompi_info *
         ompi_release(file);
         return error;
     }
+    ompi_coll_confirm(file->comm);
     *fh = file;
     return MPI_SUCCESS;
 }

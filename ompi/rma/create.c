@@ -250,6 +250,7 @@ static int make(int flavour, void *base, int64_t size, int64_t unit, ompi_info *
         ompi_rma_discard(win);
         return error;
     }
+    ompi_coll_confirm(comm);
     ompi_rma_define_attributes(win);
     *result = win;
     return MPI_SUCCESS;
