@@ -109,6 +109,9 @@ static int check_send(const coll_blocks *send, const coll_blocks *recv, const om
     int error = coll_check_blocks(send, comm->peer_count, &coll_send_names);
     if (error || comm->remote)
         return error;
+    /* With arrays of their own, the blocks may share a buffer, and ours may stay where it is. */
+    if (send->counts.items != recv->counts.items)
+        return MPI_SUCCESS;
     return coll_check_apart(coll_block(send, comm->rank), coll_block(recv, comm->rank));
 }
 

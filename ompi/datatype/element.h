@@ -33,14 +33,12 @@ typedef enum ompi_format {
 /* The standard's groups of types, by which it says what each operator takes. */
 typedef enum ompi_family {
     OMPI_TEXT = 0,
-    OMPI_C_INTEGER = 1 << 0,
-    OMPI_FORTRAN_INTEGER = 1 << 1,
-    OMPI_REAL = 1 << 2,
-    OMPI_COMPLEX = 1 << 3,
-    OMPI_LOGICAL = 1 << 4,
-    OMPI_BYTE = 1 << 5,
-    OMPI_PAIR = 1 << 6,
-    OMPI_INTEGER = OMPI_C_INTEGER | OMPI_FORTRAN_INTEGER,
+    OMPI_INTEGER = 1 << 0, /* Fortran's too: other MPIs let them take the logical operators */
+    OMPI_REAL = 1 << 1,
+    OMPI_COMPLEX = 1 << 2,
+    OMPI_LOGICAL = 1 << 3,
+    OMPI_BYTE = 1 << 4,
+    OMPI_PAIR = 1 << 5,
 } ompi_family;
 
 typedef struct ompi_element {

@@ -17,7 +17,7 @@ __attribute__((constructor)) static void define_operators(void)
         ORDERED = OMPI_INTEGER | OMPI_REAL,
         NUMBERS = ORDERED | OMPI_COMPLEX,
         BITS = OMPI_INTEGER | OMPI_BYTE,
-        TRUTHS = OMPI_C_INTEGER | OMPI_LOGICAL,
+        TRUTHS = OMPI_INTEGER | OMPI_LOGICAL,
     };
 #define OPERATOR(name_, families_)                                                                 \
     {                                                                                              \

@@ -50,7 +50,7 @@ static void attach_grid(ompi_comm *comm, int ndims, const int dims[], const int 
         if (kept && !kept[i])
             continue;
         topology->grid.dims[topology->grid.ndims] = dims[i];
-        topology->grid.periods[topology->grid.ndims++] = periods[i] != 0;
+        topology->grid.periods[topology->grid.ndims++] = periods[i];
     }
     for (int i = 0; i < topology->grid.ndims; i++) {
         topology->sources[topology->source_count++] = shifted(topology, comm->rank, i, -1);
@@ -167,12 +167,16 @@ int ompi_cart_coords(ompi_comm *comm, int rank, int maxdims, int coords[])
 
 int ompi_cart_get(ompi_comm *comm, int maxdims, int dims[], int periods[], int coords[])
 {
-    int error = ompi_cart_coords(comm, comm->rank, maxdims, coords);
+    int error = ompi_topology_check(comm, MPI_CART);
     if (error)
         return error;
     const ompi_topology *topology = comm->topology;
-    ompi_copy_numbers(dims, maxdims, topology->grid.dims, topology->grid.ndims);
-    ompi_copy_numbers(periods, maxdims, topology->grid.periods, topology->grid.ndims);
+    int count = OPAL_MIN(maxdims, topology->grid.ndims);
+    for (int i = 0; i < count; i++) {
+        dims[i] = topology->grid.dims[i];
+        periods[i] = topology->grid.periods[i];
+        coords[i] = comm->rank / stride_of(topology, i) % dims[i];
+    }
     return MPI_SUCCESS;
 }
 

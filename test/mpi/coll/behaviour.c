@@ -162,6 +162,21 @@ static void collectives_without_data_wait_for_nobody(void)
     CHECK_EQ(value, size / 2);
 }
 
+static void a_varied_exchange_may_keep_our_block_in_its_place(void)
+{
+    int data[2 * MOST_RANKS], sent[MOST_RANKS], received[MOST_RANKS];
+    int from[MOST_RANKS], to[MOST_RANKS];
+    for (int i = 0; i < size; i++) {
+        data[i] = 100 * rank + i;
+        sent[i] = received[i] = 1;
+        from[i] = i;
+        to[i] = i == rank ? i : size + i;
+    }
+    MPI_Alltoallv(data, sent, from, MPI_INT, data, received, to, MPI_INT, WORLD);
+    for (int i = 0; i < size; i++)
+        CHECK_EQ(data[to[i]], 100 * i + rank);
+}
+
 static void bad_arguments_give_their_class(MPI_Comm inter)
 {
     int a[MOST_RANKS] = {0}, b[MOST_RANKS] = {0}, zeros[MOST_RANKS] = {0},
@@ -262,6 +277,7 @@ int main(int argc, char **argv)
     absolute_addresses_work();
     empty_blocks_need_no_buffer_or_type();
     collectives_without_data_wait_for_nobody();
+    a_varied_exchange_may_keep_our_block_in_its_place();
 
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
     MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);

@@ -43,7 +43,7 @@ static grid random_grid(uint64_t *seed)
     grid shape = {.ndims = (int)random_below(seed, MOST_DIMS + 1), .size = 1};
     for (int i = 0; i < shape.ndims; i++) {
         shape.size *= shape.dims[i] = 1 + (int)random_below(seed, all / shape.size);
-        shape.periods[i] = (int)random_below(seed, 2);
+        shape.periods[i] = (int)random_below(seed, 2) * (i + 1); /* any true value comes back */
     }
     for (int rank = 1; rank < shape.size; rank++) { /* count, with the last digit fastest */
         int *coords = memcpy(shape.coords[rank], shape.coords[rank - 1], sizeof *shape.coords);
@@ -76,6 +76,12 @@ static void check_grid(MPI_Comm comm, const grid *shape)
     check_numbers(dims, shape->dims, ndims);
     check_numbers(periods, shape->periods, ndims);
     check_numbers(coords, shape->coords[me], ndims);
+    if (ndims > 1) { /* short arrays get the first dimensions */
+        int first[3][2] = {{-1, -1}, {-1, -1}, {-1, -1}};
+        CHECK_EQ(MPI_Cart_get(comm, 1, first[0], first[1], first[2]), MPI_SUCCESS);
+        CHECK(first[0][0] == dims[0] && first[1][0] == periods[0] && first[2][0] == coords[0]);
+        CHECK(first[0][1] == -1 && first[1][1] == -1 && first[2][1] == -1);
+    }
     for (int rank = 0; rank < shape->size; rank++) {
         MPI_Cart_coords(comm, rank, ndims, coords);
         check_numbers(coords, shape->coords[rank], ndims);
