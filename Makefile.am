@@ -3,8 +3,8 @@
 
 ACLOCAL_AMFLAGS = -I build-aux/m4
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -Iinclude $(HWLOC_CPPFLAGS) $(LIBEVENT_CPPFLAGS)
-AM_CFLAGS = -std=gnu11 -pthread -fPIC -fvisibility=hidden -fno-semantic-interposition -fno-plt \
-	$(WARNINGS)
+AM_CFLAGS = -std=gnu11 -pthread -fPIC -fvisibility=hidden -fno-semantic-interposition \
+	$(NO_PLT) $(WARNINGS)
 WARNINGS = -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wno-unused-parameter \
 	-Wno-missing-field-initializers
 

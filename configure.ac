@@ -17,8 +17,13 @@ AC_CHECK_TOOLS([CXX], [g++ c++ clang++], [c++])
 AC_ARG_VAR([CXX], [The C++ compiler that mpicxx calls])
 AC_COMPILE_IFELSE([AC_LANG_PROGRAM([[
 #include <stdatomic.h>
-_Static_assert(sizeof(void *) == 8, "");]], [[return !__builtin_thread_pointer();]])],
+#include "$srcdir/opal/base.h"
+_Static_assert(sizeof(void *) == 8, "");]], [[return !opal_thread_pointer();]])],
   [], [AC_MSG_ERROR([Sonde MPI needs a 64-bit target and GCC 11, Clang 12 or later])])
+dnl On POWER the linker speeds up __tls_get_addr by a stub, and a call that skips the PLT misses that
+dnl stub and gets a wild address.
+AS_CASE([$host_cpu], [powerpc*], [NO_PLT=], [NO_PLT=-fno-plt])
+AC_SUBST([NO_PLT])
 AM_PATH_PYTHON([3.10])
 AC_SEARCH_LIBS([dlopen], [dl])
 

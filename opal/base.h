@@ -52,6 +52,8 @@ static inline void opal_pause(void)
     __builtin_ia32_pause();
 #elif defined(__aarch64__)
     __asm__ volatile("yield");
+#elif defined(__powerpc64__) /* lowers the hardware thread's priority, and restores it */
+    __asm__ volatile("or 1, 1, 1\n\tor 2, 2, 2");
 #endif
 }
 

@@ -2,13 +2,24 @@
 #ifndef OMPI_ELEMENT_H
 #define OMPI_ELEMENT_H
 
+#include <float.h>
+
 #include "ompi/object.h"
 
-/* IEEE binary128, which is Fortran's REAL*16 and the long double of "external32". */
-#ifdef __SIZEOF_FLOAT128__
+/* IEEE binary128, which is the long double of "external32". */
+#if defined(__SIZEOF_FLOAT128__) || defined(__FLOAT128__)
 typedef __float128 ompi_quad;
-#else
+#elif LDBL_MANT_DIG == 113
 typedef long double ompi_quad;
+#else
+#error "The compiler has no IEEE binary128 type. On POWER, add -mfloat128 to CFLAGS."
+#endif
+
+/* Fortran's REAL*16 is binary128 too, unless long double is POWER's pair of doubles. */
+#if LDBL_MANT_DIG == 106
+#define OMPI_REAL16_FORMAT OMPI_LONG_DOUBLE
+#else
+#define OMPI_REAL16_FORMAT OMPI_QUAD
 #endif
 
 /* How the machine stores a value. */

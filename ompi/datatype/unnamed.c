@@ -59,7 +59,9 @@ static ompi_datatype *real_kind(int64_t precision, int64_t range, bool is_comple
         {6, 37, MPI_REAL4, MPI_COMPLEX8},
         {15, 307, MPI_REAL8, MPI_COMPLEX16},
         {LDBL_DIG, -LDBL_MIN_10_EXP, MPI_LONG_DOUBLE, MPI_C_LONG_DOUBLE_COMPLEX},
+#if LDBL_MANT_DIG != 106 /* where REAL*16 is that long double */
         {33, 4931, MPI_REAL16, MPI_COMPLEX32},
+#endif
     };
     if (precision == MPI_UNDEFINED && range == MPI_UNDEFINED)
         return NULL;

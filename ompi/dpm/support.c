@@ -31,7 +31,8 @@ bool ompi_dpm_await_descriptor(int fd, int events, int64_t timeout)
     int seen = 0;
     opal_watch *watch = opal_watch_new(fd, note_events, &seen);
     opal_watch_set(watch, events, timeout);
-    for (opal_waiter waiter = {0}; !seen;)
+    opal_waiter waiter = {0};
+    while (!seen)
         opal_wait(&waiter);
     opal_watch_free(watch);
     return seen & events;

@@ -2,7 +2,7 @@
 #ifndef OMPI_DROPIN_BARE_H
 #define OMPI_DROPIN_BARE_H
 
-#include <limits.h>
+#include <linux/limits.h> /* Clang's freestanding <limits.h> has no PATH_MAX */
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -23,6 +23,15 @@ static inline long bare_call(long number, long a, long b, long c, long d)
     register long x2 __asm__("x2") = c, x3 __asm__("x3") = d;
     __asm__ volatile("svc 0" : "+r"(x0) : "r"(x8), "r"(x1), "r"(x2), "r"(x3) : "memory");
     return x0;
+#elif defined(__powerpc64__)
+    register long r0 __asm__("r0") = number, r3 __asm__("r3") = a, r4 __asm__("r4") = b;
+    register long r5 __asm__("r5") = c, r6 __asm__("r6") = d;
+    /* The kernel reports a failure by the summary overflow bit and a positive code. */
+    __asm__ volatile("sc\n\tbns+ 1f\n\tneg %1, %1\n1:"
+                     : "+r"(r0), "+r"(r3), "+r"(r4), "+r"(r5), "+r"(r6)
+                     :
+                     : "r7", "r8", "r9", "r10", "r11", "r12", "cr0", "ctr", "xer", "memory");
+    return r3;
 #else
     return syscall(number, a, b, c, d); /* which loads it after all */
 #endif

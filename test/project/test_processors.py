@@ -1,4 +1,4 @@
-"""The MPI tests on other processors, in QEMU's user mode: older x86-64, and a cross-build."""
+"""The MPI tests on other processors, in QEMU's user mode: older x86-64, and cross-builds."""
 
 import os
 import platform
@@ -9,8 +9,7 @@ from pathlib import Path
 
 from harness import MPIRUN, SANITIZED, SOURCE, Skip, missing, program, run, slow
 
-ARM = "aarch64-linux-gnu"
-ARM_PACKAGES = ("libhwloc15", "libhwloc-dev", "libudev1", "libevent-core-2.1-7", "libevent-dev")
+LIBRARY_PACKAGES = ("libhwloc15", "libhwloc-dev", "libudev1", "libevent-core-2.1-7", "libevent-dev")
 
 # An emulated process cannot start another, and these measure time or memory.
 NOT_EMULATED = ("mpi/dpm/", "mpi/p2p/limits.c")
@@ -74,38 +73,53 @@ def test_the_same_build_runs_with_the_choices_for_skylake():
     pass_on_x86("Nehalem,+xsave,+avx,+avx2,vendor=GenuineIntel,family=6,model=85")
 
 
-def unpack_arm_libraries():
+def unpack_libraries(architecture):
     """Debian's, fetched with package lists of our own, so that the system stays as it is."""
-    lists, root = Path("lists").resolve(), Path("arm").resolve()
+    lists, root = Path("lists").resolve(), Path(architecture).resolve()
     (lists / "partial").mkdir(parents=True)
-    settings = {"APT::Architecture": "arm64", "APT::Architectures": "arm64"}
+    settings = {"APT::Architecture": architecture, "APT::Architectures": architecture}
     settings |= {"Dir::State::Lists": lists, "Dir::State::status": os.devnull, "Dir::Cache": lists}
     apt = ["apt-get", "-qq", *(f"-o{name}={value}" for name, value in settings.items())]
     run(*apt, "update", timeout=300)
-    run(*apt, "download", *ARM_PACKAGES, timeout=300)
+    run(*apt, "download", *LIBRARY_PACKAGES, timeout=300)
     for package in Path().glob("*.deb"):
         run("dpkg-deb", "-x", package, root)
     return root / "usr"
 
 
-@slow
-def test_an_aarch64_cross_build_passes_the_mpi_tests():
-    need("qemu-aarch64", f"{ARM}-gcc", "apt-get")
-    libraries, build = unpack_arm_libraries(), Path("build").resolve()
+def cross_build(host, libraries):
+    build = Path("build").resolve()
     build.mkdir()
-    options = [f"--host={ARM}", f"--with-hwloc={libraries}", f"--with-libevent={libraries}"]
-    options += ["--disable-fortran", f"CPPFLAGS=-I{libraries}/include/{ARM}", "CFLAGS=-O2 -Werror"]
-    options += [f"LDFLAGS=-Wl,-rpath-link,{libraries}/lib/{ARM}"]
+    options = [f"--host={host}", f"--with-hwloc={libraries}", f"--with-libevent={libraries}"]
+    options += ["--disable-fortran", f"CPPFLAGS=-I{libraries}/include/{host}", "CFLAGS=-O2 -Werror"]
+    options += [f"LDFLAGS=-Wl,-rpath-link,{libraries}/lib/{host}"]
     run(SOURCE / "configure", *options, cwd=build, timeout=300)
     made = run("make", "-s", f"-j{os.cpu_count()}", cwd=build, timeout=1800)
     assert not made.stderr, made.stderr
+    return build
+
+
+def pass_on_another_processor(host, architecture, *emulator):
+    need(emulator[0], f"{host}-gcc", "apt-get")
+    libraries = unpack_libraries(architecture)
+    build = cross_build(host, libraries)
 
     def compile_one(source):
         flags = ["-O1", "-D_GNU_SOURCE", f"-I{SOURCE}", f"-I{SOURCE}/test", f"-I{build}/include"]
-        flags += [f"-L{build}/lib", f"-Wl,-rpath,{build}/lib:{libraries}/lib/{ARM}"]
-        run(f"{ARM}-gcc", *flags, source, "-o", "job", "-lmpi_abi", "-lsonde", "-lm", timeout=300)
+        flags += [f"-L{build}/lib", f"-Wl,-rpath,{build}/lib:{libraries}/lib/{host}"]
+        run(f"{host}-gcc", *flags, source, "-o", "job", "-lmpi_abi", "-lsonde", "-lm", timeout=300)
         return Path("job").resolve()
 
-    qemu = ["qemu-aarch64", "-L", f"/usr/{ARM}", "-E", f"LD_LIBRARY_PATH={libraries}/lib/{ARM}"]
+    qemu = [*emulator, "-L", f"/usr/{host}", "-E", f"LD_LIBRARY_PATH={libraries}/lib/{host}"]
     patterns = ("unit/*.c", "tools/shm_ways.c", "mpi/*/*.c")
     pass_all(patterns, compile_one, [*qemu, build / "bin/mpirun"], qemu)
+
+
+@slow
+def test_an_aarch64_cross_build_passes_the_mpi_tests():
+    pass_on_another_processor("aarch64-linux-gnu", "arm64", "qemu-aarch64")
+
+
+@slow
+def test_a_ppc64le_cross_build_passes_the_mpi_tests():
+    pass_on_another_processor("powerpc64le-linux-gnu", "ppc64el", "qemu-ppc64le")

@@ -7,7 +7,8 @@
 
 #include "check.h"
 
-#ifdef __SIZEOF_FLOAT128__
+/* Fortran's REAL*16. */
+#ifdef __x86_64__
 typedef __float128 quad;
 #else
 typedef long double quad;
