@@ -67,7 +67,8 @@ typedef struct invocation {
     const language *language;
     const char *compiler;
     words arguments;
-    unsigned query; /* the parts to print, or 0 to run the compiler */
+    words libraries; /* those among the arguments */
+    unsigned query;  /* the parts to print, or 0 to run the compiler */
     bool has_input, stops_before_link;
 } invocation;
 
@@ -141,6 +142,15 @@ static unsigned query_of(const char *argument)
     return 0;
 }
 
+static bool names_library(const char *argument)
+{
+    if (argument[0] == '-')
+        return argument[1] == 'l' && argument[2];
+    const char *suffix = strrchr(argument, '.');
+    return suffix &&
+           (!strcmp(suffix, ".a") || !strcmp(suffix, ".so") || strstr(basename(argument), ".so."));
+}
+
 static void note_argument(invocation *call, const char *argument, const char *previous)
 {
     static const char *const stops[] = {"-c", "-S", "-E", "-M", "-MM", "-fsyntax-only", NULL};
@@ -154,6 +164,10 @@ static void note_argument(invocation *call, const char *argument, const char *pr
     const char *suffix = strrchr(argument, '.');
     if (suffix && is_among(suffix, headers)) /* to be precompiled */
         return;
+    if (strcmp(previous, "-l") == 0)
+        add_joined(&call->libraries, "-l", argument);
+    else if (names_library(argument))
+        add(&call->libraries, argument);
     call->stops_before_link |= is_among(argument, stops);
     call->has_input |= argument[0] != '-' || !argument[1] || starts_with(argument, "-l") ||
                        starts_with(argument, "-Wl,");
@@ -201,14 +215,29 @@ static void add_compile_flags(words *line, const invocation *call)
         add(line, "-fallow-argument-mismatch");
 }
 
-static void add_libraries(words *line, const language *tongue, const char *flag)
+/* Only Fortran's library calls the C functions that a profiler wraps. The linker has passed over
+ * the profiler by the time it reads that library, so it gets a second look at the user's. */
+static void add_libraries_again(words *line, const words *libraries)
 {
-    if (tongue->library)
-        add_joined(line, flag, tongue->library);
+    add(line, "-Wl,--push-state,--as-needed");
+    for (int i = 0; i < libraries->count; i++) {
+        add(line, "-Xlinker");
+        add(line, libraries->items[i]);
+    }
+    add(line, "-Wl,--pop-state");
+}
+
+static void add_libraries(words *line, const invocation *call, const char *flag)
+{
+    if (call->language->library) {
+        add_joined(line, flag, call->language->library);
+        if (*flag && call->libraries.count)
+            add_libraries_again(line, &call->libraries);
+    }
     add_joined(line, flag, "mpi");
 }
 
-static void add_link_flags(words *line, const language *tongue)
+static void add_link_flags(words *line, const invocation *call)
 {
     const char *libdir = opal_path(OPAL_LIBDIR);
     add_joined(line, "-L", libdir);
@@ -218,7 +247,7 @@ static void add_link_flags(words *line, const language *tongue)
     } else {
         add_joined(line, "-Wl,-rpath,", libdir);
     }
-    add_libraries(line, tongue, "-l");
+    add_libraries(line, call, "-l");
 }
 
 static words assemble(const invocation *call, unsigned parts)
@@ -231,13 +260,13 @@ static words assemble(const invocation *call, unsigned parts)
     for (int i = 0; parts & ARGUMENTS && i < call->arguments.count; i++)
         add(&line, call->arguments.items[i]);
     if (parts & LINK_FLAGS)
-        add_link_flags(&line, call->language);
+        add_link_flags(&line, call);
     if (parts & INCLUDE_FOLDER)
         add(&line, opal_path(OPAL_INCLUDEDIR));
     if (parts & LIBRARY_FOLDER)
         add(&line, opal_path(OPAL_LIBDIR));
     if (parts & LIBRARY_NAME)
-        add_libraries(&line, call->language, "");
+        add_libraries(&line, call, "");
     return line;
 }
 
@@ -304,5 +333,6 @@ int main(int count, char **arguments)
         compile(&call);
     answer(&call, basename(arguments[0]));
     release(&call.arguments);
+    release(&call.libraries);
     return fflush(stdout) != 0;
 }
