@@ -145,6 +145,8 @@ static int *job_attribute(int keyval)
         return opal_process.appnum >= 0 ? &opal_process.appnum : NULL;
     case MPI_UNIVERSE_SIZE:
         return opal_process.universe_size > 0 ? &opal_process.universe_size : NULL;
+    case MPI_FT:
+        return opal_process.fault_tolerant ? &yes : &no;
     case MPI_LASTUSEDCODE:
         return &ompi_last_used_class;
     default:

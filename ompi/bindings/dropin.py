@@ -47,8 +47,6 @@ def tables(abi: Abi) -> Iterator[str]:
     for family in families():
         yield f"\nconst dropin_pair dropin_{family}[] = {{"
         yield from (f"    {{{{{f.name}, {f.theirs}}}}}," for f in abi.facts if f.group == family)
-        if family == "darg":
-            yield "    {{SONDE_DARG_19, MPI_DISTRIBUTE_DFLT_DARG}},"
         yield "    {{UNSET, UNSET}}};"
     yield "\nconst dropin_predefined dropin_predefined_handles[] = {"
     for fact in abi.handles:

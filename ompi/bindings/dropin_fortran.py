@@ -1,15 +1,16 @@
 """Writes the drop-in Fortran libraries: the glue, under the names that each MPI's modules use."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import fortran
 import fortran_glue
-from fortran import buffers, is_large, small_name
+from fortran import buffers, is_large, manglings, small_name
 from fortran_modules import with_c_pointer
 from kinds import HANDLES, signature
 from table import HERE, Function, read_chapters, read_constants
 
+CALLBACK_MODULE = "mpi_f08_callbacks"
 KINDS = [kind for kind in HANDLES if kind != "type"]
 NUMBER_BYTES = {"logical": 4} | {
     f"{family}{bits}": bits // 8 * (2 if family == "complex" else 1)
@@ -36,50 +37,40 @@ def interface() -> Iterator[str]:
         yield f"#define {constant.name} (({constant.ctype}){value})"
     for function in (f for chapter in read_chapters() for f in chapter.functions):
         if not function.name.startswith("T_"):
-            yield f"{signature(function, 'P' + function.symbol)};"
+            yield from (f"{signature(function, twin + function.symbol)};" for twin in ("", "P"))
     for kind, (handle, *_) in HANDLES.items():
         yield f"{handle} PMPI_{kind.capitalize()}_f2c(int integer);"
         yield f"int PMPI_{kind.capitalize()}_c2f({handle} handle);"
     yield "#pragma GCC visibility pop"
 
 
-def legacy_symbols(function: Function) -> Iterator[str]:
-    for form in (function, *with_c_pointer(function)):
-        yield from (f"{twin}{form.symbol.lower()}_" for twin in ("p", ""))
+def legacy_externals(function: Function, twin: str) -> list[str]:
+    return [twin + form.symbol for form in (function, *with_c_pointer(function))]
 
 
-def openmpi_symbols(function: Function, f08: bool) -> Iterable[str]:
-    if f08:
-        return [f"{twin}{function.symbol.lower()}_f08_" for twin in ("p", "")]
-    return legacy_symbols(function)
+def openmpi_externals(function: Function, twin: str, f08: bool) -> list[str]:
+    return [f"{twin}{function.symbol}_f08"] if f08 else legacy_externals(function, twin)
 
 
-def mpich_symbols(function: Function, f08: bool) -> Iterable[str]:
+def mpich_externals(function: Function, twin: str, f08: bool) -> list[str]:
     if not f08:
-        return legacy_symbols(function)
-    name, suffix = small_name(function).lower(), "f08" + "ts" * bool(buffers(function))
+        return legacy_externals(function, twin)
+    name, suffix = small_name(function), "f08" + "ts" * bool(buffers(function))
     names = [f"{name}_{suffix}"]
     if is_large(function):  # MPICH 4.0's spelling, then the standard's
         names = [f"{name}_{suffix}_large", f"{name}_c_{suffix}"]
-    prefix = function.prefix.lower()
-    return [f"{twin}_{name}_" for twin in (prefix, f"p{prefix}r") for name in names]
-
-
-def shared_exports() -> Iterator[tuple[str, str]]:
-    """Pairs of a function of ompi/dropin/modules.h and a symbol for it."""
-    module = "__mpi_f08_callbacks_MOD_mpi"
-    for body in ("null_copy_fn", "dup_fn", "null_delete_fn"):
-        yield from ((body, f"{module}_{kind}_{body}") for kind in ("comm", "type", "win"))
-    yield from (("conversion_fn_null", f"{module}_conversion_fn_null{c}") for c in ("", "_c"))
+    prefix = f"P{function.prefix}R" if twin else function.prefix
+    return [f"{prefix}_{name}" for name in names]
 
 
 def openmpi_exports() -> Iterator[tuple[str, str]]:
+    """Pairs of a function, mostly of ompi/dropin/modules.h, and a symbol for it."""
     for module in ("mpi_f08_types", "mpi_types"):  # in versions 4 and 5
         for body, word in (("equal", "eq"), ("unequal", "ne")):
             yield from ((body, f"__{module}_MOD_ompi_{kind}_op_{word}") for kind in KINDS)
     for name, size in (NUMBER_BYTES | {"character": 1}).items():
         for shape in ("scalar", *(f"r{rank}" for rank in range(1, 16))):
-            yield f"size_of_{size}", f"mpi_sizeof_{name}_{shape}_"
+            yield from ((f"size_of_{size}", s) for s in manglings(f"mpi_sizeof_{name}_{shape}"))
 
 
 def mpich_exports() -> Iterator[tuple[str, str]]:
@@ -99,13 +90,13 @@ def mpich_exports() -> Iterator[tuple[str, str]]:
 def library(abi: str, handles: dict[str, int]) -> Iterator[str]:
     """`handles` has the Fortran integers of the predefined ones."""
     if abi == "mpich":
-        yield from fortran_glue.glue(fortran.procedures(), mpich_symbols, descriptors=True)
+        yield from fortran_glue.glue(fortran.procedures(), mpich_externals, True, CALLBACK_MODULE)
         exports, homes = mpich_exports(), ["__mpi_f08_compile_constants_MOD_"]
     else:
         procedures = [f for f in fortran.procedures() if not is_large(f)]
-        yield from fortran_glue.glue(procedures, openmpi_symbols, descriptors=False)
+        yield from fortran_glue.glue(procedures, openmpi_externals, False, CALLBACK_MODULE)
         exports, homes = openmpi_exports(), ["__mpi_f08_types_MOD_", "ompi_f08_"]
     yield '\n#include "ompi/dropin/modules.h"'
-    yield from (f"FORTRAN_EXPORT({body}, {s});" for body, s in (*shared_exports(), *exports))
+    yield from (f"FORTRAN_EXPORT({body}, {s});" for body, s in exports)
     for name, value in handles.items():
         yield from (f"OPAL_API const int {home}{name.lower()} = (int){value};" for home in homes)

@@ -15,19 +15,22 @@ DEPRECATED = re.compile(r"Attr_\w+|Keyval_\w+")
 
 
 def procedures() -> list[Function]:
-    """Each has a `call`, which gives the error code or the result."""
+    """Each has a `call`, which gives the error code or the result. fortran.api explains SELF."""
     found = {}
     for function in (f for chapter in read_chapters() for f in chapter.functions):
         if function.written and not C_ONLY.fullmatch(function.name):
             arguments = ", ".join(p.name for p in function.parameters)
-            found[function.symbol] = replace(function, call=f"P{function.symbol}({arguments})")
+            found[function.symbol] = replace(function, call=f"SELF({arguments})")
     for function in read_chapter(HERE / "fortran.api").functions:
-        names = [p.name for p in function.parameters] + ["large"] * (
-            "knows_large" in function.flags
-        )
-        by_hand = f"fortran_{small_name(function).lower()}({', '.join(names)})"
+        arguments = ", ".join(p.name for p in function.parameters)
+        by_hand = f"fortran_{function.name.lower()}(SELF, {arguments})"
         found[function.symbol] = replace(function, call=function.call or by_hand)
     return list(found.values())
+
+
+def manglings(name: str) -> list[str]:
+    """The symbols that compilers and their options make of an external name."""
+    return [f"{name.lower()}{tail}" for tail in ("_", "", "__")] + [name.upper()]
 
 
 def small_name(function: Function) -> str:

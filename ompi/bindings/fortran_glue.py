@@ -2,6 +2,7 @@
 
 One function serves mpif.h, mpi and mpi_f08, whose handles and statuses are laid out alike. Only a
 call with a buffer has a second, which takes mpi_f08's array descriptor and calls the first.
+Each is written twice: MPI_SEND calls C's MPI_Send, and its twin PMPI_SEND calls PMPI_Send.
 """
 
 import re
@@ -16,13 +17,24 @@ from fortran import (
     in_f08,
     integer_of,
     is_large,
+    manglings,
     small_name,
 )
 from kinds import is_callback
 from table import Function, Parameter
 
-# The symbols of a procedure for mpif.h and mpi, or else (given True) for mpi_f08.
-Naming = Callable[[Function, bool], Iterable[str]]
+# The external names of a procedure, or (given "P") of its twin: for mpif.h and mpi, or else (given
+# True) for mpi_f08.
+Naming = Callable[[Function, str, bool], Iterable[str]]
+
+# The predefined callbacks, by their bodies in ompi/fortran/predefined.h.
+CALLBACKS = {
+    "copy_nothing": ["comm_null_copy_fn", "type_null_copy_fn", "win_null_copy_fn", "null_copy_fn"],
+    "duplicate": ["comm_dup_fn", "type_dup_fn", "win_dup_fn"],
+    "duplicate_narrow": ["dup_fn"],
+    "delete_nothing": [f"{kind}null_delete_fn" for kind in ("comm_", "type_", "win_", "")],
+    "no_conversion": ["conversion_fn_null", "conversion_fn_null_c"],
+}
 
 STRINGS = ("string", "strings", "string_lists")
 STATUSES = ("status", "f_status", "f08_status")
@@ -147,25 +159,31 @@ def heading(function: Function, name: str, descriptors: bool = False) -> str:
     return f"\nFORTRAN_BODY {result} {name}({', '.join(formals) or 'void'})"
 
 
-def body(function: Function, f08: bool) -> Iterator[str]:
+def body_name(function: Function, twin: str) -> str:
+    return f"{twin}Fortran_{function.name}"
+
+
+def body(function: Function, twin: str, f08: bool) -> Iterator[str]:
     # An array's length may depend on any scalar.
     ordered = sorted(function.parameters, key=lambda p: p.length is not None and p.kind != "buffer")
     arguments = [argument(p, function) for p in ordered]
-    yield f"enum {{ large = {int(function.large)}, f08 = {int(f08)} }};"
+    call = (function.call or "").replace("SELF", function.symbol)
+    call = re.sub(r"\b(?=MPIX?_[A-Z][a-z])", twin, call)
+    yield f"enum {{ f08 = {int(f08)} }};"
     yield from (line for each in arguments for line in each.before)
     if not has_ierror(function):
-        yield f"{'return ' * (function.flags['returns'] != 'void')}{function.call};"
+        yield f"{'return ' * (function.flags['returns'] != 'void')}{call};"
         return
-    yield f"int error = {function.call};"
+    yield f"int error = {call};"
     yield from (line for each in arguments for line in each.after)
     yield "return fortran_result(error, ierror);"
 
 
-def forward(function: Function, changed: dict[str, str]) -> str:
+def forward(function: Function, twin: str, changed: dict[str, str]) -> str:
     names = [changed.get(p.name, f"{p.name}_") for p in function.parameters]
     names += ["ierror"] * has_ierror(function)
     names += [f"{p.name}_size" for p in function.parameters if p.kind in STRINGS]
-    return f"{function.name}({', '.join(names)})"
+    return f"{body_name(function, twin)}({', '.join(names)})"
 
 
 def refusal(function: Function) -> str:
@@ -176,7 +194,7 @@ def refusal(function: Function) -> str:
     return f'fortran_refuse({where}, "{function.symbol}", ierror)'
 
 
-def with_datatypes(function: Function) -> Iterator[str]:
+def with_datatypes(function: Function, twin: str) -> Iterator[str]:
     """For transfers that no request's completion ends: a datatype describes the section."""
     changed, usable = {}, []
     for p in buffers(function):
@@ -187,18 +205,19 @@ def with_datatypes(function: Function) -> Iterator[str]:
         changed[count] = f"&({'MPI_Count' if function.large else 'int'}){{{view}.count}}"
         changed[datatype] = f"&{view}.datatype"
         usable.append(f"{view}.usable")
-    yield f"int error = {' && '.join(usable)} ? {forward(function, changed)} : {refusal(function)};"
+    call = forward(function, twin, changed)
+    yield f"int error = {' && '.join(usable)} ? {call} : {refusal(function)};"
     yield from (f"fortran_view_end(&{p.name});" for p in buffers(function))
     yield "return error;"
 
 
-def with_copies(function: Function) -> Iterator[str]:
+def with_copies(function: Function, twin: str) -> Iterator[str]:
     yield "fortran_copy *copies = NULL;"
     changed = {
         p.name: f"fortran_gather({p.name}_, {int(p.direction != 'in')}, &copies)"
         for p in buffers(function)
     }
-    yield f"int error = {forward(function, changed)};"
+    yield f"int error = {forward(function, twin, changed)};"
     if gives_request(function):
         yield "if (copies) fortran_scatter_later(copies, error, *request_);"
     else:
@@ -206,35 +225,64 @@ def with_copies(function: Function) -> Iterator[str]:
     yield "return error;"
 
 
-def descriptor_body(function: Function) -> Iterator[str]:
+def descriptor_body(function: Function, twin: str) -> Iterator[str]:
     name = small_name(function)
-    plain = forward(function, {p.name: f"{p.name}_->address" for p in buffers(function)})
+    plain = forward(function, twin, {p.name: f"{p.name}_->address" for p in buffers(function)})
     if TAKES_FIRST_ELEMENT.fullmatch(name):
         yield f"{'return ' * has_ierror(function)}{plain};"
     elif NEEDS_CONTIGUOUS.fullmatch(name):
         contiguous = f"fortran_is_contiguous({buffers(function)[0].name}_)"
         yield f"return {contiguous} ? {plain} : {refusal(function)};"
+    elif TAKES_DATATYPE.fullmatch(name):
+        yield from with_datatypes(function, twin)
     else:
-        yield from (with_datatypes if TAKES_DATATYPE.fullmatch(name) else with_copies)(function)
+        yield from with_copies(function, twin)
 
 
 def definition(head: str, lines: Iterable[str]) -> Iterator[str]:
     yield from (head, "{", *(f"    {line}" for line in lines), "}")
 
 
-def glue(functions: Iterable[Function], naming: Naming, descriptors: bool) -> Iterator[str]:
+def exports(name: str, externals: Iterable[str]) -> Iterator[str]:
+    yield from (f"FORTRAN_EXPORT({name}, {s});" for each in externals for s in manglings(each))
+
+
+def procedure(function: Function, twin: str, naming: Naming, descriptors: bool) -> Iterator[str]:
+    name = f08_name = body_name(function, twin)
+    yield from definition(heading(function, name), body(function, twin, is_large(function)))
+    if descriptors and buffers(function) and in_f08(function):
+        f08_name = f"{name}_f08"
+        yield from definition(heading(function, f08_name, True), descriptor_body(function, twin))
+    elif any(p.name == "buffer_addr" for p in function.parameters) and not is_large(function):
+        f08_name = f"{name}_f08"
+        yield from definition(heading(function, f08_name), body(function, twin, True))
+    if not is_large(function):
+        yield from exports(name, naming(function, twin, False))
+    if in_f08(function):
+        yield from exports(f08_name, naming(function, twin, True))
+
+
+def callbacks(module: str | None) -> Iterator[str]:
+    """The predefined callbacks, which are external procedures and perhaps in a module too."""
+    symbols = {}
+    for name, callback_names in CALLBACKS.items():
+        symbols[name] = [s for each in callback_names for s in manglings(f"mpi_{each}")]
+        if module:
+            symbols[name] += [f"__{module}_MOD_mpi_{each}" for each in callback_names]
+        yield from (f"FORTRAN_EXPORT({name}, {symbol});" for symbol in symbols[name])
+    addresses = "".join(f"export_{symbol}, " for symbol in symbols["no_conversion"])
+    yield f"fortran_procedure *const fortran_null_conversions[] = {{{addresses}NULL}};"
+
+
+def glue(
+    functions: Iterable[Function],
+    naming: Naming,
+    descriptors: bool,
+    callback_module: str | None = None,
+) -> Iterator[str]:
     """The C text. With `descriptors`, mpi_f08 passes buffers as assumed-rank arrays."""
-    yield '#include "ompi/fortran/glue.h"'
+    yield '#include "ompi/fortran/glue.h"\n#include "ompi/fortran/predefined.h"'
     for function in functions:
-        name = f08_name = function.name
-        yield from definition(heading(function, name), body(function, is_large(function)))
-        if descriptors and buffers(function) and in_f08(function):
-            f08_name = f"{name}_f08"
-            yield from definition(heading(function, f08_name, True), descriptor_body(function))
-        elif any(p.name == "buffer_addr" for p in function.parameters) and not is_large(function):
-            f08_name = f"{name}_f08"
-            yield from definition(heading(function, f08_name), body(function, True))
-        if not is_large(function):
-            yield from (f"FORTRAN_EXPORT({name}, {symbol});" for symbol in naming(function, False))
-        if in_f08(function):
-            yield from (f"FORTRAN_EXPORT({f08_name}, {s});" for s in naming(function, True))
+        for twin in ("", "P"):
+            yield from procedure(function, twin, naming, descriptors)
+    yield from callbacks(callback_module)

@@ -20,7 +20,7 @@ from fortran import (
     procedures,
     small_name,
 )
-from fortran_glue import NEEDS_CONTIGUOUS, TAKES_DATATYPE, TAKES_FIRST_ELEMENT, glue
+from fortran_glue import NEEDS_CONTIGUOUS, TAKES_DATATYPE, TAKES_FIRST_ELEMENT, exports, glue
 from generate import write
 from kinds import HANDLES, LARGE_CALLBACKS, is_callback
 from table import HERE, Function, Parameter, read_constants
@@ -40,7 +40,7 @@ def numbers() -> dict[str, int]:
     """The default integer constants, apart from handles."""
     values = {c.name: c.value for c in read_constants() if c.ctype == "int"}
     extensions = (HERE.parents[1] / "include/mpi-ext.h.in").read_text(encoding="utf-8")
-    values |= {n: int(v) for n, v in re.findall(r"#define (MPIX_ERR_\w+) (\d+)", extensions)}
+    values |= {new: values[old] for new, old in re.findall(r"(MPIX_\w+) (MPI_\w+)", extensions)}
     for name in "HINDEXED", "HVECTOR", "STRUCT":  # for the removed calls, which make the same types
         values[f"MPI_COMBINER_{name}_INTEGER"] = values[f"MPI_COMBINER_{name}"]
     values["MPI_STATUS_SIZE"] = values["MPI_F_STATUS_SIZE"]
@@ -195,9 +195,9 @@ def interfaces(functions: list[Function], f08: bool) -> Iterator[str]:
             yield "  end interface"
 
 
-def symbols(function: Function, f08: bool) -> Iterator[str]:
-    for form in [function] if f08 else [function, *with_c_pointer(function)]:
-        yield from (f"{twin}{specific(form, f08).lower()}_" for twin in ("p", ""))
+def externals(function: Function, twin: str, f08: bool) -> list[str]:
+    forms = [function] if f08 else [function, *with_c_pointer(function)]
+    return [twin + specific(form, f08) for form in forms]
 
 
 def sizeof_specifics() -> Iterator[tuple[str, str, int]]:
@@ -217,6 +217,12 @@ def sizeof_interface() -> Iterator[str]:
     yield from (f"      {line}" for line in (*lines, "end interface"))
 
 
+def sizeof_exports() -> Iterator[str]:
+    yield from exports("size_of_any", ("MPI_Sizeof_f08ts", "PMPI_Sizeof_f08ts"))
+    for name, _, size in sizeof_specifics():
+        yield from exports(f"size_of_{size}", [name])
+
+
 def fill(template: str, **parts: Iterable[str]) -> str:
     text = (HERE.parent / "fortran" / template).read_text(encoding="utf-8")
     for name, lines in parts.items():
@@ -232,6 +238,9 @@ def main(build: Path) -> None:
         "include/mpif.h": fill(
             "mpif.h.in", common=[common], legacy=[legacy], sizeof=sizeof_interface()
         ),
+        "include/mpif-ext.h": fill("mpif-ext.h.in"),
+        "generated/mpi_ext.f90": fill("mpi_ext.f90.in"),
+        "generated/mpi_f08_ext.f90": fill("mpi_f08_ext.f90.in"),
         "generated/sonde_mpi_types.f90": fill(
             "sonde_mpi_types.f90.in",
             common=[common],
@@ -247,8 +256,7 @@ def main(build: Path) -> None:
     }
     for name, text in texts.items():
         write(build / name, [text], NOTICE)
-    sizes = (f"FORTRAN_EXPORT(size_of_{size}, {name}_);" for name, _, size in sizeof_specifics())
-    write(build / "generated/fortran.c", [*glue(functions, symbols, descriptors=True), *sizes])
+    write(build / "generated/fortran.c", [*glue(functions, externals, True), *sizeof_exports()])
 
 
 if __name__ == "__main__":

@@ -41,9 +41,6 @@ OPAL_API int sonde_comm_count(MPI_Comm comm, sonde_counted what);
 /* C's _Float16, for which Open MPI and MPICH have a handle and the standard has none. */
 #define MPIX_C_FLOAT16 ((MPI_Datatype)586)
 
-/* The standard's MPI_DISTRIBUTE_DFLT_DARG is 19, so this stands for blocks of 19 elements. */
-enum { SONDE_DARG_19 = INT_MIN };
-
 extern const sonde_dialect ompi_standard_dialect;
 
 #endif

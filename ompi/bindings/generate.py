@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Iterator
-from itertools import permutations
+from itertools import permutations, product
 from pathlib import Path
 
 import entry
@@ -55,8 +55,35 @@ def conversions() -> Iterator[str]:
     yield "#undef SONDE_INLINE\n#endif"
 
 
+def darray_calls(functions: list[Function]) -> Iterator[str]:
+    """The inline functions of sonde_darray.h, after those that give the real ones' addresses."""
+    wanted = [
+        f for f in functions if f.name.startswith(("Type_create_darray", "Type_get_contents"))
+    ]
+    for function, twin in product(wanted, ("", "P")):
+        name = twin + function.symbol
+        yield f"static __inline__ __typeof__({name}) *sonde_real_{name}(void)\n{{"
+        yield f"    __typeof__({name}) *volatile real = {name};\n    return real;\n}}"
+    for function, twin in product(wanted, ("", "P")):
+        name, arguments = twin + function.symbol, ", ".join(p.name for p in function.parameters)
+        real = f"sonde_real_{name}()"
+        last = function.parameters[-1].name  # in each it is a pointer to MPI_Datatype
+        others = signature(function, name).rpartition(", ")[0]
+        yield f"#ifndef {name}"
+        yield f"SONDE_INLINE {others}, MPI_Datatype *const {last} SONDE_OVERLOAD)\n{{"
+        if "darray" in name:
+            yield f"    return sonde_darray{'_c' * function.large}({real}, {arguments});"
+        else:
+            call = f"{real}({arguments})"
+            if twin:
+                yield f"    if ({real} != sonde_real_{function.symbol}())\n        return {call};"
+            yield f"    return sonde_contents_from_abi({call}, datatype, array_of_integers);"
+        yield "}\n#endif"
+
+
 def front_end(functions: list[Function]) -> Iterator[str]:
     """libmpi_abi: each PMPI_ function jumps to its entry point, and MPI_ is its weak alias."""
+    yield "#define SONDE_NO_INLINE"
     yield "#pragma GCC visibility push(default)\n#include <mpi.h>\n#include <mpi-ext.h>"
     yield '#pragma GCC visibility pop\n#include "generated/entries.h"'
     for function in (f for f in functions if f.written):
@@ -94,6 +121,9 @@ def main(build: Path) -> None:
     write(build / "include/mpi.h", standard)
     write(
         build / "include/mpi-ext.h", fill("mpi-ext.h.in", functions=prototypes(functions, "MPIX"))
+    )
+    write(
+        build / "include/sonde_darray.h", fill("sonde_darray.h.in", calls=darray_calls(functions))
     )
     write(build / "generated/entries.h", entry.declarations(functions))
     write(build / "generated/mpi_abi.c", front_end(functions))

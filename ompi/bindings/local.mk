@@ -7,11 +7,11 @@ ENTRY_POINTS = generated/attr.c generated/buffer.c generated/coll.c generated/co
 	generated/topo.c
 GENERATOR = $(ENTRY_POINTS:generated/%.c=ompi/bindings/api/%.api) ompi/bindings/constants.txt \
 	ompi/bindings/entry.py ompi/bindings/generate.py ompi/bindings/kinds.py ompi/bindings/table.py \
-	ompi/bindings/observe.py include/mpi.h.in include/mpi-ext.h.in
+	ompi/bindings/observe.py include/mpi.h.in include/mpi-ext.h.in include/sonde_darray.h.in
 
 lib_libsonde_so_SOURCES += ompi/bindings/entry.h ompi/bindings/front.c ompi/bindings/front.h
 nodist_lib_libsonde_so_SOURCES += $(ENTRY_POINTS)
-nodist_include_HEADERS = include/mpi.h include/mpi-ext.h
+nodist_include_HEADERS = include/mpi.h include/mpi-ext.h include/sonde_darray.h
 BUILT_SOURCES += generated/stamp
 CLEANFILES += $(nodist_include_HEADERS)
 EXTRA_DIST += $(GENERATOR) ompi/bindings/README.md
@@ -23,5 +23,6 @@ $(ENTRY_POINTS) generated/mpi_abi.c $(nodist_include_HEADERS): | generated/stamp
 
 sharedexec_PROGRAMS += lib/libmpi_abi.so.1
 nodist_lib_libmpi_abi_so_1_SOURCES = generated/mpi_abi.c
-lib_libmpi_abi_so_1_LDFLAGS = -shared -Wl,-soname,libmpi_abi.so.1 -Wl,-rpath,'$$ORIGIN'
+lib_libmpi_abi_so_1_LDFLAGS = -shared -Wl,-soname,libmpi_abi.so.1 -Wl,-z,nodelete \
+	-Wl,-rpath,'$$ORIGIN'
 LINKS += lib/libmpi_abi.so=libmpi_abi.so.1 lib/libmpi.so=libmpi_abi.so.1

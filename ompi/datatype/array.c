@@ -1,7 +1,6 @@
 /* Subarrays and distributed arrays. */
 #include <inttypes.h>
 
-#include "ompi/bindings/front.h"
 #include "ompi/datatype/recipe.h"
 #include "ompi/error/error.h"
 
@@ -47,16 +46,24 @@ static int64_t divide_up(int64_t total, int64_t parts)
     return total / parts + (total % parts != 0);
 }
 
-static int64_t literal(int64_t darg)
+typedef struct distribution {
+    int kind, darg;
+} distribution;
+
+/* In the values of mpi.h. The recipe keeps what the caller gave, which may be the standard's. */
+static distribution distribution_of(const ompi_recipe *recipe, int64_t i)
 {
-    return darg == SONDE_DARG_19 ? MPI_DISTRIBUTE_DFLT_DARG : darg;
+    distribution found = {(int)recipe->arguments[DISTRIBS][i], (int)recipe->arguments[DARGS][i]};
+    sonde_dimension_from_abi(&found.kind, &found.darg);
+    return found;
 }
 
 static int check_distribution(const ompi_recipe *recipe, int64_t i)
 {
     int64_t *const *arguments = recipe->arguments;
-    int64_t gsize = arguments[GSIZES][i], distrib = arguments[DISTRIBS][i];
-    int64_t darg = arguments[DARGS][i], psize = arguments[PSIZES][i];
+    int64_t gsize = arguments[GSIZES][i], psize = arguments[PSIZES][i];
+    distribution given = distribution_of(recipe, i);
+    int distrib = given.kind, darg = given.darg;
     if (gsize < 0)
         return bad_item("gsizes", i, gsize, "not be negative");
     if (psize < 1)
@@ -67,7 +74,6 @@ static int check_distribution(const ompi_recipe *recipe, int64_t i)
         return bad_item("distribs", i, distrib, "be MPI_DISTRIBUTE_BLOCK, _CYCLIC or _NONE");
     if (darg == MPI_DISTRIBUTE_DFLT_DARG)
         return MPI_SUCCESS;
-    darg = literal(darg);
     if (darg < 1)
         return bad_item("dargs", i, darg, "be positive or MPI_DISTRIBUTE_DFLT_DARG");
     if (distrib == MPI_DISTRIBUTE_BLOCK && darg < divide_up(gsize, psize))
@@ -128,11 +134,12 @@ static int64_t block_length(const ompi_recipe *recipe, int64_t i)
 {
     int64_t *const *arguments = recipe->arguments;
     int64_t gsize = OPAL_MAX(arguments[GSIZES][i], 1);
-    if (arguments[DISTRIBS][i] == MPI_DISTRIBUTE_NONE)
+    distribution given = distribution_of(recipe, i);
+    if (given.kind == MPI_DISTRIBUTE_NONE)
         return gsize;
-    if (arguments[DARGS][i] != MPI_DISTRIBUTE_DFLT_DARG)
-        return literal(arguments[DARGS][i]);
-    if (arguments[DISTRIBS][i] == MPI_DISTRIBUTE_BLOCK)
+    if (given.darg != MPI_DISTRIBUTE_DFLT_DARG)
+        return given.darg;
+    if (given.kind == MPI_DISTRIBUTE_BLOCK)
         return divide_up(gsize, arguments[PSIZES][i]);
     return 1;
 }

@@ -37,7 +37,8 @@ DROPIN_LINK = -shared -Wl,-z,defs -Wl,-z,nodelete -Wl,-rpath,'$$ORIGIN/../..:$$O
 
 dropinexec_PROGRAMS += lib/sonde/abi/libmpi.so.12
 lib_sonde_abi_libmpi_so_12_SOURCES = $(DROPIN_FILES) ompi/dropin/mpich.c
-nodist_lib_sonde_abi_libmpi_so_12_SOURCES = generated/dropin/calls.c generated/dropin/mpich.c
+nodist_lib_sonde_abi_libmpi_so_12_SOURCES = generated/dropin/calls.c generated/dropin/mpich.c \
+	generated/sentinels/mpich_storage.c generated/sentinels/mpich_table.c
 lib_sonde_abi_libmpi_so_12_CFLAGS = $(DROPIN_FLAGS) -DDROPIN_MPICH
 lib_sonde_abi_libmpi_so_12_LDFLAGS = $(DROPIN_LINK) -Wl,-soname,libmpi.so.12
 LINKS += lib/sonde/abi/libmpich.so.12=libmpi.so.12 lib/sonde/abi/libmpicxx.so.12=libmpi.so.12 \
@@ -45,10 +46,19 @@ LINKS += lib/sonde/abi/libmpich.so.12=libmpi.so.12 lib/sonde/abi/libmpicxx.so.12
 
 dropinexec_PROGRAMS += lib/sonde/abi/libmpi.so.40
 lib_sonde_abi_libmpi_so_40_SOURCES = $(DROPIN_FILES) ompi/dropin/openmpi.c
-nodist_lib_sonde_abi_libmpi_so_40_SOURCES = generated/dropin/calls.c generated/dropin/openmpi.c
+nodist_lib_sonde_abi_libmpi_so_40_SOURCES = generated/dropin/calls.c generated/dropin/openmpi.c \
+	generated/sentinels/openmpi_storage.c generated/sentinels/openmpi_table.c
 lib_sonde_abi_libmpi_so_40_CFLAGS = $(DROPIN_FLAGS)
 lib_sonde_abi_libmpi_so_40_LDFLAGS = $(DROPIN_LINK) -Wl,-soname,libmpi.so.40
 LINKS += lib/sonde/abi/libmpi_cxx.so.40=libmpi.so.40
+
+pluginexec_PROGRAMS += lib/sonde/sentinels_mpich.so lib/sonde/sentinels_openmpi.so
+nodist_lib_sonde_sentinels_mpich_so_SOURCES = generated/sentinels/mpich_forwarders.c
+lib_sonde_sentinels_mpich_so_LDFLAGS = -shared
+lib_sonde_sentinels_mpich_so_LDADD =
+nodist_lib_sonde_sentinels_openmpi_so_SOURCES = generated/sentinels/openmpi_forwarders.c
+lib_sonde_sentinels_openmpi_so_LDFLAGS = -shared
+lib_sonde_sentinels_openmpi_so_LDADD =
 
 # Fortran's libraries are written in C, so they need no Fortran compiler.
 DROPIN_FORTRAN_FILES = $(FORTRAN_RUNTIME) ompi/dropin/fortran.h ompi/dropin/modules.h

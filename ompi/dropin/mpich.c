@@ -1,18 +1,18 @@
 /* The symbols that programs built with MPICH or Intel MPI need beyond the standard's functions. */
 #define DROPIN_MPICH 1
 
-#include "ompi/dropin/fortran_support.h"
 #include "ompi/dropin/special.h"
 
-struct mpich_common_1 mpipriv1_;
-struct mpich_common_2 mpipriv2_;
-struct mpich_common_c mpiprivc_;
-int mpifcmb5_, mpifcmb9_, mpifcmba_;
-int MPIR_F08_MPI_BOTTOM, MPIR_F08_MPI_IN_PLACE;
-their_status MPIR_F08_MPI_STATUS_IGNORE_OBJ, MPIR_F08_MPI_STATUSES_IGNORE_OBJ;
+/* Fortran's sentinels, which ompi/bindings/sentinels.py defines. */
+OPAL_API extern struct {
+    int bottom, in_place;
+    their_status status_ignore;
+} mpipriv1_;
+OPAL_API extern their_status mpipriv2_;
+OPAL_API extern their_status MPIR_F08_MPI_STATUS_IGNORE_OBJ, MPIR_F08_MPI_STATUSES_IGNORE_OBJ;
 
 DROPIN_POINTER(MPI_F_STATUS_IGNORE, &mpipriv1_.status_ignore);
-DROPIN_POINTER(MPI_F_STATUSES_IGNORE, &mpipriv2_.statuses_ignore);
+DROPIN_POINTER(MPI_F_STATUSES_IGNORE, &mpipriv2_);
 DROPIN_POINTER(MPI_F08_STATUS_IGNORE, &MPIR_F08_MPI_STATUS_IGNORE_OBJ);
 DROPIN_POINTER(MPI_F08_STATUSES_IGNORE, &MPIR_F08_MPI_STATUSES_IGNORE_OBJ);
 

@@ -1,12 +1,9 @@
 /* The symbols that programs built with Open MPI need beyond the standard's functions. */
-#include "ompi/dropin/fortran_support.h"
 #include "ompi/dropin/special.h"
 #include "opal/message.h"
 
-int mpi_fortran_bottom_, mpi_fortran_in_place_, mpi_fortran_errcodes_ignore_;
-int mpi_fortran_unweighted_, mpi_fortran_weights_empty_;
-char mpi_fortran_argv_null_, mpi_fortran_argvs_null_;
-their_status mpi_fortran_status_ignore_, mpi_fortran_statuses_ignore_;
+/* Fortran's sentinels, which ompi/bindings/sentinels.py defines. */
+OPAL_API extern their_status mpi_fortran_status_ignore_, mpi_fortran_statuses_ignore_;
 
 DROPIN_POINTER(MPI_F_STATUS_IGNORE, &mpi_fortran_status_ignore_);
 DROPIN_POINTER(MPI_F_STATUSES_IGNORE, &mpi_fortran_statuses_ignore_);

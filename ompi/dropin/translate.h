@@ -5,6 +5,7 @@
 
 #include <stdlib.h>
 
+#define SONDE_NO_INLINE /* the names of the inline calls are defined here */
 #include "generated/entries.h"
 #include "ompi/bindings/front.h"
 #include "ompi/dropin/abi.h"

@@ -53,10 +53,17 @@ static int discard_on(int error, void *cell)
 /* C gets a pointer to a predefined attribute, and Fortran the number itself. */
 static MPI_Aint value_of(int keyval, const void *value)
 {
-    static const int integers[] = {MPI_TAG_UB,           MPI_HOST,          MPI_IO,
-                                   MPI_WTIME_IS_GLOBAL,  MPI_APPNUM,        MPI_UNIVERSE_SIZE,
-                                   MPI_LASTUSEDCODE,     MPI_WIN_DISP_UNIT, MPI_WIN_MODEL,
-                                   MPI_WIN_CREATE_FLAVOR};
+    static const int integers[] = {MPI_TAG_UB,
+                                   MPI_HOST,
+                                   MPI_IO,
+                                   MPI_WTIME_IS_GLOBAL,
+                                   MPI_APPNUM,
+                                   MPI_UNIVERSE_SIZE,
+                                   MPI_LASTUSEDCODE,
+                                   MPI_WIN_DISP_UNIT,
+                                   MPI_WIN_MODEL,
+                                   MPI_WIN_CREATE_FLAVOR,
+                                   MPI_FT};
     for (size_t i = 0; i < OPAL_LENGTH(integers); i++)
         if (keyval == integers[i])
             return *(const int *)value;
@@ -73,41 +80,44 @@ static MPI_Aint value_of(int keyval, const void *value)
     {                                                                                              \
         return run_delete(FORTRAN_C2F(Handle, object), keyval, user, value);                       \
     }                                                                                              \
-    int fortran_##kind##_create_keyval(fortran_procedure *copy, fortran_procedure *erase,          \
+    int fortran_##kind##_create_keyval(FORTRAN_C_FUNCTION(Kind##_create_keyval),                   \
+                                       fortran_procedure *copy, fortran_procedure *erase,          \
                                        int *keyval, MPI_Aint state)                                \
     {                                                                                              \
         void *user = sonde_cell_new(&(key){state, copy, erase}, sizeof(key));                      \
-        return discard_on(PMPI_##Kind##_create_keyval(copy_##kind, delete_##kind, keyval, user),   \
-                          user);                                                                   \
+        return discard_on(c_function(copy_##kind, delete_##kind, keyval, user), user);             \
     }                                                                                              \
-    int fortran_##kind##_get_attr(MPI_##Handle object, int keyval, MPI_Aint *value, int *flag)     \
+    int fortran_##kind##_get_attr(FORTRAN_C_FUNCTION(Kind##_get_attr), MPI_##Handle object,        \
+                                  int keyval, MPI_Aint *value, int *flag)                          \
     {                                                                                              \
         void *found;                                                                               \
-        int error = PMPI_##Kind##_get_attr(object, FORTRAN_KEYVAL(keyval), &found, flag);          \
+        int error = c_function(object, FORTRAN_KEYVAL(keyval), &found, flag);                      \
         if (!error && *flag)                                                                       \
             *value = value_of(FORTRAN_KEYVAL(keyval), found);                                      \
         return error;                                                                              \
     }                                                                                              \
-    int fortran_##kind##_set_attr(MPI_##Handle object, int keyval, MPI_Aint value)                 \
+    int fortran_##kind##_set_attr(FORTRAN_C_FUNCTION(Kind##_set_attr), MPI_##Handle object,        \
+                                  int keyval, MPI_Aint value)                                      \
     {                                                                                              \
         void *cell = sonde_cell_new(&value, sizeof value);                                         \
-        return discard_on(PMPI_##Kind##_set_attr(object, FORTRAN_KEYVAL(keyval), cell), cell);     \
+        return discard_on(c_function(object, FORTRAN_KEYVAL(keyval), cell), cell);                 \
     }
 
 DEFINE_ATTRIBUTES(comm, Comm, Comm)
 DEFINE_ATTRIBUTES(type, Type, Datatype)
 DEFINE_ATTRIBUTES(win, Win, Win)
 
-int fortran_keyval_create(fortran_procedure *copy, fortran_procedure *erase, int *keyval, int state)
+int fortran_keyval_create(FORTRAN_C_FUNCTION(Keyval_create), fortran_procedure *copy,
+                          fortran_procedure *erase, int *keyval, int state)
 {
     void *user = sonde_cell_new(&(key){state, copy, erase, .narrow = true}, sizeof(key));
-    return discard_on(PMPI_Comm_create_keyval(copy_comm, delete_comm, keyval, user), user);
+    return discard_on(c_function(copy_comm, delete_comm, keyval, user), user);
 }
 
-int fortran_attr_get(MPI_Comm comm, int keyval, int *value, int *flag)
+int fortran_attr_get(FORTRAN_C_FUNCTION(Attr_get), MPI_Comm comm, int keyval, int *value, int *flag)
 {
     MPI_Aint wide = 0;
-    int error = fortran_comm_get_attr(comm, keyval, &wide, flag);
+    int error = fortran_comm_get_attr(c_function, comm, keyval, &wide, flag);
     if (!error && *flag)
         *value = (int)wide;
     return error;

@@ -1,5 +1,4 @@
-/* Fortran's callbacks for generalized requests and data representations, and the predefined ones.
- */
+/* Fortran's callbacks for generalized requests and data representations. */
 #include "ompi/fortran/glue.h"
 
 typedef struct grequest {
@@ -34,13 +33,14 @@ static int cancel_request(void *state, int complete)
     return error;
 }
 
-int fortran_grequest_start(fortran_procedure *query, fortran_procedure *release,
-                           fortran_procedure *cancel, MPI_Aint *state, MPI_Request *request)
+int fortran_grequest_start(FORTRAN_C_FUNCTION(Grequest_start), fortran_procedure *query,
+                           fortran_procedure *release, fortran_procedure *cancel, MPI_Aint *state,
+                           MPI_Request *request)
 {
     grequest *user = opal_alloc(1, sizeof *user);
     *user = (grequest){(__typeof__(user->query))query, (__typeof__(user->release))release,
                        (__typeof__(user->cancel))cancel, state};
-    int error = PMPI_Grequest_start(query_request, free_request, cancel_request, user, request);
+    int error = c_function(query_request, free_request, cancel_request, user, request);
     if (error)
         free(user);
     return error;
@@ -81,70 +81,26 @@ static int extent_in_file(MPI_Datatype type, MPI_Aint *extent, void *state)
     return error;
 }
 
-/* Only its address matters. */
-static void no_conversion(void)
-{
-}
-FORTRAN_EXPORT(no_conversion, mpi_conversion_fn_null_);
-FORTRAN_EXPORT(no_conversion, mpi_conversion_fn_null_c_);
-
 static bool converts(fortran_procedure *procedure)
 {
-    return procedure != mpi_conversion_fn_null_ && procedure != mpi_conversion_fn_null_c_ &&
-           !FORTRAN_IS_CONVERSION_FN_NULL(procedure);
+    fortran_procedure *const *null = fortran_null_conversions;
+    while (*null && *null != procedure)
+        null++;
+    return !*null;
 }
 
-int fortran_register_datarep(const char *name, fortran_procedure *read, fortran_procedure *write,
-                             fortran_procedure *extent, MPI_Aint state, bool large)
-{
-    datarep *user = opal_alloc(1, sizeof *user);
-    *user = (datarep){read, write, extent, state};
-    bool reads = converts(read), writes = converts(write);
-    int error = large ? PMPI_Register_datarep_c(name, reads ? read_many : NULL,
-                                                writes ? write_many : NULL, extent_in_file, user)
-                      : PMPI_Register_datarep(name, reads ? read_few : NULL,
-                                              writes ? write_few : NULL, extent_in_file, user);
-    if (error)
-        free(user);
-    return error;
-}
+#define DEFINE_REGISTRATION(name, Name, reader, writer)                                            \
+    int name(FORTRAN_C_FUNCTION(Name), const char *datarep_name, fortran_procedure *read,          \
+             fortran_procedure *write, fortran_procedure *extent, MPI_Aint state)                  \
+    {                                                                                              \
+        datarep *user = opal_alloc(1, sizeof *user);                                               \
+        *user = (datarep){read, write, extent, state};                                             \
+        int error = c_function(datarep_name, converts(read) ? (reader) : NULL,                     \
+                               converts(write) ? (writer) : NULL, extent_in_file, user);           \
+        if (error)                                                                                 \
+            free(user);                                                                            \
+        return error;                                                                              \
+    }
 
-static void copy_nothing(int *object, int *keyval, void *state, void *in, void *out, int *flag,
-                         int *ierror)
-{
-    *flag = false;
-    *ierror = MPI_SUCCESS;
-}
-FORTRAN_EXPORT(copy_nothing, mpi_comm_null_copy_fn_);
-FORTRAN_EXPORT(copy_nothing, mpi_type_null_copy_fn_);
-FORTRAN_EXPORT(copy_nothing, mpi_win_null_copy_fn_);
-FORTRAN_EXPORT(copy_nothing, mpi_null_copy_fn_);
-
-static void duplicate(int *object, int *keyval, MPI_Aint *state, const MPI_Aint *in, MPI_Aint *out,
-                      int *flag, int *ierror)
-{
-    *out = *in;
-    *flag = true;
-    *ierror = MPI_SUCCESS;
-}
-FORTRAN_EXPORT(duplicate, mpi_comm_dup_fn_);
-FORTRAN_EXPORT(duplicate, mpi_type_dup_fn_);
-FORTRAN_EXPORT(duplicate, mpi_win_dup_fn_);
-
-static void duplicate_narrow(int *object, int *keyval, int *state, const int *in, int *out,
-                             int *flag, int *ierror)
-{
-    *out = *in;
-    *flag = true;
-    *ierror = MPI_SUCCESS;
-}
-FORTRAN_EXPORT(duplicate_narrow, mpi_dup_fn_);
-
-static void delete_nothing(int *object, int *keyval, void *value, void *state, int *ierror)
-{
-    *ierror = MPI_SUCCESS;
-}
-FORTRAN_EXPORT(delete_nothing, mpi_comm_null_delete_fn_);
-FORTRAN_EXPORT(delete_nothing, mpi_type_null_delete_fn_);
-FORTRAN_EXPORT(delete_nothing, mpi_win_null_delete_fn_);
-FORTRAN_EXPORT(delete_nothing, mpi_null_delete_fn_);
+DEFINE_REGISTRATION(fortran_register_datarep, Register_datarep, read_few, write_few)
+DEFINE_REGISTRATION(fortran_register_datarep_c, Register_datarep_c, read_many, write_many)

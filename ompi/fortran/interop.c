@@ -1,18 +1,21 @@
 /* The C calls for programs that mix C and Fortran, which are outside the standard ABI. */
 #include <string.h>
 
-#define SONDE_NO_INLINE
+#include "ompi/fortran/sentinels.h"
 #include "ompi/fortran/standard.h"
 
 #include "generated/entries.h"
 
-/* Fortran's common blocks. They are here so that C can name them without the Fortran library. */
-_Alignas(OPAL_CACHE_LINE) MPI_Status sonde_status_ignore_, sonde_statuses_ignore_;
+MPI_Fint *MPI_F_STATUS_IGNORE, *MPI_F_STATUSES_IGNORE;
+MPI_F08_status *MPI_F08_STATUS_IGNORE, *MPI_F08_STATUSES_IGNORE;
 
-MPI_Fint *MPI_F_STATUS_IGNORE = (MPI_Fint *)&sonde_status_ignore_;
-MPI_Fint *MPI_F_STATUSES_IGNORE = (MPI_Fint *)&sonde_statuses_ignore_;
-MPI_F08_status *MPI_F08_STATUS_IGNORE = &sonde_status_ignore_;
-MPI_F08_status *MPI_F08_STATUSES_IGNORE = &sonde_statuses_ignore_;
+__attribute__((constructor(SONDE_SENTINELS_PRIORITY + 1))) static void find_sentinels(void)
+{
+    MPI_F08_STATUS_IGNORE = sonde_sentinel_block("sonde_status_ignore");
+    MPI_F08_STATUSES_IGNORE = sonde_sentinel_block("sonde_statuses_ignore");
+    MPI_F_STATUS_IGNORE = (MPI_Fint *)MPI_F08_STATUS_IGNORE;
+    MPI_F_STATUSES_IGNORE = (MPI_Fint *)MPI_F08_STATUSES_IGNORE;
+}
 
 #define TWIN(name) __typeof__(PMPI_##name) MPI_##name __attribute__((weak, alias("PMPI_" #name)))
 
@@ -43,7 +46,8 @@ HANDLE_CONVERSIONS(Win, Win);
 /* A status has one layout in all three languages. */
 static int copy_status(const void *from, void *to)
 {
-    if (!from || !to || FORTRAN_IS_STATUS_IGNORE(from) || FORTRAN_IS_STATUS_IGNORE(to)) {
+    if (!from || !to || sonde_sentinel_at(from) == SENTINEL_STATUS_IGNORE ||
+        sonde_sentinel_at(to) == SENTINEL_STATUS_IGNORE) {
         sonde_Comm_call_errhandler(MPI_COMM_SELF, MPI_ERR_ARG);
         return MPI_ERR_ARG;
     }

@@ -1,19 +1,36 @@
 # The Fortran bindings. What C programs and other ABIs use is built without a Fortran compiler too.
 
-lib_libsonde_so_SOURCES += ompi/fortran/core.c ompi/fortran/core.h
+lib_libsonde_so_SOURCES += ompi/fortran/core.c ompi/fortran/core.h ompi/fortran/sentinels.c \
+	ompi/fortran/sentinels.h
 lib_libmpi_abi_so_1_SOURCES = ompi/fortran/interop.c ompi/fortran/standard.h
+
+# The sentinels are in each ABI's C library, so that C can name them without the Fortran one.
+BUILT_SOURCES += generated/sentinels/stamp
+generated/sentinels/stamp: $(GENERATOR) ompi/bindings/fortran.py ompi/bindings/sentinels.py
+	$(AM_V_GEN)$(PYTHON) -B $(srcdir)/ompi/bindings/sentinels.py . && touch $@
+generated/sentinels/%.c: | generated/sentinels/stamp ;
+EXTRA_DIST += ompi/bindings/sentinels.py
+
+nodist_lib_libmpi_abi_so_1_SOURCES += generated/sentinels/standard_storage.c \
+	generated/sentinels/standard_table.c
+pluginexec_PROGRAMS += lib/sonde/sentinels_standard.so
+nodist_lib_sonde_sentinels_standard_so_SOURCES = generated/sentinels/standard_forwarders.c
+lib_sonde_sentinels_standard_so_LDFLAGS = -shared
+lib_sonde_sentinels_standard_so_LDADD =
 
 # Compiled once for each ABI.
 FORTRAN_RUNTIME = ompi/fortran/attributes.c ompi/fortran/callbacks.c ompi/fortran/glue.h \
-	ompi/fortran/handles.c ompi/fortran/removed.c ompi/fortran/sections.c ompi/fortran/strings.c
+	ompi/fortran/handles.c ompi/fortran/predefined.h ompi/fortran/removed.c \
+	ompi/fortran/sections.c ompi/fortran/strings.c
 FORTRAN_GENERATOR = ompi/bindings/fortran.api ompi/bindings/fortran.py ompi/bindings/fortran_glue.py
 FORTRAN_TEMPLATES = ompi/bindings/fortran_modules.py ompi/fortran/common.inc.in \
 	ompi/fortran/legacy.inc.in ompi/fortran/mpif.h.in ompi/fortran/mpi.f90.in \
-	ompi/fortran/mpi_f08.f90.in ompi/fortran/sonde_mpi_types.f90.in
+	ompi/fortran/mpi_f08.f90.in ompi/fortran/sonde_mpi_types.f90.in ompi/fortran/mpif-ext.h.in \
+	ompi/fortran/mpi_ext.f90.in ompi/fortran/mpi_f08_ext.f90.in
 EXTRA_DIST += $(FORTRAN_GENERATOR) $(FORTRAN_TEMPLATES)
 
 if BUILD_FORTRAN
-FORTRAN_MODULES = sonde_mpi_types mpi mpi_f08
+FORTRAN_MODULES = sonde_mpi_types mpi mpi_f08 mpi_ext mpi_f08_ext
 FORTRAN_OBJECTS = $(FORTRAN_MODULES:%=generated/%.o)
 
 # The objects are not Automake's, which would link with the Fortran compiler and its library.
@@ -26,18 +43,21 @@ lib_libmpifort_abi_so_1_LDFLAGS = -shared -Wl,-soname,libmpifort_abi.so.1 -Wl,-r
 LINKS += lib/libmpifort_abi.so=libmpifort_abi.so.1 lib/libmpifort.so=libmpifort_abi.so.1
 
 fortranincludedir = $(includedir)
-nodist_fortraninclude_HEADERS = include/mpif.h $(FORTRAN_MODULES:%=include/%.mod)
+nodist_fortraninclude_HEADERS = include/mpif.h include/mpif-ext.h $(FORTRAN_MODULES:%=include/%.mod)
 BUILT_SOURCES += generated/fortran.stamp
 CLEANFILES += $(nodist_fortraninclude_HEADERS)
 
 generated/fortran.stamp: $(GENERATOR) $(FORTRAN_GENERATOR) $(FORTRAN_TEMPLATES)
 	$(AM_V_GEN)$(PYTHON) -B $(srcdir)/ompi/bindings/fortran_modules.py . && touch $@
 
-generated/fortran.c include/mpif.h $(FORTRAN_MODULES:%=generated/%.f90): | generated/fortran.stamp
+generated/fortran.c include/mpif.h include/mpif-ext.h $(FORTRAN_MODULES:%=generated/%.f90): \
+	| generated/fortran.stamp
 
 $(FORTRAN_OBJECTS): generated/%.o: generated/%.f90
-	$(AM_V_GEN)$(FC) $(FCFLAGS) -fPIC -Jinclude -c $< -o $@
+	$(AM_V_GEN)$(FC) $(FCFLAGS) -fPIC -Iinclude -Jinclude -c $< -o $@
 
 generated/mpi.o generated/mpi_f08.o: generated/sonde_mpi_types.o
+generated/mpi_ext.o: generated/mpi.o include/mpif-ext.h
+generated/mpi_f08_ext.o: generated/mpi_f08.o include/mpif-ext.h
 $(FORTRAN_MODULES:%=include/%.mod): include/%.mod: | generated/%.o
 endif

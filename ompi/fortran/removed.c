@@ -2,16 +2,19 @@
 #include "ompi/fortran/glue.h"
 
 /* Only the low bits fit, which still gives the right difference between two nearby addresses. */
-int fortran_address(const void *location, int *address)
+int fortran_address(FORTRAN_C_FUNCTION(Get_address), const void *location, int *address)
 {
-    *address = (int)(intptr_t)location;
-    return MPI_SUCCESS;
+    MPI_Aint wide = 0;
+    int error = c_function(location, &wide);
+    *address = (int)wide;
+    return error;
 }
 
-int fortran_type_bounds(MPI_Datatype type, int *lb, int *extent, int *ub)
+int fortran_type_bounds(FORTRAN_C_FUNCTION(Type_get_extent), MPI_Datatype type, int *lb,
+                        int *extent, int *ub)
 {
     MPI_Aint wide_lb = 0, wide_extent = 0;
-    int error = PMPI_Type_get_extent(type, &wide_lb, &wide_extent);
+    int error = c_function(type, &wide_lb, &wide_extent);
     *lb = (int)wide_lb;
     *extent = (int)wide_extent;
     *ub = (int)(wide_lb + wide_extent);
@@ -26,20 +29,20 @@ static MPI_Aint *widen(const int *displacements, int count)
     return wide;
 }
 
-int fortran_type_hindexed(int count, const int *lengths, const int *displacements,
-                          MPI_Datatype type, MPI_Datatype *newtype)
+int fortran_type_hindexed(FORTRAN_C_FUNCTION(Type_create_hindexed), int count, const int *lengths,
+                          const int *displacements, MPI_Datatype type, MPI_Datatype *newtype)
 {
     MPI_Aint *wide = widen(displacements, count);
-    int error = PMPI_Type_create_hindexed(count, lengths, wide, type, newtype);
+    int error = c_function(count, lengths, wide, type, newtype);
     free(wide);
     return error;
 }
 
-int fortran_type_struct(int count, const int *lengths, const int *displacements,
-                        const MPI_Datatype *types, MPI_Datatype *newtype)
+int fortran_type_struct(FORTRAN_C_FUNCTION(Type_create_struct), int count, const int *lengths,
+                        const int *displacements, const MPI_Datatype *types, MPI_Datatype *newtype)
 {
     MPI_Aint *wide = widen(displacements, count);
-    int error = PMPI_Type_create_struct(count, lengths, wide, types, newtype);
+    int error = c_function(count, lengths, wide, types, newtype);
     free(wide);
     return error;
 }

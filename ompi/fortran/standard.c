@@ -1,14 +1,21 @@
-/* What only the standard ABI's Fortran library has: MPI_Sizeof, and the compiler's registration. */
+/* What only the standard ABI's Fortran library has: distributions, and the compiler's registration.
+ */
 #include "config.h"
 #include "ompi/fortran/glue.h"
 
-static void size_of(const fortran_array *x, int *size, int *ierror)
+static atomic_bool has_abi_distributions;
+
+void fortran_note_distributions(int ndims, const int *distribs)
 {
-    *size = (int)x->element_size;
-    fortran_result(MPI_SUCCESS, ierror);
+    if (ndims > 0 && *distribs >= SONDE_ABI_DISTRIBUTE_NONE &&
+        *distribs <= SONDE_ABI_DISTRIBUTE_CYCLIC)
+        has_abi_distributions = true;
 }
-FORTRAN_EXPORT(size_of, mpi_sizeof_f08ts_);
-FORTRAN_EXPORT(size_of, pmpi_sizeof_f08ts_);
+
+int fortran_contents(int error, MPI_Datatype type, int *integers)
+{
+    return has_abi_distributions ? error : sonde_contents_from_abi(error, type, integers);
+}
 
 /* configure has checked the sizes, and found which optional types there are. */
 __attribute__((constructor)) static void register_compiler(void)

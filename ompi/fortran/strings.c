@@ -33,20 +33,21 @@ static int with_terminator(int length)
     return length > 0 ? OPAL_MIN(length, FORTRAN_LONGEST_STRING) + 1 : length;
 }
 
-int fortran_info_get_string(MPI_Info info, const char *key, int *buflen, char *value, int *flag)
+int fortran_info_get_string(FORTRAN_C_FUNCTION(Info_get_string), MPI_Info info, const char *key,
+                            int *buflen, char *value, int *flag)
 {
     int length = with_terminator(*buflen);
-    int error = PMPI_Info_get_string(info, key, &length, value, flag);
+    int error = c_function(info, key, &length, value, flag);
     if (!error && *flag)
         *buflen = length - 1;
     return error;
 }
 
-int fortran_session_get_nth_pset(MPI_Session session, MPI_Info info, int n, int *pset_len,
-                                 char *pset_name)
+int fortran_session_get_nth_pset(FORTRAN_C_FUNCTION(Session_get_nth_pset), MPI_Session session,
+                                 MPI_Info info, int n, int *pset_len, char *pset_name)
 {
     int length = with_terminator(*pset_len);
-    int error = PMPI_Session_get_nth_pset(session, info, n, &length, pset_name);
+    int error = c_function(session, info, n, &length, pset_name);
     if (!error)
         *pset_len = length - 1;
     return error;
@@ -79,30 +80,32 @@ static void free_list(char **list)
     free(list);
 }
 
-int fortran_comm_spawn(const char *command, fortran_strings argv, int maxprocs, MPI_Info info,
-                       int root, MPI_Comm comm, MPI_Comm *intercomm, int *errcodes)
+int fortran_comm_spawn(FORTRAN_C_FUNCTION(Comm_spawn), const char *command, fortran_strings argv,
+                       int maxprocs, MPI_Info info, int root, MPI_Comm comm, MPI_Comm *intercomm,
+                       int *errcodes)
 {
-    bool given = !FORTRAN_IS_ARGV_NULL(argv.items) && fortran_is_root(comm, root);
+    bool given = sonde_sentinel_at(argv.items) != SENTINEL_ARGV_NULL && fortran_is_root(comm, root);
     char **list = given ? list_of(argv, 0, 1) : NULL;
-    int error = PMPI_Comm_spawn(command, list, maxprocs, info, root, comm, intercomm, errcodes);
+    int error = c_function(command, list, maxprocs, info, root, comm, intercomm, errcodes);
     free_list(list);
     return error;
 }
 
-int fortran_comm_spawn_multiple(int count, fortran_strings commands, fortran_strings argvs,
+int fortran_comm_spawn_multiple(FORTRAN_C_FUNCTION(Comm_spawn_multiple), int count,
+                                fortran_strings commands, fortran_strings argvs,
                                 const int *maxprocs, const MPI_Info *infos, int root, MPI_Comm comm,
                                 MPI_Comm *intercomm, int *errcodes)
 {
     int given = count > 0 && fortran_is_root(comm, root) ? count : 0;
-    bool has_arguments = !FORTRAN_IS_ARGV_NULL(argvs.items);
+    bool has_arguments = sonde_sentinel_at(argvs.items) != SENTINEL_ARGV_NULL;
     char **names = opal_alloc((size_t)given + 1, sizeof *names);
     char ***lists = opal_alloc((size_t)given + 1, sizeof *lists);
     for (int i = 0; i < given; i++) {
         names[i] = string_at(commands, i);
         lists[i] = has_arguments ? list_of(argvs, i, count) : NULL;
     }
-    int error = PMPI_Comm_spawn_multiple(count, names, has_arguments ? lists : NULL, maxprocs,
-                                         infos, root, comm, intercomm, errcodes);
+    int error = c_function(count, names, has_arguments ? lists : NULL, maxprocs, infos, root, comm,
+                           intercomm, errcodes);
     for (int i = 0; i < given; i++)
         free_list(lists[i]);
     free(lists);

@@ -19,6 +19,10 @@ DEMANDING = [
 ]
 # As of MPICH 5.0.2. The standard has them.
 MISSING_FROM_MPICH = {f"{p}MPI_P{way}_init_c" for p in ("", "P") for way in ("send", "recv")}
+# Open MPI's names for fault tolerance.
+EXTENSIONS = {"MPI_FT", "MPI_ERR_PROC_FAILED", "MPI_ERR_PROC_FAILED_PENDING", "MPI_ERR_REVOKED"}
+# mpi.h has values of its own for these, and translates them at the call.
+TRANSLATED = {f"MPI_DISTRIBUTE_{name}" for name in ("NONE", "BLOCK", "CYCLIC", "DFLT_DARG")}
 # The standard leaves these out of the ABI.
 FORTRAN_BRIDGE = r"_(c|f|f08)2(c|f|f08)$|^MPI_(Fint|F08_status)$"
 MPICH_SETTINGS = {
@@ -92,18 +96,18 @@ def test_the_headers_agree_on_every_constant_type_and_prototype():
     ours, theirs = declared_by(MPICC), declared_by(wrapper)
     assert len(ours["functions"]) == 2 * 664 and len(ours["constants"]) > 300
     unshared = {name for kind in ours for name in ours[kind] ^ theirs[kind]}
-    assert unshared <= MISSING_FROM_MPICH, sorted(unshared)
+    assert unshared <= MISSING_FROM_MPICH | EXTENSIONS, sorted(unshared)
     shared = {kind: names & theirs[kind] for kind, names in ours.items()}
     differences = describe(MPICC, shared) ^ describe(wrapper, shared)
-    assert not differences, "\n".join(sorted(differences))
+    assert {line.split()[0] for line in differences} == TRANSLATED, "\n".join(sorted(differences))
 
 
-def check_runs(name, wrapper, prefix, settings):
+def check_runs(name, wrapper, prefix, settings, *arguments):
     """Builds a test with one MPI's wrapper, and runs it with the other's library and launcher."""
     binary = compile_with(wrapper, SOURCE / f"test/{name}.c")
     settings = settings | {"LD_LIBRARY_PATH": prefix / "lib"}
     assert f"{prefix}/lib/libmpi_abi.so.1" in run("ldd", binary, env=settings).stdout
-    run(prefix / "bin/mpiexec", "-n", 3, binary, env=settings, timeout=300)
+    run(prefix / "bin/mpiexec", "-n", 3, binary, *arguments, env=settings, timeout=300)
 
 
 @slow
@@ -116,3 +120,4 @@ def test_programs_built_with_mpich_run_on_our_library():
 def test_our_programs_run_on_mpich():
     for name in PORTABLE:
         check_runs(name, MPICC, mpich(), MPICH_SETTINGS)
+    check_runs("mpi/datatype/darray", MPICC, mpich(), MPICH_SETTINGS, "portable")

@@ -4,6 +4,7 @@ import re
 import sys
 from pathlib import Path
 
+from fortran.common import INTERFACES
 from harness import BUILD, SOURCE, mpirun, run, slow
 from peers import prefix_of
 from prebuilt import LIBRARIES, debian_wrapper, need_drop_ins, on_sonde, python_with
@@ -159,6 +160,10 @@ def test_only_the_listed_extensions_are_lacking():
 def test_conda_forges_open_mpi():
     for check in check_c_constants, check_fortran_handles, check_symbols, check_c, check_fortran:
         check(conda_wrapper, "openmpi")
+    for interface in INTERFACES:
+        sources = SOURCE / "test/fortran/extensions.F90", CHECK
+        run(conda_wrapper("mpif90", "openmpi"), "-w", *interface, *sources, env=CONDA)
+        assert on_sonde(1, "--with-ft", "ulfm", "./a.out").stdout == "1\n"
 
 
 @slow

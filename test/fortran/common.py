@@ -3,6 +3,7 @@
 from harness import BUILD, SANITIZED, Skip, missing
 
 MPIFORT = BUILD / "bin/mpifort"
+INTERFACES = (["-DMPIF_H"], [], ["-DF08"])  # for interface.inc
 
 
 def need_fortran():

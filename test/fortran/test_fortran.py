@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from fortran.common import MPIFORT, need_fortran
+from fortran.common import INTERFACES, MPIFORT, need_fortran
 from harness import BUILD, CFLAGS, MPICC, SOURCE, mpirun, run
 
 HERE = SOURCE / "test/fortran"
@@ -31,7 +31,9 @@ def test_mpif_h_serves_old_programs():
 
 def test_mpif_h_is_fortran_95():
     need_fortran()
-    Path("a.f90").write_text("module a\ninclude 'mpif.h'\nend module\nuse a\nend\n")
+    Path("a.f90").write_text(
+        "module a\ninclude 'mpif.h'\ninclude 'mpif-ext.h'\nend module\nuse a\nend\n"
+    )
     assert not run(MPIFORT, "-std=f95", "-Wall", "a.f90").stderr
 
 
@@ -39,6 +41,13 @@ def test_the_modules_and_c_share_objects():
     need_fortran()
     run(MPICC, *CFLAGS, f"-I{SOURCE}/test", "-c", HERE / "mixed.c")
     passes("mixed.f90", 1, "mixed.o")
+
+
+def test_blocks_of_19_and_open_mpis_extensions():
+    for interface in INTERFACES:
+        passes("extensions.F90", 1, "-DNATIVE", "-w", *interface)
+    assert mpirun(1, "./program").stdout == "0\n"
+    assert mpirun(1, "--with-ft", "ulfm", "./program").stdout == "1\n"
 
 
 def test_a_wrong_call_does_not_compile():

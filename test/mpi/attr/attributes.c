@@ -245,6 +245,9 @@ static void predefined_attributes_describe_the_job_and_cannot_change(void)
     CHECK_EQ(predefined(MPI_COMM_WORLD, MPI_IO), MPI_ANY_SOURCE);
     CHECK_EQ(predefined(MPI_COMM_WORLD, MPI_WTIME_IS_GLOBAL), !getenv("TEST_SPANS_HOSTS"));
     CHECK_EQ(predefined(MPI_COMM_WORLD, MPI_APPNUM), 0);
+#ifdef SONDE_MPI
+    CHECK_EQ(predefined(MPI_COMM_WORLD, MPI_FT), 0);
+#endif
     CHECK(predefined(MPI_COMM_WORLD, MPI_UNIVERSE_SIZE) >= 2);
 }
 

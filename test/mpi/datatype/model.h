@@ -335,8 +335,6 @@ static void make_darray(model *m, contents *c, const model *old, int room)
         int processes = grid.narrow[i] = distrib == MPI_DISTRIBUTE_NONE ? 1 : between(1, 3);
         int coordinate = between(0, processes - 1), more = between(0, 2);
         int block = distrib == MPI_DISTRIBUTE_CYCLIC ? 1 : (sizes.narrow[i] - 1) / processes + 1;
-        if (block + more == MPI_DISTRIBUTE_DFLT_DARG)
-            more = 0;
         dargs.narrow[i] = more ? block + more : MPI_DISTRIBUTE_DFLT_DARG;
         for (int j = 0; j < sizes.narrow[i]; j++)
             wanted[i][j] = j / (block + more) % processes == coordinate;
