@@ -8,7 +8,7 @@
 #include "opal/message.h"
 #include "opal/paths.h"
 
-atomic_bool sonde_sentinel_filter[SONDE_SENTINEL_SLOTS];
+sonde_sentinel_slot sonde_sentinel_slots[SONDE_SENTINEL_SLOTS];
 
 /* The loader runs one constructor at a time, so there is one writer. */
 static const sonde_sentinel_table *_Atomic tables;
@@ -39,42 +39,31 @@ static void forward_globally(const sonde_sentinel_table *table)
     free(path);
 }
 
+static void insert(const void *address, sonde_sentinel sentinel)
+{
+    if (sonde_sentinel_at(address))
+        return;
+    size_t i = sonde_sentinel_hash(address);
+    while (sonde_sentinel_slots[i].address)
+        i = (i + 1) % SONDE_SENTINEL_SLOTS;
+    sonde_sentinel_slots[i].sentinel = sentinel;
+    sonde_sentinel_slots[i].address = address;
+}
+
 void sonde_sentinels_add(sonde_sentinel_table *table)
 {
     for (size_t i = 0; i < table->count; i++) {
         const sonde_sentinel_symbol *symbol = &table->symbols[i];
         for (size_t m = 0; m < OPAL_LENGTH(symbol->members) && symbol->members[m].sentinel; m++) {
-            *sonde_sentinel_slot(symbol->address + symbol->members[m].offset) = true;
-            *sonde_sentinel_slot(symbol->storage + symbol->members[m].offset) = true;
+            insert(symbol->address + symbol->members[m].offset, symbol->members[m].sentinel);
+            /* A library that was loaded with RTLD_DEEPBIND uses the storage regardless. */
+            insert(symbol->storage + symbol->members[m].offset, symbol->members[m].sentinel);
         }
     }
     table->next = tables;
     tables = table;
     if (!is_in_global_scope(table))
         forward_globally(table);
-}
-
-/* A library that was loaded with RTLD_DEEPBIND uses the storage, whatever the others use. */
-static sonde_sentinel member_at(const sonde_sentinel_symbol *symbol, const char *address)
-{
-    for (size_t m = 0; m < OPAL_LENGTH(symbol->members) && symbol->members[m].sentinel; m++) {
-        int offset = symbol->members[m].offset;
-        if (address == symbol->address + offset || address == symbol->storage + offset)
-            return symbol->members[m].sentinel;
-    }
-    return SENTINEL_NONE;
-}
-
-sonde_sentinel sonde_sentinel_search(const void *address)
-{
-    for (const sonde_sentinel_table *table = tables; table; table = table->next) {
-        for (size_t i = 0; i < table->count; i++) {
-            sonde_sentinel found = member_at(&table->symbols[i], address);
-            if (found)
-                return found;
-        }
-    }
-    return SENTINEL_NONE;
 }
 
 void *sonde_sentinel_block(const char *block)

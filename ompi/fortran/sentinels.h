@@ -50,23 +50,32 @@ OPAL_API void sonde_sentinels_add(sonde_sentinel_table *table);
 /* Where a block is for the program, whichever symbol it uses. */
 OPAL_API void *sonde_sentinel_block(const char *block);
 
-/* A filter that rules out nearly every other address with one load. */
-enum { SONDE_SENTINEL_SLOTS = 4096 };
-OPAL_API extern atomic_bool sonde_sentinel_filter[SONDE_SENTINEL_SLOTS];
+/* The sentinels by address, in a hash table that is at most a quarter full and probed linearly. */
+enum { SONDE_SENTINEL_SLOTS = 1024 };
 
-static inline atomic_bool *sonde_sentinel_slot(const void *address)
+typedef struct sonde_sentinel_slot {
+    const void *_Atomic address; /* or NULL */
+    sonde_sentinel sentinel;
+} sonde_sentinel_slot;
+
+OPAL_API extern sonde_sentinel_slot sonde_sentinel_slots[SONDE_SENTINEL_SLOTS];
+
+static inline size_t sonde_sentinel_hash(const void *address)
 {
-    return &sonde_sentinel_filter[(uintptr_t)address / sizeof(int) % SONDE_SENTINEL_SLOTS];
+    return (uintptr_t)address / sizeof(int) % SONDE_SENTINEL_SLOTS;
 }
-
-OPAL_API sonde_sentinel sonde_sentinel_search(const void *address);
 
 static inline sonde_sentinel sonde_sentinel_at(const void *address)
 {
-    /* Relaxed, since the loader orders a table's constructor before the code that uses it. */
-    if (OPAL_LIKELY(!atomic_load_explicit(sonde_sentinel_slot(address), memory_order_relaxed)))
-        return SENTINEL_NONE;
-    return sonde_sentinel_search(address);
+    for (size_t i = sonde_sentinel_hash(address);; i = (i + 1) % SONDE_SENTINEL_SLOTS) {
+        /* Relaxed, since the loader orders a table's constructor before the code that uses it. */
+        const void *found =
+            atomic_load_explicit(&sonde_sentinel_slots[i].address, memory_order_relaxed);
+        if (!found)
+            return SENTINEL_NONE;
+        if (found == address)
+            return sonde_sentinel_slots[i].sentinel;
+    }
 }
 
 #endif
