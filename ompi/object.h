@@ -1,5 +1,6 @@
-/* MPI objects and their handles. A handle is a small integer: the object's place in one table. So a
- * stale, foreign or wild handle is an error, never a crash. Callers hold the lock. */
+/* MPI objects and their handles. A handle is a small integer. Its low bits are a slot in one table,
+ * and the others a generation, which changes with each use of the slot. So a stale, foreign or wild
+ * handle is an error, never a crash or a newer object. Callers hold the lock. */
 #ifndef OMPI_OBJECT_H
 #define OMPI_OBJECT_H
 
@@ -47,17 +48,18 @@ typedef struct ompi_object {
     struct ompi_attribute *attributes; /* see ompi/attr/attr.h */
 } ompi_object;
 
-/* The ABI's predefined handles come first. The table moves when it grows. */
+/* The ABI's predefined handles come first. All stay below MPICH's constants, so that one number
+ * serves in every ABI and in Fortran. The table moves when it grows. */
 enum { OMPI_PREDEFINED_HANDLES = 4096, OMPI_MOST_HANDLES = 1 << 26 };
 extern OPAL_NEAR ompi_object **ompi_handles;
-extern OPAL_NEAR size_t ompi_handle_capacity;
+extern OPAL_NEAR size_t ompi_handle_mask; /* the table's size, less one */
 
 /* The object, or NULL if the handle is not a live one of this kind. */
 static inline void *ompi_lookup(const void *handle, ompi_kind kind)
 {
     uintptr_t id = (uintptr_t)handle;
-    ompi_object *object = OPAL_LIKELY(id < ompi_handle_capacity) ? ompi_handles[id] : NULL;
-    return OPAL_LIKELY(object && object->kind == kind) ? object : NULL;
+    ompi_object *object = ompi_handles[id & ompi_handle_mask];
+    return OPAL_LIKELY(object && object->id == id && object->kind == kind) ? object : NULL;
 }
 
 static inline void *ompi_handle(const void *object)
@@ -76,6 +78,18 @@ void ompi_object_init(void *object, ompi_kind kind, void (*destroy)(void *object
 /* The same with one of the ABI's own handles. Safe in a constructor. */
 void ompi_object_predefine(void *object, ompi_kind kind, const void *handle,
                            void (*destroy)(void *object));
+
+/* Gives a pooled object a new handle for its next use. It keeps its slot until the generations of
+ * that are used up. */
+OPAL_COLD void ompi_object_change_slot(ompi_object *object);
+static inline void ompi_object_renew(ompi_object *object)
+{
+    uint32_t next = object->id + (uint32_t)ompi_handle_mask + 1;
+    if (OPAL_LIKELY(next < OMPI_MOST_HANDLES))
+        object->id = next;
+    else
+        ompi_object_change_slot(object);
+}
 
 /* Takes away the handle, drops the error handler and calls destroy. */
 void ompi_object_destroy(ompi_object *object);

@@ -31,7 +31,7 @@ uint64_t ompi_observed_calls;
 
 static bool profiling;
 static ompi_comm *everyone; /* it outlasts MPI_COMM_WORLD */
-static opal_map origins;    /* by the request's handle */
+static opal_map origins;    /* by the request's address */
 
 bool ompi_is_of_world(const ompi_comm *comm)
 {
@@ -43,7 +43,7 @@ bool ompi_is_of_world(const ompi_comm *comm)
 ompi_origin *ompi_origin_of(const ompi_request *request)
 {
     bool held = request && request->observed && !request->abandoned;
-    return held ? opal_map_get(&origins, request->object.id) : NULL;
+    return held ? opal_map_get(&origins, (uintptr_t)request) : NULL;
 }
 
 static void remember(ompi_call *call)
@@ -54,9 +54,9 @@ static void remember(ompi_call *call)
     }
     ompi_request *request = call->request;
     request->observed = true;
-    ompi_origin *origin = opal_map_get(&origins, request->object.id);
+    ompi_origin *origin = opal_map_get(&origins, (uintptr_t)request);
     if (!origin)
-        opal_map_put(&origins, request->object.id, origin = opal_alloc(1, sizeof *origin));
+        opal_map_put(&origins, (uintptr_t)request, origin = opal_alloc(1, sizeof *origin));
     *origin = (ompi_origin){*call, ompi_checking ? ompi_site_here() : NULL,
                             ompi_is_of_world(ompi_call_comm(call))};
 }
@@ -175,9 +175,9 @@ void ompi_diagnose_start_world(void)
 
 static bool has_open_session(void)
 {
-    for (uintptr_t id = 0; id < ompi_handle_capacity; id++) {
-        const ompi_session *session = ompi_lookup((void *)id, OMPI_SESSION);
-        if (session && !session->ending)
+    for (size_t slot = 0; slot <= ompi_handle_mask; slot++) {
+        const ompi_object *object = ompi_handles[slot];
+        if (object && object->kind == OMPI_SESSION && !((const ompi_session *)object)->ending)
             return true;
     }
     return false;

@@ -1,4 +1,4 @@
-/* The life of a request, and the pool. A spare request keeps its handle, hidden. */
+/* The life of a request, and the pool. A spare request has the handle of its next use, hidden. */
 #include "ompi/request/request.h"
 
 #include <stdlib.h>

@@ -74,6 +74,7 @@ static inline ompi_request *ompi_request_new(const ompi_request_ops *ops, void *
 static inline void ompi_request_recycle(ompi_request *request)
 {
     request->object.kind = OMPI_NO_KIND;
+    ompi_object_renew(&request->object);
     ompi_release(request->transfer.type);
     ompi_release(request->owner);
     request->next_spare = ompi_spare_requests;
