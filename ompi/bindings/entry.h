@@ -33,6 +33,19 @@ static inline bool ompi_is_too_long(int64_t count, const ompi_datatype *type)
     ompi_error(MPI_ERR_COUNT, "%s is %lld, which is more bytes than there can be", name,           \
                (long long)(count))
 
+/* The session that hears of an error on one or two groups, or NULL. Either may be NULL. The World
+ * Model's session is hidden, and so is one that has ended. */
+static inline ompi_object *ompi_scope_of_groups(const ompi_group *first, const ompi_group *second)
+{
+    const ompi_group *groups[] = {first, second};
+    for (size_t i = 0; i < OPAL_LENGTH(groups); i++) {
+        ompi_session *session = groups[i] ? groups[i]->session : NULL;
+        if (session && session->object.kind == OMPI_SESSION)
+            return &session->object;
+    }
+    return NULL;
+}
+
 static inline int ompi_narrow(int64_t value)
 {
     return value < INT_MIN || value > INT_MAX ? MPI_UNDEFINED : (int)value;

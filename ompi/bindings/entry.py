@@ -148,6 +148,9 @@ def raising(function: Function, scope: Parameter | None) -> Iterator[str]:
     elif errors != "return":
         default = errors == "file" or (scope and scope.kind == "file")
         where = "scope" if scope else "NULL"
+        groups = [p.name for p in function.core if p.kind == "group" and p.direction != "out"]
+        if groups and not scope:
+            where = f"ompi_scope_of_groups({groups[0]}, {groups[-1]})"
         if default:
             where = "scope ? scope : &ompi_file_null" if scope else "&ompi_file_null"
         yield f"if (OPAL_UNLIKELY(error)) error = ompi_raise({where}, error, {name});"
