@@ -84,9 +84,9 @@ static void begin(partitioned *whole)
 
 static bool is_sound(const notice *sender)
 {
-    return sender->partitions >= 0 && sender->partitions <= INT32_MAX && sender->first_tag >= 0 &&
+    return sender->partitions > 0 && sender->partitions <= INT32_MAX && sender->first_tag >= 0 &&
            sender->first_tag <= INT32_MAX && sender->partition_bytes >= 0 &&
-           sender->partition_bytes <= INT64_MAX / OPAL_MAX(sender->partitions, 1);
+           sender->partition_bytes <= INT64_MAX / sender->partitions;
 }
 
 static void have_paired(ompi_request *pairing)
@@ -136,11 +136,14 @@ static int init(const ompi_request_ops *ops, const void *buf, int partitions, in
 {
     static int64_t next_tag;
     int64_t items, bytes;
-    if (partitions < 0)
-        return ompi_error(MPI_ERR_ARG, "partitions is %d", partitions);
-    if (count < 0 || __builtin_mul_overflow(count, partitions, &items) ||
+    if (partitions <= 0)
+        return ompi_error(MPI_ERR_ARG, "partitions is %d, which is not positive", partitions);
+    if (count < 0)
+        return ompi_bad_count("count", count);
+    if (__builtin_mul_overflow(count, partitions, &items) ||
         __builtin_mul_overflow(items, type->size, &bytes))
-        return ompi_error(MPI_ERR_COUNT, "count is %" PRId64, count);
+        return ompi_error(MPI_ERR_COUNT,
+                          "count is %" PRId64 ", which is more bytes than there can be", count);
     if (!ompi_is_buffer(buf, items, type))
         return ompi_bad_buffer("buf");
     if (rank == MPI_ANY_SOURCE)
@@ -151,7 +154,7 @@ static int init(const ompi_request_ops *ops, const void *buf, int partitions, in
     *whole = (partitioned){*request, partitions};
     bool sending = ops == &send_ops;
     if (sending) {
-        whole->sender = (notice){next_tag, partitions, partitions ? bytes / partitions : 0};
+        whole->sender = (notice){next_tag, partitions, bytes / partitions};
         whole->parts = opal_alloc(partitions, 1);
         next_tag = tag_of(whole, partitions);
     }
@@ -181,11 +184,19 @@ static int refuse(ompi_request *request, int error)
     return error;
 }
 
-static int check_partition(ompi_request *request, const ompi_request_ops *ops, int partition)
+static int check_kind(ompi_request *request, const ompi_request_ops *ops)
 {
     if (request->ops != ops)
         return refuse(request, ompi_error(MPI_ERR_REQUEST, "request is not a partitioned %s",
                                           ops == &send_ops ? "send" : "receive"));
+    return MPI_SUCCESS;
+}
+
+static int check_partition(ompi_request *request, const ompi_request_ops *ops, int partition)
+{
+    int error = check_kind(request, ops);
+    if (error)
+        return error;
     const partitioned *whole = request->state;
     if (partition < 0 || partition >= whole->partitions)
         return refuse(request, ompi_error(MPI_ERR_ARG, "partition is %d, and the request has %d",
@@ -193,18 +204,25 @@ static int check_partition(ompi_request *request, const ompi_request_ops *ops, i
     return MPI_SUCCESS;
 }
 
-int ompi_pready(int partition, ompi_request *request)
+static int check_unready(ompi_request *request, int partition)
 {
     int error = check_partition(request, &send_ops, partition);
     if (error)
         return error;
-    partitioned *whole = request->state;
+    const partitioned *whole = request->state;
     if (!request->active)
         return refuse(request, ompi_error(MPI_ERR_REQUEST, "request has not been started"));
     if (whole->parts[partition] != WAITING)
         return refuse(request, ompi_error(MPI_ERR_ARG, "partition %d is ready already", partition));
-    move_part(whole, partition);
     return MPI_SUCCESS;
+}
+
+int ompi_pready(int partition, ompi_request *request)
+{
+    int error = check_unready(request, partition);
+    if (!error)
+        move_part(request->state, partition);
+    return error;
 }
 
 int ompi_pready_range(int partition_low, int partition_high, ompi_request *request)
@@ -213,15 +231,17 @@ int ompi_pready_range(int partition_low, int partition_high, ompi_request *reque
     if (!error && partition_low > partition_high)
         error = refuse(request, ompi_error(MPI_ERR_ARG, "partition_low is above partition_high"));
     for (int partition = partition_low; !error && partition <= partition_high; partition++)
-        error = ompi_pready(partition, request);
+        error = check_unready(request, partition);
+    for (int partition = partition_low; !error && partition <= partition_high; partition++)
+        move_part(request->state, partition);
     return error;
 }
 
 int ompi_pready_list(int length, const int array_of_partitions[], ompi_request *request)
 {
-    int error = MPI_SUCCESS;
+    int error = check_kind(request, &send_ops);
     for (int i = 0; !error && i < length; i++)
-        error = check_partition(request, &send_ops, array_of_partitions[i]);
+        error = check_unready(request, array_of_partitions[i]);
     for (int i = 0; !error && i < length; i++)
         error = ompi_pready(array_of_partitions[i], request);
     return error;

@@ -88,6 +88,33 @@ static void pairs_form_in_order_of_init_and_partitions_arrive_early(void)
         MPI_Request_free(&sends[i]), MPI_Request_free(&receives[i]);
 }
 
+static void bad_arguments_are_refused_and_change_nothing(void)
+{
+    int out[2] = {5, 6}, in[2] = {0};
+    MPI_Request requests[2];
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    for (int parts = -1; parts <= 0; parts++) {
+        CHECK_CLASS(MPI_Psend_init(out, parts, 1, MPI_INT, next, 0, WORLD, MPI_INFO_NULL, requests),
+                    MPI_ERR_ARG);
+        CHECK_CLASS(
+            MPI_Precv_init(in, parts, 1, MPI_INT, previous, 0, WORLD, MPI_INFO_NULL, requests),
+            MPI_ERR_ARG);
+    }
+    MPI_Psend_init(out, 2, 1, MPI_INT, next, 0, WORLD, MPI_INFO_NULL, &requests[0]);
+    MPI_Precv_init(in, 2, 1, MPI_INT, previous, 0, WORLD, MPI_INFO_NULL, &requests[1]);
+    MPI_Startall(2, requests);
+    CHECK_CLASS(MPI_Pready_list(0, NULL, requests[1]), MPI_ERR_REQUEST);
+    MPI_Pready(1, requests[0]);
+    CHECK_CLASS(MPI_Pready_range(0, 1, requests[0]), MPI_ERR_ARG);
+    CHECK_CLASS(MPI_Pready_list(2, ((int[]){0, 1}), requests[0]), MPI_ERR_ARG);
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_ARE_FATAL);
+    MPI_Pready(0, requests[0]);
+    MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+    CHECK(memcmp(in, out, sizeof in) == 0);
+    MPI_Request_free(&requests[0]);
+    MPI_Request_free(&requests[1]);
+}
+
 /* The empty messages use up the credit, after which any other send would wait for its receive. */
 static void a_request_that_never_pairs_does_not_hold_up_the_end(void)
 {
@@ -119,6 +146,7 @@ int main(int argc, char **argv)
     the_two_sides_may_cut_differently(1200000, 3, 8);
     empty_partitions_arrive_one_by_one();
     pairs_form_in_order_of_init_and_partitions_arrive_early();
+    bad_arguments_are_refused_and_change_nothing();
     a_request_that_never_pairs_does_not_hold_up_the_end();
     return MPI_Finalize();
 }
