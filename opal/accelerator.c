@@ -5,11 +5,11 @@
  * whether anything follows it. */
 #include "opal/accelerator.h"
 
-#include <dlfcn.h>
 #include <link.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "opal/loader.h"
 #include "opal/lock.h"
 #include "opal/message.h"
 #include "opal/param_text.h"
@@ -35,7 +35,8 @@ typedef struct census {
     unsigned libraries;       /* a bit for each of the vendors' */
 } census;
 
-static census last;
+static census last;      /* that has been acted on */
+static unsigned present; /* the vendors' libraries, by the latest census */
 static void *bookmark;
 static bool moving; /* a thread has taken the bookmark to the loader */
 
@@ -80,7 +81,7 @@ opal_presence opal_accelerator_presence(const char *name)
     int vendor = vendor_named(name);
     if (vendor < 0)
         return OPAL_NO_VENDOR;
-    bool loaded = last.libraries & (bit_of(vendor, 0) | bit_of(vendor, 1));
+    bool loaded = present & (bit_of(vendor, 0) | bit_of(vendor, 1));
     bool useless = vendors[vendor].probed && !vendors[vendor].works;
     return loaded && !useless ? OPAL_VENDOR_LOADED : OPAL_VENDOR_ABSENT;
 }
@@ -117,6 +118,20 @@ static void adopt_component(void)
         opal_accelerator_alarm = &quiet;
 }
 
+/* This gives up the lock. The alarm rings meanwhile, so each thread that comes with a buffer does
+ * the same. None may wait for another, which may be waiting for the loader. */
+static void wake(unsigned libraries)
+{
+    opal_accelerator_alarm = &ringing;
+    present = libraries;
+    opal_verdict verdict = opal_registry_upgrade(OPAL_ACCELERATOR);
+    if (!verdict.ok)
+        opal_fatal("%s", verdict.reason);
+    last = (census){.libraries = libraries}; /* the next look places the bookmark again */
+    opal_accelerator_alarm = &ringing;
+    adopt_component();
+}
+
 void opal_accelerator_look(void)
 {
     if (take_census().loads == last.loads)
@@ -125,19 +140,17 @@ void opal_accelerator_look(void)
         move_bookmark(); /* first, so that what the census misses rings the alarm */
     if (opal_accelerator_alarm == &quiet)
         return; /* another thread has woken a component, or closed the framework */
-    unsigned before = last.libraries;
-    last = take_census();
-    if (!(last.libraries & ~before))
-        return;
-    opal_verdict verdict = opal_registry_reopen(OPAL_ACCELERATOR);
-    if (!verdict.ok)
-        opal_fatal("%s", verdict.reason);
-    adopt_component();
+    census now = take_census();
+    if (now.libraries & ~last.libraries)
+        wake(now.libraries);
+    else
+        last = now;
 }
 
 opal_verdict opal_accelerator_open(void)
 {
     last = take_census();
+    present = last.libraries;
     opal_verdict verdict = opal_registry_acquire(OPAL_ACCELERATOR);
     if (verdict.ok) {
         last.loads = 0; /* the first look places the bookmark, behind our other plugins */
@@ -151,11 +164,17 @@ void opal_accelerator_close(void)
 {
     opal_staging_close();
     opal_accelerator_alarm = &quiet;
-    if (bookmark)
-        dlclose(bookmark);
-    bookmark = NULL;
     opal_accelerator = NULL;
     opal_registry_release(OPAL_ACCELERATOR);
+}
+
+void opal_accelerator_unload(void)
+{
+    void *handle = bookmark;
+    if (!handle || opal_accelerator_alarm != &quiet)
+        return;
+    bookmark = NULL;
+    opal_dlclose(handle);
 }
 
 static bool probe(const char *name)

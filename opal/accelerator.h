@@ -79,6 +79,9 @@ static inline bool opal_on_device(const void *address)
 opal_verdict opal_accelerator_open(void);
 void opal_accelerator_close(void);
 
+/* Unloads the bookmark, unless it is in use. Gives up the lock. */
+void opal_accelerator_unload(void);
+
 /* Points to a word that is not NULL if the process has loaded a library since the last look. */
 extern OPAL_NEAR void *const volatile *opal_accelerator_alarm;
 OPAL_COLD void opal_accelerator_look(void);

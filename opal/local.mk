@@ -2,6 +2,7 @@ lib_libsonde_so_SOURCES += \
 	opal/accelerator.c opal/accelerator.h \
 	opal/base.c opal/base.h \
 	opal/card.c opal/card.h \
+	opal/clock.c opal/clock.h \
 	opal/contact.c opal/contact.h \
 	opal/copy.c opal/copy.h \
 	opal/counter.c opal/counter.h \
@@ -13,6 +14,7 @@ lib_libsonde_so_SOURCES += \
 	opal/launch.c opal/launch.h \
 	opal/lifeline.c opal/lifeline.h \
 	opal/list.h \
+	opal/loader.c opal/loader.h \
 	opal/lock.c opal/lock.h \
 	opal/loopback.c \
 	opal/map.c opal/map.h \
@@ -72,6 +74,7 @@ generated/installation.h: Makefile
 pluginincludedir = $(includedir)/sonde/opal
 plugininclude_HEADERS = opal/accelerator.h opal/base.h opal/contact.h opal/copy.h opal/counter.h \
 	opal/door.h opal/network.h \
-	opal/event.h opal/launch.h opal/list.h opal/lock.h opal/map.h opal/message.h opal/param.h \
+	opal/event.h opal/launch.h opal/list.h opal/loader.h opal/lock.h \
+	opal/map.h opal/message.h opal/param.h \
 	opal/paths.h opal/peer.h opal/pm.h opal/registry.h opal/shmem.h opal/smsc.h opal/topology.h \
 	opal/transport.h opal/wait.h opal/writer.h

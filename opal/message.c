@@ -1,7 +1,6 @@
 /* Warnings and fatal messages, each in one write. */
 #include "opal/message.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <limits.h>
 #include <stdarg.h>
@@ -45,14 +44,16 @@ static void print(message *line)
     }
 }
 
+/* Weak, because dlsym() might wait for a library's constructor that waits for our lock. */
+OPAL_API extern void *cxx_cout __asm__("_ZSt4cout") __attribute__((weak));
+OPAL_API void *cxx_flush(void *stream) __asm__("_ZNSo5flushEv") __attribute__((weak));
+
 /* std::cout has a buffer of its own after sync_with_stdio(false). */
 static void flush_cxx_output(void)
 {
-    void **cout = dlsym(RTLD_DEFAULT, "_ZSt4cout");
-    void *(*flush)(void *) = dlsym(RTLD_DEFAULT, "_ZNSo5flushEv");
-    bool constructed = cout && *cout;
-    if (constructed && flush)
-        flush(cout);
+    bool constructed = &cxx_cout && cxx_cout;
+    if (constructed && cxx_flush)
+        cxx_flush(&cxx_cout);
 }
 
 static void flush_output(void)

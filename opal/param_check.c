@@ -136,14 +136,20 @@ opal_verdict opal_params_check(void)
     opal_plugins_scan(warn);
     for (opal_framework framework = 0; verdict.ok && framework < OPAL_FRAMEWORKS; framework++)
         verdict = opal_selection_check(framework, warn);
-    return verdict.ok && warn ? check_names() : verdict;
+    opal_registry_begin_use();
+    if (verdict.ok && warn)
+        verdict = check_names();
+    opal_registry_end_use();
+    return verdict;
 }
 
 opal_verdict opal_params_discover(void)
 {
     opal_verdict first = opal_params_check();
     opal_plugin_file *plugin;
+    opal_registry_begin_use();
     for (int i = 0; (plugin = opal_plugin_at(i)); i++)
         learn_once(plugin, &first);
+    opal_registry_end_use();
     return first;
 }

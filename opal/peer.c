@@ -167,6 +167,11 @@ void opal_peer_fail(opal_peer *peer)
         add_chore(peer);
 }
 
+bool opal_peer_has_departed(const opal_peer *peer)
+{
+    return peer->standing == DEPARTED;
+}
+
 static void read_farewell(opal_letter *letter)
 {
     opal_name name;
@@ -330,14 +335,19 @@ static void make_card(void)
 
 void opal_peers_widen(void)
 {
+    static bool widening; /* loading lets in other threads, which need the new card too */
+    for (opal_waiter waiter = {0}; widening;)
+        opal_wait(&waiter);
     if (opal_process.spans_hosts)
         return;
-    opal_process.spans_hosts = true;
+    opal_process.spans_hosts = widening = true;
     for (int i = 0; transport_at(i); i++)
         if (transport_at(i)->widen)
             transport_at(i)->widen();
     opal_registry_widen(OPAL_TRANSPORT);
     make_card();
+    widening = false;
+    opal_wake_threads();
 }
 
 opal_verdict opal_peers_open(const opal_peer_hooks *hooks)

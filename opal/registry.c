@@ -11,7 +11,7 @@
 #include "opal/paths.h"
 #include "opal/registry_plugin.h"
 
-typedef struct plugin_list {
+typedef struct opal_plugin_list {
     opal_plugin_file **items;
     int count;
 } plugin_list;
@@ -24,11 +24,21 @@ static struct {
 
 static int holds; /* references, and acquisitions under way, on all frameworks */
 
-static const opal_plugin_record *inspected; /* by opal_registry_probe() */
+static _Thread_local const opal_plugin_record *inspected; /* by opal_registry_probe() */
 
 bool opal_registry_busy(void)
 {
     return holds > 0;
+}
+
+void opal_registry_begin_use(void)
+{
+    holds++;
+}
+
+void opal_registry_end_use(void)
+{
+    holds--;
 }
 
 static void append(plugin_list *list, opal_plugin_file *plugin)
@@ -73,18 +83,24 @@ static opal_presence presence_of(const opal_plugin_record *record)
     return asked ? OPAL_NO_VENDOR : opal_accelerator_presence(record->name);
 }
 
-/* Loads what the user allows and is not open yet; unasked network transports only if widened. */
+/* What the user allows and is not open yet; unasked network transports only if widened. */
+static bool is_candidate(const opal_plugin_file *plugin, opal_framework framework)
+{
+    if (plugin->record.framework != framework)
+        return false;
+    opal_selection selection = opal_selection_of(framework);
+    const char *name = plugin->record.name;
+    bool deferred = opal_plugin_is_remote(plugin) && !opal_selection_requires(&selection, name);
+    return opal_selection_allows(&selection, name) && deferred == states[framework].widened &&
+           !is_open(framework, name);
+}
+
 static plugin_list load_candidates(opal_framework framework)
 {
-    opal_selection selection = opal_selection_of(framework);
     plugin_list candidates = {0};
     opal_plugin_file *plugin;
     for (int i = 0; (plugin = opal_plugin_at(i)); i++) {
-        const char *name = plugin->record.name;
-        if (plugin->record.framework != framework || !opal_selection_allows(&selection, name))
-            continue;
-        bool deferred = opal_plugin_is_remote(plugin) && !opal_selection_requires(&selection, name);
-        if (deferred != states[framework].widened || is_open(framework, name))
+        if (!is_candidate(plugin, framework))
             continue;
         if (presence_of(&plugin->record) == OPAL_VENDOR_ABSENT)
             plugin->record.verdict =
@@ -104,16 +120,19 @@ static bool open_component(opal_plugin_file *plugin)
         record->verdict = plugin->params;
     else if (presence_of(record) == OPAL_VENDOR_LOADED || opal_plugin_probe(plugin))
         opal_plugin_open(plugin);
-    if (!record->verdict.ok) {
+    if (!record->verdict.ok)
         report_skipped(record);
-        return false;
-    }
+    return record->verdict.ok;
+}
+
+static void enlist(opal_plugin_file *plugin)
+{
+    const opal_plugin_record *record = &plugin->record;
     append(&states[record->framework].open, plugin);
     opal_verbose(record->framework, 1, "opens %s.", record->name);
     if (*record->verdict.reason)
         opal_verbose(record->framework, 1, "finds for %s: %s.", record->name,
                      record->verdict.reason);
-    return true;
 }
 
 /* Opens the best candidate that works, or all that do. Refuses only a bad parameter. */
@@ -126,11 +145,20 @@ static opal_verdict open_candidates(opal_framework framework)
         bool wanted = opal_frameworks[framework].local || states[framework].open.count == 0;
         if (verdict.ok)
             verdict = plugin->params;
-        if (!wanted || !open_component(plugin))
+        if (wanted && open_component(plugin))
+            enlist(plugin);
+        else
             opal_plugin_unload(plugin);
     }
     free(candidates.items);
     return verdict;
+}
+
+static void close_component(const opal_plugin_file *plugin)
+{
+    if (plugin->component->close)
+        plugin->component->close();
+    opal_verbose(plugin->record.framework, 1, "closes %s.", plugin->record.name);
 }
 
 static void close_components(opal_framework framework)
@@ -138,10 +166,8 @@ static void close_components(opal_framework framework)
     plugin_list *open = &states[framework].open;
     while (open->count > 0) {
         opal_plugin_file *plugin = open->items[open->count - 1];
-        if (plugin->component->close)
-            plugin->component->close();
+        close_component(plugin);
         open->count--;
-        opal_verbose(framework, 1, "closes %s.", plugin->record.name);
         opal_plugin_unload(plugin);
     }
     free(open->items);
@@ -272,10 +298,76 @@ void opal_registry_release(opal_framework framework)
     holds--;
 }
 
-opal_verdict opal_registry_reopen(opal_framework framework)
+static bool beats_open(const opal_plugin_file *plugin)
 {
-    close_components(framework);
-    return open_components(framework);
+    const plugin_list *open = &states[plugin->record.framework].open;
+    return plugin->record.priority > open->items[0]->record.priority;
+}
+
+/* Returns the plugin that is left over. The old one stays open until the new one is, because
+ * opening may let in other threads. */
+static opal_plugin_file *challenge(opal_plugin_file *plugin)
+{
+    if (!beats_open(plugin) || !open_component(plugin))
+        return plugin;
+    if (!beats_open(plugin)) { /* one of them has done our work */
+        close_component(plugin);
+        return plugin;
+    }
+    plugin_list *open = &states[plugin->record.framework].open;
+    opal_plugin_file *old = open->items[--open->count];
+    close_component(old);
+    enlist(plugin);
+    return old;
+}
+
+opal_verdict opal_registry_upgrade(opal_framework framework)
+{
+    opal_verdict verdict = opal_available();
+    plugin_list candidates = load_candidates(framework);
+    for (int i = 0; i < candidates.count; i++) {
+        if (verdict.ok)
+            verdict = candidates.items[i]->params;
+        opal_plugin_unload(challenge(candidates.items[i]));
+    }
+    free(candidates.items);
+    return verdict;
+}
+
+opal_verdict opal_registry_preload(opal_plugin_list **held)
+{
+    opal_verdict verdict = opal_params_check();
+    *held = opal_registry_hold_open();
+    opal_plugin_file *plugin;
+    for (int i = 0; verdict.ok && (plugin = opal_plugin_at(i)); i++) {
+        opal_framework framework = plugin->record.framework;
+        if (framework != OPAL_LAUNCH && is_candidate(plugin, framework) &&
+            presence_of(&plugin->record) != OPAL_VENDOR_ABSENT && opal_plugin_load(plugin))
+            append(*held, plugin);
+    }
+    return verdict;
+}
+
+opal_plugin_list *opal_registry_hold_open(void)
+{
+    plugin_list *held = opal_alloc(1, sizeof *held);
+    holds++;
+    for (opal_framework framework = 0; framework < OPAL_FRAMEWORKS; framework++) {
+        const plugin_list *open = &states[framework].open;
+        for (int i = 0; i < open->count; i++)
+            if (opal_plugin_load(open->items[i]))
+                append(held, open->items[i]);
+    }
+    return held;
+}
+
+void opal_registry_let_go(opal_plugin_list *held)
+{
+    while (held->count > 0)
+        opal_plugin_unload(held->items[--held->count]);
+    holds--;
+    free(held->items);
+    free(held);
 }
 
 void opal_registry_widen(opal_framework framework)
@@ -318,14 +410,14 @@ static void inspect(opal_plugin_file *plugin)
 void opal_registry_probe(int index)
 {
     opal_plugin_file *plugin = opal_plugin_at(index);
-    if (!opal_plugin_load(plugin))
-        return;
     holds++; /* keeps the list of files as it is */
-    plugin->record.verdict = acquire_needs(plugin->record.framework);
-    if (plugin->record.verdict.ok) {
-        inspect(plugin);
-        release_needs(plugin->record.framework, OPAL_FRAMEWORKS);
+    if (opal_plugin_load(plugin)) {
+        plugin->record.verdict = acquire_needs(plugin->record.framework);
+        if (plugin->record.verdict.ok) {
+            inspect(plugin);
+            release_needs(plugin->record.framework, OPAL_FRAMEWORKS);
+        }
+        opal_plugin_unload(plugin);
     }
-    opal_plugin_unload(plugin);
     holds--;
 }

@@ -1,5 +1,6 @@
 /* The registry: the only way to a component. It loads, probes, opens, closes and unloads plugins,
- * by reference count on their framework. Callers hold the lock, or are the only thread. */
+ * by reference count on their framework. Callers hold the lock, or are the only thread. Loading and
+ * unloading give up the lock, and callers see to it that only one opens or closes a framework. */
 #ifndef OPAL_REGISTRY_H
 #define OPAL_REGISTRY_H
 
@@ -39,6 +40,14 @@ typedef struct opal_component {
  * its reason is a message for the user: a bad parameter, or no component that works. */
 OPAL_API opal_verdict opal_registry_acquire(opal_framework framework);
 OPAL_API void opal_registry_release(opal_framework framework);
+
+/* For a caller that must not wait for the loader while it acquires or releases frameworks. These
+ * keep plugins loaded until it lets go: those that MPI would try at its start, or the open ones.
+ * Preloading refuses a bad parameter, and stores a list even then. */
+typedef struct opal_plugin_list opal_plugin_list;
+opal_verdict opal_registry_preload(opal_plugin_list **held);
+opal_plugin_list *opal_registry_hold_open(void);
+void opal_registry_let_go(opal_plugin_list *held);
 
 /* Network transports are not loaded unless the user names them, until this asks for them. They then
  * stay open as long as the framework does, and take the next indices. */

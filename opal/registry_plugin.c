@@ -2,7 +2,6 @@
 #include "opal/registry_plugin.h"
 
 #include <dirent.h>
-#include <dlfcn.h>
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -11,6 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "opal/loader.h"
 #include "opal/message.h"
 #include "opal/param_setting.h"
 #include "opal/param_text.h"
@@ -20,7 +20,7 @@ enum { MAX_SEGMENTS = 64 }; /* a linker makes about ten */
 
 static opal_plugin_file *plugins;
 static int plugin_count;
-static opal_plugin_record *being_probed;
+static _Thread_local opal_plugin_record *being_probed;
 
 opal_plugin_file *opal_plugin_at(int index)
 {
@@ -142,22 +142,19 @@ static opal_verdict check_component(const opal_component *component,
     return opal_available();
 }
 
-static opal_verdict map(opal_plugin_file *plugin)
+static opal_verdict map(const opal_plugin_record *record, void **handle,
+                        const opal_component **component)
 {
-    opal_verdict verdict = check_file(plugin->record.path);
+    opal_verdict verdict = check_file(record->path);
     if (!verdict.ok)
         return verdict;
-    void *handle = dlopen(plugin->record.path, RTLD_NOW | RTLD_LOCAL);
-    if (!handle)
+    *handle = opal_dlopen(record->path, RTLD_NOW | RTLD_LOCAL);
+    if (!*handle)
         return opal_unavailable("cannot load the plugin: %s", dlerror());
-    const opal_component *component = dlsym(handle, "opal_plugin");
-    verdict = check_component(component, &plugin->record);
-    if (!verdict.ok) {
-        dlclose(handle);
-        return verdict;
-    }
-    plugin->handle = handle;
-    plugin->component = component;
+    *component = opal_dlsym(*handle, "opal_plugin");
+    verdict = check_component(*component, record);
+    if (!verdict.ok)
+        opal_dlclose(*handle);
     return verdict;
 }
 
@@ -174,23 +171,34 @@ static opal_verdict check_not_hidden(const opal_plugin_file *plugin)
     return opal_available();
 }
 
+static void adopt(opal_plugin_file *plugin, void *handle, const opal_component *component)
+{
+    plugin->handle = handle;
+    plugin->component = component;
+    opal_text_replace(&plugin->record.help, component->help ? component->help : "");
+    plugin->record.priority = component->priority;
+    plugin->params = opal_params_bind(component->params, component->framework, component->name);
+}
+
 bool opal_plugin_load(opal_plugin_file *plugin)
 {
-    opal_plugin_record *record = &plugin->record;
-    if (plugin->loads == 0) {
-        opal_verdict verdict = check_not_hidden(plugin);
-        if (verdict.ok)
-            verdict = map(plugin);
-        if (!verdict.ok) {
-            record->verdict = verdict;
-            return false;
-        }
-        const opal_component *component = plugin->component;
-        opal_text_replace(&record->help, component->help ? component->help : "");
-        record->priority = component->priority;
-        plugin->params = opal_params_bind(component->params, component->framework, component->name);
+    if (plugin->loads > 0) {
+        plugin->loads++;
+        return true;
     }
-    plugin->loads++;
+    void *handle = NULL;
+    const opal_component *component = NULL;
+    opal_verdict verdict = check_not_hidden(plugin);
+    if (verdict.ok)
+        verdict = map(&plugin->record, &handle, &component);
+    if (!component || !verdict.ok) {
+        plugin->record.verdict = verdict;
+        return false;
+    }
+    if (plugin->loads++ == 0)
+        adopt(plugin, handle, component);
+    else
+        opal_dlclose(handle); /* another thread was quicker */
     return true;
 }
 
@@ -200,7 +208,7 @@ void opal_plugin_unload(opal_plugin_file *plugin)
         return;
     opal_params_unbind(plugin->component->params);
     plugin->component = NULL;
-    dlclose(plugin->handle);
+    opal_dlclose(plugin->handle);
 }
 
 static bool put_on_record(opal_plugin_file *plugin, opal_verdict (*step)(void))
@@ -224,10 +232,10 @@ bool opal_plugin_open(opal_plugin_file *plugin)
 
 void opal_registry_note_library(const void *symbol, const char *version)
 {
-    Dl_info library;
-    if (!being_probed || !dladdr(symbol, &library))
+    const char *file = being_probed ? opal_file_of(symbol) : NULL;
+    if (!file)
         return;
-    opal_text_replace(&being_probed->library, library.dli_fname);
+    opal_text_replace(&being_probed->library, file);
     opal_text_replace(&being_probed->library_version, version);
 }
 

@@ -28,7 +28,8 @@ void opal_plugins_scan(bool warn);
 /* The files in the order of the search, then NULL. */
 opal_plugin_file *opal_plugin_at(int index);
 
-/* Loads by reference count, or puts on record why not. */
+/* Loads by reference count, or puts on record why not. The first load and the last unload give up
+ * the lock, so the registry must be busy. */
 bool opal_plugin_load(opal_plugin_file *plugin);
 void opal_plugin_unload(opal_plugin_file *plugin);
 
@@ -59,10 +60,14 @@ opal_verdict opal_selection_check(opal_framework framework, bool warn);
 /* The folders of the user's own plugins. */
 const char *opal_component_path(void);
 
-/* Chooses the components of an acquired framework anew. Nothing may be using the old ones. */
-opal_verdict opal_registry_reopen(opal_framework framework);
+/* Replaces the open component of an acquired framework by a better one, if one works now. Nothing
+ * may be using the old one. Threads may call it at once. Refuses only a bad parameter. */
+opal_verdict opal_registry_upgrade(opal_framework framework);
 
-/* Whether any framework is acquired, or being acquired. */
+/* While the registry is busy, the settings and the list of files stay as they are. It is so while
+ * a framework is acquired or being acquired, and between these two calls. */
 bool opal_registry_busy(void);
+void opal_registry_begin_use(void);
+void opal_registry_end_use(void);
 
 #endif

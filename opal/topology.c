@@ -3,12 +3,20 @@
 
 #include <stdlib.h>
 
+#include "opal/lock.h"
+
 /* The plugins only find devices, and loading them takes longer than all the rest. hwloc has no
  * other switch for that than this variable. */
 static int init_without_plugins(hwloc_topology_t *topology)
 {
     static const char variable[] = "HWLOC_PLUGINS_PATH";
-    bool ours = !getenv(variable) && setenv(variable, "", 0) == 0;
+    if (getenv(variable)) { /* the user wants them; see opal/loader.h */
+        opal_unlock();
+        int result = hwloc_topology_init(topology);
+        opal_lock();
+        return result;
+    }
+    bool ours = setenv(variable, "", 0) == 0;
     int result = hwloc_topology_init(topology);
     if (ours)
         unsetenv(variable);
@@ -32,8 +40,13 @@ hwloc_topology_t opal_topology(void)
 {
     static hwloc_topology_t topology;
     static bool tried;
+    if (tried)
+        return topology;
+    hwloc_topology_t loaded = load();
     if (!tried)
-        topology = load();
+        topology = loaded;
+    else if (loaded)
+        hwloc_topology_destroy(loaded); /* another thread was quicker */
     tried = true;
     return topology;
 }

@@ -1,7 +1,7 @@
 /* The framework's operations in terms of either vendor's runtime, and the finding of libraries. */
 #include "mca/accelerator/runtime.h"
+#include "opal/loader.h"
 
-#include <dlfcn.h>
 #include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -31,7 +31,7 @@ void *gpu_loaded_library(const char *start)
 {
     search wanted = {start, NULL};
     dl_iterate_phdr(compare_name, &wanted);
-    void *library = wanted.path ? dlopen(wanted.path, FOR_GOOD | RTLD_NOLOAD) : NULL;
+    void *library = wanted.path ? opal_dlopen(wanted.path, FOR_GOOD | RTLD_NOLOAD) : NULL;
     free(wanted.path);
     return library;
 }
@@ -40,21 +40,28 @@ void *gpu_load_library(const char *const *names)
 {
     void *library = NULL;
     while (*names && !library)
-        library = dlopen(*names++, FOR_GOOD);
+        library = opal_dlopen(*names++, FOR_GOOD);
     return library;
 }
 
 opal_verdict gpu_bind(void *library, const char *prefix, const gpu_symbol *symbols)
 {
-    for (; symbols->name; symbols++) {
+    size_t count = 0;
+    while (symbols[count].name)
+        count++;
+    void **addresses = opal_alloc(count, sizeof *addresses);
+    opal_verdict verdict = opal_available();
+    for (size_t i = 0; i < count && verdict.ok; i++) {
         char name[64];
-        snprintf(name, sizeof name, "%s%s", prefix, symbols->name);
-        void *address = dlsym(library, name);
-        if (!address)
-            return opal_unavailable("%s", dlerror());
-        memcpy(symbols->pointer, &address, sizeof address);
+        snprintf(name, sizeof name, "%s%s", prefix, symbols[i].name);
+        addresses[i] = opal_dlsym(library, name);
+        if (!addresses[i])
+            verdict = opal_unavailable("%s", dlerror());
     }
-    return opal_available();
+    for (size_t i = 0; i < count && verdict.ok; i++)
+        memcpy(symbols[i].pointer, &addresses[i], sizeof *addresses);
+    free(addresses);
+    return verdict;
 }
 
 opal_verdict gpu_bind_runtime(void *library, const char *prefix)
@@ -73,7 +80,10 @@ int gpu_result(int code)
 
 opal_verdict gpu_count_devices(const char *call)
 {
-    int count = 0, code = gpu_result(gpu.GetDeviceCount(&count));
+    int count = 0;
+    opal_loading_begin(); /* the runtime loads its driver */
+    int code = gpu_result(gpu.GetDeviceCount(&count));
+    opal_loading_end();
     if (code)
         return opal_unavailable("%s: %s (error %d)", call, gpu.GetErrorString(code), code);
     if (count <= 0)

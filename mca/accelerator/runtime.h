@@ -24,7 +24,8 @@ typedef struct gpu_symbol {
     const char *name;
 } gpu_symbol;
 
-/* Looks up PREFIX + name for each symbol, up to a zeroed one. */
+/* Looks up PREFIX + name for each symbol, up to a zeroed one, and sets all or none. Like the two
+ * above it gives up the lock, so several threads may be binding while others use the calls. */
 opal_verdict gpu_bind(void *library, const char *prefix, const gpu_symbol *symbols);
 
 /* Fills `gpu` with the calls that both vendors' runtimes name alike. */

@@ -2,7 +2,6 @@
 #include "ompi/diagnose/site.h"
 
 #include <errno.h>
-#include <execinfo.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <link.h>
@@ -11,6 +10,7 @@
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#include <unwind.h>
 
 #include "ompi/diagnose/text.h"
 #include "opal/map.h"
@@ -55,11 +55,28 @@ static bool is_ours(const ompi_site *site)
            strstr(name, "mca_") == name;
 }
 
+typedef struct call_stack {
+    void *frames[MOST_FRAMES];
+    int count;
+} call_stack;
+
+static _Unwind_Reason_Code add_frame(struct _Unwind_Context *frame, void *context)
+{
+    call_stack *stack = context;
+    void *address = (void *)_Unwind_GetIP(frame);
+    if (address)
+        stack->frames[stack->count++] = address;
+    return address && stack->count < MOST_FRAMES ? _URC_NO_REASON : _URC_END_OF_STACK;
+}
+
+/* backtrace() would load the unwinder with dlopen(), which must not happen under the lock. */
 const ompi_site *ompi_site_here(void)
 {
     static const ompi_site unknown;
-    void *frames[MOST_FRAMES];
-    int count = backtrace(frames, MOST_FRAMES), at = 0;
+    call_stack stack = {0};
+    _Unwind_Backtrace(add_frame, &stack);
+    void **frames = stack.frames;
+    int count = stack.count, at = 0;
     while (at < count && !is_ours(site_of(frames[at]))) /* a sanitizer's wrapper */
         at++;
     while (at < count && is_ours(site_of(frames[at])))

@@ -7,6 +7,7 @@
 #include "generated/mpit.h"
 #include "ompi/info/info.h"
 #include "ompi/mpit/mpit.h"
+#include "opal/clock.h"
 #include "opal/list.h"
 #include "opal/lock.h"
 
@@ -91,7 +92,7 @@ void ompi_event_queue(ompi_event_type type, const int64_t elements[OMPI_EVENT_EL
         return;
     }
     instance *event = &queue[queued++ % QUEUE_LENGTH];
-    *event = (instance){.type = type, .time = opal_now()};
+    *event = (instance){.type = type, .time = opal_job_time()};
     memcpy(event->elements, elements, sizeof event->elements);
 }
 
@@ -406,6 +407,6 @@ int ompi_t_source_get_timestamp(int source_index, MPI_Count *timestamp)
     int error = ompi_t_check(source_index == SOURCE, MPI_T_ERR_INVALID_INDEX);
     if (error || !timestamp)
         return error ? error : MPI_T_ERR_INVALID;
-    *timestamp = opal_now();
+    *timestamp = opal_job_time();
     return MPI_SUCCESS;
 }

@@ -28,8 +28,9 @@ int ompi_t_init_thread(int required, int *provided)
     /* The table of parameters and the counters outlive the plugins, so none needs to stay loaded,
      * and what a tool writes before MPI_Init still decides which open. A bad setting is left for
      * MPI_Init to report, which has a way to give the reason. */
-    if (openings++ == 0)
-        opal_params_discover();
+    if (openings == 0)
+        opal_params_discover(); /* which lets in other threads, who need it done too */
+    openings++;
     OMPI_T_STORE(provided, ompi_thread_level(required));
     return MPI_SUCCESS;
 }

@@ -9,6 +9,7 @@
 #include "generated/session.h"
 #include "ompi/bindings/front.h"
 #include "ompi/error/error.h"
+#include "opal/clock.h"
 
 static const double seconds_per_tick = 1e-9;
 
@@ -38,10 +39,9 @@ int ompi_get_processor_name(char *name, int *resultlen)
     return MPI_SUCCESS;
 }
 
-/* The origin is the host's, not the process's, so the ranks of a host can compare their times. */
 double ompi_wtime(void)
 {
-    return (double)opal_now() * seconds_per_tick;
+    return (double)opal_job_time() * seconds_per_tick;
 }
 
 double ompi_wtick(void)

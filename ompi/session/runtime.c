@@ -10,6 +10,7 @@
 #include "ompi/error/error.h"
 #include "ompi/p2p/p2p.h"
 #include "opal/accelerator.h"
+#include "opal/clock.h"
 #include "opal/lock.h"
 #include "opal/pm.h"
 
@@ -25,7 +26,8 @@ static pid_t owner;
 static closer *closers;
 
 /* Going up or down gives up the lock, and this keeps other sessions from starting or ending then.
- * It is taken before the lock. */
+ * It is taken before the lock. A library's constructor may be waiting for it, with the loader's
+ * lock held, so plugins are loaded before it is taken and unloaded afterwards. */
 static pthread_mutex_t changing = PTHREAD_MUTEX_INITIALIZER;
 
 static void begin_change(void)
@@ -61,9 +63,7 @@ static opal_verdict open_above_pm(void)
     if (!verdict.ok)
         return verdict;
     verdict = ompi_p2p_open();
-    if (verdict.ok)
-        opal_accelerator_heed(); /* or the first message would pay for it */
-    else
+    if (!verdict.ok)
         opal_accelerator_close();
     return verdict;
 }
@@ -76,6 +76,7 @@ bool ompi_runtime_is_inherited(void)
 static opal_verdict bring_up(void)
 {
     owner = getpid();
+    opal_job_time(); /* or the first MPI_Wtime would pay for finding the origin */
     opal_verdict verdict = opal_pm_open();
     if (!verdict.ok)
         return verdict;
@@ -102,23 +103,43 @@ static int refusal(const char *reason)
     return ompi_error(MPI_ERR_OTHER, "%.*s", length, reason);
 }
 
-int ompi_runtime_acquire(void)
+static opal_verdict start(void)
 {
+    opal_plugin_list *plugins;
+    opal_verdict verdict = opal_registry_preload(&plugins);
     begin_change();
-    opal_verdict verdict = references == 0 ? bring_up() : opal_available();
+    if (verdict.ok && references == 0)
+        verdict = bring_up();
     if (verdict.ok) {
         if (references++ == 0)
             ompi_diagnose_open();
         ompi_running = true;
     }
     pthread_mutex_unlock(&changing);
-    return verdict.ok ? MPI_SUCCESS : refusal(verdict.reason);
+    opal_registry_let_go(plugins);
+    return verdict;
+}
+
+int ompi_runtime_acquire(void)
+{
+    if (references > 0 && ompi_running) {
+        references++;
+        return MPI_SUCCESS;
+    }
+    opal_verdict verdict = start();
+    if (!verdict.ok)
+        return refusal(verdict.reason);
+    opal_accelerator_heed(); /* or the first message would pay for it */
+    return MPI_SUCCESS;
 }
 
 void ompi_runtime_release(void)
 {
     begin_change();
+    opal_plugin_list *plugins = opal_registry_hold_open();
     if (--references == 0)
         take_down();
     pthread_mutex_unlock(&changing);
+    opal_registry_let_go(plugins);
+    opal_accelerator_unload();
 }

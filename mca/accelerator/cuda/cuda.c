@@ -2,11 +2,11 @@
  *
  * The driver always tells what a pointer is and whose context it has. Unlike the runtime it can do
  * so without starting up, and without making a context on a device that the program never chose. */
-#include <dlfcn.h>
 #include <stdio.h>
 
 #include "mca/accelerator/cuda/declarations.h"
 #include "mca/accelerator/runtime.h"
+#include "opal/loader.h"
 
 static struct {
     DRIVER_CALLS(GPU_MEMBER)
@@ -111,10 +111,10 @@ static opal_verdict do_without_runtime(void *library)
 {
 #define TWIN(ours, theirs) {&gpu.ours, #theirs},
     static const gpu_symbol twins[] = {DRIVER_TWINS(TWIN){0}};
-    gpu = (gpu_calls){.GetDeviceCount = count_devices,
-                      .GetErrorString = error_text,
-                      .MemcpyAsync = copy_block,
-                      .Memcpy2DAsync = copy_rows};
+    gpu.GetDeviceCount = count_devices;
+    gpu.GetErrorString = error_text;
+    gpu.MemcpyAsync = copy_block;
+    gpu.Memcpy2DAsync = copy_rows;
     return gpu_bind(library, "cu", twins);
 }
 
@@ -127,6 +127,12 @@ static int major_version(int (*get_version)(int *))
     return version / 1000;
 }
 
+static bool suits_driver(void *runtime)
+{
+    int (*get_version)(int *) = opal_dlsym(runtime, "cudaRuntimeGetVersion");
+    return get_version && major_version(get_version) <= major_version(driver.DriverGetVersion);
+}
+
 static opal_verdict choose_libraries(void)
 {
     static const char *const drivers[] = {"libcuda.so.1", NULL};
@@ -137,19 +143,19 @@ static opal_verdict choose_libraries(void)
 
     /* A program that has only the driver has linked its runtime statically, and needs no second. */
     void *runtime = gpu_loaded_library("libcudart"), *library = gpu_loaded_library("libcuda.so");
-    has_driver = library && gpu_bind(library, "cu", symbols).ok;
-    if (!runtime && !has_driver)
+    bool bound = library && gpu_bind(library, "cu", symbols).ok;
+    if (!runtime && !bound)
         runtime = gpu_load_library(runtimes);
     if (!library && (library = gpu_load_library(drivers)))
-        has_driver = gpu_bind(library, "cu", symbols).ok;
+        bound = gpu_bind(library, "cu", symbols).ok;
+    has_driver |= bound;
 
+    /* The choice comes before any call is set, so that threads that race set the same ones. */
     opal_verdict verdict =
-        runtime ? gpu_bind_runtime(runtime, "cuda")
-                : opal_unavailable("finds neither libcudart (11 to 13) nor libcuda.so.1 (11 on)");
-    if (!has_driver || (verdict.ok && major_version(gpu.RuntimeGetVersion) <=
-                                          major_version(driver.DriverGetVersion)))
-        return verdict;
-    return do_without_runtime(library);
+        opal_unavailable("finds neither libcudart (11 to 13) nor libcuda.so.1 (11 on)");
+    if (runtime && (!bound || suits_driver(runtime)))
+        verdict = gpu_bind_runtime(runtime, "cuda");
+    return verdict.ok || !bound ? verdict : do_without_runtime(library);
 }
 
 /* A query probes again while we are open, and other threads may then be in our calls. */

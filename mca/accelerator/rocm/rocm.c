@@ -1,6 +1,5 @@
 /* AMD's devices, through HIP. A stream of the current device copies any device's memory, so there
  * is no context to enter. */
-#include <dlfcn.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,6 +7,7 @@
 
 #include "mca/accelerator/rocm/declarations.h"
 #include "mca/accelerator/runtime.h"
+#include "opal/loader.h"
 
 static struct {
     HIP_CALLS(GPU_MEMBER)
@@ -88,7 +88,7 @@ static opal_verdict bind_library(void)
     void *library = gpu_loaded_library("libamdhip64");
     if (!library && !(library = load_runtime()))
         return opal_unavailable("finds no libamdhip64 (5 on): %s", dlerror());
-    hsa_system_get_info = dlsym(library, "hsa_system_get_info");
+    hsa_system_get_info = opal_dlsym(library, "hsa_system_get_info");
     opal_verdict verdict = gpu_bind_runtime(library, "hip");
     return verdict.ok ? gpu_bind(library, "hip", symbols) : verdict;
 }

@@ -4,7 +4,6 @@
  * It cannot be initialised twice, and so this plugin stays in memory once it has connected. Where
  * the launcher allows, fences collect nothing, and a rank fetches another's values at first need.
  */
-#include <dlfcn.h>
 #include <inttypes.h>
 #include <pmix.h>
 #include <signal.h>
@@ -14,6 +13,7 @@
 #include <unistd.h>
 
 #include "opal/contact.h"
+#include "opal/loader.h"
 #include "opal/message.h"
 #include "opal/network.h"
 #include "opal/pm.h"
@@ -73,11 +73,11 @@ static errand first_fence = {.done = true}; /* which stands for the commit if we
 
 static opal_verdict load(void)
 {
-    void *handle = dlopen(library, RTLD_NOW | RTLD_NODELETE);
+    void *handle = opal_dlopen(library, RTLD_NOW | RTLD_NODELETE);
     if (!handle)
         return opal_unavailable("%s (Debian package libpmix2)", dlerror());
 #define RESOLVE(name)                                                                              \
-    if (!(pmix.name = dlsym(handle, "PMIx_" #name)))                                               \
+    if (!(pmix.name = opal_dlsym(handle, "PMIx_" #name)))                                          \
         return opal_unavailable("%s", dlerror());
     FUNCTIONS(RESOLVE)
     opal_registry_note_library(pmix.Init, pmix.Get_version());
@@ -96,9 +96,9 @@ static bool claim_rank(const char *job, const char *rank)
 
 static void stay_loaded(void)
 {
-    Dl_info plugin;
-    if (dladdr(&self, &plugin))
-        dlopen(plugin.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+    const char *plugin = opal_file_of(&self);
+    if (plugin)
+        opal_dlopen(plugin, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
 }
 
 static opal_verdict probe(void)
@@ -153,7 +153,9 @@ static pmix_status_t initialise(void)
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
+    opal_loading_begin(); /* it loads modules */
     pmix_status_t status = pmix.Init(&self, NULL, 0);
+    opal_loading_end();
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return status;
 }

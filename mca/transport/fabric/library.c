@@ -1,7 +1,6 @@
 /* Loads and starts a fabric's library, with our settings in the environment and its output held. */
 #include "mca/transport/fabric/library.h"
 
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -13,6 +12,7 @@
 
 #include "mca/transport/fabric/link.h"
 #include "opal/fallback.h"
+#include "opal/loader.h"
 
 static const fabric_library *const library = &fabric_own_library;
 
@@ -156,13 +156,13 @@ static void sort_output(const diversion *diverted, char **said, bool *said_error
 static opal_verdict load_and_start(void)
 {
     /* It stays mapped, since its threads, exit handlers and any hooks may outlive us. */
-    void *handle = dlopen(library->soname, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+    void *handle = opal_dlopen(library->soname, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
     if (!handle)
         return opal_unavailable("cannot load %s", dlerror());
     for (const fabric_symbol *symbol = library->symbols; symbol->name; symbol++) {
         /* As if we had linked it, a preloaded tool comes first. */
-        void *function = dlsym(RTLD_DEFAULT, symbol->name);
-        if (!function && !(function = dlsym(handle, symbol->name)))
+        void *function = opal_dlsym(RTLD_DEFAULT, symbol->name);
+        if (!function && !(function = opal_dlsym(handle, symbol->name)))
             return opal_unavailable("%s is too old: it lacks %s", library->soname, symbol->name);
         memcpy(symbol->pointer, &function, sizeof function);
     }

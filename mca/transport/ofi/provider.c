@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "mca/transport/ofi/ofi.h"
+#include "opal/loader.h"
 #include "opal/param_text.h"
 #include "opal/pm.h"
 
@@ -38,7 +39,10 @@ static struct fi_info *offers_for(uint64_t capabilities)
     hints->domain_attr->mr_mode =
         FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
     uint32_t version = OPAL_MIN(lib.fi_version(), NEWEST_INTERFACE);
-    if (lib.fi_getinfo(version, NULL, NULL, 0, hints, &offers) != 0)
+    opal_loading_begin(); /* it loads providers */
+    int failure = lib.fi_getinfo(version, NULL, NULL, 0, hints, &offers);
+    opal_loading_end();
+    if (failure)
         offers = NULL;
     lib.fi_freeinfo(hints);
     return offers;

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "opal/loader.h"
 #include "opal/pm.h"
 
 struct ucx_functions lib;
@@ -117,8 +118,10 @@ static opal_verdict start(void)
                                UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_ESTIMATED_NUM_EPS,
                            .features = UCP_FEATURE_AM | UCP_FEATURE_RMA | UCP_FEATURE_WAKEUP,
                            .estimated_num_eps = OPAL_MAX(opal_process.size, 1)};
+    opal_loading_begin(); /* it loads modules */
     ucs_status_t status =
         lib.ucp_init_version(UCP_API_MAJOR, UCP_API_MINOR, &wishes, NULL, &ucx_context);
+    opal_loading_end();
     if (status != UCS_OK)
         return refusal("ucp_init", status);
     ucx_log_open();

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "opal/loader.h"
 #include "opal/param_text.h"
 
 enum { MOST_READS = 16 };
@@ -181,10 +182,13 @@ static opal_verdict start(void)
 {
     opal_registry_note_library(lib.ibv_alloc_pd, "rdma-core");
     int count = 0;
+    opal_loading_begin(); /* it loads drivers */
     struct ibv_device **devices = lib.ibv_get_device_list(&count);
+    int cause = errno;
+    opal_loading_end();
     if (!devices)
         return opal_unavailable("ibv_get_device_list: %s",
-                                errno == ENOSYS ? "the kernel has no RDMA" : strerror(errno));
+                                cause == ENOSYS ? "the kernel has no RDMA" : strerror(cause));
     /* InfiniBand goes first: beside it, an Ethernet port is for storage or management. */
     opal_verdict verdict = opal_unavailable("ibv_get_device_list offered no device%s",
                                             *include || *exclude ? " that may be used" : "");

@@ -14,6 +14,7 @@
 #include "ompi/tools/mpirun/family.h"
 #include "ompi/tools/mpirun/options.h"
 #include "ompi/tools/mpirun/output.h"
+#include "opal/clock.h"
 #include "opal/launch.h"
 #include "opal/message.h"
 
@@ -119,6 +120,8 @@ static void make_environment(texts *environment, const job_state *job, const job
                              const job_app *app)
 {
     texts_add_copies(environment, plan->environment.items);
+    if (job) /* a spawned job's settings replace it with the parent's */
+        texts_set(environment, opal_clock_setting_for_new_job());
     for (size_t i = 0; i < app->settings.count; i++)
         texts_set(environment, opal_strdup(app->settings.items[i]));
     if (!job) /* another launcher serves it */

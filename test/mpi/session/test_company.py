@@ -1,5 +1,6 @@
 """What other threads and ranks do outside MPI hangs nobody inside it."""
 
+from fabric.common import need
 from harness import mpirun, program, run
 
 
@@ -11,6 +12,29 @@ def test_a_constructor_may_call_mpi_while_another_thread_does():
     run(
         program("mpi/session/bystander.c"), program("mpi/session/constructor.c", "-shared", "-fPIC")
     )
+
+
+def load_during(call, **env):
+    library = program("mpi/session/latecomer.c", "-shared", "-fPIC")
+    return run(program("mpi/session/loader.c"), library, call, env=env, timeout=20, status=None)
+
+
+def test_a_constructor_may_call_mpi_while_another_thread_loads_or_unloads_plugins():
+    for call in ("init", "finalize", "tools", "query", "site"):
+        for constructor in ("ask", "session"):
+            job = load_during(call, TEST_CONSTRUCTOR=constructor, SONDE_MCA_diagnose_check=1)
+            assert job.returncode == 0, f"{call} {constructor}: {job.stderr}"
+
+
+def test_a_constructor_may_call_mpi_while_another_thread_loads_a_fabric():
+    for transport in ("ucx", "ofi"):
+        need(transport)
+        job = load_during("init", TEST_CONSTRUCTOR="ask", SONDE_MCA_transport=transport)
+        assert job.returncode == 0, job.stderr
+
+
+def test_a_constructor_that_waits_for_mpi_does_not_hold_up_a_fatal_error():
+    assert "failed in MPI_Send" in load_during("fail", TEST_CONSTRUCTOR="ask").stderr
 
 
 def test_a_rank_that_never_starts_a_session_ends_the_job():
