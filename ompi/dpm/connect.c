@@ -2,10 +2,10 @@
 #include <stdlib.h>
 
 #include "generated/dpm.h"
-#include "ompi/coll/coll.h"
 #include "ompi/dpm/handshake.h"
 #include "ompi/dpm/support.h"
 #include "ompi/error/error.h"
+#include "ompi/ft/ft.h"
 #include "ompi/info/info.h"
 #include "ompi/p2p/p2p.h"
 #include "opal/param.h"
@@ -54,10 +54,11 @@ static ompi_meeting lead(const char *port_name, MPI_Info info, ompi_comm *comm, 
     if (error)
         return (ompi_meeting){.error = error};
     ompi_meeting meeting = ompi_meeting_begin(comm);
+    ompi_patience patience = {.deadline = deadline, .comm = comm};
     if (accepting)
-        ompi_handshake_accept(&meeting, &port, (ompi_patience){.deadline = deadline});
+        ompi_handshake_accept(&meeting, &port, patience);
     else
-        ompi_handshake_connect(&meeting, &port, deadline);
+        ompi_handshake_connect(&meeting, &port, patience);
     return meeting;
 }
 
@@ -65,7 +66,7 @@ static int meet(const char *port_name, MPI_Info info, int root, ompi_comm *comm,
                 ompi_comm **newcomm)
 {
     int error = ompi_dpm_check_root(root, comm);
-    if (error)
+    if (error || (error = ompi_dpm_gather_members(comm)))
         return error;
     ompi_meeting_await_group(comm);
     ompi_meeting meeting = {0};
@@ -93,7 +94,7 @@ int ompi_comm_disconnect(ompi_comm **comm)
     if (error)
         return error;
     ompi_p2p_drain(*comm);
-    error = ompi_barrier(*comm, OMPI_BLOCKING);
+    error = ompi_ft_barrier(*comm);
     ompi_comm_withdraw(*comm);
     *comm = NULL;
     return error;

@@ -14,6 +14,7 @@
 #include <string.h>
 
 #include "ompi/error/error.h"
+#include "ompi/ft/ft.h"
 #include "opal/courier.h"
 #include "opal/pm.h"
 
@@ -78,6 +79,11 @@ static bool is_past(int64_t deadline)
     return deadline && opal_now() >= deadline;
 }
 
+static int check_members(ompi_patience patience)
+{
+    return patience.comm ? ompi_ft_check(patience.comm) : MPI_SUCCESS;
+}
+
 /* Whether the process or the port is gone that would have to write the awaited letter, or take it.
  */
 static bool is_hopeless(step kind, const call *ends, ompi_patience patience)
@@ -92,8 +98,8 @@ static opal_letter *await(step kind, const call *ends, ompi_patience patience)
 {
     opal_waiter waiter = {.nap = LOOK_EVERY};
     int64_t next_look = opal_now() + LOOK_EVERY;
-    opal_letter *letter;
-    while (!(letter = take(kind, ends))) {
+    opal_letter *letter = NULL;
+    while (!check_members(patience) && !(letter = take(kind, ends))) {
         bool looking = is_past(next_look);
         if (looking)
             next_look = opal_now() + LOOK_EVERY;
@@ -106,9 +112,12 @@ static opal_letter *await(step kind, const call *ends, ompi_patience patience)
     return letter;
 }
 
-static int gave_up(int64_t deadline)
+static int gave_up(ompi_patience patience)
 {
-    if (is_past(deadline))
+    int error = check_members(patience);
+    if (error)
+        return error;
+    if (is_past(patience.deadline))
         return ompi_error(MPI_ERR_PORT, "the other side did not come within the timeout");
     return ompi_error(MPI_ERR_PORT, "the port is closed, or the other side has ended");
 }
@@ -138,18 +147,18 @@ void ompi_handshake_accept(ompi_meeting *meeting, const ompi_port *port, ompi_pa
         if (request)
             answer(meeting, request);
         else
-            meeting->error = gave_up(patience.deadline);
+            meeting->error = gave_up(patience);
         opal_letter_free(request);
     }
 }
 
-static int unanswered(const opal_courier *request, int64_t deadline)
+static int unanswered(const opal_courier *request, ompi_patience patience)
 {
     opal_courier_end end = request ? opal_courier_state(request) : OPAL_COURIER_DONE;
     if (end == OPAL_COURIER_UNREACHABLE || end == OPAL_COURIER_SILENT)
         return ompi_error(MPI_ERR_PORT, "cannot reach the port's host: %s",
                           opal_courier_detail(request));
-    return gave_up(deadline);
+    return gave_up(patience);
 }
 
 static int confirm(const ompi_meeting *meeting, const call *ends)
@@ -159,20 +168,20 @@ static int confirm(const ompi_meeting *meeting, const call *ends)
                    (!courier || opal_courier_wait(courier) == OPAL_COURIER_DONE);
     opal_courier_free(courier);
     ompi_flush_letters();
-    return arrived ? MPI_SUCCESS : gave_up(0);
+    return arrived ? MPI_SUCCESS : gave_up((ompi_patience){0});
 }
 
-static int place_call(ompi_meeting *meeting, const call *ends, int64_t deadline)
+static int place_call(ompi_meeting *meeting, const call *ends, ompi_patience patience)
 {
     if (!ompi_port_may_be_open(&ends->acceptor))
-        return gave_up(0);
+        return gave_up((ompi_patience){0});
     opal_courier *courier;
     int failure = post(REQUEST, ends, meeting->ours, &courier);
     if (failure)
         return ompi_error(MPI_ERR_PORT, "cannot reach the port: %s", strerror(failure));
-    opal_letter *offer = await(OFFER, ends, (ompi_patience){.deadline = deadline});
+    opal_letter *offer = await(OFFER, ends, patience);
     int error =
-        offer ? ompi_meeting_widen_for(meeting, roster_in(offer)) : unanswered(courier, deadline);
+        offer ? ompi_meeting_widen_for(meeting, roster_in(offer)) : unanswered(courier, patience);
     opal_courier_free(courier);
     if (offer && !error) {
         keep_roster(meeting, offer);
@@ -182,14 +191,14 @@ static int place_call(ompi_meeting *meeting, const call *ends, int64_t deadline)
     return error;
 }
 
-void ompi_handshake_connect(ompi_meeting *meeting, const ompi_port *port, int64_t deadline)
+void ompi_handshake_connect(ompi_meeting *meeting, const ompi_port *port, ompi_patience patience)
 {
     call ends = {.acceptor = *port};
     meeting->error = ompi_port_on_host(port) ? ompi_port_open(&ends.caller)
                                              : ompi_port_open_to_all_hosts(&ends.caller);
     if (meeting->error)
         return;
-    meeting->error = place_call(meeting, &ends, deadline);
+    meeting->error = place_call(meeting, &ends, patience);
     ompi_port_forget(port);
     ompi_port_close(&ends.caller);
 }

@@ -10,11 +10,12 @@ typedef struct ompi_patience {
     int64_t deadline;      /* on the clock of opal_now() */
     const ompi_port *port; /* when this closes */
     uint64_t spawned;      /* when this job of opal_pm_spawn() has ended */
+    ompi_comm *comm;       /* when this is revoked, or a member of it has died */
 } ompi_patience;
 
 /* Both take a meeting that has begun, and leave the other side's roster or an error in it. Either
  * both sides succeed or neither does, unless one dies. */
 void ompi_handshake_accept(ompi_meeting *meeting, const ompi_port *port, ompi_patience patience);
-void ompi_handshake_connect(ompi_meeting *meeting, const ompi_port *port, int64_t deadline);
+void ompi_handshake_connect(ompi_meeting *meeting, const ompi_port *port, ompi_patience patience);
 
 #endif

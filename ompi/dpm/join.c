@@ -80,7 +80,7 @@ static void shake_hands(ompi_meeting *meeting, int fd)
     if (!meeting->error && memcmp(&ours, &theirs, sizeof ours) < 0)
         ompi_handshake_accept(meeting, &ours, (ompi_patience){.port = &theirs});
     else if (!meeting->error)
-        ompi_handshake_connect(meeting, &theirs, 0);
+        ompi_handshake_connect(meeting, &theirs, (ompi_patience){0});
     ompi_port_forget(&theirs);
     ompi_port_close(&ours);
 }

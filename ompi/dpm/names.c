@@ -2,7 +2,12 @@
  *
  * A published name is a listening beacon. A thread of the publisher, which sleeps otherwise and
  * never takes the lock, hands the port to whoever connects, so the publisher is free to compute.
- * A job on several hosts also enters its names in its launcher's directory. */
+ * A job on several hosts also enters its names in its launcher's directory.
+ *
+ * A name has two labels. One is of the publisher's family: a job and all that spawning links to it.
+ * The other is the first free one of a few public labels, which other families search. */
+#include "ompi/dpm/names.h"
+
 #include <errno.h>
 #include <inttypes.h>
 #include <poll.h>
@@ -25,27 +30,58 @@
 
 enum { ANSWER_WITHIN = 10 /* s */, RETRY_AFTER = 10 /* ms */ };
 
-typedef struct publication {
-    opal_list link;
-    char *service, *port;
-    int beacon;
-    pthread_t clerk;
-    bool with_launcher;
-} publication;
+/* How many families may publish one name and all be found by others. Each label in a launcher's
+ * directory costs a failing look-up a round trip. */
+enum { PUBLIC_ON_HOST = 64, PUBLIC_WITH_LAUNCHER = 4 };
+
+enum { FAMILY, PUBLIC, SCOPES };
+
+#define FAMILY_VARIABLE "SONDE_FAMILY"
 
 typedef struct label {
     char text[48];
 } label;
 
+typedef struct publication {
+    opal_list link;
+    char *service, *port;
+    int beacons[SCOPES];         /* negative where there is none */
+    label with_launcher[SCOPES]; /* empty where there is none */
+    pthread_t clerk;
+} publication;
+
 static opal_list publications = OPAL_LIST_INIT(publications);
 
+/* The first job of our family. Only a spawned job's variable counts, as others may inherit one. */
+static uint64_t family(void)
+{
+    const char *given = opal_process.parent ? getenv(FAMILY_VARIABLE) : NULL;
+    return given ? strtoull(given, NULL, 16) : opal_process.job;
+}
+
+char *ompi_names_setting(void)
+{
+    return opal_format(FAMILY_VARIABLE "=%" PRIx64, family());
+}
+
 /* A socket's name is too short for the service's. */
-static label label_of(const char *service)
+static label hashed_label(const char *service, uint64_t seed)
 {
     label result;
+    size_t length = strlen(service);
     snprintf(result.text, sizeof result.text, "name-%016" PRIx64 "%016" PRIx64,
-             opal_hash(1, service, strlen(service)), opal_hash(2, service, strlen(service)));
+             opal_hash(seed + 1, service, length), opal_hash(seed + 2, service, length));
     return result;
+}
+
+static label family_label(const char *service)
+{
+    return hashed_label(service, family());
+}
+
+static label public_label(const char *service, int index)
+{
+    return hashed_label(service, 2 * (uint64_t)index);
 }
 
 static bool is_same_user(int connection)
@@ -56,29 +92,41 @@ static bool is_same_user(int connection)
            other.uid == geteuid();
 }
 
-/* Ends when the beacon is shut down. */
+static void serve_visitor(const publication *entry, int beacon)
+{
+    int visitor = accept4(beacon, NULL, NULL, SOCK_CLOEXEC);
+    if (visitor < 0) { /* out of descriptors, which may pass */
+        poll(NULL, 0, RETRY_AFTER);
+        return;
+    }
+    if (is_same_user(visitor))
+        send(visitor, entry->port, strlen(entry->port) + 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+    close(visitor);
+}
+
+/* Ends when the family's beacon is shut down. */
 static void *serve(void *argument)
 {
     const publication *entry = argument;
-    struct pollfd door = {.fd = entry->beacon, .events = POLLIN};
-    while (poll(&door, 1, -1) < 0 || door.revents == POLLIN) {
-        int visitor = accept4(entry->beacon, NULL, NULL, SOCK_CLOEXEC);
-        if (visitor < 0) { /* out of descriptors, which may pass */
-            poll(NULL, 0, RETRY_AFTER);
-            continue;
-        }
-        if (is_same_user(visitor))
-            send(visitor, entry->port, strlen(entry->port) + 1, MSG_DONTWAIT | MSG_NOSIGNAL);
-        close(visitor);
+    for (;;) {
+        struct pollfd beacons[SCOPES];
+        for (int scope = 0; scope < SCOPES; scope++)
+            beacons[scope] = (struct pollfd){.fd = entry->beacons[scope], .events = POLLIN};
+        poll(beacons, SCOPES, -1);
+        if (beacons[FAMILY].revents & ~POLLIN)
+            return NULL;
+        for (int scope = 0; scope < SCOPES; scope++)
+            if (beacons[scope].revents)
+                serve_visitor(entry, beacons[scope].fd);
     }
-    return NULL;
 }
 
 /* Returns 0 or an errno value. The program's signals stay with its own threads. */
 static int start_clerk(publication *entry)
 {
-    if (listen(entry->beacon, SOMAXCONN) != 0)
-        return errno;
+    for (int scope = 0; scope < SCOPES; scope++)
+        if (entry->beacons[scope] >= 0 && listen(entry->beacons[scope], SOMAXCONN) != 0)
+            return errno;
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
@@ -89,7 +137,8 @@ static int start_clerk(publication *entry)
 
 static void discard(publication *entry)
 {
-    ompi_beacon_lower(entry->beacon);
+    for (int scope = 0; scope < SCOPES; scope++)
+        ompi_beacon_lower(entry->beacons[scope]);
     free(entry->service);
     free(entry->port);
     free(entry);
@@ -98,9 +147,10 @@ static void discard(publication *entry)
 static void withdraw(publication *entry)
 {
     opal_list_remove(&entry->link);
-    if (entry->with_launcher)
-        opal_pm_unpublish(label_of(entry->service).text);
-    shutdown(entry->beacon, SHUT_RDWR);
+    for (int scope = 0; scope < SCOPES; scope++)
+        if (*entry->with_launcher[scope].text)
+            opal_pm_unpublish(entry->with_launcher[scope].text);
+    shutdown(entry->beacons[FAMILY], SHUT_RDWR);
     pthread_join(entry->clerk, NULL);
     discard(entry);
 }
@@ -111,26 +161,56 @@ static void withdraw_all(void)
         withdraw(entry);
 }
 
+static bool launcher_has(label name)
+{
+    char *port = opal_pm_look_up(name.text);
+    bool found = port;
+    free(port);
+    return found;
+}
+
+/* Returns 0 or an errno value, which is EADDRINUSE if our family has the name already. With no
+ * public label left, the name serves the family alone. */
+static int raise_beacons(publication *entry)
+{
+    label own = family_label(entry->service);
+    int *beacons = entry->beacons;
+    beacons[PUBLIC] = -EADDRINUSE;
+    beacons[FAMILY] = launcher_has(own) ? -EADDRINUSE : ompi_beacon_raise(SOCK_SEQPACKET, own.text);
+    if (beacons[FAMILY] < 0)
+        return -beacons[FAMILY];
+    for (int i = 0; i < PUBLIC_ON_HOST && beacons[PUBLIC] == -EADDRINUSE; i++)
+        beacons[PUBLIC] = ompi_beacon_raise(SOCK_SEQPACKET, public_label(entry->service, i).text);
+    return beacons[PUBLIC] >= 0 || beacons[PUBLIC] == -EADDRINUSE ? 0 : -beacons[PUBLIC];
+}
+
+static bool tell_launcher(publication *entry, int scope, label name)
+{
+    if (launcher_has(name) || !opal_pm_publish(name.text, entry->port))
+        return false;
+    entry->with_launcher[scope] = name;
+    return true;
+}
+
 int ompi_publish_name(const char *service_name, ompi_info *info, const char *port_name)
 {
     if (strnlen(port_name, MPI_MAX_PORT_NAME) == MPI_MAX_PORT_NAME)
         return ompi_error(MPI_ERR_PORT, "port_name is longer than MPI_MAX_PORT_NAME");
-    char *elsewhere = opal_pm_look_up(label_of(service_name).text);
-    int beacon =
-        elsewhere ? -EADDRINUSE : ompi_beacon_raise(SOCK_SEQPACKET, label_of(service_name).text);
-    free(elsewhere);
-    if (beacon == -EADDRINUSE)
-        return ompi_error(MPI_ERR_SERVICE, "\"%.80s\" is published already", service_name);
     publication *entry = opal_alloc(1, sizeof *entry);
-    *entry = (publication){
-        .service = opal_strdup(service_name), .port = opal_strdup(port_name), .beacon = beacon};
-    int failure = beacon < 0 ? -beacon : start_clerk(entry);
-    if (failure) {
+    *entry = (publication){.service = opal_strdup(service_name), .port = opal_strdup(port_name)};
+    int failure = raise_beacons(entry);
+    if (failure || (failure = start_clerk(entry)))
         discard(entry);
+    if (failure == EADDRINUSE)
+        return ompi_error(MPI_ERR_SERVICE, "\"%.80s\" is published already", service_name);
+    if (failure)
         return ompi_error(MPI_ERR_SERVICE, "cannot publish \"%.80s\": %s", service_name,
                           strerror(failure));
+    if (tell_launcher(entry, FAMILY, family_label(service_name))) {
+        for (int i = 0; i < PUBLIC_WITH_LAUNCHER; i++)
+            if (tell_launcher(entry, PUBLIC, public_label(service_name, i)))
+                break;
     }
-    entry->with_launcher = opal_pm_publish(label_of(service_name).text, port_name);
     opal_list_append(&publications, &entry->link);
     ompi_runtime_at_close(withdraw_all);
     return MPI_SUCCESS;
@@ -163,9 +243,20 @@ static int read_answer(int connection, char *port_name)
     return 0;
 }
 
-static bool ask_launcher(const char *service_name, char *port_name)
+/* Returns 0 or an errno value, which is ECONNREFUSED if nobody has the label. */
+static int ask_host(label name, char *port_name)
 {
-    char *answer = opal_pm_look_up(label_of(service_name).text);
+    int connection = ompi_beacon_reach(SOCK_SEQPACKET, name.text);
+    if (connection < 0)
+        return -connection;
+    int failure = read_answer(connection, port_name);
+    close(connection);
+    return failure;
+}
+
+static bool ask_launcher(label name, char *port_name)
+{
+    char *answer = opal_pm_look_up(name.text);
     bool found = answer && strlen(answer) < MPI_MAX_PORT_NAME;
     if (found)
         memcpy(port_name, answer, strlen(answer) + 1);
@@ -173,14 +264,27 @@ static bool ask_launcher(const char *service_name, char *port_name)
     return found;
 }
 
+/* Returns what ask_host() does. A publisher that does not answer hides no other. */
+static int ask_other_families(const char *service, char *port_name)
+{
+    int outcome = ECONNREFUSED;
+    for (int i = 0; i < PUBLIC_ON_HOST && outcome; i++) {
+        int failure = ask_host(public_label(service, i), port_name);
+        if (failure != ECONNREFUSED)
+            outcome = failure;
+    }
+    for (int i = 0; i < PUBLIC_WITH_LAUNCHER && outcome; i++)
+        if (ask_launcher(public_label(service, i), port_name))
+            outcome = 0;
+    return outcome;
+}
+
 int ompi_lookup_name(const char *service_name, ompi_info *info, char *port_name)
 {
-    int connection = ompi_beacon_reach(SOCK_SEQPACKET, label_of(service_name).text);
-    int failure = connection < 0 ? -connection : read_answer(connection, port_name);
-    if (connection >= 0)
-        close(connection);
-    if (failure == ECONNREFUSED && ask_launcher(service_name, port_name))
-        return MPI_SUCCESS;
+    label own = family_label(service_name);
+    int failure = ask_host(own, port_name);
+    if (failure == ECONNREFUSED)
+        failure = ask_launcher(own, port_name) ? 0 : ask_other_families(service_name, port_name);
     if (failure == ECONNREFUSED)
         return ompi_error(MPI_ERR_NAME, "no process of this user on this host publishes \"%.80s\"",
                           service_name);

@@ -1,7 +1,9 @@
 /* Spawning. The root opens a port and launches the programs, which connect to it in MPI_Init. */
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "generated/dpm.h"
 #include "ompi/bindings/front.h"
@@ -9,10 +11,13 @@
 #include "ompi/datatype/datatype.h"
 #include "ompi/dpm/dpm.h"
 #include "ompi/dpm/handshake.h"
+#include "ompi/dpm/names.h"
 #include "ompi/dpm/soft.h"
 #include "ompi/dpm/support.h"
 #include "ompi/error/error.h"
 #include "ompi/info/info.h"
+#include "opal/clock.h"
+#include "opal/message.h"
 #include "opal/pm.h"
 
 /* The arguments of MPI_Comm_spawn_multiple, which count only at the root. */
@@ -77,6 +82,8 @@ static int read_settings(const ompi_info *info, texts *settings)
         texts_add(settings, opal_format("%.*s", length, line));
         line += length;
     }
+    texts_add(settings, opal_clock_setting());
+    texts_add(settings, ompi_names_setting());
     return MPI_SUCCESS;
 }
 
@@ -181,7 +188,7 @@ static void lead(ompi_meeting *meeting, const order *wishes, tally tallies[])
     meeting->error = ompi_port_open(&port);
     if (meeting->error)
         return;
-    ompi_patience patience = {0};
+    ompi_patience patience = {.comm = meeting->local};
     meeting->error = launch(wishes, &port, tallies, &patience.spawned);
     if (!meeting->error)
         ompi_handshake_accept(meeting, &port, patience);
@@ -209,12 +216,25 @@ static void fill_errcodes(int errcodes[], const tally tallies[], int count, bool
                 spawned && process < tallies[i].started ? MPI_SUCCESS : sonde_abi_spawn_error;
 }
 
+/* When the root's tallies cannot be had, a member goes by its own arguments, if it gave any. */
+static void fail_errcodes(int errcodes[], const order *wishes)
+{
+    for (int i = 0; wishes->maxprocs && i < wishes->count; i++)
+        for (int process = 0; process < wishes->maxprocs[i]; process++)
+            *errcodes++ = sonde_abi_spawn_error;
+}
+
 static int spawn(const order *wishes, int root, ompi_comm *comm, ompi_comm **intercomm,
                  int errcodes[])
 {
     int error = ompi_dpm_check_root(root, comm);
     if (error)
         return error;
+    if ((error = ompi_dpm_gather_members(comm))) {
+        if (errcodes != MPI_ERRCODES_IGNORE)
+            fail_errcodes(errcodes, wishes);
+        return error;
+    }
     ompi_meeting meeting = {0};
     tally *tallies = NULL;
     int count = 0;
@@ -230,7 +250,9 @@ static int spawn(const order *wishes, int root, ompi_comm *comm, ompi_comm **int
     }
     error = ompi_meeting_conclude(&meeting, comm, root, intercomm);
     int shared = share_tallies(&tallies, &count, root, comm);
-    if (!shared && errcodes != MPI_ERRCODES_IGNORE)
+    if (errcodes != MPI_ERRCODES_IGNORE && shared)
+        fail_errcodes(errcodes, wishes);
+    else if (errcodes != MPI_ERRCODES_IGNORE)
         fill_errcodes(errcodes, tallies, count, !error);
     free(tallies);
     return error ? error : shared;
@@ -253,13 +275,26 @@ int ompi_comm_spawn_multiple(int count, char *array_of_commands[], char **array_
     return spawn(&wishes, root, comm, intercomm, array_of_errcodes);
 }
 
+/* A fatal error would end the parents too, who have been told of the failure and may recover. To
+ * them and to mpirun, an exit is only another death. */
+static int give_up_on_parent(void)
+{
+    static const char reason[] = "the spawn that started this process has failed";
+    if (opal_process.fault_tolerant &&
+        ompi_handle(ompi_errhandler_initial()) != MPI_ERRORS_RETURN) {
+        opal_warn("ends, because %s.", reason);
+        fflush(stdout);
+        _exit(EXIT_FAILURE);
+    }
+    return ompi_error(MPI_ERR_SPAWN, "%s", reason);
+}
+
 int ompi_dpm_meet_parent(void)
 {
     ompi_comm *world = ompi_lookup(MPI_COMM_WORLD, OMPI_COMM), *parent = NULL;
     int error = ompi_comm_connect(opal_process.parent, MPI_INFO_NULL, 0, world, &parent);
     if (error)
-        return ompi_error(MPI_ERR_SPAWN,
-                          "the process that spawned this one no longer waits for it");
+        return give_up_on_parent();
     parent->name = opal_strdup("MPI_COMM_PARENT");
     parent_context = parent->context;
     return MPI_SUCCESS;

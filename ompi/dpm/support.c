@@ -1,7 +1,9 @@
 /* Small things that several of the dynamic-process calls need. */
 #include "ompi/dpm/support.h"
 
+#include "ompi/coll/coll.h"
 #include "ompi/error/error.h"
+#include "ompi/ft/ft.h"
 #include "opal/event.h"
 
 int ompi_dpm_check_root(int root, const ompi_comm *comm)
@@ -12,6 +14,12 @@ int ompi_dpm_check_root(int root, const ompi_comm *comm)
         return ompi_error(MPI_ERR_ROOT, "root is %d, and the communicator has %d ranks", root,
                           comm->size);
     return MPI_SUCCESS;
+}
+
+int ompi_dpm_gather_members(ompi_comm *comm)
+{
+    int error = ompi_barrier(comm, OMPI_BLOCKING);
+    return error ? error : ompi_ft_check(comm);
 }
 
 int ompi_dpm_root_info(MPI_Info handle, const char *name, const ompi_info **info)

@@ -7,6 +7,9 @@
 /* Checks the arguments `root` and `comm`, which all members give. */
 int ompi_dpm_check_root(int root, const ompi_comm *comm);
 
+/* Waits for every member, so that the root involves no other job unless the communicator works. */
+int ompi_dpm_gather_members(ompi_comm *comm);
+
 /* Looks up an info argument that counts only at the root. MPI_INFO_NULL gives NULL. */
 int ompi_dpm_root_info(MPI_Info handle, const char *name, const ompi_info **info);
 

@@ -7,8 +7,11 @@
 #include "ompi/error/code.h"
 #include "ompi/error/error.h"
 #include "ompi/mpit/event.h"
+#include "ompi/session/session.h"
 #include "opal/lock.h"
 #include "opal/message.h"
+#include "opal/peer.h"
+#include "opal/wait.h"
 
 struct ompi_errhandler {
     ompi_object object;
@@ -95,14 +98,24 @@ static int call_user(const ompi_errhandler *handler, const void *handle, int cod
     return handler->dialect->own_error(code);
 }
 
+/* A call that fails at once makes no progress. A program that repeats it must still hear of a
+ * revocation and of further deaths, and answer those who wait for it. */
+static void hear_news(int code)
+{
+    if (ompi_running && (opal_peer_failures || ompi_error_cause(code) == MPIX_ERR_REVOKED))
+        opal_poll();
+}
+
 /* Returns the code as the handler leaves it. `object` is NULL if there is none yet. */
 static int invoke(ompi_errhandler *handler, const ompi_object *object, int code,
                   const char *function)
 {
     ompi_reason_raise();
     ompi_event(OMPI_EVENT_ERROR_RAISED, code, object ? object->id : 0);
-    if (handler == &errors_return)
+    if (handler == &errors_return) {
+        hear_news(code);
         return code;
+    }
     if (!handler->function)
         end_job(handler, code, function);
 
@@ -110,6 +123,7 @@ static int invoke(ompi_errhandler *handler, const ompi_object *object, int code,
     const void *handle = usable ? ompi_handle(object) : ompi_null_handle(handler->serves);
     int seen = ompi_error_cause(code);
     ompi_retain(handler);
+    hear_news(code);
     opal_unlock();
     seen = call_user(handler, handle, seen);
     opal_lock();

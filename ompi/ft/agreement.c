@@ -59,8 +59,7 @@ static void tell(const agreement *a, int member, ft_subject subject)
 {
     if (member == a->own || !is_alive(a, member))
         return;
-    ft_header header = {OMPI_PACKET_FT, subject, .agreement = a->number,
-                        .context = a->comm->context};
+    ft_header header = {OMPI_PACKET_FT, subject, .number = a->number, .context = a->comm->context};
     ompi_packet_send(ft_member(a->comm, member), &header, sizeof header, a->value,
                      subject == FT_COMMIT ? 0 : value_bytes(a->members));
 }
@@ -148,22 +147,10 @@ static void merge(ft_value *value, const ft_value *ballot, int members)
         value->dead[i] |= ballot->dead[i];
 }
 
-/* A process's number among the members, or -1. */
-static int member_of(const ompi_comm *comm, const opal_peer *peer)
-{
-    ompi_group *groups[] = {comm->group, comm->remote};
-    for (size_t i = 0; i < OPAL_LENGTH(groups) && groups[i]; i++) {
-        int rank = ompi_group_find(groups[i], peer);
-        if (rank != MPI_UNDEFINED)
-            return ft_first_member(comm, groups[i]) + rank;
-    }
-    return -1;
-}
-
 /* Takes in a ballot or a proposal. Returns false if it is malformed. */
 static bool take_value(agreement *a, const opal_peer *from, const ft_header *header, size_t bytes)
 {
-    int member = member_of(a->comm, from);
+    int member = ft_member_index(a->comm, from);
     if (member < 0 || member == a->own || bytes != sizeof *header + value_bytes(a->members))
         return false;
     const ft_value *value = (const ft_value *)(header + 1);
@@ -181,7 +168,7 @@ static bool take_value(agreement *a, const opal_peer *from, const ft_header *hea
 
 static bool concerns(const ft_header *header, const agreement *a)
 {
-    return header->context == a->comm->context && header->agreement == a->number;
+    return header->context == a->comm->context && header->number == a->number;
 }
 
 static agreement *find(const ft_header *header)
@@ -234,7 +221,7 @@ bool ft_agreement_receive(opal_peer *from, const ft_header *header, size_t bytes
     if (header->subject == FT_COMMIT) {
         if (a->stages[a->own] != HOLDS_PROPOSAL)
             return false;
-        decide(a, member_of(a->comm, from));
+        decide(a, ft_member_index(a->comm, from));
         return true;
     }
     if (!take_value(a, from, header, bytes))

@@ -33,6 +33,17 @@ int ft_first_member(const ompi_comm *comm, const ompi_group *group)
     return group == first_group(comm) ? 0 : first_group(comm)->size;
 }
 
+int ft_member_index(const ompi_comm *comm, const opal_peer *peer)
+{
+    ompi_group *groups[] = {comm->group, comm->remote};
+    for (size_t i = 0; i < OPAL_LENGTH(groups) && groups[i]; i++) {
+        int rank = ompi_group_find(groups[i], peer);
+        if (rank != MPI_UNDEFINED)
+            return ft_first_member(comm, groups[i]) + rank;
+    }
+    return -1;
+}
+
 static void note_failed(ft_state *state, opal_peer *peer)
 {
     for (int i = 0; i < state->failed_count; i++)
@@ -60,8 +71,11 @@ ft_state *ft_state_of(ompi_comm *comm)
 
 void ompi_ft_forget(ompi_comm *comm)
 {
-    if (comm->ft)
-        free(comm->ft->failed);
+    if (!comm->ft)
+        return;
+    ompi_ft_leave(comm);
+    free(comm->ft->arrivals);
+    free(comm->ft->failed);
     free(comm->ft);
 }
 
@@ -133,6 +147,8 @@ static bool receive(opal_peer *from, const void *packet, size_t bytes)
     const ft_header *header = packet;
     if (bytes < sizeof *header)
         return false;
+    if (header->subject == FT_ASK_ARRIVAL || header->subject == FT_ARRIVED)
+        return ft_barrier_receive(from, header);
     if (header->subject != FT_REVOKE)
         return ft_agreement_receive(from, header, bytes);
     ft_revoke_receive(header);

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "ompi/coll/coll.h"
+#include "ompi/ft/ft.h"
 #include "opal/lock.h"
 
 enum {
@@ -48,12 +49,26 @@ void ompi_io_fall_short(ompi_io_collective *joint, ompi_io_outcome outcome)
     joint->outcome.bytes = bytes;
 }
 
+/* Our own messages always get through, and our aggregator borrows their memory meanwhile. */
+static bool is_with_other_rank(const ompi_request *request, const ompi_comm *comm)
+{
+    return request && request->transfer.type && request->transfer.rank != comm->rank;
+}
+
 bool ompi_io_settle(ompi_io_collective *joint, ompi_request **requests, int count, bool *failed)
 {
+    /* After a death, a survivor may have failed to get the summaries, and will take no part. */
+    ompi_comm *comm = joint->access.file->comm;
+    int interruption = ompi_ft_interruption(comm);
     bool settled = true;
     for (int i = 0; i < count; i++) {
+        if (interruption && is_with_other_rank(requests[i], comm))
+            ompi_request_cancel(requests[i]);
         if (requests[i] && requests[i]->complete) {
-            int error = ompi_request_retire(requests[i], NULL);
+            MPI_Status status;
+            int error = ompi_request_retire(requests[i], &status);
+            if (!error && status.MPI_internal[OMPI_STATUS_CANCELLED])
+                error = interruption;
             requests[i] = NULL;
             if (error) {
                 ompi_io_fall_short(joint, (ompi_io_outcome){.error = error});
@@ -259,6 +274,7 @@ ompi_io_outcome ompi_io_collective_run(const ompi_io_access *access)
     operation *op = begin(access, true);
     opal_waiter waiter = {0};
     while (!is_finished(op)) {
+        waiter.nap = ompi_ft_nap();
         if (step(op))
             waiter = (opal_waiter){0};
         else

@@ -6,9 +6,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "generated/ft.h"
 #include "generated/io.h"
 #include "ompi/coll/coll.h"
 #include "ompi/error/error.h"
+#include "ompi/ft/ft.h"
 #include "ompi/info/info.h"
 #include "ompi/io/shared.h"
 #include "ompi/session/session.h"
@@ -132,18 +134,26 @@ static int open_descriptor(ompi_file *file, int permissions, int *mode)
     return ompi_io_error(cause, "open", file->name);
 }
 
+/* This step is on the user's communicator, so that revoking that ends the call. Members that have
+ * passed it wait on the file's own, which must then be revoked too. */
+static int check_everywhere(ompi_file *file, ompi_comm *parent)
+{
+    int error = check_amode(file->amode);
+    if (!error)
+        error = check_name(file->name);
+    error = ompi_io_agree_on(parent, error, file->amode, "amode");
+    if (error == MPIX_ERR_REVOKED)
+        ompi_comm_revoke(file->comm);
+    return error;
+}
+
 /* Rank 0 goes first, since only one may create the file. */
 static int open_everywhere(ompi_file *file, int permissions)
 {
     ompi_comm *comm = file->comm;
-    int error = check_amode(file->amode);
-    if (!error)
-        error = check_name(file->name);
-    error = ompi_io_agree_on(comm, error, file->amode, "amode");
     int mode = -1;
-    if (!error)
-        error =
-            ompi_io_agree(comm, comm->rank == 0 ? open_descriptor(file, permissions, &mode) : 0);
+    int error =
+        ompi_io_agree(comm, comm->rank == 0 ? open_descriptor(file, permissions, &mode) : 0);
     if (!error)
         error =
             ompi_io_agree(comm, comm->rank != 0 ? open_descriptor(file, permissions, &mode) : 0);
@@ -212,8 +222,11 @@ int ompi_file_open(ompi_comm *comm, const char *filename, int amode, ompi_info *
     if (comm->remote)
         return ompi_error(MPI_ERR_COMM, "comm is an intercommunicator");
     ompi_file *file = new_file(comm, filename, amode);
-    int error = set_up(file, info);
+    int error = check_everywhere(file, comm);
+    if (!error)
+        error = set_up(file, info);
     if (error) {
+        ompi_ft_leave(file->comm);
         ompi_shared_pointer_close(file);
         ompi_release(file);
         return error;
@@ -248,19 +261,32 @@ static int close_descriptor(ompi_file *file)
     return error ? error : ompi_io_error(cause, "close", file->name);
 }
 
+/* Like ompi_io_agree(), but it waits for the survivors of a death. */
+static int agree_with_survivors(ompi_comm *comm, int error)
+{
+    int failure = ompi_ft_barrier(comm);
+    return failure ? failure : ompi_io_agree(comm, error);
+}
+
+/* After a death every survivor tries, since any of them may be the next to die. */
+static int delete_on_close(ompi_file *file)
+{
+    bool deletes = file->comm->rank == 0 || ompi_ft_check(file->comm);
+    int error = deletes ? delete_path(file->path, file->name) : MPI_SUCCESS;
+    return agree_with_survivors(file->comm, error);
+}
+
 /* The file is closed even if this fails. */
 int ompi_file_close(ompi_file **fh)
 {
     ompi_file *file = *fh;
-    ompi_comm *comm = file->comm;
     opal_waiter waiter = {0};
     while (file->pending > 0)
         opal_wait(&waiter);
 
-    int error = ompi_io_agree(comm, close_descriptor(file));
+    int error = agree_with_survivors(file->comm, close_descriptor(file));
     if (file->amode & MPI_MODE_DELETE_ON_CLOSE) {
-        int deleting = comm->rank == 0 ? delete_path(file->path, file->name) : MPI_SUCCESS;
-        deleting = ompi_io_agree(comm, deleting);
+        int deleting = delete_on_close(file);
         error = deleting ? deleting : error;
     }
     ompi_shared_pointer_close(file);

@@ -3,6 +3,7 @@
 
 #include "ompi/coll/coll.h"
 #include "ompi/diagnose/call.h"
+#include "ompi/ft/ft.h"
 #include "ompi/rma/window.h"
 
 static int check_assertion(int assertion, int allowed)
@@ -132,6 +133,26 @@ static int check_subgroup(const ompi_win *win, const ompi_group *group)
     return MPI_SUCCESS;
 }
 
+/* After a death, a survivor may go to MPI_Win_free without sending its notice. */
+static bool is_settled(const ompi_win *win, const ompi_request *notice)
+{
+    return notice->complete || ompi_ft_has_arrived(win->comm, notice->transfer.rank);
+}
+
+static int await_notice(ompi_win *win, ompi_request *notice)
+{
+    for (opal_waiter waiter = {0}; !is_settled(win, notice);)
+        opal_wait(&waiter);
+    int rank = notice->transfer.rank;
+    MPI_Status status;
+    ompi_request_cancel(notice);
+    int error = ompi_request_await(notice, &status);
+    if (!error && status.MPI_internal[OMPI_STATUS_CANCELLED])
+        return ompi_error(MPIX_ERR_PROC_FAILED, "rank %d is freeing the window after a failure",
+                          rank);
+    return error;
+}
+
 int ompi_win_post(ompi_group *group, int assert, ompi_win *win)
 {
     int error = check_assertion(assert, MPI_MODE_NOCHECK | MPI_MODE_NOSTORE | MPI_MODE_NOPUT);
@@ -163,8 +184,7 @@ int ompi_win_start(ompi_group *group, int assert, ompi_win *win)
         win->members[target].epoch = OMPI_RMA_STARTED;
         if (!(assert &MPI_MODE_NOCHECK))
             error = first_of(
-                error,
-                ompi_request_await(ompi_rma_expect_notice(win, target, OMPI_RMA_TAG_POST), NULL));
+                error, await_notice(win, ompi_rma_expect_notice(win, target, OMPI_RMA_TAG_POST)));
     }
     return error;
 }
@@ -189,8 +209,7 @@ int ompi_win_wait(ompi_win *win)
         return out_of_turn("MPI_Win_post has not been called");
     int error = MPI_SUCCESS;
     while (win->completion_count > 0)
-        error =
-            first_of(error, ompi_request_await(win->completions[--win->completion_count], NULL));
+        error = first_of(error, await_notice(win, win->completions[--win->completion_count]));
     free(win->completions);
     win->completions = NULL;
     win->posted = false;
@@ -202,7 +221,7 @@ int ompi_win_test(ompi_win *win, int *flag)
     opal_poll();
     *flag = false;
     for (int i = 0; i < win->completion_count; i++)
-        if (!win->completions[i]->complete)
+        if (!is_settled(win, win->completions[i]))
             return MPI_SUCCESS;
     *flag = win->posted;
     return ompi_win_wait(win);
@@ -300,6 +319,16 @@ int ompi_win_unlock_all(ompi_win *win)
     unlock_all(win);
     ompi_rma_tick(win, false);
     return error;
+}
+
+void ompi_rma_close_epochs(ompi_win *win)
+{
+    if (win->started)
+        ompi_win_complete(win);
+    finish(win, win->members, win->size, true);
+    unlock_all(win);
+    win->locks = 0;
+    win->fence = OMPI_RMA_NO_FENCE;
 }
 
 static inline int flush(ompi_win *win, int rank, bool at_target)

@@ -6,10 +6,11 @@
 #include <stdlib.h>
 
 #include "ompi/attr/attr.h"
-#include "ompi/coll/coll.h"
+#include "ompi/ft/ft.h"
 #include "ompi/info/info.h"
 #include "ompi/session/session.h"
 #include "opal/map.h"
+#include "opal/pm.h"
 
 static bool progress_thread;
 
@@ -100,6 +101,7 @@ static void disconnect(ompi_win *win)
 
 void ompi_rma_discard(ompi_win *win)
 {
+    ompi_ft_leave(win->comm);
     disconnect(win);
     ompi_release(win);
 }
@@ -148,12 +150,18 @@ void ompi_rma_define_attributes(ompi_win *win)
 
 int ompi_win_free(ompi_win **win)
 {
+    /* A failure may have cut an epoch short, and the other survivors are about to wait for us. */
     int error = ompi_rma_check_closed(*win);
+    if (error && opal_process.fault_tolerant)
+        opal_poll();
+    if (error && ompi_ft_check((*win)->comm)) {
+        ompi_rma_close_epochs(*win);
+        error = MPI_SUCCESS;
+    }
     if (error || (error = ompi_attributes_delete(&(*win)->object)))
         return error;
-    /* Others may still be in a passive epoch on our memory. A failed member is in none, and must
-     * not keep the survivors from freeing the window. */
-    error = ompi_barrier((*win)->comm, OMPI_BLOCKING);
+    /* The living may still be in a passive epoch on our memory, whoever has died. */
+    error = ompi_ft_barrier((*win)->comm);
     if (error && error != MPIX_ERR_PROC_FAILED)
         return error;
     ompi_rma_discard(*win);

@@ -184,6 +184,8 @@ int ompi_rma_check_op(const ompi_op *op, const ompi_datatype *element);
 /* epoch.c. Checks that an operation may start, and may wait for a deferred lock. */
 int ompi_rma_enter(ompi_win *win, ompi_rma_member *target);
 int ompi_rma_check_closed(const ompi_win *win);
+/* Completes our operations and ends our access epochs, whatever fails. */
+void ompi_rma_close_epochs(ompi_win *win);
 
 /* lock.c. The origin's side, and then the target's for origins that ask in packets. */
 int ompi_rma_acquire(ompi_win *win, ompi_rma_member *target, int lock_type);

@@ -4,6 +4,7 @@
 
 #include "generated/session.h"
 #include "ompi/error/error.h"
+#include "ompi/ft/ft.h"
 #include "ompi/info/info.h"
 #include "ompi/mpit/event.h"
 #include "ompi/p2p/p2p.h"
@@ -83,6 +84,7 @@ int ompi_session_open(int thread_level, const ompi_info *info, ompi_errhandler *
 int ompi_session_drain(ompi_session *session)
 {
     int error = ompi_comm_close_session(session);
+    ompi_ft_leave_session(session);
     ompi_buffer_close(&session->buffer);
     return error;
 }

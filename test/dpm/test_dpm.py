@@ -10,7 +10,7 @@ import subprocess
 import uuid
 from pathlib import Path
 
-from harness import BUILD, MPIRUN, SANITIZED, Skip, mpirun, program, run, slow, within
+from harness import BUILD, MPIRUN, SANITIZED, Skip, missing, mpirun, program, run, slow, within
 
 
 def launcher(ranks):
@@ -126,6 +126,28 @@ def test_separate_jobs_find_a_busy_server_and_share_memory():
             assert [each.wait(60) for each in (server, job, alone)] == [0, 0, 0]
 
 
+def test_runs_of_one_program_keep_their_names_apart():
+    if not shutil.which("mpiexec.hydra"):
+        missing("mpiexec.hydra")
+    name = uuid.uuid4().hex
+    with service(1, "serve", name) as stranger:
+        expect(stranger, "published")
+        for command in (launcher(0), launcher(2), ["mpiexec.hydra", "-n", 2]):
+            run(*command, program("dpm/family.c"), name)
+
+
+def test_a_client_finds_the_second_server_of_a_name_when_the_first_has_ended():
+    name = uuid.uuid4().hex
+    with service(0, "serve", name) as first:
+        expect(first, "published")
+        with service(2, "serve", name, 1) as second:
+            expect(second, "published")
+            first.communicate(b"\n", 60)
+            second.stdin.write(b"\n")
+            assert "served" in run(program("dpm/service.c"), "call", name, 1).stdout
+            assert second.wait(60) == 0
+
+
 def test_a_killed_server_takes_its_port_and_name_along_though_its_fork_lives():
     name = uuid.uuid4().hex
     with service(0, "idle", name) as server:
@@ -165,7 +187,7 @@ def test_local_sockets_hang_up_on_another_user():
     with service(1, "serve", name, 1) as server:
         expect(server, "published")
         doors = listening_sockets(server.pid)
-        assert len(doors) == 3, doors  # mpirun's, the rank's and the name's
+        assert len(doors) == 4, doors  # mpirun's, the rank's and the name's two
         server.stdin.write(b"\n")
         for kind, address in doors:
             with socket.socket(socket.AF_UNIX, kind) as visitor:

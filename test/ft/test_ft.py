@@ -78,6 +78,41 @@ def test_windows_and_files_do_not_wait_for_the_dead():
         assert survive(3, "ft/windows_and_files.c", how, deaths=1) == ["done"] * 2
 
 
+def test_ending_an_object_waits_for_the_survivors():
+    for transport in ("shm", "tcp"):
+        for moment in ("before", "during"):
+            for kind in ("create", "allocate", "shared", "dynamic", "file", "comm"):
+                settings = {"SONDE_MCA_transport": transport}
+                assert survive(3, "ft/ending.c", kind, moment, deaths=1, **settings) == ["done"] * 2
+
+
+def test_freeing_a_window_ends_the_epochs_that_a_death_cut_short():
+    for transport in ("shm", "tcp"):
+        assert survive(3, "ft/epochs.c", deaths=1, SONDE_MCA_transport=transport) == ["done"] * 2
+
+
+def test_windows_and_files_end_whenever_a_rank_dies():
+    for seed in range(FIRST_SEED, FIRST_SEED + 12):
+        chance = random.Random(seed)
+        victim, microseconds = chance.randrange(4), chance.randrange(1, 30000)
+        settings = {"SONDE_MCA_transport": chance.choice(["shm", "tcp"])}
+        said = survive(4, "ft/churn.c", victim, microseconds, deaths=1, **settings)
+        assert said == ["done"] * 3, f"seed {seed}"
+
+
+def test_a_rank_that_retries_any_call_hears_the_news():
+    assert survive(4, "ft/retry.c", deaths=2) == ["done"] * 2
+
+
+def test_a_broken_communicator_involves_no_other_job():
+    assert survive(3, "ft/broken.c", deaths=1) == ["done"] * 2
+
+
+def test_children_of_a_spawn_that_breaks_do_not_end_the_job():
+    job = mpirun(3, "--with-ft", "ulfm", program("ft/broken.c"), "midway")
+    assert job.stdout.split() == ["done"] * 2, job.stderr
+
+
 def test_failures_mean_the_same_over_tcp():
     os.environ["SONDE_MCA_transport"] = "tcp"
     test_each_call_has_its_documented_meaning()
