@@ -3,17 +3,17 @@
 
 #include <stdlib.h>
 
-#include "opal/lock.h"
+#include "opal/loader.h"
 
 /* The plugins only find devices, and loading them takes longer than all the rest. hwloc has no
  * other switch for that than this variable. */
 static int init_without_plugins(hwloc_topology_t *topology)
 {
     static const char variable[] = "HWLOC_PLUGINS_PATH";
-    if (getenv(variable)) { /* the user wants them; see opal/loader.h */
-        opal_unlock();
+    if (getenv(variable)) { /* the user wants them */
+        opal_loading_begin();
         int result = hwloc_topology_init(topology);
-        opal_lock();
+        opal_loading_end();
         return result;
     }
     bool ours = setenv(variable, "", 0) == 0;
