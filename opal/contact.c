@@ -16,6 +16,7 @@
 
 #include "opal/event.h"
 #include "opal/message.h"
+#include "opal/progress_thread.h"
 #include "opal/wait.h"
 
 enum { ACCEPTS_PER_TURN = 32, RETRY_AFTER = 1000000 /* ns */ };
@@ -275,6 +276,7 @@ static int retry_departures(void)
         events += over || out->sent != before;
         if (over) {
             opal_list_remove(&out->link);
+            opal_outstanding_work--;
             close_if_open(out->socket);
             close_if_open(out->fd);
             free(out);
@@ -305,6 +307,7 @@ int opal_contact_send(const opal_address *to, uint64_t key, const void *data, si
     if (fd >= 0 && (out->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0)) < 0)
         opal_contact_out_of_descriptors();
     opal_list_append(&departures, &out->link);
+    opal_outstanding_work++;
     opal_poller_add(&retrier);
     return 0;
 }

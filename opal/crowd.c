@@ -3,13 +3,12 @@
 #include "opal/crowd.h"
 
 #include <sched.h>
-#include <stdio.h>
-#include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include "opal/lock.h"
 #include "opal/pm.h"
+#include "opal/resources.h"
 
 enum {
     LONG_YIELD = 700000, /* ns: somebody ran for a time slice */
@@ -21,48 +20,6 @@ enum {
 
 opal_company opal_core_company;
 bool opal_ranks_outnumber_cores;
-
-static int read_numbers(const char *mount, const char *group, const char *name, double numbers[2])
-{
-    char path[1200];
-    snprintf(path, sizeof path, "%s%s/%s", mount, group, name);
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return 0;
-    int count = fscanf(file, "%lf %lf", &numbers[0], &numbers[1]);
-    fclose(file);
-    return count;
-}
-
-/* Whether a control group, of either version, grants fewer cores than the host has ranks. */
-static bool group_is_short(const char *group)
-{
-    double quota[2], period[2];
-    if (read_numbers("/sys/fs/cgroup", group, "cpu.max", quota) == 2)
-        return quota[0] < quota[1] * opal_process.local_size;
-    return read_numbers("/sys/fs/cgroup/cpu", group, "cpu.cfs_quota_us", quota) == 1 &&
-           read_numbers("/sys/fs/cgroup/cpu", group, "cpu.cfs_period_us", period) == 1 &&
-           quota[0] > 0 && quota[0] < period[0] * opal_process.local_size;
-}
-
-static bool over_quota(void)
-{
-    FILE *file = fopen("/proc/self/cgroup", "re");
-    bool over = false;
-    char line[1024];
-    while (file && !over && fgets(line, sizeof line, file)) {
-        char *group = strchr(line, '/');
-        if (!group || (strncmp(line, "0::", 3) != 0 && !memmem(line, group - line, "cpu", 3)))
-            continue;
-        for (char *end = strchrnul(group, '\n'); end && !over; end = strrchr(group, '/')) {
-            *end = '\0';
-            over = group_is_short(group);
-        }
-    }
-    if (file)
-        fclose(file);
-    return over;
-}
 
 /* How often this thread has lost the core since it last asked. */
 static long recent_switches(void)
@@ -98,7 +55,7 @@ bool opal_yield(int64_t now, bool always)
     if (!quota_read && opal_process.rank >= 0) {
         quota_read = true;
         opal_ranks_outnumber_cores = opal_process.local_size > sysconf(_SC_NPROCESSORS_ONLN);
-        if (over_quota())
+        if (opal_core_quota() < opal_process.local_size)
             opal_core_company = OPAL_STARVED, starved_until = INT64_MAX;
         now = opal_now();
     }

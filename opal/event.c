@@ -55,10 +55,15 @@ static void start(void)
         opal_fatal("cannot start its event loop: %s.", strerror(errno));
 }
 
+void opal_event_interrupt_unlocked(void)
+{
+    eventfd_write(interrupter, 1);
+}
+
 void opal_event_interrupt(void)
 {
     if (occupied)
-        eventfd_write(interrupter, 1);
+        opal_event_interrupt_unlocked();
 }
 
 /* Gets a sleeper out of the loop. It cannot go back in while we hold the lock. */

@@ -30,7 +30,11 @@ bool opal_event_gather(int64_t timeout);
 
 /* Runs the callbacks that are due, and returns how many were for descriptors. */
 int opal_event_dispatch(void);
+
+/* Both end a sleep in opal_event_gather(). The second needs no lock, and may end the next instead.
+ */
 void opal_event_interrupt(void);
+void opal_event_interrupt_unlocked(void);
 extern int opal_event_urgent;
 
 #endif

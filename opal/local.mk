@@ -34,9 +34,11 @@ lib_libsonde_so_SOURCES += \
 	opal/pm_locate.c \
 	opal/pm_spawn.c \
 	opal/pm_wire.c opal/pm_wire.h \
+	opal/progress_thread.c opal/progress_thread.h \
 	opal/registry.c opal/registry.h \
 	opal/registry_plugin.c opal/registry_plugin.h \
 	opal/registry_select.c \
+	opal/resources.c opal/resources.h \
 	opal/shmem.c opal/shmem.h \
 	opal/smsc.h \
 	opal/staging.c \

@@ -5,7 +5,8 @@
  * points, and nowhere else. It is not recursive.
  *
  * The lock belongs to the first thread that takes it, which pays two plain stores, until a second
- * thread turns it into a mutex for good. So it is right at every thread level. */
+ * thread turns it into a mutex for good. So it is right at every thread level. The progress thread
+ * only borrows it, and leaves it as cheap as it was. */
 #ifndef OPAL_LOCK_H
 #define OPAL_LOCK_H
 
@@ -21,18 +22,22 @@ typedef struct opal_lock_state {
 
 extern OPAL_NEAR opal_lock_state opal_the_lock;
 
+/* For code outside the core, which cannot use the inline functions. The lock stays a mutex. */
 OPAL_API void opal_lock_mutex(void);
 OPAL_API void opal_unlock_mutex(void);
+
+void opal_lock_slowly(void);
 
 /* Takes the lock if that needs no mutex, and returns whether it did. */
 static inline bool opal_lock_as_favourite(void)
 {
-    /* The relaxed accesses pair with the process-wide barrier in revoke_favour(), in lock.c. */
+    /* The relaxed accesses pair with the process-wide barrier in suspend_favour(), in lock.c, and
+     * the acquire with the store in opal_lock_give_back(). */
     void *self = opal_thread_pointer();
     if (OPAL_LIKELY(atomic_load_explicit(&opal_the_lock.favourite, memory_order_relaxed) == self)) {
         atomic_store_explicit(&opal_the_lock.skipped, true, memory_order_relaxed);
         atomic_signal_fence(memory_order_seq_cst);
-        if (OPAL_LIKELY(atomic_load_explicit(&opal_the_lock.favourite, memory_order_relaxed)))
+        if (OPAL_LIKELY(atomic_load_explicit(&opal_the_lock.favourite, memory_order_acquire)))
             return true;
         atomic_store(&opal_the_lock.skipped, false);
     }
@@ -41,14 +46,14 @@ static inline bool opal_lock_as_favourite(void)
 
 static inline void opal_unlock_as_favourite(void)
 {
-    /* The release pairs with the load in revoke_favour(). */
+    /* The release pairs with the loads of this flag in lock.c. */
     atomic_store_explicit(&opal_the_lock.skipped, false, memory_order_release);
 }
 
 static inline void opal_lock(void)
 {
     if (!opal_lock_as_favourite())
-        opal_lock_mutex();
+        opal_lock_slowly();
 }
 
 static inline void opal_unlock(void)
@@ -58,6 +63,17 @@ static inline void opal_unlock(void)
     else
         opal_unlock_as_favourite();
 }
+
+/* For the progress thread. Borrowing takes the lock if it is free, and returns whether it did. The
+ * borrower may then give it up and take it again like any thread, until it gives it back. Another
+ * thread that takes it meanwhile calls `recall`, once. Preparing is best done before there is a
+ * second thread, when it takes no time. */
+void opal_lock_prepare_lending(void);
+bool opal_lock_borrow(void (*recall)(void));
+void opal_lock_give_back(void);
+
+/* Whether more than one thread of the program has taken the lock. */
+bool opal_lock_is_shared(void);
 
 void opal_lock_hand_over(void);
 

@@ -13,6 +13,7 @@
 #include "opal/message.h"
 #include "opal/peer_letters.h"
 #include "opal/pm.h"
+#include "opal/progress_thread.h"
 
 /* No launcher tells us when a process of another job dies, so we look. One that ends in order says
  * farewell first; that letter may be unread when we first miss it. */
@@ -123,6 +124,9 @@ static int do_chores(void)
         if (peer->failed && peer->standing != MOURNED) {
             peer->standing = MOURNED;
             peer->references++;
+            for (int i = 0; transport_at(i); i++)
+                if (transport_at(i)->drain)
+                    transport_at(i)->drain(peer);
             disconnect(peer);
             opal_peer_events.failed(peer);
             peer->references--;
@@ -321,10 +325,31 @@ bool opal_peer_shares_memory(opal_peer *peer)
     return transport && ((const opal_transport_ops *)transport->ops)->shares_memory;
 }
 
+_Atomic uint64_t *opal_peer_claim_words(opal_peer *peer)
+{
+    _Atomic uint64_t *words = NULL;
+    for (int i = 0; !words && transport_at(i); i++)
+        if (transport_at(i)->claim_words)
+            words = transport_at(i)->claim_words(peer, false);
+    return words;
+}
+
 /* Opening and closing */
+
+/* A network always has work outstanding. Its libraries and queues hold data that the program takes
+ * for sent, and a peer's connection or cancellation may come at any time and needs an answer. */
+static void note_network(bool in_use)
+{
+    static bool was_in_use;
+    opal_outstanding_work += in_use - was_in_use;
+    was_in_use = in_use;
+}
 
 static void make_card(void)
 {
+    for (int i = 0; transport_at(i); i++)
+        if (!transport_at(i)->shares_memory)
+            note_network(true);
     free(opal_self->card);
     opal_self->card = opal_card_make(opal_self->name, generation);
     if (opal_process.spans_hosts) {
@@ -386,6 +411,7 @@ bool opal_peers_idle(void)
 void opal_peers_close(void)
 {
     opal_pm_report_deaths(false);
+    note_network(false);
     size_t count = peers.count, cursor = 0;
     opal_peer **all = opal_alloc(count, sizeof(opal_peer *));
     for (size_t i = 0; i < count; i++)

@@ -115,6 +115,9 @@ bool opal_peer_on_host(opal_peer *peer);
  * process shares memory with itself. Makes no link. */
 bool opal_peer_shares_memory(opal_peer *peer);
 
+/* The words for the peer's packets (see opal_transport_ops), or NULL. It needs no link of ours. */
+_Atomic uint64_t *opal_peer_claim_words(opal_peer *peer);
+
 /* Records that a process is dead or out of reach, and tells the layer above, once, in
  * later progress. */
 OPAL_API void opal_peer_fail(opal_peer *peer);

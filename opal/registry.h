@@ -7,7 +7,7 @@
 #include "opal/param.h"
 
 /* Changes with any interface that a plugin sees. */
-#define OPAL_PLUGIN_VERSION 1
+#define OPAL_PLUGIN_VERSION 2
 
 typedef enum opal_framework {
     OPAL_PM,          /* the best one opens */

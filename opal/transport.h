@@ -3,7 +3,8 @@
  * A transport moves bytes and matches nothing. It finds incoming packets with a poller
  * (opal/wait.h) or watches (opal/event.h) that it sets up in open, and hands each to
  * opal_peer_events.deliver, which may send. Packets can come from a process that we have not been
- * introduced to yet. Every operation runs under the lock and returns without waiting for a peer. */
+ * introduced to yet. Every operation runs under the lock and returns without waiting for a peer.
+ * While one that does not share memory is open, the progress thread may be the caller. */
 #ifndef OPAL_TRANSPORT_H
 #define OPAL_TRANSPORT_H
 
@@ -12,6 +13,7 @@
 enum {
     OPAL_TRANSPORT_ADDRESS_MAX = 3072, /* a UCX worker on a host with many adapters */
     OPAL_PACKET_MIN = 4096 + 128,      /* every link takes packets of this size */
+    OPAL_CLAIM_WORDS = 1024,
 };
 
 /* Names memory that a peer may read. Only the transport knows what the words mean. */
@@ -79,6 +81,14 @@ typedef struct opal_transport_ops {
      * stands by to send the bytes instead. A change is seen no later than the next packet. */
     void (*set_willing)(opal_peer *peer, bool willing);
     bool (*is_willing)(opal_peer *peer);
+
+    /* Optional. Delivers what a failed peer sent before its end, whatever its transport. It comes
+     * before disconnect(), and may wait a moment for bytes that are on their way. */
+    void (*drain)(opal_peer *peer);
+
+    /* Optional. OPAL_CLAIM_WORDS words, zero at first, that both processes can reach: those for our
+     * packets if `ours`, or else those for the peer's. NULL if that direction has no link now. */
+    _Atomic uint64_t *(*claim_words)(opal_peer *peer, bool ours);
 } opal_transport_ops;
 
 #endif

@@ -12,6 +12,7 @@
 #include "opal/lock.h"
 #include "opal/message.h"
 #include "opal/param.h"
+#include "opal/progress_thread.h"
 
 enum { MICROSECOND = 1000, MILLISECOND = 1000000, SECOND = 1000000000 };
 
@@ -27,6 +28,7 @@ enum {
     WAKINGS_PER_WAIT = 16, /* a wait must last this many wakings to be worth a sleep */
     MOST_PATIENCE = 16,    /* times wait_sleep_after */
     GRACE = MICROSECOND,   /* for a sender's stores to arrive after we raise our flags */
+    LONGEST_IDLERS_NAP = 50 * MILLISECOND,
 };
 
 static int64_t sleep_after;
@@ -46,7 +48,12 @@ static int64_t longest_sleep, last_look;
 static int64_t slept_from, slept_until, waking_cost;
 static _Atomic uint32_t wakings; /* a futex, for the threads that do not watch the descriptors */
 
+/* Both are hints, which the progress thread reads without the lock. So relaxed accesses do. */
+static atomic_bool progressed;
+static atomic_int yielding_threads;
+
 int opal_sleeping_threads, opal_progressing;
+unsigned opal_busy_turns;
 bool opal_turn_is_brief;
 void (*opal_on_long_wait)(int64_t since, int64_t now);
 
@@ -114,6 +121,7 @@ static int run_watches(void)
     opal_progressing--;
     if (!events)
         return 0;
+    opal_busy_turns++;
     opal_wake_threads();
     return events + run_pollers(false); /* in full, as a peer may have ended */
 }
@@ -133,11 +141,27 @@ static int look_if_due(int64_t now)
 
 static inline int progress(bool brief)
 {
-    static unsigned busy_turns;
+    atomic_store_explicit(&progressed, true, memory_order_relaxed);
     int events = run_pollers(brief);
-    if (OPAL_UNLIKELY(opal_event_urgent > 0 || (events && ++busy_turns % BUSY_TURNS_PER_LOOK == 0)))
+    bool look_is_due = events && ++opal_busy_turns % BUSY_TURNS_PER_LOOK == 0;
+    if (OPAL_UNLIKELY(look_is_due || opal_event_urgent > 0))
         events += look();
     return events;
+}
+
+bool opal_program_has_progressed(void)
+{
+    return atomic_exchange_explicit(&progressed, false, memory_order_relaxed) ||
+           atomic_load_explicit(&yielding_threads, memory_order_relaxed);
+}
+
+/* In a crowd a yield may last for longer than the progress thread's period. */
+static bool yield(int64_t now, bool always)
+{
+    atomic_fetch_add_explicit(&yielding_threads, 1, memory_order_relaxed);
+    bool yielded = opal_yield(now, always);
+    atomic_fetch_sub_explicit(&yielding_threads, 1, memory_order_relaxed);
+    return yielded;
 }
 
 /* Returns whether anything but time woke us. */
@@ -178,6 +202,10 @@ static void doze(opal_waiter *waiter, int64_t waited)
         return;
     }
     int64_t timeout = OPAL_MIN(OPAL_MAX(waited, 10 * MILLISECOND), longest_sleep);
+    if (waiter->idler) /* its naps take the program's core, so they grow while nothing happens */
+        timeout = OPAL_MAX(timeout, OPAL_MIN(waited / 8, LONGEST_IDLERS_NAP));
+    else
+        opal_progress_thread_relieve();
     if (sleep_for(waiter->nap ? OPAL_MIN(timeout, waiter->nap) : timeout))
         waiter->since = 0;
 }
@@ -206,7 +234,7 @@ static void rest(opal_waiter *waiter)
     int64_t waited = now - waiter->since;
     /* In a crowd most waits end with the first yield, and each rank's turns are few. */
     bool overdue = opal_core_company == OPAL_CROWDED && now - last_look >= CROWD_LOOK_EVERY;
-    if ((waited || overdue) && look_if_due(now)) {
+    if ((waited || overdue || waiter->idler) && look_if_due(now)) {
         waiter->since = 0;
         return;
     }
@@ -216,7 +244,7 @@ static void rest(opal_waiter *waiter)
     if (!tired && waited < SPIN && !opal_spinning_harms())
         return;
     waiter->turns = TURNS_PER_CLOCK - 1; /* the spinning is over: come back on the next turn */
-    if (tired || !opal_yield(now, false))
+    if (tired || !yield(now, false))
         doze(waiter, waited);
 }
 
@@ -261,7 +289,7 @@ static OPAL_NOINLINE int rest_between_polls(void)
     int64_t spin = opal_core_company == OPAL_ALONE ? LONE_SPIN : SPIN;
     if (events || (opal_core_company != OPAL_CROWDED && now - polling_since <= spin))
         return events;
-    opal_yield(now, true);
+    yield(now, true);
     if (opal_core_company == OPAL_ALONE)
         polling_since = 0;
     polled_at = opal_now();

@@ -19,7 +19,7 @@ typedef _Atomic uint32_t opal_sleep_flag;
 typedef struct opal_waiter {
     opal_sleep_flag *flag; /* optional: to set when the condition lives in shared memory */
     int64_t nap;           /* optional: the longest sleep in ns, when nothing will wake us */
-    bool idler;            /* optional: never spin, as befits a helper thread */
+    bool idler;            /* optional: never spin; for the progress thread */
     int64_t since;         /* the rest is private */
     uint32_t turns;
 } opal_waiter;
@@ -64,6 +64,13 @@ void opal_note_waking(int64_t rung_at);
  * many ns. `since` is when that began. It may not wait. */
 enum { OPAL_LONG_WAIT = 250000000 };
 extern void (*opal_on_long_wait)(int64_t since, int64_t now);
+
+/* Grows, and wraps, with each turn in which something happened. */
+extern OPAL_NEAR unsigned opal_busy_turns;
+
+/* Whether a thread is yielding in a wait, or any has run progress since this was last asked. It is
+ * for the progress thread, which asks without the lock. */
+bool opal_program_has_progressed(void);
 
 /* How many threads are inside a poller or a watch. */
 extern int opal_progressing;

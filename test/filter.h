@@ -1,18 +1,19 @@
-/* A seccomp filter on two system calls, for the calling thread. */
+/* A seccomp filter on two system calls. */
 #ifndef TEST_FILTER_H
 #define TEST_FILTER_H
 
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
 #include "check.h"
 
-/* `action` is kill, trap, errno or allow. */
-static inline void install_filter(const char *action, int call, int other_call)
+/* `action` is kill, trap, errno or allow. It holds for the calling thread, or else for all. */
+static inline void install_filter(const char *action, int call, int other_call, bool all_threads)
 {
     uint32_t answer = strcmp(action, "kill") == 0    ? SECCOMP_RET_KILL_PROCESS
                       : strcmp(action, "trap") == 0  ? SECCOMP_RET_TRAP
@@ -27,7 +28,8 @@ static inline void install_filter(const char *action, int call, int other_call)
     };
     struct sock_fprog filter = {LENGTH(code), code};
     CHECK_EQ(prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L), 0);
-    CHECK_EQ(prctl(PR_SET_SECCOMP, (long)SECCOMP_MODE_FILTER, &filter), 0);
+    long flags = all_threads ? SECCOMP_FILTER_FLAG_TSYNC : 0;
+    CHECK_EQ(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &filter), 0);
 }
 
 #endif

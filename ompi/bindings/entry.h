@@ -12,6 +12,7 @@
 #include "ompi/mpit/event.h"
 #include "ompi/session/session.h"
 #include "opal/lock.h"
+#include "opal/progress_thread.h"
 
 static inline bool ompi_is_dest(const ompi_comm *comm, int rank)
 {

@@ -189,6 +189,7 @@ def body(function: Function) -> Iterator[str]:
     if held:
         yield "ompi_release(scope);"
     yield "ompi_events_flush();"
+    yield "opal_progress_hand_over();"
     yield "opal_unlock();"
     yield "(void)large, (void)called;"
     yield "return error;"

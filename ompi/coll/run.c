@@ -4,6 +4,7 @@
 #include "ompi/ft/ft.h"
 #include "ompi/op/op.h"
 #include "ompi/p2p/p2p.h"
+#include "opal/progress_thread.h"
 
 static bool is_message(const coll_step *step)
 {
@@ -166,7 +167,7 @@ static int poll_runs(void);
 
 static int64_t arm(bool sleeping)
 {
-    return opal_list_empty(&ready) ? ompi_ft_nap() : 1;
+    return opal_list_empty(&ready) || opal_in_progress_thread() ? ompi_ft_nap() : 1;
 }
 
 static const opal_poller poller = {poll_runs, arm};
@@ -198,6 +199,8 @@ static void resume(coll_schedule *schedule)
 
 static int poll_runs(void)
 {
+    if (opal_in_progress_thread()) /* a run may call the user's operator */
+        return 0;
     /* Giving up can move only the run in hand, as no other shares its messages. */
     if (OPAL_UNLIKELY(opal_peer_failures))
         OPAL_LIST_EACH (schedule, &stopped, coll_schedule, link)

@@ -11,7 +11,7 @@ enum { MOST_LINES = 40, MOST_NEAR_MISSES = 8, LONGEST_CYCLE = 10, LEAST_PATTERN 
 
 void ompi_state_tame(ompi_state *state, int size)
 {
-    if (state->presence != OMPI_BLOCKED)
+    if (state->presence != OMPI_BLOCKED && state->presence != OMPI_SILENT)
         state->presence = OMPI_BUSY;
     state->doing[OMPI_STATE_TEXT - 1] = '\0';
     state->pattern[OMPI_STATE_TEXT - 1] = '\0';

@@ -14,6 +14,7 @@
 #include "ompi/session/runtime.h"
 #include "opal/lock.h"
 #include "opal/pm.h"
+#include "opal/progress_thread.h"
 
 enum { MOST_SHOWN = 3 };
 
@@ -30,7 +31,8 @@ typedef struct sketch {
 bool ompi_has_other_threads(void)
 {
     struct stat tasks; /* a folder has two links, and one more for each folder in it */
-    return stat("/proc/self/task", &tasks) != 0 || tasks.st_nlink != 3;
+    return stat("/proc/self/task", &tasks) != 0 ||
+           tasks.st_nlink != 3U + opal_progress_thread_exists();
 }
 
 /* A callback that calls MPI wipes the record, and MPI_Finalize is where that is usual. */
@@ -59,7 +61,7 @@ bool ompi_is_blocked(void)
     for (size_t cursor = 0; (request = ompi_request_next(&cursor));)
         if (!is_at_rest(request))
             return false;
-    return ompi_channels_idle() && opal_peers_idle();
+    return ompi_channels_idle() && opal_peers_idle() && !ompi_credit_will_grow();
 }
 
 /* Names */
@@ -381,13 +383,18 @@ static uint64_t fingerprint(void)
 void ompi_state_take(ompi_state *state)
 {
     *state = (ompi_state){.fingerprint = fingerprint()};
-    bool threaded = ompi_has_other_threads(), one_caller = opal_the_lock.favourite;
+    if (opal_in_progress_thread() && !current_call()) {
+        state->presence = OMPI_SILENT;
+        return;
+    }
+    bool threaded = ompi_has_other_threads(), one_caller = !opal_lock_is_shared();
     bool may_call = !ompi_world_session || ompi_world_session->thread_level == MPI_THREAD_MULTIPLE;
     state->presence = ompi_is_blocked() && !(threaded && may_call) ? OMPI_BLOCKED : OMPI_BUSY;
-    if (one_caller) /* otherwise the call may be another thread's than this stack */
+    if (one_caller && !opal_in_progress_thread()) /* or the call is not on this stack */
         state->site = *ompi_site_here();
 
     const ompi_call *call = current_call();
+    int64_t buffered = ompi_credit_limit_reached();
     bool *awaited = opal_alloc(opal_process.size, sizeof *awaited);
     for (int form = 0; form < 2; form++) {
         ompi_text text;
@@ -398,6 +405,9 @@ void ompi_state_take(ompi_state *state)
             fputs(one_caller ? "inside MPI" : "a thread is inside MPI", s.out);
         if (call && !one_caller)
             fputs(", in one of its threads", s.out);
+        if (buffered)
+            fprintf(s.out, ", with %.0f MiB of unreceived messages, the limit (p2p_buffer_limit)",
+                    (double)buffered / OPAL_MIB);
         ompi_text_close_into(&text, form ? state->pattern : state->doing, OMPI_STATE_TEXT);
         if (form)
             store_awaited(&s);

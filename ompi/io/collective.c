@@ -7,6 +7,7 @@
 #include "ompi/coll/coll.h"
 #include "ompi/ft/ft.h"
 #include "opal/lock.h"
+#include "opal/progress_thread.h"
 
 enum {
     LONG_BLOCK = 64 * OPAL_KIB, /* from here on, a system call for each is cheaper than a message */
@@ -288,6 +289,8 @@ static const opal_poller poller = {.poll = poll_nonblocking};
 
 static int poll_nonblocking(void)
 {
+    if (opal_in_progress_thread()) /* a step may call the user's conversions */
+        return 0;
     int events = 0;
     OPAL_LIST_EACH (op, &nonblocking, operation, link) {
         events += step(op);

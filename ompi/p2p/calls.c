@@ -37,8 +37,10 @@ int ompi_issend(const void *buf, int64_t count, ompi_datatype *datatype, int des
 int ompi_ssend(const void *buf, int64_t count, ompi_datatype *datatype, int dest, int tag,
                ompi_comm *comm)
 {
-    ompi_request *request;
-    ompi_issend(buf, count, datatype, dest, tag, comm, &request);
+    ompi_request *request =
+        ompi_transfer_new(&ompi_send_ops, buf, count, datatype, dest, tag, comm, OMPI_LANE_POINT);
+    request->transfer.synchronous = request->transfer.attended = true;
+    ompi_send_start(request);
     return ompi_request_await(request, NULL);
 }
 

@@ -1,4 +1,4 @@
-/* Packets to and from peers: the queue for when a transport has no room, and flow control. */
+/* Packets to and from peers: the queue for when a transport has no room. */
 #include "ompi/p2p/channel.h"
 
 #include <inttypes.h>
@@ -7,50 +7,29 @@
 #include "ompi/p2p/protocol.h"
 #include "opal/copy.h"
 #include "opal/message.h"
-#include "opal/pm.h"
-
-enum {
-    ALL_WINDOWS = 16 * OPAL_MIB,
-    LEAST_WINDOW = 4 * OMPI_CREDIT_RETURN * OMPI_CREDIT_UNIT,
-    LARGEST_WINDOW = 8 * OPAL_MIB,
-};
-
-static int64_t window_size;
-
-static const opal_param params[] = {
-    {"p2p_window", OPAL_PARAM_SIZE, &window_size, "0", .level = 4,
-     .help = "How much a rank may send to one peer ahead of the receives, at least 256K. 0 shares "
-             "16M among the job's ranks, with at most 8M each, and gives other jobs 256K"},
-    {0}};
-OPAL_CORE_PARAMS(params)
+#include "opal/progress_thread.h"
 
 static ompi_packet_handler *handlers[OMPI_PACKET_TYPES];
 static opal_list busy = OPAL_LIST_INIT(busy);
-
-/* Nothing limits how many processes of other jobs may come, so they have no share to claim. */
-static int64_t window(const opal_peer *peer)
-{
-    int64_t bytes = window_size;
-    if (!bytes && peer->name.job == opal_process.job)
-        bytes = OPAL_MIN(ALL_WINDOWS / opal_process.size, LARGEST_WINDOW);
-    return OPAL_MAX(bytes, LEAST_WINDOW) / OMPI_CREDIT_UNIT;
-}
 
 ompi_channel *ompi_channel_new(opal_peer *peer)
 {
     ompi_channel *channel = peer->channel = opal_alloc(1, sizeof *channel);
     channel->peer = peer;
-    channel->credit = window(peer);
+    ompi_credit_open(channel);
     opal_list_init(&channel->backlog);
     opal_list_init(&channel->busy);
     return channel;
 }
 
-/* The peer may have forgotten us, and what it owed, since it was last introduced. */
-void ompi_channel_reset_credit(opal_peer *peer)
+void ompi_channel_free(opal_peer *peer)
 {
-    if (peer->channel)
-        ((ompi_channel *)peer->channel)->credit = window(peer);
+    ompi_channel *channel = peer->channel;
+    ompi_channel_drop_backlog(peer);
+    ompi_credit_close(channel);
+    free(channel->races);
+    free(channel->words_in_use);
+    free(channel);
 }
 
 /* Sending */
@@ -71,6 +50,7 @@ bool ompi_channel_connect(ompi_channel *channel)
 static bool unqueue(ompi_channel *channel, ompi_outgoing *item)
 {
     opal_list_remove(&item->link);
+    opal_outstanding_work--;
     if (--channel->backlog_length == 0)
         opal_list_remove(&channel->busy);
     return channel->backlog_length == 0;
@@ -90,6 +70,12 @@ void ompi_channel_recall(opal_peer *to, ompi_outgoing *item)
 {
     if (unqueue(to->channel, item))
         opal_peer_release(to);
+}
+
+void ompi_channel_replace(ompi_outgoing *item, ompi_outgoing *successor)
+{
+    opal_list_append(&item->link, &successor->link);
+    opal_list_remove(&item->link);
 }
 
 void ompi_channel_drop_backlog(opal_peer *peer)
@@ -145,6 +131,7 @@ void ompi_channel_send(opal_peer *to, ompi_outgoing *item)
         return;
     }
     opal_list_append(&channel->backlog, &item->link);
+    opal_outstanding_work++;
     if (channel->backlog_length++ == 0) {
         opal_peer_retain(to);
         opal_list_append(&busy, &channel->busy);
@@ -230,28 +217,4 @@ void ompi_channel_deliver(opal_peer *from, const void *packet, size_t bytes)
     if (OPAL_UNLIKELY(type >= OMPI_PACKET_TYPES || !handlers[type] ||
                       !handlers[type](from, packet, bytes)))
         refuse_packet(from, type, bytes);
-}
-
-void ompi_channel_return_credit(ompi_channel *channel)
-{
-    ompi_control_packet packet = {.type = OMPI_PACKET_CREDIT, .amount = channel->owed};
-    if (!opal_peer_introduced(channel->peer))
-        return;
-    channel->owed = 0;
-    ompi_packet_send(channel->peer, &packet, sizeof packet, NULL, 0);
-}
-
-static bool take_credit(opal_peer *from, const void *packet, size_t bytes)
-{
-    const ompi_control_packet *credit = packet;
-    if (bytes != sizeof *credit || credit->amount < 0 || credit->amount > INT32_MAX)
-        return false;
-    ompi_channel *channel = ompi_channel_of(from);
-    channel->credit = OPAL_MIN(channel->credit + credit->amount, window(from));
-    return true;
-}
-
-__attribute__((constructor)) static void handle_credit(void)
-{
-    ompi_packet_handle(OMPI_PACKET_CREDIT, take_credit);
 }

@@ -16,26 +16,20 @@ typedef struct ompi_channel {
     opal_writer writer; /* if the transport shares memory */
     int aloof_sends;    /* under way; see pipeline.c */
     ompi_races *races;
+    uint64_t *words_in_use; /* a bit for each; see ticket.c */
 
-    /* Flow control: how much more we may send unasked, and how much of the peer's we have used up
-     * without telling it. Both are in units of OMPI_CREDIT_UNIT bytes. */
-    int64_t credit, owed;
+    /* Flow control, in the units of credit.h. As a sender, we may send `credit` more unasked, and
+     * `window` once all is repaid. As a receiver, we have yet to repay `owed`, and have `granted`
+     * this much beyond the first window. */
+    int64_t credit, window, owed, granted;
+    opal_list starved; /* of ompi_offer, oldest first */
+    opal_list in_starving;
+    bool draining;
 
     /* Where the rest of a short message goes. Its packets follow one another. */
     ompi_request *filling;
     ompi_message *gathering;
 } ompi_channel;
-
-enum {
-    OMPI_CREDIT_UNIT = 256,
-    OMPI_CREDIT_RETURN = 256 /* units; a quarter of the least window */
-};
-
-/* One unit stands for the receiver's record of the message. */
-static inline int64_t ompi_credit_cost(int64_t bytes)
-{
-    return 1 + (int64_t)((uint64_t)bytes / OMPI_CREDIT_UNIT);
-}
 
 ompi_channel *ompi_channel_new(opal_peer *peer);
 
@@ -60,22 +54,15 @@ void ompi_channel_send(opal_peer *to, ompi_outgoing *item);
 /* Takes back a queued item, of which nothing has been pushed. */
 void ompi_channel_recall(opal_peer *to, ompi_outgoing *item);
 
+/* Puts another item in the place of a queued one. */
+void ompi_channel_replace(ompi_outgoing *item, ompi_outgoing *successor);
+
 /* The peer's hooks (opal/peer.h). */
 void ompi_channel_deliver(opal_peer *from, const void *packet, size_t bytes);
-void ompi_channel_reset_credit(opal_peer *peer);
+void ompi_channel_free(opal_peer *peer);
 void ompi_channel_drop_backlog(opal_peer *peer);
 
 /* Whether nothing waits in any backlog. */
 bool ompi_channels_idle(void);
-
-/* Counts a short message as used up, and returns the credit once there is enough. */
-void ompi_channel_return_credit(ompi_channel *channel);
-
-static inline void ompi_channel_repay(ompi_channel *channel, int64_t bytes)
-{
-    channel->owed += ompi_credit_cost(bytes);
-    if (OPAL_UNLIKELY(channel->owed >= OMPI_CREDIT_RETURN))
-        ompi_channel_return_credit(channel);
-}
 
 #endif

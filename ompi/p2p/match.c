@@ -101,14 +101,10 @@ static void hash_receives(void)
     ompi_hashed_count = receives.count;
 }
 
-void ompi_match_unpost(ompi_request *receive)
+void ompi_match_unhash(ompi_request *receive)
 {
-    if (receive->transfer.stamp) {
-        receives_with[pattern_of(&receive->transfer.node.envelope)]--;
-        ompi_hashed_count = --receives.count;
-    }
-    opal_list_remove(&receive->transfer.node.link);
-    ompi_posted_level->value--;
+    receives_with[pattern_of(&receive->transfer.node.envelope)]--;
+    ompi_hashed_count = --receives.count;
 }
 
 static ompi_request *find_receive(const ompi_envelope *key)
@@ -128,8 +124,6 @@ ompi_request *ompi_match_hashed(const ompi_envelope *message)
         if (other && (!first || other->transfer.stamp < first->transfer.stamp))
             first = other;
     }
-    if (first)
-        ompi_match_unpost(first);
     return first;
 }
 
@@ -181,7 +175,7 @@ ompi_message *ompi_match_offer(const ompi_envelope *envelope, const opal_peer *f
         if (!same(&node->envelope, envelope))
             continue;
         ompi_message *message = OPAL_CONTAINER(node, ompi_message, nodes);
-        if (message->offered && message->from == from && message->token == token)
+        if (message->offered && message->from == from && ompi_offer_of(message)->token == token)
             return message;
     }
     return NULL;

@@ -16,17 +16,33 @@ struct ompi_message {
     opal_peer *from;                      /* a reference */
     ompi_comm *comm;                      /* a reference, after a matched probe */
     int64_t bytes, arrived;
-    bool offered, exposed;
-    uint64_t token;
-    opal_region region;
-    char data[]; /* of a short message */
+    bool offered;
+    _Alignas(8) char data[]; /* a short message, or an ompi_offer */
 };
+
+typedef struct ompi_offer {
+    uint64_t token, ticket;
+    bool exposed;
+    opal_region region;
+    opal_list in_starved;   /* see credit.h */
+    ompi_request *prefetch; /* a receive of our own that has matched it, or NULL */
+} ompi_offer;
+
+static inline ompi_offer *ompi_offer_of(ompi_message *message)
+{
+    return (ompi_offer *)message->data;
+}
+
+static inline ompi_message *ompi_message_of(ompi_offer *offer)
+{
+    return OPAL_CONTAINER(offer, ompi_message, data);
+}
 
 /* For the inline functions. */
 extern OPAL_NEAR opal_list ompi_unhashed;
 extern OPAL_NEAR size_t ompi_hashed_count;
 extern OPAL_NEAR opal_counter *ompi_posted_level;
-ompi_request *ompi_match_hashed(const ompi_envelope *message);
+ompi_request *ompi_match_hashed(const ompi_envelope *message); /* it stays posted */
 
 /* With transfer.node.envelope set. */
 static inline void ompi_match_post(ompi_request *receive)
@@ -37,7 +53,15 @@ static inline void ompi_match_post(ompi_request *receive)
     ompi_posted_level->value++;
 }
 
-void ompi_match_unpost(ompi_request *receive);
+void ompi_match_unhash(ompi_request *receive);
+
+static inline void ompi_match_unpost(ompi_request *receive)
+{
+    if (OPAL_UNLIKELY(receive->transfer.stamp))
+        ompi_match_unhash(receive);
+    opal_list_remove(&receive->transfer.node.link);
+    ompi_posted_level->value--;
+}
 
 /* The oldest receive, if it is not hashed and the message matches it. It stays posted. */
 static inline ompi_request *ompi_match_oldest(const ompi_envelope *message)
@@ -59,15 +83,13 @@ static inline void ompi_match_take_oldest(ompi_request *oldest)
     ompi_posted_level->value--;
 }
 
-/* Takes out the earliest receive that a message matches, or returns NULL. */
+/* The earliest receive that a message matches, or NULL. It stays posted. */
 static inline ompi_request *ompi_match_receive(const ompi_envelope *message)
 {
     ompi_request *oldest = ompi_match_oldest(message);
-    if (OPAL_UNLIKELY(!oldest))
-        return ompi_hashed_count || !opal_list_empty(&ompi_unhashed) ? ompi_match_hashed(message)
-                                                                     : NULL;
-    ompi_match_take_oldest(oldest);
-    return oldest;
+    if (OPAL_LIKELY(oldest) || (!ompi_hashed_count && opal_list_empty(&ompi_unhashed)))
+        return oldest;
+    return ompi_match_hashed(message);
 }
 
 void ompi_match_park(ompi_message *message); /* with nodes[0].envelope set */

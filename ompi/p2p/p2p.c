@@ -7,6 +7,7 @@
 #include "ompi/p2p/match.h"
 #include "ompi/p2p/protocol.h"
 #include "opal/map.h"
+#include "opal/progress_thread.h"
 
 void (*ompi_p2p_on_failure)(opal_peer *peer);
 
@@ -133,13 +134,6 @@ static void peer_failed(opal_peer *peer)
         ompi_p2p_on_failure(peer);
 }
 
-static void forget_peer(opal_peer *peer)
-{
-    ompi_channel_drop_backlog(peer);
-    free(ompi_channel_of(peer)->races);
-    free(peer->channel);
-}
-
 /* Opening and closing */
 
 /* On one communicator, or on any. An offer that its user still holds does not count, since nobody
@@ -168,17 +162,23 @@ static size_t count_receives(void)
 
 opal_verdict ompi_p2p_open(void)
 {
-    static const opal_peer_hooks hooks = {ompi_receive_packet, ompi_channel_reset_credit,
-                                          peer_failed, forget_peer, count_receives};
+    static const opal_peer_hooks hooks = {.deliver = ompi_receive_packet,
+                                          .introduced = ompi_credit_reset,
+                                          .failed = peer_failed,
+                                          .forget = ompi_channel_free,
+                                          .awaited = count_receives};
     ompi_match_open();
     opal_verdict verdict = opal_peers_open(&hooks);
-    if (!verdict.ok)
+    if (verdict.ok)
+        opal_progress_thread_open();
+    else
         ompi_match_close();
     return verdict;
 }
 
 void ompi_p2p_close(void)
 {
+    opal_progress_thread_close();
     opal_waiter waiter = {0};
     do {
         discard_messages(NULL);

@@ -11,13 +11,15 @@ __attribute__((constructor)) static void predefine(void)
     ompi_object_predefine(&no_process, OMPI_MESSAGE, MPI_MESSAGE_NO_PROC, NULL);
 }
 
-static ompi_message *peek(int source, int tag, ompi_comm *comm, ompi_lane lane, MPI_Status *status)
+static ompi_message *peek(int source, int tag, ompi_comm *comm, ompi_lane lane, bool claim,
+                          MPI_Status *status)
 {
     if (source == MPI_PROC_NULL) {
         ompi_status_fill(status, MPI_PROC_NULL, MPI_ANY_TAG, 0);
         return &no_process;
     }
-    ompi_message *message = ompi_match_message(&(ompi_envelope){comm->context + lane, source, tag});
+    ompi_message *message =
+        ompi_message_find(&(ompi_envelope){comm->context + lane, source, tag}, claim);
     if (message) {
         const ompi_envelope *envelope = &message->nodes[0].envelope;
         ompi_status_fill(status, envelope->source, envelope->tag, message->bytes);
@@ -27,22 +29,25 @@ static ompi_message *peek(int source, int tag, ompi_comm *comm, ompi_lane lane, 
 
 bool ompi_peek(int source, int tag, ompi_comm *comm, ompi_lane lane, MPI_Status *status)
 {
-    return peek(source, tag, comm, lane, status);
+    return peek(source, tag, comm, lane, false, status);
 }
 
-static int probe(int source, int tag, ompi_comm *comm, bool blocking, ompi_message **found,
+enum { BLOCKING = 1, MATCHING = 2 };
+
+static int probe(int source, int tag, ompi_comm *comm, int flags, ompi_message **found,
                  MPI_Status *status)
 {
     opal_waiter waiter = {0};
     for (bool polled = false;; polled = true) {
-        *found = comm->revoked ? NULL : peek(source, tag, comm, OMPI_LANE_POINT, status);
+        *found = comm->revoked ? NULL
+                               : peek(source, tag, comm, OMPI_LANE_POINT, flags & MATCHING, status);
         if (*found)
             return MPI_SUCCESS;
         int error = ompi_source_error(comm, source, OMPI_LANE_POINT);
         if (error)
             return ompi_error(error, comm->revoked ? "the communicator has been revoked"
                                                    : "a rank that might have sent has died");
-        if (blocking)
+        if (flags & BLOCKING)
             opal_wait(&waiter);
         else if (!polled)
             opal_poll();
@@ -54,13 +59,13 @@ static int probe(int source, int tag, ompi_comm *comm, bool blocking, ompi_messa
 int ompi_probe(int source, int tag, ompi_comm *comm, MPI_Status *status)
 {
     ompi_message *found;
-    return probe(source, tag, comm, true, &found, status);
+    return probe(source, tag, comm, BLOCKING, &found, status);
 }
 
 int ompi_iprobe(int source, int tag, ompi_comm *comm, int *flag, MPI_Status *status)
 {
     ompi_message *found;
-    int error = probe(source, tag, comm, false, &found, status);
+    int error = probe(source, tag, comm, 0, &found, status);
     *flag = found != NULL;
     return error;
 }
@@ -81,7 +86,7 @@ static void set_aside(ompi_message *message, ompi_comm *comm)
 
 int ompi_mprobe(int source, int tag, ompi_comm *comm, ompi_message **message, MPI_Status *status)
 {
-    int error = probe(source, tag, comm, true, message, status);
+    int error = probe(source, tag, comm, BLOCKING | MATCHING, message, status);
     set_aside(*message, comm);
     return error;
 }
@@ -89,7 +94,7 @@ int ompi_mprobe(int source, int tag, ompi_comm *comm, ompi_message **message, MP
 int ompi_improbe(int source, int tag, ompi_comm *comm, int *flag, ompi_message **message,
                  MPI_Status *status)
 {
-    int error = probe(source, tag, comm, false, message, status);
+    int error = probe(source, tag, comm, MATCHING, message, status);
     set_aside(*message, comm);
     *flag = *message != NULL;
     return error;

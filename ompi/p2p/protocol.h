@@ -6,12 +6,12 @@
  *                         or  <-  ACCEPT           and then DATA... ->
  *                         or  <-  RETURNED         after WITHDRAW, or for a freed communicator
  *
- * A synchronous send is long, and so is any send while its peer's credit is spent. */
+ * A synchronous send is long, and so is any send while its peer's credit is spent (credit.h). */
 #ifndef OMPI_PROTOCOL_H
 #define OMPI_PROTOCOL_H
 
 #include "ompi/datatype/datatype.h"
-#include "ompi/p2p/channel.h"
+#include "ompi/p2p/credit.h"
 #include "ompi/p2p/device.h"
 #include "ompi/p2p/p2p.h"
 
@@ -24,17 +24,27 @@ typedef struct ompi_eager_packet {
     ompi_envelope envelope;
 } ompi_eager_packet;
 
-/* OFFER and WITHDRAW. */
+enum { OMPI_TICKET_BITS = 48 };
+
+/* OFFER and WITHDRAW. It just fits in the slot of the shared-memory transport. */
 typedef struct ompi_offer_packet {
     uint8_t type;
-    uint8_t exposed;
+    bool exposed : 1;
+    bool starved : 1;                   /* it is short, and lacked only credit */
+    uint64_t ticket : OMPI_TICKET_BITS; /* or 0 */
     ompi_envelope envelope;
     int64_t bytes;
     uint64_t token;
     opal_region region;
 } ompi_offer_packet;
 
-/* TAKEN, ACCEPT, WRITTEN, RETURNED and CREDIT. */
+typedef struct ompi_credit_packet {
+    uint8_t type;
+    uint32_t credit;
+    uint32_t growth; /* of the window */
+} ompi_credit_packet;
+
+/* TAKEN, ACCEPT, WRITTEN and RETURNED. */
 typedef struct ompi_control_packet {
     uint8_t type;
     uint64_t token, own_token;
@@ -153,6 +163,14 @@ bool ompi_send_at_once(const void *buffer, int64_t count, ompi_datatype *type, i
 void ompi_send_withdraw(ompi_request *request, int outcome); /* MPI_SUCCESS: as cancelled */
 void ompi_send_finish(ompi_request *request, int error);
 
+/* ticket.c. Issuing returns 0 if there is no ticket to be had, and the receiver must then be asked.
+ * Cancelling and matching return whether they came first. */
+uint64_t ompi_ticket_issue(ompi_channel *channel);
+void ompi_ticket_retire(ompi_channel *channel, uint64_t ticket);
+bool ompi_ticket_cancel(opal_peer *to, uint64_t ticket);
+bool ompi_ticket_match(opal_peer *from, uint64_t ticket);
+bool ompi_ticket_is_cancelled(opal_peer *from, uint64_t ticket);
+
 /* pipeline.c. The sender calls the first before an exposed offer leaves, and the second when the
  * exposure ends. The receiver asks the third before it reads, and calls the last once it has all.
  */
@@ -169,6 +187,14 @@ void ompi_receive_message(ompi_request *request, ompi_message *message);
 void ompi_receive_finish(ompi_request *request, int error);
 void ompi_receive_packet(opal_peer *from, const void *packet, size_t bytes); /* of any type */
 void ompi_message_discard(ompi_message *message);
+
+/* The earliest unexpected message that a receive matches, or NULL. It stays parked. If `claim` is
+ * set, its sender can no longer cancel it, and the caller must take it. */
+ompi_message *ompi_message_find(const ompi_envelope *receive, bool claim);
+
+/* Starts to fetch an unexpected offer into our own memory, which lets its sender go on. Returns
+ * false, and frees the message, if it has been cancelled. */
+bool ompi_message_prefetch(ompi_message *message);
 
 /* p2p.c: why no message can come from this source, or MPI_SUCCESS. It records no reason. */
 int ompi_source_error(ompi_comm *comm, int source, ompi_lane lane);

@@ -6,6 +6,7 @@
 #include "ompi/p2p/match.h"
 #include "ompi/p2p/protocol.h"
 #include "opal/copy.h"
+#include "opal/progress_thread.h"
 
 static inline void announce(ompi_event_type event, const ompi_envelope *envelope, int64_t bytes)
 {
@@ -60,6 +61,8 @@ void ompi_receive_finish(ompi_request *request, int error)
         ompi_match_unpost(request);
     if (transfer->leg == OMPI_LEG_FILLING)
         ompi_channel_of(transfer->peer)->filling = NULL;
+    if (transfer->leg == OMPI_LEG_READING || transfer->leg == OMPI_LEG_ACCEPTED)
+        opal_outstanding_work--;
     ompi_request_complete(request, ompi_transfer_end(transfer, error));
 }
 
@@ -67,7 +70,7 @@ void ompi_receive_finish(ompi_request *request, int error)
 static inline void continue_short(ompi_request *request, ompi_channel *channel)
 {
     if (OPAL_LIKELY(request->transfer.moved == request->transfer.total)) {
-        ompi_channel_repay(channel, request->transfer.total);
+        ompi_credit_repay(channel, request->transfer.total);
         succeed(request);
     } else {
         request->transfer.leg = OMPI_LEG_FILLING;
@@ -75,7 +78,7 @@ static inline void continue_short(ompi_request *request, ompi_channel *channel)
     }
 }
 
-/* Long messages */
+/* Long messages. From its match to its end each is outstanding work, as its sender waits for us. */
 
 static void answer(opal_peer *to, ompi_packet_type type, uint64_t token)
 {
@@ -99,6 +102,7 @@ static void ask_for_stream(ompi_request *request)
 
 static void have_fetched(ompi_request *request)
 {
+    opal_outstanding_work--;
     ompi_pipeline_arrived(&request->transfer);
     succeed(request);
 }
@@ -112,7 +116,11 @@ static void have_taken(ompi_request *request)
 
 static void read_is_over(opal_read *read, bool ok)
 {
-    (ok ? have_taken : ask_for_stream)(OPAL_CONTAINER(read, ompi_request, transfer.read));
+    ompi_request *request = OPAL_CONTAINER(read, ompi_request, transfer.read);
+    if (ok)
+        have_taken(request);
+    else
+        ask_for_stream(request);
 }
 
 static void fetch(ompi_request *request, uint64_t token, const opal_region *region, bool was_parked)
@@ -122,6 +130,7 @@ static void fetch(ompi_request *request, uint64_t token, const opal_region *regi
     int64_t bytes = ompi_status_bytes(&request->status);
     transfer->token = token;
     transfer->leg = OMPI_LEG_READING;
+    opal_outstanding_work++;
     transfer->past_caches = transfer->total >= OMPI_BEYOND_CACHES;
     if (bytes == 0) {
         have_taken(request);
@@ -136,10 +145,16 @@ static void fetch(ompi_request *request, uint64_t token, const opal_region *regi
 
 /* Messages that came first */
 
+/* A sender's tickets may run out once we hold this many offers. It must then ask us to cancel one,
+ * and so needs an answer while the program computes. */
+enum { MANY_OFFERS = OPAL_CLAIM_WORDS / 2 };
+static int64_t offers_held;
+
 static ompi_message *park(opal_peer *from, const ompi_envelope *envelope, int64_t bytes,
                           bool offered)
 {
-    ompi_message *message = opal_resize(NULL, 1, sizeof *message + (offered ? 0 : bytes));
+    size_t room = offered ? sizeof(ompi_offer) : (size_t)bytes;
+    ompi_message *message = opal_resize(NULL, 1, sizeof *message + room);
     message->object = (ompi_object){0};
     message->nodes[0].envelope = *envelope;
     message->from = opal_peer_retain(from);
@@ -147,6 +162,8 @@ static ompi_message *park(opal_peer *from, const ompi_envelope *envelope, int64_
     message->bytes = bytes;
     message->arrived = 0;
     message->offered = offered;
+    if (offered && ++offers_held == MANY_OFFERS)
+        opal_outstanding_work++;
     ompi_match_park(message);
     return message;
 }
@@ -156,30 +173,114 @@ static void free_message(ompi_message *message)
     ompi_channel *channel = message->from->channel;
     if (channel && channel->gathering == message)
         channel->gathering = NULL;
+    if (message->offered)
+        opal_list_remove(&ompi_offer_of(message)->in_starved);
+    if (message->offered && offers_held-- == MANY_OFFERS)
+        opal_outstanding_work--;
     opal_peer_release(message->from);
     ompi_match_free(message);
+}
+
+/* Returns whether an unexpected offer still stands, and frees it if not. */
+static bool check_offer(ompi_message *message, bool claim)
+{
+    ompi_offer *offer = ompi_offer_of(message);
+    bool stands =
+        !offer->ticket || (claim ? ompi_ticket_match(message->from, offer->ticket)
+                                 : !ompi_ticket_is_cancelled(message->from, offer->ticket));
+    if (!stands) {
+        ompi_match_unpark(message);
+        free_message(message);
+    } else if (claim) {
+        offer->ticket = 0;
+        opal_list_remove(&offer->in_starved);
+    }
+    return stands;
+}
+
+ompi_message *ompi_message_find(const ompi_envelope *receive, bool claim)
+{
+    ompi_message *message;
+    do
+        message = ompi_match_message(receive);
+    while (message && message->offered && !check_offer(message, claim));
+    return message;
+}
+
+bool ompi_message_prefetch(ompi_message *message)
+{
+    if (!check_offer(message, true))
+        return false;
+    ompi_offer *offer = ompi_offer_of(message);
+    const ompi_envelope *envelope = &message->nodes[0].envelope;
+    void *copy = opal_resize(NULL, 1, message->bytes + 1);
+    offer->prefetch =
+        ompi_transfer_new(&ompi_receive_ops, copy, message->bytes, ompi_type(MPI_BYTE),
+                          envelope->source, envelope->tag, NULL, OMPI_LANE_RECOVERY);
+    ompi_transfer_rewind_to(&offer->prefetch->transfer, copy);
+    record_match(offer->prefetch, opal_peer_retain(message->from), envelope, message->bytes);
+    fetch(offer->prefetch, offer->token, offer->exposed ? &offer->region : NULL, false);
+    return true;
+}
+
+static void deliver_prefetched(ompi_request *prefetch)
+{
+    ompi_request *request = prefetch->state;
+    const ompi_transfer *copy = &prefetch->transfer;
+    if (request && prefetch->status.MPI_ERROR) {
+        ompi_receive_finish(request, prefetch->status.MPI_ERROR);
+    } else if (request) {
+        copy_in(&request->transfer, copy->buffer, copy->total);
+        have_fetched(request);
+    }
+    ompi_credit_repay(ompi_channel_of(copy->peer), copy->total);
+    opal_peer_release(copy->peer);
+    free(copy->buffer);
+    ompi_request_abandon(prefetch);
+}
+
+/* Gives the data to a receive, now or once they have come. With NULL they are dropped. */
+static void follow_prefetch(ompi_request *prefetch, ompi_request *request)
+{
+    if (request) {
+        request->transfer.leg = OMPI_LEG_READING;
+        opal_outstanding_work++;
+    }
+    prefetch->state = request;
+    if (prefetch->complete)
+        deliver_prefetched(prefetch);
+    else
+        prefetch->on_complete = deliver_prefetched;
 }
 
 /* Both take over a message that is no longer parked. */
 void ompi_message_discard(ompi_message *message)
 {
-    if (message->offered)
-        answer(message->from, OMPI_PACKET_RETURNED, message->token);
+    const ompi_offer *offer = message->offered ? ompi_offer_of(message) : NULL;
+    if (!offer)
+        ompi_credit_repay(ompi_channel_of(message->from), message->bytes);
+    else if (offer->prefetch)
+        follow_prefetch(offer->prefetch, NULL);
     else
-        ompi_channel_repay(ompi_channel_of(message->from), message->bytes);
+        answer(message->from, OMPI_PACKET_RETURNED, offer->token);
     free_message(message);
 }
 
 void ompi_receive_message(ompi_request *request, ompi_message *message)
 {
+    const ompi_offer *offer = message->offered ? ompi_offer_of(message) : NULL;
+    ompi_channel *channel = ompi_channel_of(message->from);
+    ompi_credit_note_drained(channel);
     note_match(request, message->from, &message->nodes[0].envelope, message->bytes);
-    if (message->offered) {
-        fetch(request, message->token, message->exposed ? &message->region : NULL, true);
+    if (offer && offer->prefetch) {
+        follow_prefetch(offer->prefetch, request);
+    } else if (offer) {
+        fetch(request, offer->token, offer->exposed ? &offer->region : NULL, true);
     } else if (message->arrived < message->bytes && message->from->failed) {
         ompi_receive_finish(request, MPIX_ERR_PROC_FAILED);
     } else {
         copy_in(&request->transfer, message->data, message->arrived);
-        continue_short(request, ompi_channel_of(message->from));
+        continue_short(request, channel);
     }
     free_message(message);
 }
@@ -202,7 +303,7 @@ static inline void start(ompi_request *request)
     }
     ompi_receive_address(transfer, comm);
     ompi_message *message =
-        opal_list_empty(&ompi_parked) ? NULL : ompi_match_message(&transfer->node.envelope);
+        opal_list_empty(&ompi_parked) ? NULL : ompi_message_find(&transfer->node.envelope, true);
     if (message) {
         ompi_match_unpark(message);
         ompi_receive_message(request, message);
@@ -283,11 +384,12 @@ static bool take_eager(opal_peer *from, const void *packet, size_t bytes)
     bool in_doubt = OPAL_UNLIKELY(here < header.bytes) && from->failed;
     ompi_request *request = in_doubt ? NULL : ompi_match_receive(&header.envelope);
     if (OPAL_LIKELY(request)) {
+        ompi_match_unpost(request);
         note_match(request, from, &header.envelope, header.bytes);
         copy_in(&request->transfer, payload, (int64_t)here);
         continue_short(request, channel);
     } else if (ompi_context_is_freed(header.envelope.context)) {
-        ompi_channel_repay(channel, header.bytes);
+        ompi_credit_repay(channel, header.bytes);
     } else {
         gather(channel, park(from, &header.envelope, header.bytes, false), payload, (int64_t)here);
     }
@@ -326,6 +428,7 @@ static void match_late(ompi_message *message)
 {
     ompi_request *request = ompi_match_receive(&message->nodes[0].envelope);
     if (request) {
+        ompi_match_unpost(request);
         ompi_match_unpark(message);
         ompi_receive_message(request, message);
     }
@@ -368,22 +471,33 @@ static bool take_more(opal_peer *from, const void *packet, size_t bytes)
 
 static bool take_offer(opal_peer *from, const void *packet, size_t bytes)
 {
-    const ompi_offer_packet *offer = packet;
-    if (bytes != sizeof *offer || offer->bytes < 0 || !is_concrete(&offer->envelope))
+    if (bytes != sizeof(ompi_offer_packet))
         return false;
-    announce(OMPI_EVENT_MESSAGE_ARRIVED, &offer->envelope, offer->bytes);
-    ompi_request *request = ompi_match_receive(&offer->envelope);
+    const ompi_offer_packet offer = *(const ompi_offer_packet *)packet;
+    if (offer.bytes < 0 || !is_concrete(&offer.envelope) ||
+        (offer.starved && offer.bytes > OMPI_LONGEST_EAGER))
+        return false;
+    announce(OMPI_EVENT_MESSAGE_ARRIVED, &offer.envelope, offer.bytes);
+    ompi_request *request = ompi_match_receive(&offer.envelope);
+    ompi_message *message = NULL;
     if (request) {
-        note_match(request, from, &offer->envelope, offer->bytes);
-        fetch(request, offer->token, offer->exposed ? &offer->region : NULL, false);
-    } else if (ompi_context_is_freed(offer->envelope.context)) {
-        answer(from, OMPI_PACKET_RETURNED, offer->token);
+        if (offer.ticket && !ompi_ticket_match(from, offer.ticket))
+            return true; /* it has been cancelled */
+        ompi_match_unpost(request);
+        note_match(request, from, &offer.envelope, offer.bytes);
+        fetch(request, offer.token, offer.exposed ? &offer.region : NULL, false);
+    } else if (ompi_context_is_freed(offer.envelope.context)) {
+        answer(from, OMPI_PACKET_RETURNED, offer.token);
     } else {
-        ompi_message *message = park(from, &offer->envelope, offer->bytes, true);
-        message->exposed = offer->exposed;
-        message->token = offer->token;
-        message->region = offer->region;
+        message = park(from, &offer.envelope, offer.bytes, true);
+        *ompi_offer_of(message) = (ompi_offer){.token = offer.token,
+                                               .ticket = offer.ticket,
+                                               .exposed = offer.exposed,
+                                               .region = offer.region};
+        opal_list_init(&ompi_offer_of(message)->in_starved);
     }
+    if (offer.starved)
+        ompi_credit_note_starved(ompi_channel_of(from), message);
     return true;
 }
 
@@ -393,7 +507,7 @@ static bool take_withdrawal(opal_peer *from, const void *packet, size_t bytes)
     if (bytes != sizeof *offer || !is_concrete(&offer->envelope))
         return false;
     ompi_message *message = ompi_match_offer(&offer->envelope, from, offer->token);
-    if (message) {
+    if (message && !ompi_offer_of(message)->prefetch) {
         ompi_match_unpark(message);
         ompi_message_discard(message);
     }
@@ -437,7 +551,7 @@ static bool take_written(opal_peer *from, const void *packet, size_t bytes)
         return false;
     ompi_request *request = ompi_request_with_token(news->token, from, OMPI_LEG_ACCEPTED);
     if (request)
-        succeed(request);
+        have_fetched(request);
     return true;
 }
 

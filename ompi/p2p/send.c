@@ -1,5 +1,6 @@
 /* The sender's half of the protocol. */
-#include "ompi/p2p/match.h"
+#include <stdlib.h>
+
 #include "ompi/p2p/protocol.h"
 
 enum { PACKED_PIECES = 16, PIECE_ALIGNMENT = 1024, SKEW_FROM = OPAL_KIB, STAGE = 32 * OPAL_KIB };
@@ -129,7 +130,7 @@ static bool push_short(ompi_request *request, opal_peer *to)
     return push_pieces(transfer, to);
 }
 
-static bool push_offer(ompi_request *request, opal_peer *to)
+static bool push_offer(ompi_request *request, opal_peer *to, bool starved)
 {
     ompi_transfer *transfer = &request->transfer;
     if (!transfer->exposed && transfer->plain && transfer->bytes && to->transport->expose)
@@ -138,8 +139,15 @@ static bool push_offer(ompi_request *request, opal_peer *to)
     ompi_offer_packet *packet = to->transport->reserve(to, sizeof *packet);
     if (!packet)
         return false;
-    *packet = (ompi_offer_packet){OMPI_PACKET_OFFER, transfer->exposed, envelope_of(request),
-                                  transfer->bytes, ompi_token_of(request)};
+    if (transfer->lane == OMPI_LANE_POINT && !transfer->attended) /* it may be cancelled */
+        transfer->ticket = ompi_ticket_issue(to->channel);
+    *packet = (ompi_offer_packet){.type = OMPI_PACKET_OFFER,
+                                  .exposed = transfer->exposed,
+                                  .starved = starved,
+                                  .ticket = transfer->ticket,
+                                  .envelope = envelope_of(request),
+                                  .bytes = transfer->bytes,
+                                  .token = ompi_token_of(request)};
     if (transfer->exposed) {
         packet->region = transfer->region;
         ompi_pipeline_offer(transfer);
@@ -149,11 +157,11 @@ static bool push_offer(ompi_request *request, opal_peer *to)
     return true;
 }
 
-static bool may_go_unasked(const ompi_transfer *transfer, opal_peer *to)
+static bool suits_eager(const ompi_transfer *transfer, opal_peer *to)
 {
     const ompi_channel *channel = to->channel;
     size_t bytes = transfer->bytes;
-    return !transfer->synchronous && channel->credit > 0 && bytes <= OMPI_LONGEST_EAGER &&
+    return !transfer->synchronous && bytes <= OMPI_LONGEST_EAGER &&
            (bytes <= channel->limits.eager ||
             (to->transport->has_room && to->transport->has_room(to, bytes)));
 }
@@ -165,14 +173,20 @@ static bool push(ompi_outgoing *item, opal_peer *to)
     if (transfer->leg != OMPI_LEG_QUEUED)
         return push_pieces(transfer, to);
     /* The notice of a partitioned send is no larger than an offer, and may never be received. */
-    bool is_short = transfer->lane == OMPI_LANE_PARTITIONED || may_go_unasked(transfer, to);
+    bool is_notice = transfer->lane == OMPI_LANE_PARTITIONED;
+    bool is_short = is_notice || suits_eager(transfer, to);
+    if (is_short && !is_notice && ((const ompi_channel *)to->channel)->credit <= 0)
+        return push_offer(request, to, true);
     if (OPAL_UNLIKELY(transfer->stage) && is_short)
         is_short = ompi_stage_load(transfer);
-    return is_short ? push_short(request, to) : push_offer(request, to);
+    return is_short ? push_short(request, to) : push_offer(request, to, false);
 }
 
-static void conceal(ompi_transfer *transfer)
+static void end_offer(ompi_transfer *transfer)
 {
+    if (transfer->ticket)
+        ompi_ticket_retire(transfer->peer->channel, transfer->ticket);
+    transfer->ticket = 0;
     if (transfer->exposed)
         ompi_pipeline_forget(transfer);
     if (transfer->exposed && transfer->peer->transport)
@@ -182,7 +196,7 @@ static void conceal(ompi_transfer *transfer)
 
 void ompi_send_finish(ompi_request *request, int error)
 {
-    conceal(&request->transfer);
+    end_offer(&request->transfer);
     ompi_request_complete(request, ompi_transfer_end(&request->transfer, error));
 }
 
@@ -200,6 +214,7 @@ int ompi_send_start(ompi_request *request)
     ompi_transfer *transfer = &request->transfer;
     const ompi_comm *comm = ompi_comm_of(request);
     ompi_transfer_rewind(transfer);
+    transfer->ticket = 0;
     bool revoked = ompi_is_revoked(comm, transfer->lane);
     if (revoked || transfer->rank == MPI_PROC_NULL) {
         ompi_send_finish(request, revoked ? MPIX_ERR_REVOKED : MPI_SUCCESS);
@@ -257,7 +272,8 @@ static void end_withdrawn(ompi_request *request)
     ompi_send_finish(request, outcome);
 }
 
-/* Once the offer has left, the receiver may be reading the buffer, so it has the last word. */
+/* Once the offer has left, the receiver may be reading the buffer. So it has the last word, unless
+ * we win the offer's ticket. */
 void ompi_send_withdraw(ompi_request *request, int outcome)
 {
     ompi_transfer *transfer = &request->transfer;
@@ -271,13 +287,48 @@ void ompi_send_withdraw(ompi_request *request, int outcome)
         ompi_offer_packet packet = {.type = OMPI_PACKET_WITHDRAW,
                                     .envelope = envelope_of(request),
                                     .token = ompi_token_of(request)};
+        bool won = transfer->ticket && ompi_ticket_cancel(transfer->peer, transfer->ticket);
         ompi_packet_send(transfer->peer, &packet, sizeof packet, NULL, 0);
+        if (won)
+            end_withdrawn(request);
     }
+}
+
+static void free_copy(ompi_request *successor)
+{
+    free(successor->transfer.buffer);
+    ompi_request_abandon(successor);
+}
+
+/* It is too late to cancel a short message of which part has left. But the wait for it must not
+ * need the receiver, so the rest leaves from a copy. */
+static void finish_from_copy(ompi_request *request)
+{
+    ompi_transfer *transfer = &request->transfer;
+    void *copy = opal_resize(NULL, 1, transfer->total);
+    ompi_gather_bytes(copy, transfer->buffer, transfer->type, transfer->skip, transfer->total);
+    ompi_request *successor =
+        ompi_transfer_new(&ompi_send_ops, copy, transfer->total, ompi_type(MPI_BYTE),
+                          transfer->rank, transfer->tag, ompi_comm_of(request), transfer->lane);
+    successor->on_complete = free_copy;
+    ompi_transfer *rest = &successor->transfer;
+    ompi_transfer_rewind_to(rest, copy);
+    rest->ticket = 0;
+    rest->peer = transfer->peer;
+    rest->total = transfer->total;
+    rest->moved = transfer->moved;
+    rest->leg = OMPI_LEG_SPILLING;
+    rest->outgoing = transfer->outgoing;
+    ompi_channel_replace(&transfer->outgoing, &rest->outgoing);
+    ompi_send_finish(request, MPI_SUCCESS);
 }
 
 static int cancel(ompi_request *request)
 {
-    ompi_send_withdraw(request, MPI_SUCCESS);
+    if (request->transfer.leg == OMPI_LEG_SPILLING && !request->transfer.stage)
+        finish_from_copy(request);
+    else
+        ompi_send_withdraw(request, MPI_SUCCESS);
     return MPI_SUCCESS;
 }
 
@@ -300,7 +351,7 @@ static bool take_answer(opal_peer *from, const void *packet, size_t bytes)
     } else if (answer->type == OMPI_PACKET_RETURNED) {
         end_withdrawn(request);
     } else if (answer->amount > 0 && answer->amount <= transfer->bytes) {
-        conceal(transfer);
+        end_offer(transfer);
         transfer->leg = OMPI_LEG_STREAMING;
         transfer->token = answer->own_token;
         transfer->total = answer->amount;

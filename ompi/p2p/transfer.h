@@ -34,7 +34,7 @@ typedef enum ompi_leg {
     OMPI_LEG_STREAMING, /* a send that was accepted */
     OMPI_LEG_POSTED,    /* a receive that has not matched */
     OMPI_LEG_FILLING,   /* a receive of a short message of which part has come */
-    OMPI_LEG_READING,   /* a receive that the transport is copying */
+    OMPI_LEG_READING,   /* a receive that the transport, or a prefetch, is copying */
     OMPI_LEG_ACCEPTED,  /* a receive that waits for the sender's stream */
 } ompi_leg;
 
@@ -59,6 +59,7 @@ typedef struct ompi_transfer {
     opal_peer *peer;      /* held by the communicator; NULL for a wildcard that has not matched */
     int64_t moved, total; /* so far; and the message's own length */
     uint64_t token;       /* the other side's name for its request */
+    uint64_t ticket;      /* of an offered send, or 0; see ticket.c */
     struct ompi_device_stage *stage; /* see device.h; NULL unless it is under way */
     int device_code;                 /* the cause of an OMPI_ERR_DEVICE */
     union {

@@ -11,6 +11,7 @@
 #include "ompi/session/session.h"
 #include "opal/map.h"
 #include "opal/pm.h"
+#include "opal/progress_thread.h"
 
 static bool progress_thread;
 
@@ -38,15 +39,10 @@ int ompi_rma_failed(int rank)
     return ompi_error(MPIX_ERR_PROC_FAILED, "rank %d of the window has failed", rank);
 }
 
-static int use_thread(ompi_win *win, bool wanted)
+static void use_thread(ompi_win *win, bool wanted)
 {
-    if (wanted == win->holds_thread)
-        return MPI_SUCCESS;
-    int error = wanted ? ompi_rma_thread_hold() : MPI_SUCCESS;
-    win->holds_thread = wanted && !error;
-    if (!wanted)
-        ompi_rma_thread_drop();
-    return error;
+    opal_outstanding_work += wanted - win->holds_thread;
+    win->holds_thread = wanted;
 }
 
 int ompi_win_set_info(ompi_win *win, ompi_info *info)
@@ -61,8 +57,8 @@ int ompi_win_set_info(ompi_win *win, ompi_info *info)
                                {"rma_progress_thread", progress_thread ? "true" : "false"},
                                {NULL, NULL}};
     ompi_info_apply(win->hints, info, known);
-    return use_thread(win,
-                      !win->mapped && ompi_info_bool(win->hints, "rma_progress_thread", false));
+    use_thread(win, !win->mapped && ompi_info_bool(win->hints, "rma_progress_thread", false));
+    return MPI_SUCCESS;
 }
 
 int ompi_win_get_info(ompi_win *win, ompi_info **info_used)

@@ -212,8 +212,4 @@ static inline ompi_request *ompi_rma_expect_notice(ompi_win *win, int rank, int 
     return ompi_post_recv(NULL, 0, ompi_type(MPI_BYTE), rank, tag, win->comm, OMPI_LANE_POINT);
 }
 
-/* thread.c. Holds or drops a reference on the progress thread. Dropping gives up the lock. */
-int ompi_rma_thread_hold(void);
-void ompi_rma_thread_drop(void);
-
 #endif

@@ -24,6 +24,13 @@ static void long_sends_in_a_ring(void)
     MPI_Send(ints, LONG, MPI_INT, next, 0, WORLD); /* @long_send */
 }
 
+static void endless_short_sends(void)
+{
+    while (rank == 0)
+        MPI_Send(ints, 1000, MPI_INT, 1, 0, WORLD); /* @endless */
+    MPI_Barrier(WORLD);
+}
+
 static void wrong_tag(void)
 {
     if (rank == 0)
@@ -311,6 +318,7 @@ static const struct {
 } bugs[] = {
     BUG(both_receive_first),
     BUG(long_sends_in_a_ring),
+    BUG(endless_short_sends),
     BUG(wrong_tag),
     BUG(wrong_communicator),
     BUG(wrong_source_in_a_split),

@@ -49,6 +49,13 @@ def test_both_receive_first():
     )
 
 
+def test_short_sends_past_the_limit_name_it():
+    report = deadlock(2, "endless_short_sends", "--mca", "p2p_buffer_limit", "40M")
+    expect(report, "rank 0: MPI_Send to rank 1 with tag 0 on MPI_COMM_WORLD @endless")
+    limit = "MPI_COMM_WORLD, with 40 MiB of unreceived messages, the limit (p2p_buffer_limit)"
+    assert f"rank 1: MPI_Barrier on {limit}" in report, report
+
+
 def test_long_sends_in_a_ring_share_a_line():
     expect(
         deadlock(12, "long_sends_in_a_ring", "--mca", "transport", "tcp"),

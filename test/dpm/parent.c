@@ -1,5 +1,5 @@
 /* What a singleton's children and their launcher must not do to it. */
-/* test: ranks=0 */
+/* test: ranks=0 SONDE_MCA_p2p_window=256K */
 #include <signal.h>
 
 #include "mpi/dpm/talk.h"
@@ -28,7 +28,7 @@ static void flood(MPI_Comm parent)
     MPI_Comm_disconnect(&parent);
 }
 
-static void a_child_gets_the_least_window(const char *program)
+static void a_child_keeps_to_its_window(const char *program)
 {
     static char message[BYTES];
     int report[2];
@@ -55,7 +55,7 @@ static void signals_to_the_group_are_the_parents_own(const char *program)
         while (signals == i)
             usleep(1000);
     }
-    a_child_gets_the_least_window(program); /* the launcher still serves */
+    a_child_keeps_to_its_window(program); /* the launcher still serves */
     CHECK_EQ(signals, LENGTH(numbers));
 }
 
@@ -67,7 +67,7 @@ int main(int argc, char **argv)
     if (parent != MPI_COMM_NULL) {
         flood(parent);
     } else {
-        a_child_gets_the_least_window(argv[0]);
+        a_child_keeps_to_its_window(argv[0]);
         signals_to_the_group_are_the_parents_own(argv[0]);
     }
     return MPI_Finalize();

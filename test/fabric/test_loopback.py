@@ -1,6 +1,7 @@
 """ofi and ucx within one host, over the libraries' own TCP."""
 
 import os
+from tempfile import mkdtemp
 
 from fabric.common import exercise, need, ways
 from harness import OMPI_INFO, mpirun, program, run, slow
@@ -55,6 +56,22 @@ def test_a_probe_opens_an_endpoint_and_names_the_library():
     for name, words in [("ofi", ["provider tcp", "libfabric.so"]), ("ucx", ["libucp.so"])]:
         line = lines["transport", name]
         assert line.split()[2] == "available" and all(word in line for word in words), line
+
+
+def test_a_listener_that_cannot_prove_itself_gets_no_message():
+    need("ofi", "ucx")
+    for name in ("ofi", "ucx"):
+        options = ["--with-ft", "ulfm", "--mca", "transport", name]
+        job = mpirun(2, *options, program("fabric/stranger.c"), status=7, cwd=mkdtemp(dir="."))
+        assert "Something else listens at its address" in job.stderr, job.stderr
+
+
+def test_completed_sends_and_cancels_need_no_call_by_the_other_rank():
+    need("ofi", "ucx")
+    for name in ("ofi", "ucx"):
+        for source in ("mpi/p2p/delivery.c", "mpi/p2p/cancel.c"):
+            job = mpirun(2, "--mca", "transport", name, program(source), env=UCX_OVER_TCP)
+            assert not job.stdout + job.stderr, job
 
 
 def leave_the_process_as_found(env):

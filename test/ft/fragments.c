@@ -29,7 +29,7 @@ int main(void)
     int failures = 0, whole = 0;
     MPI_Init(NULL, NULL);
     return_errors();
-    MPI_Barrier(WORLD); /* a fabric connects a pair only while both are in MPI */
+    MPI_Barrier(WORLD); /* which connects the two */
     if (rank_in(WORLD) == 1)
         send_and_die();
     for (int i = 0; i < MESSAGES; i++)

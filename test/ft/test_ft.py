@@ -69,6 +69,10 @@ def test_a_dead_ranks_whole_messages_arrive_and_its_last_holds_nobody_up():
     assert survive(2, "ft/fragments.c", deaths=1) == ["done"]
 
 
+def test_a_dead_ranks_unread_messages_are_received():
+    assert survive(2, "ft/last_words.c", deaths=1) == ["done"]
+
+
 def test_survivors_spawn_replacements():
     assert survive(3, "ft/replace.c", 5, deaths=5) == ["done"] * 3
 
@@ -117,6 +121,8 @@ def test_failures_mean_the_same_over_tcp():
     os.environ["SONDE_MCA_transport"] = "tcp"
     test_each_call_has_its_documented_meaning()
     test_a_rank_may_die_while_mpi_starts()
+    test_a_dead_ranks_whole_messages_arrive_and_its_last_holds_nobody_up()
+    test_a_dead_ranks_unread_messages_are_received()
     test_survivors_spawn_replacements()
     kill_in_runs("collectives", 3)
 

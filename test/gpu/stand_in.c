@@ -37,7 +37,7 @@ static int range_count;
 static copy *queue, **queue_end = &queue;
 static uint64_t serials = 1;
 static stand_in_state state;
-static _Thread_local int depth, last_error; /* of the stack of contexts */
+static _Thread_local int depth, last_error; /* of the stack of contexts; in HIP, the device */
 
 static void unlock(int *unused)
 {
@@ -60,9 +60,7 @@ static int start(void)
 /* The start of each call that needs a context. */
 static int admit(const char *call)
 {
-#ifndef HIP
     CHECK(depth > 0);
-#endif
     if (!state.failing || strcmp(call, state.failing) != 0 || state.fail_after-- > 0)
         return 0;
     state.injected++;
@@ -347,6 +345,18 @@ int hipRuntimeGetVersion(int *version)
     return 0;
 }
 
+int hipGetDevice(int *device)
+{
+    *device = depth;
+    return 0;
+}
+
+int hipSetDevice(int device)
+{
+    depth = device;
+    return 0;
+}
+
 int hipPointerGetAttributes(void *attributes, const void *address)
 {
     LOCKED;
@@ -355,6 +365,7 @@ int hipPointerGetAttributes(void *attributes, const void *address)
     if (HIP == 5 && !type)
         return noted(INVALID);
     hip_attributes *answer = attributes;
+    answer->device = 1; /* which no thread starts with */
     answer->managed = type == CUDA_MANAGED;
     answer->type = HIP > 5 ? type : type == CUDA_DEVICE ? HIP5_DEVICE : HIP5_HOST;
     return 0;

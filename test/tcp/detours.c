@@ -3,17 +3,10 @@
 #include <mpi-ext.h>
 #include <pthread.h>
 
+#include "cards.h"
 #include "mca/transport/tcp/wire.h"
-#include "opal/pm.h"
+#include "opal/peer.h"
 #include "sockets.h"
-
-/* What follows the fixed part of a card that has no other transport. */
-typedef struct card_entry {
-    uint64_t name;
-    int32_t priority;
-    uint32_t address_bytes;
-    tcp_address address;
-} card_entry;
 
 typedef enum manner { CLOSED, DEAF, SILENT, CHATTY, ECHOING, RELAYING, MANNERS } manner;
 
@@ -26,27 +19,20 @@ typedef struct mock {
 static mock mocks[MANNERS];
 static tcp_endpoint true_endpoint;
 
-static opal_peer *peer_at(int rank)
-{
-    return opal_peer_get((opal_name){opal_process.job, rank});
-}
-
 static tcp_endpoint endpoint_of(int rank)
 {
-    return ((const card_entry *)(opal_peer_card(peer_at(rank)) + 1))->address.endpoints[0];
+    return ((const tcp_address *)address_in_card(rank))->endpoints[0];
 }
 
 static void rewrite_card(int rank, const tcp_endpoint *endpoints, int count)
 {
-    opal_peer *peer = peer_at(rank);
-    opal_peer_card(peer);
-    CHECK((peer->card = realloc(peer->card, sizeof(opal_card) + sizeof(card_entry))));
-    card_entry *entry = (card_entry *)(peer->card + 1);
-    memcpy(entry->address.endpoints, endpoints, count * sizeof *endpoints);
-    entry->address.endpoint_count = count;
+    opal_card *card = card_of(rank);
+    card_entry *entry = (card_entry *)(card + 1);
+    tcp_address *address = (tcp_address *)entry->address;
+    memcpy(address->endpoints, endpoints, count * sizeof *endpoints);
+    address->endpoint_count = count;
     entry->address_bytes = offsetof(tcp_address, endpoints) + count * sizeof *endpoints;
-    peer->card->bytes =
-        sizeof(opal_card) + offsetof(card_entry, address) + (entry->address_bytes + 7) / 8 * 8;
+    card->bytes = sizeof *card + sizeof *entry + (entry->address_bytes + 7) / 8 * 8;
 }
 
 static struct sockaddr_in loopback(int port)
@@ -83,8 +69,7 @@ static void *answer_once(void *argument)
         memset(&greeting, 'x', sizeof greeting);
     greeting.kind = TCP_WELCOME;
     send(fd, &greeting, sizeof greeting, MSG_NOSIGNAL);
-    while (read(fd, &greeting, sizeof greeting) > 0)
-        continue;
+    CHECK(read(fd, &greeting, sizeof greeting) <= 0); /* a stranger gets only the hello */
     close(fd);
     return NULL;
 }
@@ -118,6 +103,7 @@ static void wrong_addresses_are_passed_over(void)
         CHECK_EQ((i < 2 ? MPI_Send : MPI_Ssend)(&i, 1, MPI_INT, 1, 0, WORLD), MPI_SUCCESS);
     for (manner how = CHATTY; how < MANNERS; how++)
         pthread_join(mocks[how].thread, NULL);
+    answer_once(&mocks[SILENT]);
 }
 
 static void with_no_true_address_a_send_fails(void)

@@ -54,7 +54,7 @@ int main(int count, char **arguments)
     if (strcmp(obstacle, "descriptors") == 0)
         CHECK_EQ(setrlimit(RLIMIT_NOFILE, &(struct rlimit){3, files.rlim_max}), 0);
     else if (strcmp(obstacle, "filter") == 0)
-        install_filter("kill", SYS_vmsplice, SYS_splice);
+        install_filter("kill", SYS_vmsplice, SYS_splice, true);
 
     unsigned char *out = allocate(LONGEST, 1), *in = allocate(LONGEST, size);
     for (int round = 0; round < ROUNDS; round++)

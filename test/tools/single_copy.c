@@ -97,7 +97,7 @@ int main(int count, char **arguments)
     pthread_atfork(on_fork, NULL, NULL);
 
     if (filtered && !midway)
-        install_filter(action, SYS_process_vm_readv, SYS_process_vm_writev);
+        install_filter(action, SYS_process_vm_readv, SYS_process_vm_writev, false);
     MPI_Init(NULL, NULL);
     bool opens = !turned_off && (midway || !refused);
     CHECK_EQ(opal_registry_ops(OPAL_SMSC) != NULL, opens);
@@ -107,7 +107,7 @@ int main(int count, char **arguments)
     CHECK(opens ? copied || !all_may_copy : !copied);
 
     if (filtered && midway)
-        install_filter(action, SYS_process_vm_readv, SYS_process_vm_writev);
+        install_filter(action, SYS_process_vm_readv, SYS_process_vm_writev, false);
     for (int round = 1; round < 4; round++)
         CHECK(!pass_round(round) || !refused);
     MPI_Finalize();

@@ -60,6 +60,13 @@ int opal_event_dispatch(void)
 void opal_event_interrupt(void)
 {
 }
+void opal_progress_thread_relieve(void)
+{
+}
+double opal_core_quota(void)
+{
+    return 1;
+}
 void opal_param_declare_core(const opal_param *declared)
 {
 }

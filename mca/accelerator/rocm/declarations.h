@@ -18,6 +18,8 @@ typedef struct hip_attributes {
 
 /* As GPU_CALLS. */
 #define HIP_CALLS(X)                                                                               \
+    X(int, GetDevice, (int *device))                                                               \
+    X(int, SetDevice, (int device))                                                                \
     X(int, MemGetAddressRange, (void *start, void *bytes, const void *address))                    \
     X(int, PointerGetAttribute, (void *value, int name, const void *address))
 

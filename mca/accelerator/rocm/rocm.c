@@ -1,5 +1,5 @@
-/* AMD's devices, through HIP. A stream of the current device copies any device's memory, so there
- * is no context to enter. */
+/* AMD's devices, through HIP. A context is a device, since a thread's streams belong to its
+ * current one, and the progress thread has chosen none. */
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,6 +14,11 @@ static struct {
 } hip;
 
 static int (*hsa_system_get_info)(int name, void *value);
+
+/* A device's context is the address of its element. */
+enum { MOST_DEVICES = 256 };
+static char contexts[MOST_DEVICES];
+static _Thread_local int programs_device;
 
 const int64_t gpu_inline_bytes = 0;
 
@@ -43,12 +48,13 @@ opal_memory gpu_classify(const void *address)
     if (!has_started() || gpu_result(gpu.PointerGetAttributes(&found, address)))
         return (opal_memory){OPAL_MEMORY_HOST};
     bool old = version() / HIP_VERSION_UNIT < 6;
+    void *context = (unsigned)found.device < MOST_DEVICES ? &contexts[found.device] : NULL;
     if (found.managed || (!old && found.type == HIP6_MANAGED))
-        return (opal_memory){OPAL_MEMORY_MANAGED};
+        return (opal_memory){OPAL_MEMORY_MANAGED, context};
     if (found.type == (old ? HIP5_DEVICE : HIP6_DEVICE))
-        return (opal_memory){OPAL_MEMORY_DEVICE};
+        return (opal_memory){OPAL_MEMORY_DEVICE, context};
     bool pinned = found.type == (old ? HIP5_HOST : HIP6_HOST);
-    return (opal_memory){pinned ? OPAL_MEMORY_PINNED : OPAL_MEMORY_HOST};
+    return pinned ? (opal_memory){OPAL_MEMORY_PINNED, context} : (opal_memory){OPAL_MEMORY_HOST};
 }
 
 bool gpu_locate(const void *address, opal_allocation *allocation)
@@ -60,11 +66,16 @@ bool gpu_locate(const void *address, opal_allocation *allocation)
 
 int gpu_enter(void *context)
 {
-    return 0;
+    if (!context)
+        return 0;
+    int code = gpu_result(hip.GetDevice(&programs_device));
+    return code ? code : gpu_result(hip.SetDevice((int)((char *)context - contexts)));
 }
 
 void gpu_leave(void *context)
 {
+    if (context)
+        gpu_result(hip.SetDevice(programs_device));
 }
 
 static void *load_runtime(void)

@@ -11,7 +11,7 @@
 enum {
     FABRIC_FRAME_MAX = 16 * OPAL_KIB,
     FABRIC_FRAME_MIN = OPAL_PACKET_MIN + 64,
-    FABRIC_ADDRESS_MAX = OPAL_TRANSPORT_ADDRESS_MAX - 8,
+    FABRIC_ADDRESS_MAX = OPAL_TRANSPORT_ADDRESS_MAX - 24, /* for a fabric_identity */
     FABRIC_LINK_DEPTH = 32,    /* sends and reads in flight on one link */
     FABRIC_TOTAL_DEPTH = 1024, /* on all, beyond the one that each may always have */
 };
@@ -31,7 +31,7 @@ typedef struct fabric_link {
     bool heard; /* a frame has come from it */
     int holds;  /* operations in flight; release() waits for them */
 
-    uint64_t instance; /* names the opening, and is its secret */
+    uint64_t instance; /* names the opening */
     opal_name name;
     fabric_home home;
     opal_peer *peer;             /* or NULL */
@@ -41,10 +41,14 @@ typedef struct fabric_link {
 
     uint32_t frames_sent, frames_received;
     opal_list queue, early; /* of fabric_copy: not yet taken by the driver; not yet in turn */
-    size_t queued_bytes;
     int in_flight;
-    bool flowing;       /* a frame has left */
-    int64_t started_at; /* when the first was sent */
+    bool flowing; /* a frame has left */
+    bool greeted; /* we have said hello */
+
+    /* Its address may lead to another program. So packets wait until the welcome that came is the
+     * one that its card makes us expect. Each is 0 until it is known. */
+    uint64_t welcome, expected_welcome;
+    bool proved;
 
     opal_map exposed, offered; /* regions of ours and of the peer's, by id */
     opal_list reads, waiting_reads;
@@ -140,7 +144,7 @@ extern int64_t fabric_eager_limit, fabric_timeout;
     {                                                                                              \
         "transport_" name "_timeout", OPAL_PARAM_INT, &fabric_timeout, "30",                       \
             .min = 1, .max = 86400, .unit = "seconds", .level = 3,                                 \
-            .help = "How long nothing may get through to a rank that is waiting in MPI"            \
+            .help = "How long nothing may get through to a rank that is running"                   \
     }
 
 /* Unpins what is left, once the endpoint is closed. It is safe after an opening that failed. */

@@ -5,10 +5,6 @@
 
 #include "mca/transport/fabric/link.h"
 
-/* A fabric connects only while both sides make progress. So a first send waits a moment for a peer
- * that may be in MPI, and is then queued, as the peer must be computing. */
-enum { CONNECTING_TIME = 50 * FABRIC_MILLISECOND, QUEUE_BYTES = 128 * OPAL_KIB };
-
 /* A library may take in frames without limit while we have no buffer posted, so the receiver's
  * count holds the sender back. Both are in packets. */
 enum { WINDOW = 256, CREDIT_EVERY = WINDOW / 4 };
@@ -56,7 +52,6 @@ static bool post(fabric_link *link, fabric_op *op, size_t bytes)
 static void enqueue(fabric_link *link, const void *frame, size_t bytes)
 {
     opal_list_append(&link->queue, &fabric_copy_of(frame, bytes)->item);
-    link->queued_bytes += bytes;
     fabric_link_attend(link);
 }
 
@@ -70,7 +65,6 @@ int fabric_push_queue(fabric_link *link)
         memcpy(op->data, copy->data, copy->bytes);
         if (!post(link, op, copy->bytes))
             break;
-        link->queued_bytes -= copy->bytes;
         opal_list_remove(&copy->item);
         free(copy);
         count++;
@@ -101,9 +95,9 @@ static void send_small(fabric_link *link, fabric_frame_kind kind, const void *bo
 
 void fabric_greet(fabric_link *link)
 {
-    if (link->started_at || link->state != FABRIC_ALIVE)
+    if (link->greeted || link->state != FABRIC_ALIVE)
         return;
-    link->started_at = opal_now();
+    link->greeted = true;
     if (!link->end)
         fabric.connect(link);
     size_t bytes = sizeof(fabric_hello) + fabric_self.address_bytes;
@@ -148,16 +142,13 @@ static OPAL_COLD bool takes_packet(fabric_link *link)
     fabric_greet(link);
     if (link->state != FABRIC_ALIVE)
         return link->state == FABRIC_GONE;
-    if (link->flowing)
-        return is_clear(link);
-    fabric_link_attend(link);
-    return opal_now() - link->started_at > CONNECTING_TIME && link->queued_bytes < QUEUE_BYTES;
+    return link->proved && is_clear(link);
 }
 
 void *fabric_reserve(opal_peer *peer, size_t bytes)
 {
     fabric_link *link = peer->link;
-    if (OPAL_UNLIKELY(!link->flowing || !is_clear(link)) && !takes_packet(link))
+    if (OPAL_UNLIKELY(!link->proved || !is_clear(link)) && !takes_packet(link))
         return NULL;
     fabric_op *op = fabric_buffer_peek();
     return op ? op->data + sizeof(fabric_frame) : NULL;
@@ -206,6 +197,24 @@ static bool take_hello(fabric_link *link, const fabric_hello *hello, size_t byte
     return true;
 }
 
+static bool answer_hello(fabric_link *link, const fabric_hello *hello, size_t bytes)
+{
+    if (!take_hello(link, hello, bytes))
+        return false;
+    uint64_t welcome = fabric_welcome(link->instance);
+    fabric_send(link, FABRIC_WELCOME, &welcome, sizeof welcome);
+    return true;
+}
+
+static bool take_welcome(fabric_link *link, const uint64_t *welcome, size_t bytes)
+{
+    if (bytes != sizeof *welcome || link->welcome)
+        return false;
+    link->welcome = *welcome;
+    fabric_check_welcome(link);
+    return true;
+}
+
 void fabric_take_invitation(fabric_link *link, const fabric_hello *hello, size_t bytes)
 {
     if (take_hello(link, hello, bytes))
@@ -242,7 +251,9 @@ static bool take_body(fabric_link *link, uint32_t kind, const void *body, size_t
         return false;
     switch (kind) {
     case FABRIC_HELLO:
-        return take_hello(link, body, bytes);
+        return answer_hello(link, body, bytes);
+    case FABRIC_WELCOME:
+        return take_welcome(link, body, bytes);
     case FABRIC_PACKET:
         take_packet(link, body, bytes);
         return true;

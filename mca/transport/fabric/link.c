@@ -6,11 +6,13 @@
 #include <string.h>
 
 #include "opal/event.h"
+#include "opal/network.h"
 
 enum {
     NAP = FABRIC_MILLISECOND,                /* the longest sleep when nothing would wake us */
     GOODBYE_TIME = 100 * FABRIC_MILLISECOND, /* a peer that misses it learns by knocking */
     HEADROOM = 128,                          /* for our header and the core's */
+    DRAIN_TURNS = 1024,                      /* at most, since other peers may keep sending */
 };
 
 fabric_endpoint fabric_self;
@@ -20,6 +22,7 @@ opal_list fabric_links = OPAL_LIST_INIT(fabric_links);
 opal_counter *fabric_bytes_sent, *fabric_bytes_read;
 bool fabric_closing;
 
+static uint64_t secret[2];
 static opal_map by_instance, by_peer;
 static opal_list chores = OPAL_LIST_INIT(chores);
 static opal_watch *doorbell;
@@ -146,7 +149,7 @@ static int do_chore(fabric_link *link, bool drained)
     int events = fabric_push_queue(link) + fabric_push_reads(link);
     link->moved |= events > 0;
     bool waits = !opal_list_empty(&link->queue) || !opal_list_empty(&link->waiting_reads) ||
-                 (link->started_at && !link->flowing);
+                 (link->greeted && !link->flowing);
     if (!waits || link->state == FABRIC_BROKEN)
         opal_list_remove(&link->in_chores);
     return events;
@@ -180,9 +183,29 @@ static void rung(void *context, int events)
 
 static size_t write_address(void *out)
 {
-    memcpy(out, &fabric_instance, sizeof fabric_instance);
-    memcpy((char *)out + sizeof fabric_instance, fabric_self.address, fabric_self.address_bytes);
-    return sizeof fabric_instance + fabric_self.address_bytes;
+    fabric_identity identity = {.instance = fabric_instance, .secret = {secret[0], secret[1]}};
+    memcpy(out, &identity, sizeof identity);
+    memcpy((char *)out + sizeof identity, fabric_self.address, fabric_self.address_bytes);
+    return sizeof identity + fabric_self.address_bytes;
+}
+
+static uint64_t sign_welcome(const uint64_t key[2], uint64_t caller)
+{
+    return opal_sign(key, &caller, sizeof caller) | 1;
+}
+
+uint64_t fabric_welcome(uint64_t caller)
+{
+    return sign_welcome(secret, caller);
+}
+
+void fabric_check_welcome(fabric_link *link)
+{
+    if (!link->welcome || !link->expected_welcome)
+        return;
+    link->proved = link->welcome == link->expected_welcome;
+    if (!link->proved)
+        fabric_break(link, "Something else listens at its address");
 }
 
 static uint64_t network(void)
@@ -192,19 +215,21 @@ static uint64_t network(void)
 
 static opal_verdict connect_peer(opal_peer *peer, const void *address, size_t bytes)
 {
-    uint64_t instance;
-    if (bytes <= sizeof instance || bytes > OPAL_TRANSPORT_ADDRESS_MAX)
+    fabric_identity identity;
+    if (bytes <= sizeof identity || bytes > OPAL_TRANSPORT_ADDRESS_MAX)
         return opal_unavailable("Its address is malformed.");
-    memcpy(&instance, address, sizeof instance);
-    fabric_link *link = fabric_link_to(instance);
+    memcpy(&identity, address, sizeof identity);
+    fabric_link *link = fabric_link_to(identity.instance);
     if (link->peer && link->peer != peer)
         return opal_unavailable("Its address is that of another process.");
     if (!link->address) {
         link->name = peer->name;
         link->home = fabric_home_of(opal_peer_card(peer));
-        fabric_link_set_address(link, (const char *)address + sizeof instance,
-                                bytes - sizeof instance);
+        fabric_link_set_address(link, (const char *)address + sizeof identity,
+                                bytes - sizeof identity);
     }
+    link->expected_welcome = sign_welcome(identity.secret, fabric_instance);
+    fabric_check_welcome(link);
     peer->link = link;
     if (!link->peer)
         attach(link, peer);
@@ -215,6 +240,14 @@ static void limits(const opal_peer *peer, opal_link_limits *out)
 {
     size_t packet = fabric_self.frame_bytes - sizeof(fabric_frame);
     *out = (opal_link_limits){packet, fabric_self.frame_bytes - HEADROOM, fabric_eager_limit};
+}
+
+static void drain(opal_peer *peer)
+{
+    if (!opal_map_get(&by_peer, (uintptr_t)peer))
+        return;
+    for (int turn = 0; turn < DRAIN_TURNS && fabric.poll(); turn++)
+        continue;
 }
 
 static void disconnect(opal_peer *peer)
@@ -276,6 +309,7 @@ const opal_transport_ops fabric_ops = {
     .expose = fabric_expose,
     .conceal = fabric_conceal,
     .read = fabric_read,
+    .drain = drain,
 };
 
 /* Opening and closing */
@@ -293,6 +327,8 @@ static opal_counter *counter(const char *suffix, const char *what)
 void fabric_start(void)
 {
     fabric_instance = opal_random();
+    secret[0] = opal_random();
+    secret[1] = opal_random();
     fabric_bytes_sent = counter("bytes", "Bytes sent in packets, with headers, through");
     fabric_bytes_read = counter("rdma_bytes", "Bytes read from other ranks' memory through");
     fabric_closing = stopped = false;
@@ -318,7 +354,7 @@ void fabric_stop(void)
     opal_poller_remove(&poller);
     opal_watch_free(doorbell);
     OPAL_LIST_EACH (link, &fabric_links, fabric_link, in_all)
-        if (link->started_at)
+        if (link->greeted)
             fabric_send(link, FABRIC_BYE, "", 0);
     for (int64_t end = opal_now() + GOODBYE_TIME; !goodbyes_have_left() && opal_now() < end;)
         if (!progress())

@@ -9,6 +9,7 @@ enum { FABRIC_MILLISECOND = 1000000 };
 
 typedef enum fabric_frame_kind {
     FABRIC_HELLO,   /* the first: a fabric_hello */
+    FABRIC_WELCOME, /* the answer: fabric_welcome() */
     FABRIC_PACKET,  /* the core's */
     FABRIC_OFFER,   /* a fabric_offer */
     FABRIC_RETRACT, /* the id of an offer */
@@ -22,6 +23,12 @@ typedef struct fabric_frame {
     uint64_t to, from; /* instances */
     uint32_t number, kind;
 } fabric_frame;
+
+/* What a card holds before the driver's address. The secret travels nowhere else. */
+typedef struct fabric_identity {
+    uint64_t instance;
+    uint64_t secret[2];
+} fabric_identity;
 
 typedef struct fabric_hello {
     opal_name name;
@@ -48,6 +55,10 @@ extern bool fabric_closing; /* the core waits for idle() */
 
 void fabric_start(void);
 void fabric_stop(void); /* says goodbye, and releases the links */
+
+/* What proves to a caller that we have heard its hello, and are who our card says. */
+uint64_t fabric_welcome(uint64_t caller);
+void fabric_check_welcome(fabric_link *link);
 
 fabric_link *fabric_link_to(uint64_t instance);
 fabric_link *fabric_link_find(uint64_t instance);

@@ -37,7 +37,7 @@ bool fabric_expose(opal_peer *peer, const void *start, size_t bytes, opal_region
     fabric_link *link = peer->link;
     fabric_offer offer = {.id = ++count, .bytes = bytes};
     void *pin;
-    if (!allows_reads(link) || bytes <= (size_t)fabric_eager_limit ||
+    if (!link->proved || !allows_reads(link) || bytes <= (size_t)fabric_eager_limit ||
         !fabric.pin((void *)start, bytes, FABRIC_FOR_PEER, &pin))
         return false;
     if (!fabric.key(pin, start, &offer.key)) {

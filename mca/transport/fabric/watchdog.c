@@ -1,8 +1,8 @@
 /* Finds out why a link stands still or has broken.
  *
- * On a fabric, a peer that computes looks like one that is out of reach, and one that has closed
+ * On a fabric, a peer that is stopped looks like one that is out of reach, and one that has closed
  * like one that has died. So we knock at its contact point, which does not depend on the fabric. A
- * peer that computes answers later, and may take as long as it likes. One that answers again and
+ * peer that is stopped answers later, and may take as long as it likes. One that answers again and
  * again, while nothing gets through, is out of reach. */
 #include <inttypes.h>
 #include <stdarg.h>
@@ -89,7 +89,7 @@ static bool awaits_peer(const fabric_link *link)
 {
     return link->in_flight || !opal_list_empty(&link->queue) ||
            !opal_list_empty(&link->waiting_reads) || link->packets_confirmed < link->packets_sent ||
-           (link->asked && !link->told);
+           (link->asked && !link->told) || (link->greeted && !link->welcome);
 }
 
 static void examine_broken(fabric_link *link)
@@ -118,7 +118,7 @@ static void examine_alive(fabric_link *link)
     if (!link->asked)
         fabric_ask(link, false);
     if (link->answers >= fabric_timeout * ROUNDS_PER_SECOND) {
-        char *reason = opal_format("It is waiting in MPI, but nothing has got through for %" PRId64
+        char *reason = opal_format("It is running, but nothing has got through for %" PRId64
                                    " s (transport_%s_timeout)",
                                    fabric_timeout, fabric.name);
         give_up(link, reason);

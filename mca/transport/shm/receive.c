@@ -212,6 +212,14 @@ void shm_read_offer(opal_letter *letter)
     opal_peer_release(inbox.peer);
 }
 
+/* A peer that is only taken for failed may go on writing, so one ring's worth must do. */
+void shm_drain(opal_peer *peer)
+{
+    shm_inbox *inbox = shm_inbox_of(peer);
+    for (uint32_t taken = 0; inbox && has_mail(inbox) && taken <= inbox->end.slot_count;)
+        taken += drain(inbox);
+}
+
 void shm_forget(opal_peer *peer)
 {
     shm_inbox *inbox = shm_inbox_of(peer);

@@ -88,6 +88,19 @@ static size_t address(void *out)
     return sizeof shm_self;
 }
 
+static _Atomic uint64_t *words_of(const shm_end *end)
+{
+    return end->ring ? (_Atomic uint64_t *)(end->data + end->data_bytes) : NULL;
+}
+
+static _Atomic uint64_t *claim_words(opal_peer *peer, bool ours)
+{
+    if (ours)
+        return words_of(&((shm_link *)peer->link)->end);
+    const shm_inbox *inbox = shm_inbox_of(peer);
+    return inbox ? words_of(&inbox->end) : NULL;
+}
+
 static const opal_transport_ops ops = {
     .shares_memory = true,
     .address = address,
@@ -103,6 +116,8 @@ static const opal_transport_ops ops = {
     .read = shm_read,
     .set_willing = shm_set_willing,
     .is_willing = shm_is_willing,
+    .drain = shm_drain,
+    .claim_words = claim_words,
 };
 
 OPAL_COMPONENT(transport, shm, .help = "Shared memory, within a host", .priority = 100,

@@ -53,7 +53,7 @@ typedef struct shm_ring {
 
     _Alignas(SHM_APART) atomic_bool willing; /* see opal_transport_ops */
     _Alignas(SHM_APART) shm_task task;
-    _Alignas(SHM_APART) shm_slot slots[]; /* and then the data area */
+    _Alignas(SHM_APART) shm_slot slots[]; /* and then the data area, and the claim words */
 } shm_ring;
 
 /* One end of a ring. The counts wrap, and both sizes are powers of two. */
@@ -130,7 +130,8 @@ extern OPAL_NEAR opal_counter *shm_sent, *shm_pooled, *shm_single_copied, *shm_f
 
 static inline size_t shm_ring_bytes(uint32_t slot_count, uint32_t data_bytes)
 {
-    return sizeof(shm_ring) + slot_count * sizeof(shm_slot) + data_bytes;
+    return sizeof(shm_ring) + slot_count * sizeof(shm_slot) + data_bytes +
+           OPAL_CLAIM_WORDS * sizeof(uint64_t);
 }
 
 static inline void shm_end_start(shm_end *end, const shm_offer *offer)
@@ -199,6 +200,7 @@ void shm_read_offer(opal_letter *letter);
 int shm_poll_inboxes(void);
 void shm_arm_inboxes(bool sleeping);
 shm_inbox *shm_inbox_of(const opal_peer *peer);
+void shm_drain(opal_peer *peer);
 void shm_forget(opal_peer *peer);
 void shm_close_inboxes(void);
 

@@ -1,8 +1,8 @@
 /* Calls a peer: tries its endpoints, each a moment after the last, until one welcomes us.
  *
- * A peer that computes answers late, and cannot be told from a silent stranger. So an attempt that
- * has connected waits for as long as it takes, and the first frames follow its hello at once. The
- * peer takes them from only one attempt of a call. */
+ * Nothing but the hello leaves before the welcome has proved who listens. A peer that is stopped
+ * answers late, and cannot be told from a silent stranger. So an attempt that has connected waits
+ * for as long as it takes. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,7 +14,6 @@
 enum {
     STAGGER = 250 * TCP_MILLISECOND,
     MOST_TRIES = 3, /* of an endpoint that hangs up, as a peer does if our hello is late */
-    EARLY_BYTES = 256 * OPAL_KIB,
 };
 
 typedef struct attempt {
@@ -24,7 +23,7 @@ typedef struct attempt {
     const char *trouble; /* the latest */
     int fd;
     opal_watch *watch; /* NULL while it is not under way */
-    size_t sent;       /* of the hello, and then of the call's output */
+    size_t sent;       /* of the hello */
     size_t received;
     tcp_greeting answer;
 } attempt;
@@ -66,19 +65,13 @@ static void destroy(tcp_call *call)
 /* Sends what the socket takes. Returns 0 or an errno value. */
 static int speak(attempt *current)
 {
-    tcp_call *call = current->call;
-    size_t hello_sent = OPAL_MIN(current->sent, sizeof current->hello);
-    size_t frames_sent = current->sent - hello_sent,
-           frames_end = tcp_output_frames_end(&call->output);
-    struct iovec parts[] = {
-        {(char *)&current->hello + hello_sent, sizeof current->hello - hello_sent},
-        {frames_end ? call->output.bytes + frames_sent : NULL, frames_end - frames_sent}};
+    size_t left = sizeof current->hello - current->sent;
     ssize_t taken =
-        sendmsg(current->fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, MSG_NOSIGNAL);
+        left ? send(current->fd, (char *)&current->hello + current->sent, left, MSG_NOSIGNAL) : 0;
     if (taken < 0 && !tcp_must_wait(taken))
         return errno;
     current->sent += OPAL_MAX(taken, 0);
-    bool more = current->sent < sizeof current->hello + frames_end;
+    bool more = current->sent < sizeof current->hello;
     opal_watch_set(current->watch, OPAL_READABLE | (more ? OPAL_WRITABLE : 0),
                    current->sent ? 0 : tcp_timeout * TCP_SECOND);
     return 0;
@@ -179,7 +172,6 @@ static void succeed(attempt *current)
     connection->instance = call->instance;
     connection->crossed = current->answer.crossed;
     connection->output = call->output;
-    connection->output.sent = current->sent - sizeof current->hello;
     call->output = (tcp_output){0};
     opal_verbose(OPAL_TRANSPORT, 20, "is connected to %s.",
                  tcp_describe(&current->hello.dialled).text);
@@ -209,7 +201,7 @@ static void on_event(void *context, int events)
     tcp_call *call = current->call;
     int error = hear(current);
     if (current->received == sizeof current->answer) {
-        if (current->sent >= sizeof current->hello &&
+        if (current->sent == sizeof current->hello &&
             tcp_is_welcome(&current->answer, &current->hello, &call->secret)) {
             succeed(current);
             return;
@@ -255,23 +247,6 @@ void tcp_call_start(tcp_link *link)
 tcp_output *tcp_call_output(tcp_call *call)
 {
     return &call->output;
-}
-
-/* A send must not seem done while no socket can take it, as the sender may then compute. */
-bool tcp_call_has_room(const tcp_call *call)
-{
-    for (uint32_t i = 0; i < call->attempt_count; i++)
-        if (call->attempts[i].watch &&
-            call->attempts[i].sent == sizeof(tcp_greeting) + call->output.filled)
-            return call->output.filled < EARLY_BYTES;
-    return false;
-}
-
-void tcp_call_flush(tcp_call *call)
-{
-    for (uint32_t i = 0; i < call->attempt_count; i++)
-        if (call->attempts[i].watch && call->attempts[i].sent)
-            speak(&call->attempts[i]); /* its watch hears of an error too */
 }
 
 void tcp_call_detach(tcp_call *call, bool deliver)

@@ -2,6 +2,7 @@
 #include <linux/sockios.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -18,6 +19,9 @@ enum {
     CHECKS_PER_TIMEOUT = 6,
     LINGER_CHECK = 2 * TCP_MILLISECOND,
     LONGEST_LINGER = TCP_SECOND, /* when the transport closes, and only goodbyes are left */
+    LEAST_DRAIN_WAIT = 10,       /* ms */
+    DRAIN_ROUND_TRIPS = 4,
+    LONGEST_DRAIN = 2 * TCP_SECOND, /* a peer that is only taken for failed may go on sending */
 };
 
 static opal_list connections = OPAL_LIST_INIT(connections), bursts = OPAL_LIST_INIT(bursts);
@@ -340,6 +344,23 @@ static bool receive(tcp_connection *connection)
     for (outcome result; connection && (result = consume(connection)) != GOING_ON;)
         connection = end(connection, result == MALFORMED ? "it sent a malformed frame" : NULL);
     return true;
+}
+
+/* A dead process's kernel goes on sending what it holds, as our reading makes room. */
+void tcp_connection_drain(tcp_connection *connection)
+{
+    struct tcp_info info = {0};
+    getsockopt(connection->fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info});
+    int wait = LEAST_DRAIN_WAIT + DRAIN_ROUND_TRIPS * (int)(info.tcpi_rtt / 1000);
+    struct pollfd readable = {.fd = connection->fd, .events = POLLIN};
+    int64_t deadline = opal_now() + LONGEST_DRAIN;
+    connection->drained = true;
+    busiest = connection; /* which is reset when the connection ends */
+    while (busiest == connection && !connection->paused && opal_now() < deadline &&
+           poll(&readable, 1, wait) != 0)
+        receive(connection);
+    if (busiest == connection && connection->paused)
+        connection->drained = false;
 }
 
 static int poll_busiest(void)

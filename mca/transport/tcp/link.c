@@ -114,8 +114,6 @@ static void flush(tcp_link *link)
 {
     if (link->writer)
         tcp_connection_flush(link->writer);
-    else if (link->call)
-        tcp_call_flush(link->call);
 }
 
 /* Losing the peer */
@@ -215,19 +213,14 @@ static void *reserve(opal_peer *peer, size_t bytes)
     tcp_output *output = output_of(link);
     if (OPAL_UNLIKELY(!output))
         return link->gone ? wastebasket : NULL;
-    bool has_room = link->writer ? tcp_output_empty(output) : tcp_call_has_room(link->call);
-    return has_room ? tcp_output_reserve(output, bytes) : NULL;
+    return link->writer && tcp_output_empty(output) ? tcp_output_reserve(output, bytes) : NULL;
 }
 
 static void commit(opal_peer *peer, size_t bytes)
 {
     tcp_link *link = peer->link;
-    if (OPAL_LIKELY(link->writer)) {
+    if (OPAL_LIKELY(link->writer))
         tcp_connection_commit(link->writer, bytes);
-    } else if (link->call) {
-        tcp_output_commit(tcp_call_output(link->call), (tcp_frame){TCP_FRAME_PACKET, false, bytes});
-        tcp_call_flush(link->call);
-    }
 }
 
 static void limits(const opal_peer *peer, opal_link_limits *out)
@@ -336,6 +329,22 @@ static opal_verdict connect_peer(opal_peer *peer, const void *bytes, size_t leng
     return opal_available();
 }
 
+/* Reading one connection may end another that was paused behind it, so each turn starts afresh. */
+static void drain(opal_peer *peer)
+{
+    tcp_link *link = opal_map_get(&links, (uintptr_t)peer);
+    for (bool again = link && !link->silent; again;) {
+        again = false;
+        OPAL_LIST_EACH (connection, &link->connections, tcp_connection, in_link) {
+            again = !connection->paused && !connection->drained;
+            if (again) {
+                tcp_connection_drain(connection);
+                break;
+            }
+        }
+    }
+}
+
 /* Stops writing. Unless the peer has failed, what is under way goes on, and so does reading. */
 static void disconnect(opal_peer *peer)
 {
@@ -378,4 +387,5 @@ const opal_transport_ops tcp_ops = {
     .expose = expose,
     .conceal = conceal,
     .read = read_region,
+    .drain = drain,
 };

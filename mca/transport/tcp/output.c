@@ -105,7 +105,8 @@ static void drop_first_loan(tcp_output *output)
     free(loan);
 }
 
-size_t tcp_output_frames_end(const tcp_output *output)
+/* Where the frames before the first loan end. */
+static size_t frames_end(const tcp_output *output)
 {
     return output->first_loan ? output->first_loan->place : output->filled;
 }
@@ -146,7 +147,7 @@ bool tcp_output_send(tcp_output *output, int fd)
 {
     while (!tcp_output_empty(output)) {
         const tcp_loan *loan = output->first_loan;
-        size_t frame_bytes = tcp_output_frames_end(output) - output->sent;
+        size_t frame_bytes = frames_end(output) - output->sent;
         ssize_t taken = loan ? send_with_loan(output, fd, frame_bytes)
                              : send(fd, output->bytes + output->sent, frame_bytes, MSG_NOSIGNAL);
         if (taken < 0)

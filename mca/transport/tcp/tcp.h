@@ -82,9 +82,6 @@ void tcp_output_lend(tcp_output *output, uint64_t id, const void *start, size_t 
                      bool spliceable);
 void tcp_recall_loans(uint64_t id);
 
-/* Where the frames before the first loan end. */
-size_t tcp_output_frames_end(const tcp_output *output);
-
 /* Sends what the socket takes. Returns false if that is broken. */
 bool tcp_output_send(tcp_output *output, int fd);
 void tcp_output_clear(tcp_output *output);
@@ -117,6 +114,7 @@ typedef struct tcp_connection {
     uint64_t data_left; /* of what follows a TCP_FRAME_DATA */
     opal_read *read;    /* which takes that, or NULL */
     bool paused;        /* by a TCP_FRAME_AFTER */
+    bool drained;       /* since its peer failed */
 } tcp_connection;
 
 /* The reason for which a connection ends when the peer's host stops answering. */
@@ -133,6 +131,9 @@ void tcp_connection_flush(tcp_connection *connection);
 void tcp_connection_leave(tcp_connection *connection);
 void tcp_connection_abandon(tcp_connection *connection);
 
+/* Reads until the connection ends, or has been quiet for a few round trips. */
+void tcp_connection_drain(tcp_connection *connection);
+
 bool tcp_connections_idle(void);
 void tcp_connections_close(void);
 
@@ -143,12 +144,10 @@ typedef struct tcp_call tcp_call;
 /* Sets link->call, unless it fails at once. */
 void tcp_call_start(struct tcp_link *link);
 
-/* Frames that wait here are sent behind each hello, and are kept until the welcome. */
+/* Frames that wait here leave after the welcome. */
 tcp_output *tcp_call_output(tcp_call *call);
-bool tcp_call_has_room(const tcp_call *call);
-void tcp_call_flush(tcp_call *call);
 
-/* Takes it from its link. It goes on if `deliver` is set. */
+/* Takes it from its link. If `deliver` is set it goes on, to say goodbye. */
 void tcp_call_detach(tcp_call *call, bool deliver);
 
 bool tcp_calls_idle(void);

@@ -5,7 +5,7 @@
 
 #include "opal/network.h"
 
-#define MAGIC UINT64_C(0x315465646e6f5389) /* its last byte is the protocol's version */
+#define MAGIC UINT64_C(0x325465646e6f5389) /* its last byte is the protocol's version */
 
 size_t tcp_address_bytes(const tcp_address *address)
 {

@@ -2,7 +2,6 @@
 /* test: ranks=2 */
 /* test: ranks=2 SONDE_MCA_rma_direct=false */
 /* test: ranks=2 SONDE_MCA_smsc=^cma SONDE_MCA_rma_progress_thread=true */
-#include <dirent.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <sys/uio.h>
@@ -105,38 +104,6 @@ static void passive_calls_finish_while_the_target_computes(const window *w)
     CHECK(rank == 0 || *(long *)w->memory == 25);
 }
 
-static int count_threads(void)
-{
-    int count = 0;
-    DIR *tasks = opendir("/proc/self/task");
-    CHECK(tasks);
-    for (struct dirent *task; (task = readdir(tasks));) {
-        char path[300], name[32] = "";
-        snprintf(path, sizeof path, "/proc/self/task/%s/comm", task->d_name);
-        FILE *file = fopen(path, "r");
-        if (!file)
-            continue;
-        count += fgets(name, sizeof name, file) && strcmp(name, "sonde-rma\n") == 0;
-        fclose(file);
-    }
-    closedir(tasks);
-    return count;
-}
-
-static void the_thread_lives_only_while_it_is_wanted(MPI_Info with_thread)
-{
-    bool by_default = getenv("SONDE_MCA_rma_progress_thread");
-    window first = open_window(MPI_WIN_FLAVOR_CREATE, 8, MPI_INFO_NULL);
-    CHECK_EQ(count_threads(), by_default);
-    MPI_Win_set_info(first.win, with_thread);
-    window second = open_window(MPI_WIN_FLAVOR_DYNAMIC, 8, with_thread);
-    close_window(&first);
-    CHECK_EQ(count_threads(), 1);
-    close_window(&second);
-    while (count_threads() > 0) /* the kernel lists a thread for a moment after the join */
-        usleep(1000);
-}
-
 /* Whether the ranks reach each other's private memory, and each other's allocated windows. */
 static bool all_is_direct(void)
 {
@@ -163,7 +130,6 @@ int main(void)
     MPI_Info with_thread;
     MPI_Info_create(&with_thread);
     MPI_Info_set(with_thread, "rma_progress_thread", "true");
-    the_thread_lives_only_while_it_is_wanted(with_thread);
     on_each_flavour(threads_share_one_epoch, BYTES, MPI_INFO_NULL);
     on_each_flavour(threads_lock_different_targets, BYTES, MPI_INFO_NULL);
 

@@ -1,0 +1,60 @@
+/* Flow control of eager messages. Private to ompi/p2p and ompi/diagnose.
+ *
+ * A sender has credit with each peer, and spends it on eager messages. The receiver repays it as it
+ * matches them. With no credit left, a short message is offered like a long one, and marked as
+ * starved. The receiver may then grant more, and fetches the starved messages into its own memory.
+ */
+#ifndef OMPI_CREDIT_H
+#define OMPI_CREDIT_H
+
+#include "ompi/p2p/channel.h"
+#include "ompi/p2p/match.h"
+
+enum {
+    OMPI_CREDIT_UNIT = 256,
+    OMPI_CREDIT_RETURN = 256 /* units; a quarter of the least window */
+};
+
+/* One unit stands for the receiver's record of the message. */
+static inline int64_t ompi_credit_cost(int64_t bytes)
+{
+    return 1 + (int64_t)((uint64_t)bytes / OMPI_CREDIT_UNIT);
+}
+
+/* Bracket the life of a channel. */
+void ompi_credit_open(ompi_channel *channel);
+void ompi_credit_close(ompi_channel *channel);
+
+/* The peer may have forgotten us, and what it owed, since it was last introduced. */
+void ompi_credit_reset(opal_peer *peer);
+
+void ompi_credit_return(ompi_channel *channel);
+
+/* Counts a short message as used up, and returns the credit once there is enough. */
+static inline void ompi_credit_repay(ompi_channel *channel, int64_t bytes)
+{
+    channel->owed += ompi_credit_cost(bytes);
+    if (OPAL_UNLIKELY(channel->owed >= OMPI_CREDIT_RETURN))
+        ompi_credit_return(channel);
+}
+
+/* A starved offer has arrived. `unexpected` is its message, or NULL if it has matched. That message
+ * may be gone afterwards. */
+void ompi_credit_note_starved(ompi_channel *channel, ompi_message *unexpected);
+
+/* The program has taken an unexpected message, so it is keeping up with that peer. */
+extern OPAL_NEAR bool ompi_credit_draining;
+
+static inline void ompi_credit_note_drained(ompi_channel *channel)
+{
+    ompi_credit_draining = channel->draining = true;
+}
+
+/* Whether a starved sender will be let go on if this rank keeps waiting. */
+bool ompi_credit_will_grow(void);
+
+/* The bytes that this rank has granted, if a sender is starved and the limit allows no more; or 0.
+ */
+int64_t ompi_credit_limit_reached(void);
+
+#endif

@@ -1,0 +1,27 @@
+/* Rank 0 finds another secret in rank 1's card, so that whoever listens at rank 1's address is not
+ * the process that the card names. That one must get nothing of the user's. */
+#include <fcntl.h>
+#include <mpi-ext.h>
+
+#include "mca/transport/fabric/link.h"
+#include "opal/peer.h"
+#include "tcp/cards.h"
+
+#define WORLD MPI_COMM_WORLD
+
+int main(void)
+{
+    int rank, found = 0;
+    MPI_Init(NULL, NULL);
+    MPI_Comm_rank(WORLD, &rank);
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    if (rank == 0) {
+        ((fabric_identity *)address_in_card(1))->secret[0] ^= 1;
+        CHECK_CLASS(MPI_Send(&rank, 1, MPI_INT, 1, 0, WORLD), MPIX_ERR_PROC_FAILED);
+        CHECK_EQ(close(creat("over", 0600)), 0);
+        pause();
+    }
+    while (access("over", F_OK) != 0 && !found)
+        MPI_Iprobe(0, 0, WORLD, &found, MPI_STATUS_IGNORE);
+    MPI_Abort(WORLD, found ? 1 : 7);
+}
