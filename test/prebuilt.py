@@ -38,12 +38,13 @@ def install_from_debian(*packages):
         run(*apt, "install", "--no-install-recommends", *packages, env=settings, timeout=1800)
 
 
-def python_with(*wheels):
-    """The Python of an environment that has these from PyPI."""
-    home = WORK / "+".join(wheels).replace("==", "-")
+def python_with(*wheels, system=False):
+    """The Python of an environment that has these from PyPI, and with `system` Debian's too."""
+    home = WORK / "+".join(wheels + ("system",) * system).replace("==", "-")
+    base = ["/usr/bin/python3", "-m", "venv", "--system-site-packages"]
     with locked(home):
         if not (home / "ready").exists():
-            run(sys.executable, "-m", "venv", home, timeout=300)
+            run(*(base if system else [sys.executable, "-m", "venv"]), home, timeout=300)
             pip = [home / "bin/pip", "install", "--no-compile", "--only-binary", "mpi4py", *wheels]
             settings = {"HOME": os.environ["SONDE_TEST_HOME"]}
             if run(*pip, env=settings, timeout=900, status=None).returncode:
@@ -68,3 +69,10 @@ def on_sonde(ranks, *command, env=None, **options):
             r"libmpi(ch|fort|chfort|_mpifh)?\.so\.", path.name
         ) or path.is_relative_to(BUILD), path
     return job
+
+
+def stops_with_one_message(command, *words):
+    """For a job that mixes ABIs. The message must hold each of the words."""
+    job = run(*command, status=1)
+    assert job.stderr.count("sonde:") == 1 and "mixes MPI ABIs" in job.stderr, job.stderr
+    assert not job.stdout and all(word in job.stderr for word in words), job

@@ -8,6 +8,7 @@ from pathlib import Path
 import dropin_calls
 import dropin_fortran
 from dropin_facts import Abi, read_abi
+from dropin_headers import write_headers
 from generate import write
 from table import read_constants
 
@@ -52,6 +53,9 @@ def tables(abi: Abi) -> Iterator[str]:
     for fact in abi.handles:
         kind = f"OMPI_{fact.group.removeprefix('MPI_').upper()}"
         yield f"    {{{fact.name}, {fact.theirs}, {kind}, (int){fact.value}}},"
+    named = {fact.name for fact in abi.handles}
+    for c in (c for c in read_constants() if c.ctype == "MPI_Datatype" and c.name not in named):
+        yield f"    {{{c.name}, DROPIN_HANDLE_BASE + {c.value}, OMPI_DATATYPE, {c.value}}},"
     yield "    {0}};"
     most = max(Counter(fact.group for fact in abi.handles).values())
     yield f'_Static_assert({most} < DROPIN_SPARE_SLOTS, "a search ends inside its table");'
@@ -66,6 +70,7 @@ def main(build: Path) -> None:
         abi = read_abi(name)
         write(folder / f"{name}.h", constants(abi))
         write(folder / f"{name}.c", tables(abi))
+        write_headers(build, name, abi)
         handles = {fact.name: fact.value for fact in abi.handles}
         write(folder / f"{name}_fortran.c", dropin_fortran.library(name, handles))
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import fortran
 import fortran_glue
 from fortran import buffers, is_large, manglings, small_name
-from fortran_modules import with_c_pointer
+from fortran_modules import sizeof_exports, with_c_pointer
 from kinds import HANDLES, signature
 from table import HERE, Function, read_chapters, read_constants
 
@@ -87,6 +87,14 @@ def mpich_exports() -> Iterator[tuple[str, str]]:
         yield f"size_of_{size}", f"__mpi_f08_types_MOD_mpi_sizeof_{'x' * name[-1].isdigit()}{name}"
 
 
+def our_module_exports() -> Iterator[str]:
+    """What the modules of dropin_headers.py contain."""
+    yield from sizeof_exports()
+    for body, word in (("equal", "same"), ("unequal", "other")):
+        for kind in KINDS:
+            yield f"FORTRAN_EXPORT({body}, __sonde_mpi_types_MOD_{word}_mpi_{kind});"
+
+
 def library(abi: str, handles: dict[str, int]) -> Iterator[str]:
     """`handles` has the Fortran integers of the predefined ones."""
     if abi == "mpich":
@@ -98,5 +106,6 @@ def library(abi: str, handles: dict[str, int]) -> Iterator[str]:
         exports, homes = openmpi_exports(), ["__mpi_f08_types_MOD_", "ompi_f08_"]
     yield '\n#include "ompi/dropin/modules.h"'
     yield from (f"FORTRAN_EXPORT({body}, {s});" for body, s in exports)
+    yield from our_module_exports()
     for name, value in handles.items():
         yield from (f"OPAL_API const int {home}{name.lower()} = (int){value};" for home in homes)

@@ -23,7 +23,7 @@ from fortran import (
 from fortran_glue import NEEDS_CONTIGUOUS, TAKES_DATATYPE, TAKES_FIRST_ELEMENT, exports, glue
 from generate import write
 from kinds import HANDLES, LARGE_CALLBACKS, is_callback
-from table import HERE, Function, Parameter, read_constants
+from table import HERE, Constant, Function, Parameter, read_constants
 
 NOTICE = "! Generated from ompi/bindings; do not edit."
 HANDLE_TYPES = sorted({handle for handle, *_ in HANDLES.values()})
@@ -36,9 +36,9 @@ INTEGERS = {
 STRING_SHAPES = {"string": "", "strings": "(*)", "string_lists": "(count, *)"}
 
 
-def numbers() -> dict[str, int]:
+def numbers(constants: list[Constant]) -> dict[str, int]:
     """The default integer constants, apart from handles."""
-    values = {c.name: c.value for c in read_constants() if c.ctype == "int"}
+    values = {c.name: c.value for c in constants if c.ctype == "int"}
     extensions = (HERE.parents[1] / "include/mpi-ext.h.in").read_text(encoding="utf-8")
     values |= {new: values[old] for new, old in re.findall(r"(MPIX_\w+) (MPI_\w+)", extensions)}
     for name in "HINDEXED", "HVECTOR", "STRUCT":  # for the removed calls, which make the same types
@@ -58,8 +58,8 @@ def integer_constants(values: dict[str, int]) -> Iterator[str]:
         yield f"      integer {name}\n      parameter ({name} = {value})"
 
 
-def handle_constants(f08: bool) -> Iterator[str]:
-    for c in (c for c in read_constants() if c.ctype in HANDLE_TYPES):
+def handle_constants(constants: list[Constant], f08: bool) -> Iterator[str]:
+    for c in (c for c in constants if c.ctype in HANDLE_TYPES):
         if f08:
             yield f"  type({c.ctype}), parameter :: {c.name} = {c.ctype}({c.value})"
         else:
@@ -230,11 +230,11 @@ def fill(template: str, **parts: Iterable[str]) -> str:
     return text.rstrip()
 
 
-def main(build: Path) -> None:
-    functions = procedures()
-    common = fill("common.inc.in", numbers=integer_constants(numbers()))
-    legacy = fill("legacy.inc.in", handles=handle_constants(False))
-    texts = {
+def sources(constants: list[Constant], functions: list[Function]) -> dict[str, str]:
+    """Each file's text, by its path in the build tree."""
+    common = fill("common.inc.in", numbers=integer_constants(numbers(constants)))
+    legacy = fill("legacy.inc.in", handles=handle_constants(constants, False))
+    return {
         "include/mpif.h": fill(
             "mpif.h.in", common=[common], legacy=[legacy], sizeof=sizeof_interface()
         ),
@@ -251,10 +251,16 @@ def main(build: Path) -> None:
             "mpi.f90.in", legacy=[legacy], interfaces=interfaces(functions, False)
         ),
         "generated/mpi_f08.f90": fill(
-            "mpi_f08.f90.in", handles=handle_constants(True), interfaces=interfaces(functions, True)
+            "mpi_f08.f90.in",
+            handles=handle_constants(constants, True),
+            interfaces=interfaces(functions, True),
         ),
     }
-    for name, text in texts.items():
+
+
+def main(build: Path) -> None:
+    functions = procedures()
+    for name, text in sources(read_constants(), functions).items():
         write(build / name, [text], NOTICE)
     write(build / "generated/fortran.c", [*glue(functions, externals, True), *sizeof_exports()])
 

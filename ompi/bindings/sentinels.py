@@ -57,6 +57,9 @@ BLOCKS = {
         *alone("__mpi_f08_link_constants_MOD_mpi_", AUTOMATIC | ARRAYS, common=False),
     ],
 }
+# Those of the modules with which our own wrappers build for these ABIs.
+BLOCKS["openmpi"] += alone("sonde_openmpi_", BUFFERS | AUTOMATIC | ARRAYS | statuses(24))
+BLOCKS["mpich"] += alone("sonde_mpich_", BUFFERS | AUTOMATIC | ARRAYS | statuses(20))
 
 
 def symbols(abi: str) -> list[tuple[Block, str]]:

@@ -38,7 +38,7 @@ int coll_bad_data(coll_data data, const coll_names *names)
     if (data.count < 0)
         return ompi_bad_count(names->count, data.count);
     if (!data.type)
-        return ompi_error(MPI_ERR_TYPE, "%s is not a datatype", names->type);
+        return ompi_no_object(names->type, OMPI_DATATYPE);
     if (!data.type->committed)
         return ompi_uncommitted(names->type);
     if (data.buffer == MPI_IN_PLACE)

@@ -33,7 +33,7 @@ static inline int coll_first_rank(coll_leaves leaves, int leaf)
 /* Checks an operator against a type that has been checked. */
 static inline int coll_check_op(const ompi_op *op, const ompi_datatype *type)
 {
-    return op ? ompi_op_check(op, type) : ompi_error(MPI_ERR_OP, "op is not an operator");
+    return op ? ompi_op_check(op, type) : ompi_no_object("op", OMPI_OP);
 }
 
 /* Checks the arguments of a rank that gives an operand and takes a result, and turns MPI_IN_PLACE

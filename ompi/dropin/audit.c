@@ -6,8 +6,7 @@
 #include <fcntl.h>
 #include <link.h>
 
-#include "ompi/dropin/bare.h"
-#include "ompi/dropin/segment.h"
+#include "ompi/dropin/environment.h"
 
 #define TUNABLES "GLIBC_TUNABLES="
 #define TUNABLE "glibc.rtld.optional_static_tls="
@@ -17,7 +16,9 @@ enum { FREE_STORAGE = 1024, SPARE_STORAGE = 4096 };
 
 static bare_text folder; /* ends with a slash */
 static char **first_arguments, **first_environment;
-static bool started; /* the program's own code may have run */
+static bool started;            /* the program's own code may have run */
+static bare_text system_folder; /* the C library's */
+static ompi_abi abi_in_use;     /* of the first drop-in that the program was given */
 
 /* A build that protects the stack would load the C library for these. x86-64 has its guard in the
  * thread's own storage. NOLINTBEGIN(*-reserved-identifier, cert-dcl*) */
@@ -29,22 +30,12 @@ void __stack_chk_fail(void)
 }
 /* NOLINTEND(*-reserved-identifier, cert-dcl*) */
 
-static int open_file(const char *path, int flags)
-{
-    return (int)bare_call(SYS_openat, AT_FDCWD, (long)path, flags | O_CLOEXEC, 0);
-}
-
-static ssize_t read_file(int fd, void *bytes, size_t count, off_t offset)
-{
-    return bare_call(SYS_pread64, fd, (long)bytes, (long)count, offset);
-}
-
 /* The path without its links, valid until the next call, or NULL. */
 static char *resolve(const char *path)
 {
     static bare_text link;
     static char real[PATH_MAX];
-    int fd = open_file(path, O_PATH);
+    int fd = bare_open(AT_FDCWD, path, O_PATH);
     if (fd < 0)
         return NULL;
     link.length = 0;
@@ -52,7 +43,7 @@ static char *resolve(const char *path)
     bare_add_number(&link, fd);
     long length =
         bare_call(SYS_readlinkat, AT_FDCWD, (long)link.characters, (long)real, PATH_MAX - 1);
-    bare_call(SYS_close, fd, 0, 0, 0);
+    bare_close(fd);
     real[OPAL_MAX(length, 0)] = '\0';
     return length > 0 ? real : NULL;
 }
@@ -128,26 +119,74 @@ static char *stand_in(const char *file)
     return resolve(path.characters);
 }
 
+/* The ABI that the program's other libraries are likeliest to have, from the nearest evidence to
+ * the farthest. `asked` is the folder in which the program looked for an MPI. */
+static ompi_abi abi_of_environment(const char *asked)
+{
+    ompi_abi abi = dropin_abi_installed_in(asked);
+    if (!abi)
+        abi = dropin_abi_of_python_packages(asked);
+    if (!abi) { /* a virtual environment's Python may be that of a conda environment */
+        static bare_text beside;
+        const char *program = resolve("/proc/self/exe");
+        beside.length = 0;
+        bare_add(&beside, program ? program : "", program ? bare_basename(program) : NULL);
+        bare_add(&beside, "../lib", NULL);
+        abi = dropin_abi_installed_in(beside.characters);
+    }
+    if (!abi)
+        abi = dropin_abi_installed_along(variable("LD_LIBRARY_PATH="));
+    if (!abi)
+        abi = dropin_abi_of_system_python();
+    if (!abi)
+        abi = dropin_abi_installed_in(system_folder.characters);
+    return abi;
+}
+
+/* A running program that opens libmpi.so takes whichever MPI there is. If that file is missing it
+ * goes on to try each ABI's name, and we would answer the first, so the choice is made here.
+ * Returns OMPI_ABI_NONE to leave it to the file that the loader finds. */
+static ompi_abi abi_for_any_mpi(const char *name, unsigned flag)
+{
+    static bare_text asked;
+    const char *file = bare_basename(name);
+    if (file == name)
+        return abi_in_use;
+    bool last_place = flag == LA_SER_ORIG || flag == LA_SER_DEFAULT;
+    if (!last_place || resolve(name))
+        return OMPI_ABI_NONE;
+    asked.length = 0;
+    bare_add(&asked, name, file);
+    return abi_in_use ? abi_in_use : abi_of_environment(asked.characters);
+}
+
 OPAL_API char *la_objsearch(const char *name, uintptr_t *cookie, unsigned flag)
 {
     const char *file = bare_basename(name), *theirs;
     if (!folder.length || !(bare_past(file, "mpi") || bare_past(file, "sonde")))
         return (char *)name;
-    char *ours = stand_in(file);
+    ompi_abi chosen =
+        started && bare_equal(file, "libmpi.so") ? abi_for_any_mpi(name, flag) : OMPI_ABI_NONE;
+    char *ours = stand_in(chosen ? ompi_abi_names_of(chosen)->library : file);
     /* A name such as libmpi.so tells no ABI, but the file that it leads to does. */
     if (!ours && file != name && (theirs = resolve(name)))
         ours = stand_in(bare_basename(theirs));
-    return ours ? ours : (char *)name;
+    if (!ours)
+        return (char *)name;
+    ompi_abi given = ompi_abi_of_soname(bare_basename(ours));
+    if (!abi_in_use && given != OMPI_ABI_STANDARD)
+        abi_in_use = given;
+    return ours;
 }
 
 static size_t thread_storage_of(const char *path)
 {
     static ompi_segments segments;
-    int fd = open_file(path, O_RDONLY);
+    int fd = bare_open(AT_FDCWD, path, O_RDONLY);
     if (fd < 0)
         return 0;
-    ompi_segments_read(&segments, fd, read_file);
-    bare_call(SYS_close, fd, 0, 0, 0);
+    ompi_segments_read(&segments, fd);
+    bare_close(fd);
     const Elf64_Phdr *storage = ompi_segment(&segments, PT_TLS);
     return storage ? storage->p_memsz + storage->p_align : 0;
 }
@@ -180,6 +219,9 @@ static void restart_with_thread_storage(size_t bytes)
 OPAL_API unsigned la_objopen(struct link_map *map, Lmid_t space, uintptr_t *cookie)
 {
     static size_t needed;
+    const char *file = bare_basename(map->l_name);
+    if (!system_folder.length && bare_equal(file, "libc.so.6"))
+        bare_add(&system_folder, map->l_name, file);
     if (!started && space == LM_ID_BASE && !bare_past(map->l_name, "/libsonde.so")) {
         needed += thread_storage_of(map->l_name);
         if (needed > thread_storage_granted())

@@ -2,6 +2,7 @@
 #ifndef OMPI_DROPIN_BARE_H
 #define OMPI_DROPIN_BARE_H
 
+#include <fcntl.h>
 #include <linux/limits.h> /* Clang's freestanding <limits.h> has no PATH_MAX */
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -11,7 +12,9 @@
 /* The result is negative if the call fails. */
 static inline long bare_call(long number, long a, long b, long c, long d)
 {
-#if defined(__x86_64__)
+#if defined(__clang_analyzer__) /* which does not see that assembly fills a buffer */
+    return syscall(number, a, b, c, d);
+#elif defined(__x86_64__)
     register long fourth __asm__("r10") = d;
     __asm__ volatile("syscall"
                      : "+a"(number)
@@ -37,6 +40,22 @@ static inline long bare_call(long number, long a, long b, long c, long d)
 #endif
 }
 
+/* Takes a folder's descriptor or AT_FDCWD. */
+static inline int bare_open(int folder, const char *path, int flags)
+{
+    return (int)bare_call(SYS_openat, folder, (long)path, flags | O_CLOEXEC, 0);
+}
+
+static inline ssize_t bare_read(int fd, void *bytes, size_t count, off_t offset)
+{
+    return bare_call(SYS_pread64, fd, (long)bytes, (long)count, offset);
+}
+
+static inline void bare_close(int fd)
+{
+    bare_call(SYS_close, fd, 0, 0, 0);
+}
+
 /* What follows the prefix, or NULL if the text does not start with it. */
 static inline const char *bare_after(const char *text, const char *prefix)
 {
@@ -44,6 +63,12 @@ static inline const char *bare_after(const char *text, const char *prefix)
         if (*text != *prefix)
             return NULL;
     return text;
+}
+
+static inline bool bare_equal(const char *text, const char *other)
+{
+    const char *rest = bare_after(text, other);
+    return rest && !*rest;
 }
 
 /* What follows the first occurrence of the part, or NULL. */

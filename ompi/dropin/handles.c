@@ -34,7 +34,7 @@ __attribute__((constructor)) static void fill_tables(void)
 
 static const void *from_integer(ompi_kind kind, int integer)
 {
-    if (dropin_is_plain(integer))
+    if (dropin_is_plain(kind, integer))
         return (void *)(intptr_t)integer;
     return dropin_slot_for(own_integers[kind], integer)->own;
 }

@@ -1,20 +1,25 @@
 # The libraries that stand in for other MPIs' own, and what makes programs load them.
 
-lib_libsonde_so_SOURCES += ompi/dropin/redirect.c ompi/dropin/redirect.h ompi/dropin/segment.h
+lib_libsonde_so_SOURCES += ompi/dropin/redirect.c ompi/dropin/redirect.h ompi/dropin/segment.h \
+	ompi/dropin/bare.h ompi/dropin/linkage.h ompi/dropin/mixing.c ompi/dropin/mixing.h
+lib_libmpi_abi_so_1_SOURCES = ompi/dropin/interposed.c
 
 DROPIN_GENERATOR = ompi/bindings/dropin.api ompi/bindings/dropin.py ompi/bindings/dropin_calls.py \
-	ompi/bindings/dropin_facts.py ompi/bindings/dropin_fortran.py \
-	ompi/dropin/mpich.txt ompi/dropin/openmpi.txt
+	ompi/bindings/dropin_facts.py ompi/bindings/dropin_fortran.py ompi/bindings/dropin_headers.py \
+	ompi/dropin/mpi.h.in ompi/dropin/mpich.txt ompi/dropin/openmpi.txt
 EXTRA_DIST += $(DROPIN_GENERATOR)
 
 dropinexecdir = $(pluginexecdir)/abi
 
 if DROP_INS
 dropinexec_PROGRAMS = lib/sonde/abi/redirect.so
-lib_sonde_abi_redirect_so_SOURCES = ompi/dropin/audit.c ompi/dropin/bare.h
+lib_sonde_abi_redirect_so_SOURCES = ompi/dropin/audit.c ompi/dropin/environment.c \
+	ompi/dropin/environment.h
 lib_sonde_abi_redirect_so_CFLAGS = $(AM_CFLAGS) -ffreestanding
-lib_sonde_abi_redirect_so_LDFLAGS = -shared -nostartfiles -Wl,--as-needed
-lib_sonde_abi_redirect_so_LDADD =
+# Clang would link the C library even though nothing of it is used.
+lib_sonde_abi_redirect_so_LDFLAGS = -shared -nostdlib -Wl,--as-needed \
+	-Wno-unused-command-line-argument
+lib_sonde_abi_redirect_so_LDADD = -lgcc -lc
 LINKS += lib/sonde/abi/libsonde.so=../../libsonde.so \
 	lib/sonde/abi/libmpi_abi.so.1=../../libmpi_abi.so.1
 if BUILD_FORTRAN
@@ -27,6 +32,28 @@ generated/dropin/stamp: $(GENERATOR) $(FORTRAN_GENERATOR) $(FORTRAN_TEMPLATES) $
 
 generated/dropin/calls.c generated/dropin/mpich.c generated/dropin/mpich_fortran.c \
 	generated/dropin/openmpi.c generated/dropin/openmpi_fortran.c: | generated/dropin/stamp
+
+# What the wrappers use to build for these ABIs.
+mpichincludedir = $(includedir)/sonde/abi/mpich
+openmpiincludedir = $(includedir)/sonde/abi/openmpi
+DROPIN_HEADER_NAMES = mpi.h mpi-ext.h
+if BUILD_FORTRAN
+DROPIN_HEADER_NAMES += mpif.h sonde_mpi_types.mod mpi.mod mpi_f08.mod
+generated/dropin/%_modules.stamp: generated/dropin/stamp
+	$(AM_V_GEN)$(FC) $(FCFLAGS) -fsyntax-only -Jinclude/sonde/abi/$* generated/dropin/$*_modules.f90 \
+		&& touch $@
+BUILT_SOURCES += generated/dropin/mpich_modules.stamp generated/dropin/openmpi_modules.stamp
+include/sonde/abi/mpich/%.mod: | generated/dropin/mpich_modules.stamp ;
+include/sonde/abi/openmpi/%.mod: | generated/dropin/openmpi_modules.stamp ;
+endif
+nodist_mpichinclude_HEADERS = $(DROPIN_HEADER_NAMES:%=include/sonde/abi/mpich/%)
+nodist_openmpiinclude_HEADERS = $(DROPIN_HEADER_NAMES:%=include/sonde/abi/openmpi/%)
+CLEANFILES += $(nodist_mpichinclude_HEADERS) $(nodist_openmpiinclude_HEADERS)
+include/sonde/abi/%.h: | generated/dropin/stamp ;
+LINKS += lib/sonde/abi/libsonde_mpich.so=libmpi.so.12 \
+	lib/sonde/abi/libsonde_mpich_fortran.so=libmpifort.so.12 \
+	lib/sonde/abi/libsonde_openmpi.so=libmpi.so.40 \
+	lib/sonde/abi/libsonde_openmpi_fortran.so=libmpi_mpifh.so.40
 
 DROPIN_FILES = ompi/dropin/abi.h ompi/dropin/callbacks.c ompi/dropin/fortran_support.h \
 	ompi/dropin/handles.c ompi/dropin/special.c ompi/dropin/special.h ompi/dropin/translate.c \

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "ompi/dropin/segment.h"
+#include "ompi/dropin/linkage.h"
 #include "opal/message.h"
 #include "opal/param.h"
 #include "opal/paths.h"
@@ -32,35 +32,17 @@ static const char *find_item(const char *list, const char *item)
     return NULL;
 }
 
-static void read_text(int fd, const ompi_segments *segments, uint64_t address, char text[PATH_MAX])
-{
-    ssize_t length = 0;
-    for (const Elf64_Phdr *s = segments->items; s < segments->items + segments->count; s++)
-        if (s->p_type == PT_LOAD && address - s->p_vaddr < s->p_filesz)
-            length = pread(fd, text, PATH_MAX - 1, (off_t)(address - s->p_vaddr + s->p_offset));
-    text[OPAL_MAX(length, 0)] = '\0';
-}
-
 static bool links_this_installation(int fd)
 {
-    ompi_segments segments;
-    ompi_segments_read(&segments, fd, pread);
-    const Elf64_Phdr *dynamic = ompi_segment(&segments, PT_DYNAMIC);
-    Elf64_Dyn entries[256];
-    ssize_t bytes = dynamic ? pread(fd, entries, sizeof entries, (off_t)dynamic->p_offset) : 0;
-    uint64_t texts = 0;
-    int count = 0;
-    for (; count < bytes / (ssize_t)sizeof *entries && entries[count].d_tag != DT_NULL; count++)
-        if (entries[count].d_tag == DT_STRTAB)
-            texts = entries[count].d_un.d_ptr;
-
+    ompi_linkage file;
+    ompi_linkage_read(&file, fd);
     bool needs = false, finds = false;
-    for (int i = 0; i < count && !(needs && finds); i++) {
-        int64_t tag = entries[i].d_tag;
+    for (size_t i = 0; i < file.count && !(needs && finds); i++) {
+        int64_t tag = file.entries[i].d_tag;
         if (tag != DT_NEEDED && tag != DT_RUNPATH && tag != DT_RPATH)
             continue;
         char text[PATH_MAX];
-        read_text(fd, &segments, texts + entries[i].d_un.d_val, text);
+        ompi_linkage_text(&file, i, text, sizeof text);
         if (tag == DT_NEEDED)
             needs |= strstr(text, "_abi.so") || strcmp(text, "libsonde.so") == 0;
         else

@@ -3,9 +3,8 @@
 #define OMPI_DROPIN_SEGMENT_H
 
 #include <elf.h>
-#include <unistd.h>
 
-#include "opal/base.h"
+#include "ompi/dropin/bare.h"
 
 typedef struct ompi_segments {
     size_t count;
@@ -13,17 +12,15 @@ typedef struct ompi_segments {
 } ompi_segments;
 
 /* Yields none unless it is a 64-bit ELF file. */
-static inline void ompi_segments_read(ompi_segments *segments, int fd, __typeof__(pread) *read_at)
+static inline void ompi_segments_read(ompi_segments *segments, int fd)
 {
     Elf64_Ehdr header;
     segments->count = 0;
-    /* NOLINTBEGIN(*.UndefinedBinaryOperatorResult): a bare system call may fill the header. */
-    if (read_at(fd, &header, sizeof header, 0) != sizeof header ||
+    if (bare_read(fd, &header, sizeof header, 0) != sizeof header ||
         header.e_ident[EI_MAG0] != ELFMAG0 || header.e_ident[EI_MAG1] != ELFMAG1 ||
         header.e_ident[EI_CLASS] != ELFCLASS64)
         return;
-    /* NOLINTEND(*.UndefinedBinaryOperatorResult) */
-    ssize_t bytes = read_at(fd, segments->items, sizeof segments->items, (off_t)header.e_phoff);
+    ssize_t bytes = bare_read(fd, segments->items, sizeof segments->items, (off_t)header.e_phoff);
     if (bytes > 0)
         segments->count = OPAL_MIN(header.e_phnum, (size_t)bytes / sizeof(Elf64_Phdr));
 }

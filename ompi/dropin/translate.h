@@ -145,9 +145,12 @@ static inline dropin_slot *dropin_slot_for(dropin_slot *table, uintptr_t handle)
     return slot;
 }
 
-static inline bool dropin_is_plain(uintptr_t id)
+/* The standard's own datatypes are refused, so that a library which was built for that ABI and
+ * reaches ours is noticed before its statuses and sentinels are misread. */
+static inline bool dropin_is_plain(ompi_kind kind, uintptr_t id)
 {
-    return id - DROPIN_LEAST_PLAIN < OMPI_MOST_HANDLES - DROPIN_LEAST_PLAIN;
+    uintptr_t least = kind == OMPI_DATATYPE ? DROPIN_NAMED_IDS : DROPIN_LEAST_PLAIN;
+    return id - least < OMPI_MOST_HANDLES - least;
 }
 
 static inline void *own_handle(ompi_kind kind, uintptr_t handle)
@@ -155,7 +158,7 @@ static inline void *own_handle(ompi_kind kind, uintptr_t handle)
     uintptr_t id = handle - DROPIN_HANDLE_BASE;
     if (kind == OMPI_COMM && OPAL_LIKELY(handle == THEIR_COMM_WORLD))
         return MPI_COMM_WORLD;
-    if (__builtin_expect(dropin_is_plain(id), kind != OMPI_DATATYPE && kind != OMPI_OP))
+    if (__builtin_expect(dropin_is_plain(kind, id), kind != OMPI_DATATYPE && kind != OMPI_OP))
         return (void *)id;
     return (void *)dropin_slot_for(dropin_own_handles[kind], handle)->own;
 }

@@ -48,6 +48,7 @@ int ompi_callback_outcome(int code, const char *callback);
 /* The usual bad arguments. Each records the reason and returns the class. */
 OPAL_COLD int ompi_not_running(void);
 OPAL_COLD int ompi_bad_handle(const char *name, const void *handle, ompi_kind kind);
+OPAL_COLD int ompi_no_object(const char *name, ompi_kind kind); /* where the handle is lost */
 OPAL_COLD int ompi_bad_pointer(const char *name);
 OPAL_COLD int ompi_bad_buffer(const char *name);
 OPAL_COLD int ompi_bad_count(const char *name, int64_t count);

@@ -4,6 +4,7 @@
 
 #include "generated/error.h"
 #include "ompi/bindings/front.h"
+#include "ompi/dropin/mixing.h"
 #include "ompi/error/code.h"
 #include "ompi/error/error.h"
 #include "ompi/mpit/event.h"
@@ -69,12 +70,15 @@ int ompi_errhandler_check(const ompi_errhandler *handler, ompi_kind kind)
 static _Noreturn void end_job(const ompi_errhandler *handler, int code, const char *function)
 {
     const char *reason = ompi_reason_for(code);
+    const char *mixing = ompi_describe_mixed_abis();
     opal_abort(OPAL_MAX(ompi_exit_status(code), 1),
                "failed in %s%s%s.\n%s.\n"
-               "The error handler is %s, so the job ends.",
+               "The error handler is %s, so the job ends.%s%s",
                function, reason ? ": " : "", reason ? reason : "",
                ompi_error_describe(ompi_error_cause(code)),
-               handler == &errors_abort ? "MPI_ERRORS_ABORT" : "MPI_ERRORS_ARE_FATAL");
+               handler == &errors_abort ? "MPI_ERRORS_ABORT" : "MPI_ERRORS_ARE_FATAL",
+               mixing ? "\nThe process mixes MPI ABIs, which may be the cause.\n" : "",
+               mixing ? mixing : "");
 }
 
 static int call_user(const ompi_errhandler *handler, const void *handle, int code)

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "ompi/dropin/mixing.h"
 #include "ompi/error/code.h"
 #include "ompi/error/error.h"
 #include "ompi/session/runtime.h"
@@ -114,8 +115,16 @@ int ompi_bad_handle(const char *name, const void *handle, ompi_kind kind)
     if (kind == OMPI_COMM && (handle == MPI_COMM_WORLD || handle == MPI_COMM_SELF))
         return ompi_error(class, "%s is %s, which exists only between MPI_Init and MPI_Finalize",
                           name, handle == MPI_COMM_WORLD ? "MPI_COMM_WORLD" : "MPI_COMM_SELF");
+    ompi_stop_if_abis_are_mixed(kinds[kind].noun);
     return ompi_error(class, "%s is %#" PRIxPTR ", which is no %s, or one that has been freed",
                       name, (uintptr_t)handle, kinds[kind].noun);
+}
+
+int ompi_no_object(const char *name, ompi_kind kind)
+{
+    ompi_stop_if_abis_are_mixed(kinds[kind].noun);
+    return ompi_error(kinds[kind].class, "%s is not %s %s", name,
+                      strchr("aeiou", *kinds[kind].noun) ? "an" : "a", kinds[kind].noun);
 }
 
 int ompi_bad_pointer(const char *name)

@@ -2,7 +2,7 @@
 
 lib_libsonde_so_SOURCES += ompi/fortran/core.c ompi/fortran/core.h ompi/fortran/sentinels.c \
 	ompi/fortran/sentinels.h
-lib_libmpi_abi_so_1_SOURCES = ompi/fortran/interop.c ompi/fortran/standard.h
+lib_libmpi_abi_so_1_SOURCES += ompi/fortran/interop.c ompi/fortran/standard.h
 
 # The sentinels are in each ABI's C library, so that C can name them without the Fortran one.
 BUILT_SOURCES += generated/sentinels/stamp

@@ -250,7 +250,7 @@ int ompi_accumulate(const void *origin_addr, int64_t origin_count, ompi_datatype
 static int check_origin(const void *address, int64_t count, const ompi_datatype *type)
 {
     if (!type)
-        return ompi_error(MPI_ERR_TYPE, "origin_datatype is not a datatype");
+        return ompi_no_object("origin_datatype", OMPI_DATATYPE);
     if (!type->committed)
         return ompi_uncommitted("origin_datatype");
     if (count < 0)

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from fortran.common import INTERFACES
-from harness import BUILD, SOURCE, mpirun, run, slow
+from harness import BUILD, SOURCE, Skip, mpirun, run, slow
 from peers import prefix_of
 from prebuilt import LIBRARIES, debian_wrapper, need_drop_ins, on_sonde, python_with
 
@@ -40,6 +40,16 @@ def intel_wrapper(tool, mpi):
     link = f"-L{LIBRARIES} -Wl,-rpath,{LIBRARIES} -l:libmpifort.so.12 -l:libmpi.so.12"
     script = Path(tool).resolve()
     script.write_text(f'#!/bin/sh\nexec {compiler} -I{headers} "$@" {link}\n')
+    script.chmod(0o755)
+    return script
+
+
+def our_wrapper(tool, mpi):
+    need_drop_ins()
+    if not (BUILD / "bin" / tool).exists():
+        raise Skip("this build has no Fortran bindings")
+    script = Path(tool).resolve()
+    script.write_text(f'#!/bin/sh\nexec "{BUILD}/bin/{tool}" -abi={mpi} "$@"\n')
     script.chmod(0o755)
     return script
 
@@ -135,6 +145,18 @@ def test_c_built_with_debians_mpis():
 def test_fortran_built_with_debians_mpis():
     for mpi in OURS:
         check_fortran(debian_wrapper, mpi)
+
+
+def test_c_built_with_our_wrappers_for_each_abi():
+    for mpi in OURS:
+        check_c_constants(our_wrapper, mpi)
+        check_c(our_wrapper, mpi)
+
+
+def test_fortran_built_with_our_wrappers_for_each_abi():
+    for mpi in OURS:
+        check_fortran_handles(our_wrapper, mpi)
+        check_fortran(our_wrapper, mpi)
 
 
 def test_cxx_built_with_debians_mpis_loads():

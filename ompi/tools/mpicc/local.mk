@@ -1,5 +1,6 @@
 bin_PROGRAMS += bin/mpicc
-bin_mpicc_SOURCES = ompi/tools/mpicc/mpicc.c
+bin_mpicc_SOURCES = ompi/tools/mpicc/mpicc.c ompi/tools/mpicc/inputs.c \
+	ompi/tools/mpicc/inputs.h
 bin_mpicc_LDFLAGS = $(TOOL_LINK_FLAGS)
 LINKS += bin/mpicxx=mpicc bin/mpic++=mpicc bin/mpiCC=mpicc bin/mpicc_abi=mpicc bin/mpicxx_abi=mpicc
 

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "generated/installation.h"
+#include "ompi/tools/mpicc/inputs.h"
 #include "opal/message.h"
 #include "opal/paths.h"
 
@@ -13,13 +14,20 @@ typedef struct language {
     const char *name, *compiler;
     const char *option;       /* that names another compiler */
     const char *overrides[3]; /* variables that do, strongest first */
-    const char *library;      /* that it needs beside C's, or NULL */
 } language;
 
 static const language C = {"C", SONDE_CC, "-cc=", {"SONDE_CC", "OMPI_CC", "MPICH_CC"}};
 static const language CXX = {"C++", SONDE_CXX, "-cxx=", {"SONDE_CXX", "OMPI_CXX", "MPICH_CXX"}};
-static const language FORTRAN = {
-    "Fortran", SONDE_FC, "-fc=", {"SONDE_FC", "OMPI_FC", "MPICH_FC"}, "mpifort_abi"};
+static const language FORTRAN = {"Fortran", SONDE_FC, "-fc=", {"SONDE_FC", "OMPI_FC", "MPICH_FC"}};
+
+/* The libraries of each ABI, by names that no other MPI has, save for the standard "mpi". */
+static const struct {
+    const char *c, *fortran;
+} our_libraries[OMPI_ABIS] = {
+    [OMPI_ABI_STANDARD] = {"mpi", "mpifort_abi"},
+    [OMPI_ABI_OPENMPI] = {"sonde_openmpi", "sonde_openmpi_fortran"},
+    [OMPI_ABI_MPICH] = {"sonde_mpich", "sonde_mpich_fortran"},
+};
 
 /* The parts of a command line, in order, and other things that a query can ask for. */
 enum {
@@ -70,6 +78,9 @@ typedef struct invocation {
     words libraries; /* those among the arguments */
     unsigned query;  /* the parts to print, or 0 to run the compiler */
     bool has_input, stops_before_link;
+    ompi_abi abi; /* OMPI_ABI_NONE until it is chosen */
+    link_inputs inputs;
+    char *include_folder, *library_folder;
 } invocation;
 
 static void add(words *list, const char *word)
@@ -173,15 +184,35 @@ static void note_argument(invocation *call, const char *argument, const char *pr
                        starts_with(argument, "-Wl,");
 }
 
+static ompi_abi abi_named(const char *name, const char *source)
+{
+    for (ompi_abi abi = OMPI_ABI_STANDARD; abi < OMPI_ABIS; abi++)
+        if (strcmp(name, ompi_abi_names_of(abi)->option) == 0)
+            return abi;
+    opal_fatal("knows no ABI \"%s\"; %s takes standard, openmpi or mpich.", name, source);
+}
+
+/* The MPI standard says that wrappers such as mpicc_abi build for its ABI. */
+static ompi_abi default_abi(const char *wrapper)
+{
+    const char *name = getenv("SONDE_ABI");
+    if (strstr(wrapper, "_abi"))
+        return OMPI_ABI_STANDARD;
+    return name && *name ? abi_named(name, "SONDE_ABI") : OMPI_ABI_NONE;
+}
+
 static invocation parse(int count, char **arguments)
 {
     invocation call = {.language = language_of(basename(arguments[0]))};
     call.compiler = default_compiler(call.language);
+    call.abi = default_abi(basename(arguments[0]));
     for (int i = 1; i < count; i++) {
         const char *argument = arguments[i];
         unsigned query = query_of(argument);
         if (query) {
             call.query = query;
+        } else if (starts_with(argument, "-abi=") || starts_with(argument, "--abi=")) {
+            call.abi = abi_named(strchr(argument, '=') + 1, "-abi=");
         } else if (starts_with(argument, call.language->option)) {
             if (is_usable(strchr(argument, '=') + 1))
                 call.compiler = strchr(argument, '=') + 1;
@@ -191,6 +222,86 @@ static invocation parse(int count, char **arguments)
         }
     }
     return call;
+}
+
+static char *include_folder_of(ompi_abi abi)
+{
+    if (abi == OMPI_ABI_STANDARD)
+        return opal_strdup(opal_path(OPAL_INCLUDEDIR));
+    return opal_format("%s/sonde/abi/%s", opal_path(OPAL_INCLUDEDIR),
+                       ompi_abi_names_of(abi)->option);
+}
+
+static bool is_installed(ompi_abi abi)
+{
+    char *folder = include_folder_of(abi), *header = opal_format("%s/mpi.h", folder);
+    bool installed = abi == OMPI_ABI_STANDARD || access(header, R_OK) == 0;
+    free(header);
+    free(folder);
+    return installed;
+}
+
+/* A drop-in's ABI if that is the only one among the inputs, and otherwise the standard one. */
+static ompi_abi abi_of_inputs(const link_inputs *inputs)
+{
+    char *const *built_for = inputs->built_for;
+    if (built_for[OMPI_ABI_STANDARD] || inputs->has_unknown_abi ||
+        !built_for[OMPI_ABI_OPENMPI] == !built_for[OMPI_ABI_MPICH])
+        return OMPI_ABI_STANDARD;
+    ompi_abi abi = built_for[OMPI_ABI_OPENMPI] ? OMPI_ABI_OPENMPI : OMPI_ABI_MPICH;
+    return is_installed(abi) ? abi : OMPI_ABI_STANDARD;
+}
+
+/* Flags such as pkg-config's for HDF5 name another MPI's library, which would take our calls. */
+static void drop_other_mpis(invocation *call, const ompi_abi *is_library_of)
+{
+    words given = call->arguments;
+    release(&call->libraries);
+    call->arguments = call->libraries = (words){0};
+    const char *previous = "";
+    for (int i = 0; i < given.count; i++) {
+        ompi_abi library = is_library_of[i];
+        if (library && (library != OMPI_ABI_STANDARD || call->abi != OMPI_ABI_STANDARD))
+            continue;
+        add(&call->arguments, given.items[i]);
+        note_argument(call, given.items[i], previous);
+        previous = given.items[i];
+    }
+    release(&given);
+}
+
+static void choose_abi(invocation *call)
+{
+    int count = call->stops_before_link ? 0 : call->arguments.count;
+    link_inputs inputs = link_inputs_survey(count, call->arguments.items);
+    call->inputs = inputs;
+    if (!call->abi)
+        call->abi = abi_of_inputs(&inputs);
+    if (!is_installed(call->abi))
+        opal_fatal("cannot build for %s, since it was configured without the drop-in libraries.",
+                   ompi_abi_names_of(call->abi)->phrase);
+    if (count > 0)
+        drop_other_mpis(call, inputs.is_library_of);
+    call->include_folder = include_folder_of(call->abi);
+    call->library_folder = call->abi == OMPI_ABI_STANDARD
+                               ? opal_strdup(opal_path(OPAL_LIBDIR))
+                               : opal_format("%s/abi", opal_path(OPAL_PLUGINDIR));
+}
+
+/* It is no error, as the program may never reach the other library's MPI calls. */
+static void warn_of_other_abis(const invocation *call)
+{
+    const ompi_abi_names *ours = ompi_abi_names_of(call->abi);
+    for (ompi_abi abi = OMPI_ABI_STANDARD; abi < OMPI_ABIS; abi++) {
+        const char *file = call->inputs.built_for[abi];
+        if (abi == call->abi || !file)
+            continue;
+        const ompi_abi_names *theirs = ompi_abi_names_of(abi);
+        const char *cure = call->abi == OMPI_ABI_STANDARD ? theirs->option : ours->option;
+        opal_warn("links for %s, but %s seems built for %s, so its MPI calls will fail.\n"
+                  "Compile and link everything for one ABI, as with -abi=%s or SONDE_ABI=%s.",
+                  ours->phrase, file, theirs->phrase, cure, cure);
+    }
 }
 
 /* The compiler is a path, which may hold spaces, or else several words, as in "ccache gcc". */
@@ -208,7 +319,7 @@ static void add_compiler(words *line, const char *compiler)
 
 static void add_compile_flags(words *line, const invocation *call)
 {
-    add_joined(line, "-I", opal_path(OPAL_INCLUDEDIR));
+    add_joined(line, "-I", call->include_folder);
     /* Otherwise GNU Fortran refuses a file that passes buffers of two types through mpif.h. */
     if (call->language == &FORTRAN &&
         (call->compiler == FORTRAN.compiler || strstr(call->compiler, "gfortran")))
@@ -229,17 +340,18 @@ static void add_libraries_again(words *line, const words *libraries)
 
 static void add_libraries(words *line, const invocation *call, const char *flag)
 {
-    if (call->language->library) {
-        add_joined(line, flag, call->language->library);
+    if (call->language == &FORTRAN) {
+        add_joined(line, flag, our_libraries[call->abi].fortran);
         if (*flag && call->libraries.count)
             add_libraries_again(line, &call->libraries);
     }
-    add_joined(line, flag, "mpi");
+    bool hidden = call->abi == OMPI_ABI_STANDARD && call->inputs.hides_our_library;
+    add_joined(line, flag, hidden ? "mpi_abi" : our_libraries[call->abi].c);
 }
 
 static void add_link_flags(words *line, const invocation *call)
 {
-    const char *libdir = opal_path(OPAL_LIBDIR);
+    const char *libdir = call->library_folder;
     add_joined(line, "-L", libdir);
     if (strchr(libdir, ',')) { /* at which -Wl would split it */
         add(line, "-Xlinker");
@@ -247,6 +359,9 @@ static void add_link_flags(words *line, const invocation *call)
     } else {
         add_joined(line, "-Wl,-rpath,", libdir);
     }
+    /* The older kind of run path also serves the other libraries, which ask for the real MPI. */
+    if (call->abi != OMPI_ABI_STANDARD)
+        add(line, "-Wl,--disable-new-dtags");
     add_libraries(line, call, "-l");
 }
 
@@ -262,9 +377,9 @@ static words assemble(const invocation *call, unsigned parts)
     if (parts & LINK_FLAGS)
         add_link_flags(&line, call);
     if (parts & INCLUDE_FOLDER)
-        add(&line, opal_path(OPAL_INCLUDEDIR));
+        add(&line, call->include_folder);
     if (parts & LIBRARY_FOLDER)
-        add(&line, opal_path(OPAL_LIBDIR));
+        add(&line, call->library_folder);
     if (parts & LIBRARY_NAME)
         add_libraries(&line, call, "");
     return line;
@@ -288,8 +403,9 @@ static void print_word(const char *word)
 
 static void print_help(const char *wrapper, const language *tongue)
 {
-    printf("usage: %s [QUERY] [%sCOMPILER] [ARGUMENT...]\n"
+    printf("usage: %s [QUERY] [%sCOMPILER] [-abi=ABI] [ARGUMENT...]\n"
            "Runs the %s compiler with the flags for MPI. The variable %s names another.\n"
+           "The ABI is standard, openmpi or mpich; by default SONDE_ABI, or that of the inputs.\n"
            "A query prints and runs nothing:\n"
            "  -show, --showme    the whole command\n"
            "  --showme:PART      command, compile, link, incdirs, libdirs, libs or version\n"
@@ -319,6 +435,7 @@ static _Noreturn void compile(const invocation *call)
 {
     /* With no input, as in "mpicc -v", our library would be taken for one. */
     bool links = call->has_input && !call->stops_before_link;
+    warn_of_other_abis(call);
     words line = assemble(call, links ? COMMAND : COMMAND & ~LINK_FLAGS);
     execvp(line.items[0], line.items);
     opal_abort(errno == ENOENT ? 127 : 126,
@@ -329,10 +446,14 @@ static _Noreturn void compile(const invocation *call)
 int main(int count, char **arguments)
 {
     invocation call = parse(count, arguments);
+    choose_abi(&call);
     if (!call.query)
         compile(&call);
     answer(&call, basename(arguments[0]));
     release(&call.arguments);
     release(&call.libraries);
+    link_inputs_release(&call.inputs);
+    free(call.include_folder);
+    free(call.library_folder);
     return fflush(stdout) != 0;
 }

@@ -1,0 +1,180 @@
+/* Finds the libraries and objects that a link command names, and reads their ABIs. */
+#include "ompi/tools/mpicc/inputs.h"
+
+#include <ctype.h>
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "opal/paths.h"
+
+/* The value of an option such as -L, which is joined to it or is the next argument; or NULL. */
+static const char *option_value(char *const *argument, const char *option)
+{
+    const char *rest = bare_after(argument[0], option);
+    return rest && !*rest ? argument[1] : rest;
+}
+
+static void append_folder(char **list, const char *folder, size_t length)
+{
+    char *longer = opal_format("%s%.*s\n", *list, (int)length, folder);
+    free(*list);
+    *list = longer;
+}
+
+/* The folders that the linker searches, in its order, each followed by a newline. */
+static char *library_folders(int count, char *const *arguments)
+{
+    char *list = opal_strdup("");
+    for (int i = 0; i < count && arguments[i]; i++) {
+        const char *folder = option_value(&arguments[i], "-L");
+        if (folder)
+            append_folder(&list, folder, strlen(folder));
+    }
+    append_folder(&list, opal_path(OPAL_LIBDIR), strlen(opal_path(OPAL_LIBDIR)));
+    for (const char *rest = getenv("LIBRARY_PATH"); rest && *rest; rest += *rest == ':') {
+        size_t length = strcspn(rest, ":");
+        append_folder(&list, rest, length);
+        rest += length;
+    }
+    Dl_info libc; /* its folder's name differs between systems */
+    if (dladdr((void *)fputs, &libc))
+        append_folder(&list, libc.dli_fname, basename(libc.dli_fname) - libc.dli_fname);
+    static const char *const usual[] = {"/usr/lib64", "/usr/lib", "/usr/local/lib"};
+    for (size_t i = 0; i < OPAL_LENGTH(usual); i++)
+        append_folder(&list, usual[i], strlen(usual[i]));
+    return list;
+}
+
+/* The file for -lNAME or -l:FILE, to be freed, or NULL. */
+static char *find_library(const char *folders, const char *name)
+{
+    static const char *const suffixes[] = {".so", ".a"};
+    for (const char *folder = folders; *folder; folder = strchr(folder, '\n') + 1) {
+        int length = (int)strcspn(folder, "\n");
+        const char *slash = length > 0 && folder[length - 1] == '/' ? "" : "/";
+        for (size_t i = 0; i < OPAL_LENGTH(suffixes); i++) {
+            char *path = *name == ':' ? opal_format("%.*s%s%s", length, folder, slash, name + 1)
+                                      : opal_format("%.*s%slib%s%s", length, folder, slash, name,
+                                                    suffixes[i]);
+            if (access(path, R_OK) == 0)
+                return path;
+            free(path);
+        }
+    }
+    return NULL;
+}
+
+typedef struct contents {
+    const char *start;
+    size_t bytes;
+} contents;
+
+static bool has_text(contents file, const char *text)
+{
+    return memmem(file.start, file.bytes, text, strlen(text));
+}
+
+/* Whether some string of the file starts with the prefix and goes on with a letter. */
+static bool has_name(contents file, const char *prefix)
+{
+    size_t length = strlen(prefix);
+    const char *end = file.start + file.bytes;
+    for (const char *at = file.start + 1; (at = memmem(at, end - at, prefix, length)); at += length)
+        if (!at[-1] && at + length < end && isalpha((unsigned char)at[length]))
+            return true;
+    return false;
+}
+
+/* An object or an archive has no list of libraries, but its strings tell. Our headers and modules
+ * for the drop-ins leave a mark. The other names are of predefined objects and common blocks. */
+static ompi_abi abi_of_code(contents file, link_inputs *inputs)
+{
+    if (has_text(file, "sonde_openmpi_") || has_name(file, "ompi_mpi_") ||
+        has_name(file, "mpi_fortran_"))
+        return OMPI_ABI_OPENMPI;
+    if (has_text(file, "sonde_mpich_") || has_text(file, "mpipriv1_") ||
+        has_name(file, "MPIR_F08_"))
+        return OMPI_ABI_MPICH;
+    if (has_name(file, "MPI_") || has_name(file, "PMPI_") || has_text(file, "sonde_in_place"))
+        return OMPI_ABI_STANDARD;
+    /* Code for link-time optimisation is compressed, and may hide a mark. */
+    inputs->has_unknown_abi |= has_name(file, "mpi_") || has_text(file, ".gnu.lto_");
+    return OMPI_ABI_NONE;
+}
+
+static ompi_abi abi_of_object(const char *path, link_inputs *inputs)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    struct stat about;
+    void *start = MAP_FAILED;
+    if (fd >= 0 && fstat(fd, &about) == 0)
+        start = mmap(NULL, about.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+    if (fd >= 0)
+        close(fd);
+    if (start == MAP_FAILED)
+        return OMPI_ABI_NONE;
+    ompi_abi abi = abi_of_code((contents){start, about.st_size}, inputs);
+    munmap(start, about.st_size);
+    return abi;
+}
+
+static bool ends_with(const char *text, const char *suffix)
+{
+    size_t length = strlen(text), suffix_length = strlen(suffix);
+    return length >= suffix_length && strcmp(text + length - suffix_length, suffix) == 0;
+}
+
+/* Returns the file's ABI if it is an MPI's own library. */
+static ompi_abi survey_file(link_inputs *inputs, const char *path)
+{
+    ompi_abi built_for = OMPI_ABI_NONE;
+    if (ends_with(path, ".o") || ends_with(path, ".a")) {
+        built_for = abi_of_object(path, inputs);
+    } else if (strstr(basename(path), ".so")) {
+        ompi_abi own = ompi_abi_of_file(AT_FDCWD, path, DT_SONAME);
+        if (own)
+            return own;
+        built_for = ompi_abi_of_file(AT_FDCWD, path, DT_NEEDED);
+    }
+    if (built_for && !inputs->built_for[built_for])
+        inputs->built_for[built_for] = opal_strdup(path);
+    return OMPI_ABI_NONE;
+}
+
+link_inputs link_inputs_survey(int count, char *const *arguments)
+{
+    link_inputs inputs = {.is_library_of = opal_alloc(count + 1, sizeof(ompi_abi))};
+    char *folders = library_folders(count, arguments);
+    for (int i = 0; i < count; i++) {
+        const char *name = option_value(&arguments[i], "-l");
+        if (strcmp(arguments[i], "-o") == 0 || strcmp(arguments[i], "-Xlinker") == 0) {
+            i++;
+        } else if (name) {
+            char *path = find_library(folders, name);
+            ompi_abi abi = path ? survey_file(&inputs, path) : OMPI_ABI_NONE;
+            free(path);
+            inputs.is_library_of[i] = abi;
+            if (name == arguments[i + 1])
+                inputs.is_library_of[++i] = abi;
+        } else if (arguments[i][0] != '-') {
+            inputs.is_library_of[i] = survey_file(&inputs, arguments[i]);
+        }
+    }
+    char *first = find_library(folders, "mpi");
+    inputs.hides_our_library =
+        first && ompi_abi_of_file(AT_FDCWD, first, DT_SONAME) != OMPI_ABI_STANDARD;
+    free(first);
+    free(folders);
+    return inputs;
+}
+
+void link_inputs_release(link_inputs *inputs)
+{
+    for (ompi_abi abi = OMPI_ABI_NONE; abi < OMPI_ABIS; abi++)
+        free(inputs->built_for[abi]);
+    free(inputs->is_library_of);
+}
