@@ -140,6 +140,13 @@ def test_collectives_match_their_reference_on_uneven_hosts():
         check_collectives(cluster, "--host", "h1:2,h2:1,h3:2")
 
 
+def test_constructors_inputs_and_padding_are_the_same_on_uneven_hosts():
+    with Cluster(3) as cluster:
+        command = [*launchers.mpirun_through(cluster, "hydra"), "--host", "h1:2,h2:1,h3:2"]
+        for source in "comm/synchronize.c", "coll/inputs.c", "op/padding.c":
+            assert not cluster.run("h1", *command, program(f"mpi/{source}"), timeout=120).stderr
+
+
 @slow
 def test_collectives_match_their_reference_when_hosts_take_turns():
     with Cluster(3) as cluster:

@@ -28,6 +28,7 @@ def test_a_required_component_without_a_device_says_why():
 
 
 QUICK_SUITE = ["p2p/modes", "p2p/partitioned", "coll/neighbor", "rma/random", "io/views"]
+QUICK_SUITE += ["coll/inputs", "op/padding"]
 WHOLE_SUITE = [
     *QUICK_SUITE,
     *("p2p/random", "p2p/threads", "coll/reference 1", "coll/behaviour", "coll/threads"),
