@@ -18,6 +18,7 @@ PACKAGES = {
     "fabrics": "libfabric1>=2 ucx>=1.18",
 }
 PACKAGES |= {f"h5py-{mpi}": f"h5py=*=mpi_{mpi}*" for mpi in ("mpich", "openmpi")}
+PACKAGES["fenicsx"] = "fenics-dolfinx=0.11 openmpi"
 
 
 def prefix_of(peer):

@@ -1,12 +1,13 @@
 """Packaged applications, unchanged, give on Sonde what they give on their own MPI."""
 
 import math
+import os
 import re
 import shutil
 from pathlib import Path
 
 from apps import cases
-from harness import run, slow
+from harness import SOURCE, run, slow
 from peers import prefix_of
 from prebuilt import install_from_debian, need_drop_ins, on_sonde, python_with
 
@@ -150,3 +151,31 @@ def test_pyfr():
     )
     time, mass, error = map(float, Path("wave.csv").read_text().split()[-1].split(","))
     assert math.isclose(time, 0.25) and math.isclose(mass, 2) and error < 1e-6, (time, mass, error)
+
+
+def fenicsx(python, **settings):
+    """Its rounds of messages get mixed only now and then, so each job runs ten times."""
+    script = SOURCE / "test/apps/poisson.py"
+    cells = [8 * 6 * (3 + index % 4) ** 3 for index in range(20)]
+    errors = []
+    for ranks in [1] + 10 * [3, 4, 7]:
+        job = on_sonde(ranks, python, script, env=ONE_THREAD | settings, timeout=600)
+        *counts, coarse, fine = map(float, job.stdout.splitlines()[-1].split())
+        assert counts == cells, job.stdout
+        # The solution's own norm is 6e-3, and linear elements converge with the second order.
+        assert coarse < 1e-3 and 3.5 < coarse / fine < 4.5, job.stdout
+        errors.append(fine)
+    assert math.isclose(min(errors), max(errors), rel_tol=1e-8), errors
+
+
+@slow
+def test_fenicsx_from_debian():
+    install_from_debian("python3-dolfinx")
+    fenicsx("/usr/bin/python3")
+
+
+@slow
+def test_fenicsx_from_conda_forge():
+    need_drop_ins()
+    programs = prefix_of("fenicsx") / "bin"  # with the compiler for its forms
+    fenicsx(programs / "python", PATH=f"{programs}:{os.environ['PATH']}")
