@@ -39,7 +39,7 @@ static void make_call(const char *call)
         MPI_Type_dup(MPI_INT, &type);
         MPI_Type_free(&type);
     } else {
-        MPI_Send(NULL, 0, MPI_INT, 99, 0, MPI_COMM_WORLD);
+        MPI_Comm_rank(MPI_COMM_NULL, &(int){0});
     }
 }
 

@@ -1,7 +1,10 @@
 """What other threads and ranks do outside MPI hangs nobody inside it."""
 
+import platform
+
 from fabric.common import need
-from harness import mpirun, program, run
+from gpu.runtimes import runtimes
+from harness import SANITIZED, Skip, mpirun, program, run
 
 
 def test_a_forked_child_finalizes_whoever_held_the_lock():
@@ -26,15 +29,28 @@ def test_a_constructor_may_call_mpi_while_another_thread_loads_or_unloads_plugin
             assert job.returncode == 0, f"{call} {constructor}: {job.stderr}"
 
 
-def test_a_constructor_may_call_mpi_while_another_thread_loads_a_fabric():
+def watch_the_loader(**env):
+    if SANITIZED:
+        raise Skip("a sanitizer stands in front of the loader itself")
+    if tuple(map(int, platform.libc_ver()[1].split("."))) < (2, 34):
+        raise Skip("the loader's functions have other versions before glibc 2.34")
+    mpirun(2, program("mpi/session/every_load.c", "-rdynamic"), env=env)
+
+
+def test_the_loader_is_never_called_under_the_lock():
+    watch_the_loader()
+    for env in runtimes("cuda", "driver", "hip6"):
+        watch_the_loader(**env)
+
+
+def test_the_loader_is_not_called_under_the_lock_for_a_fabric():
     for transport in ("ucx", "ofi"):
         need(transport)
-        job = load_during("init", TEST_CONSTRUCTOR="ask", SONDE_MCA_transport=transport)
-        assert job.returncode == 0, job.stderr
+        watch_the_loader(SONDE_MCA_transport=transport)
 
 
 def test_a_constructor_that_waits_for_mpi_does_not_hold_up_a_fatal_error():
-    assert "failed in MPI_Send" in load_during("fail", TEST_CONSTRUCTOR="ask").stderr
+    assert "failed in MPI_Comm_rank" in load_during("fail", TEST_CONSTRUCTOR="ask").stderr
 
 
 def test_a_rank_that_never_starts_a_session_ends_the_job():
