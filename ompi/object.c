@@ -56,7 +56,7 @@ static void grow_table(void)
         }
     }
     for (size_t i = 0; i < old_count; i++) {
-        uint32_t id = old_spare[(old_first + i) % old_capacity];
+        uint32_t id = old_spare[(old_first + i) & (old_capacity - 1)];
         add_spare(id);
         add_spare(id + old_capacity);
     }

@@ -358,9 +358,10 @@ static void make_card(void)
     }
 }
 
+static bool widening; /* loading lets in other threads, which need the new card too */
+
 void opal_peers_widen(void)
 {
-    static bool widening; /* loading lets in other threads, which need the new card too */
     for (opal_waiter waiter = {0}; widening;)
         opal_wait(&waiter);
     if (opal_process.spans_hosts)
