@@ -47,7 +47,9 @@ def tables(abi: Abi) -> Iterator[str]:
     yield from (f"_Alignas(16) char {name}[{size}];" for name, size in abi.objects.items())
     for family in families():
         yield f"\nconst dropin_pair dropin_{family}[] = {{"
-        yield from (f"    {{{{{f.name}, {f.theirs}}}}}," for f in abi.facts if f.group == family)
+        mark = " + SONDE_DISTRIBUTE_MARK" * (family == "distribution")  # 19 is a block size there
+        for fact in (fact for fact in abi.facts if fact.group == family):
+            yield f"    {{{{{fact.name}{mark}, {fact.theirs}}}}},"
         yield "    {{UNSET, UNSET}}};"
     yield "\nconst dropin_predefined dropin_predefined_handles[] = {"
     for fact in abi.handles:

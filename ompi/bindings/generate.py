@@ -71,13 +71,15 @@ def darray_calls(functions: list[Function]) -> Iterator[str]:
         others = signature(function, name).rpartition(", ")[0]
         yield f"#ifndef {name}"
         yield f"SONDE_INLINE {others}, MPI_Datatype *const {last} SONDE_OVERLOAD)\n{{"
+        profiled = f"{real} != sonde_real_{function.symbol}()" if twin else "0"
         if "darray" in name:
-            yield f"    return sonde_darray{'_c' * function.large}({real}, {arguments});"
+            inline = f"sonde_darray{'_c' * function.large}"
+            yield f"    return {inline}({real}, {profiled}, {arguments});"
         else:
             call = f"{real}({arguments})"
             if twin:
-                yield f"    if ({real} != sonde_real_{function.symbol}())\n        return {call};"
-            yield f"    return sonde_contents_from_abi({call}, datatype, array_of_integers);"
+                yield f"    if ({profiled})\n        return {call};"
+            yield f"    return sonde_contents_from_abi({call}, datatype, array_of_integers, 0);"
         yield "}\n#endif"
 
 

@@ -50,7 +50,7 @@ typedef struct distribution {
     int kind, darg;
 } distribution;
 
-/* In the values of mpi.h. The recipe keeps what the caller gave, which may be the standard's. */
+/* In the values of mpi.h. The recipe keeps what the caller gave, marked or not. */
 static distribution distribution_of(const ompi_recipe *recipe, int64_t i)
 {
     distribution found = {(int)recipe->arguments[DISTRIBS][i], (int)recipe->arguments[DARGS][i]};

@@ -156,7 +156,7 @@ int dropin_contents(int error, MPI_Datatype type, int *integers)
         int *distributions = &integers[count - 1 - 3 * dimensions];
         for (int i = 0; i < dimensions; i++) {
             sonde_dimension_from_abi(&distributions[i], &distributions[dimensions + i]);
-            distributions[i] = their_distribution(distributions[i]);
+            distributions[i] = their_distribution(distributions[i] + SONDE_DISTRIBUTE_MARK);
             distributions[dimensions + i] = their_darg(distributions[dimensions + i]);
         }
     }

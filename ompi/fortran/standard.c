@@ -7,14 +7,15 @@ static atomic_bool has_abi_distributions;
 
 void fortran_note_distributions(int ndims, const int *distribs)
 {
-    if (ndims > 0 && *distribs >= SONDE_ABI_DISTRIBUTE_NONE &&
-        *distribs <= SONDE_ABI_DISTRIBUTE_CYCLIC)
+    if (ndims > 0 && sonde_is_distribution(*distribs))
         has_abi_distributions = true;
 }
 
 int fortran_contents(int error, MPI_Datatype type, int *integers)
 {
-    return has_abi_distributions ? error : sonde_contents_from_abi(error, type, integers);
+    if (has_abi_distributions)
+        return error;
+    return sonde_contents_from_abi(error, type, integers, SONDE_DISTRIBUTE_MARK);
 }
 
 /* configure has checked the sizes, and found which optional types there are. */

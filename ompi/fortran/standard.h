@@ -15,13 +15,13 @@
 #define FORTRAN_BUFFER_AUTOMATIC sonde_sentinel_block("sonde_buffer_automatic")
 
 /* MPI_Type_get_contents gives a program the distributions that it was compiled with. Those are the
- * standard ABI's if it has passed one of them, and otherwise those of mpi.h. */
+ * standard ABI's if it has passed one of them, and otherwise the marked ones of our modules. */
 void fortran_note_distributions(int ndims, const int *distribs);
 int fortran_contents(int error, MPI_Datatype type, int *integers);
 
 #define FORTRAN_CONTENTS fortran_contents
 #define FORTRAN_CREATE_DARRAY(c_function, size, rank, ndims, gsizes, distribs, ...)                \
     (fortran_note_distributions(ndims, distribs), \
-     _Generic(gsizes, const int *: sonde_darray, default: sonde_darray_c)(c_function, size, rank, ndims, gsizes, distribs, __VA_ARGS__))
+     _Generic(gsizes, const int *: sonde_darray, default: sonde_darray_c)(c_function, true, size, rank, ndims, gsizes, distribs, __VA_ARGS__))
 
 #endif

@@ -21,8 +21,8 @@ DEMANDING = [
 MISSING_FROM_MPICH = {f"{p}MPI_P{way}_init_c" for p in ("", "P") for way in ("send", "recv")}
 # Open MPI's names for fault tolerance.
 EXTENSIONS = {"MPI_FT", "MPI_ERR_PROC_FAILED", "MPI_ERR_PROC_FAILED_PENDING", "MPI_ERR_REVOKED"}
-# mpi.h has values of its own for these, and translates them at the call.
-TRANSLATED = {f"MPI_DISTRIBUTE_{name}" for name in ("NONE", "BLOCK", "CYCLIC", "DFLT_DARG")}
+# mpi.h has a value of its own for this, and translates it at the call.
+TRANSLATED = {"MPI_DISTRIBUTE_DFLT_DARG"}
 # The standard leaves these out of the ABI.
 FORTRAN_BRIDGE = r"_(c|f|f08)2(c|f|f08)$|^MPI_(Fint|F08_status)$"
 MPICH_SETTINGS = {

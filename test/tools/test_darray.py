@@ -24,8 +24,11 @@ def test_a_profiler_sees_each_call_once_under_each_compiler():
             run(*wrapper, "-DPROGRAM", TOOL, "-o", "together")
             run(*wrapper, "-DPROGRAM", "-Wno-unused", "caller.c", "-o", "caller")
             run(*wrapper, "-shared", "-fPIC", TOOL, "-o", "tool.so")
-            for job in run("./together"), run("./caller", env={"LD_PRELOAD": "./tool.so"}):
-                assert job.stdout.split() == ["seen", "19", "seen", "15"], (compiler, flags, job)
+            job = run("./caller", env={"LD_PRELOAD": "./tool.so"})
+            assert job.stdout.split() == ["seen", "19", "seen", "15"], (compiler, flags, job)
+            # A call in the file that defines the function may not be inlined, and translated.
+            words = run("./together").stdout.split()
+            assert words[0] == "seen" and words[2:] == ["seen", "15"], (compiler, flags, words)
 
 
 def test_another_library_gets_only_the_standards_values():

@@ -117,10 +117,11 @@ static void any_block_size_gives_its_layout_and_contents(void)
 {
     for (int round = 0; round < 1000; round++) {
         array a = random_array();
-        route way = between(CALL, portable ? TWIN : POINTER);
+        bool has_19 = a.dargs[0] == 19 || a.dargs[1] == 19;
+        route way = between(CALL, portable ? LARGE : has_19 ? TWIN : POINTER);
         MPI_Datatype type = create(&a, way);
         check_layout(&a, type);
-        if (!portable || (a.dargs[0] != 19 && a.dargs[1] != 19))
+        if (!portable || !has_19)
             check_contents(&a, type, way);
         MPI_Type_free(&type);
     }
