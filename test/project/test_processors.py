@@ -114,13 +114,13 @@ def pass_on_another_processor(host, architecture, *emulator):
     patterns = ("unit/*.c", "tools/shm_ways.c", "mpi/*/*.c")
     pass_all(patterns, compile_one, [*qemu, build / "bin/mpirun"], qemu)
     for abi, soname in ("mpich", "libmpi.so.12"), ("openmpi", "libmpi.so.40"):
-        flags = [f"-I{SOURCE}/test", f"-I{build}/include/sonde/abi/{abi}", "-w"]
+        flags = [f"-I{build}/include/sonde/abi/{abi}", "-lm"]
         flags += [build / "lib/sonde/abi" / soname, f"-Wl,-rpath-link,{libraries}/lib/{host}"]
-        run(f"{host}-gcc", SOURCE / "test/dropin/translation.c", *flags, "-o", "job", timeout=300)
+        run(f"{host}-gcc", SOURCE / "docs/examples/pi.c", *flags, "-o", "job", timeout=300)
         # With no run path, only the audit library can find the drop-in.
         rank = [*qemu, "-E", f"LD_AUDIT={build}/lib/sonde/abi/redirect.so", "./job"]
         job = run(*qemu, build / "bin/mpirun", "--abi", "none", "-n", 2, *rank, timeout=600)
-        assert not job.stderr, job.stderr
+        assert "3.14159" in job.stdout and not job.stderr, job
 
 
 @slow
