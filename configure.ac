@@ -1,7 +1,7 @@
 dnl Checks only compile and link: the machine that runs decides the rest.
 AC_PREREQ([2.69])
 AC_INIT([Sonde MPI], [0.1.0], [], [sonde-mpi])
-AC_CONFIG_SRCDIR([opal/registry.h])
+AC_CONFIG_SRCDIR([opal/registry/registry.h])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIRS([build-aux/m4])
 AC_CONFIG_HEADERS([config.h])
@@ -17,7 +17,7 @@ AC_CHECK_TOOLS([CXX], [g++ c++ clang++], [c++])
 AC_ARG_VAR([CXX], [The C++ compiler that mpicxx calls])
 AC_COMPILE_IFELSE([AC_LANG_PROGRAM([[
 #include <stdatomic.h>
-#include "$srcdir/opal/base.h"
+#include "$srcdir/opal/util/base.h"
 _Static_assert(sizeof(void *) == 8, "");]], [[return !opal_thread_pointer();]])],
   [], [AC_MSG_ERROR([Sonde MPI needs a 64-bit target and GCC 11, Clang 12 or later])])
 dnl On POWER the linker speeds up __tls_get_addr by a stub, and a call that skips the PLT misses that

@@ -1,54 +1,72 @@
 lib_libsonde_so_SOURCES += \
-	opal/accelerator.c opal/accelerator.h \
-	opal/base.c opal/base.h \
-	opal/card.c opal/card.h \
-	opal/clock.c opal/clock.h \
-	opal/contact.c opal/contact.h \
-	opal/copy.c opal/copy.h \
-	opal/counter.c opal/counter.h \
-	opal/courier.c opal/courier.h \
-	opal/crowd.c opal/crowd.h \
-	opal/door.c opal/door.h \
-	opal/event.c opal/event.h \
-	opal/fallback.c opal/fallback.h \
-	opal/launch.c opal/launch.h \
-	opal/lifeline.c opal/lifeline.h \
-	opal/list.h \
-	opal/loader.c opal/loader.h \
-	opal/lock.c opal/lock.h \
-	opal/loopback.c \
-	opal/map.c opal/map.h \
-	opal/message.c opal/message.h \
-	opal/network.c opal/network.h \
-	opal/param.c opal/param.h \
-	opal/param_alias.c \
-	opal/param_check.c \
-	opal/param_file.c opal/param_file.h \
-	opal/param_setting.c opal/param_setting.h \
-	opal/param_text.c opal/param_text.h \
-	opal/paths.c opal/paths.h \
-	opal/peer.c opal/peer.h \
-	opal/peer_letters.c opal/peer_letters.h \
-	opal/pm.c opal/pm.h \
-	opal/pm_client.c opal/pm_client.h \
-	opal/pm_locate.c \
-	opal/pm_spawn.c \
-	opal/pm_wire.c opal/pm_wire.h \
-	opal/progress_thread.c opal/progress_thread.h \
-	opal/registry.c opal/registry.h \
-	opal/registry_plugin.c opal/registry_plugin.h \
-	opal/registry_select.c \
-	opal/resources.c opal/resources.h \
-	opal/shmem.c opal/shmem.h \
-	opal/smsc.h \
-	opal/staging.c \
-	opal/topology.c opal/topology.h \
-	opal/transport.h \
-	opal/wait.c opal/wait.h \
-	opal/writer.c opal/writer.h
+	opal/util/base.c opal/util/base.h \
+	opal/util/clock.c opal/util/clock.h \
+	opal/util/copy.c opal/util/copy.h \
+	opal/util/counter.c opal/util/counter.h \
+	opal/util/hooks.h \
+	opal/util/list.h \
+	opal/util/map.c opal/util/map.h \
+	opal/util/message.c opal/util/message.h \
+	opal/util/paths.c opal/util/paths.h \
+	opal/util/process.c opal/util/process.h \
+	opal/util/resources.c opal/util/resources.h \
+	opal/util/writer.c opal/util/writer.h
+
+lib_libsonde_so_SOURCES += \
+	opal/param/alias.c \
+	opal/param/file.c opal/param/file.h \
+	opal/param/param.c opal/param/param.h \
+	opal/param/setting.c opal/param/setting.h \
+	opal/param/text.c opal/param/text.h
+
+lib_libsonde_so_SOURCES += \
+	opal/progress/event.c opal/progress/event.h \
+	opal/progress/lock.c opal/progress/lock.h \
+	opal/progress/oversubscription.c opal/progress/oversubscription.h \
+	opal/progress/thread.c opal/progress/thread.h \
+	opal/progress/wait.c opal/progress/wait.h
+
+lib_libsonde_so_SOURCES += \
+	opal/registry/loader.c opal/registry/loader.h \
+	opal/registry/param_check.c \
+	opal/registry/plugin.c opal/registry/plugin.h \
+	opal/registry/registry.c opal/registry/registry.h \
+	opal/registry/select.c
+
+lib_libsonde_so_SOURCES += \
+	opal/topology/topology.c opal/topology/topology.h
+
+lib_libsonde_so_SOURCES += \
+	opal/oob/connection.c opal/oob/connection.h \
+	opal/oob/listener.c opal/oob/listener.h \
+	opal/oob/network.c opal/oob/network.h \
+	opal/oob/oob.c opal/oob/oob.h
+
+lib_libsonde_so_SOURCES += \
+	opal/pmi/client.c opal/pmi/client.h \
+	opal/pmi/wire.c opal/pmi/wire.h
+
+lib_libsonde_so_SOURCES += \
+	opal/framework/accelerator.c opal/framework/accelerator.h \
+	opal/framework/launch.c opal/framework/launch.h \
+	opal/framework/pm.c opal/framework/pm.h \
+	opal/framework/pm_locate.c \
+	opal/framework/pm_spawn.c \
+	opal/framework/shmem.c opal/framework/shmem.h \
+	opal/framework/smsc.h \
+	opal/framework/staging.c \
+	opal/framework/transport.h
+
+lib_libsonde_so_SOURCES += \
+	opal/peer/endpoint.c opal/peer/endpoint.h \
+	opal/peer/fallback.c opal/peer/fallback.h \
+	opal/peer/heartbeat.c opal/peer/heartbeat.h \
+	opal/peer/loopback.c \
+	opal/peer/oob.c opal/peer/oob.h \
+	opal/peer/peer.c opal/peer/peer.h
 
 pluginexec_PROGRAMS += lib/sonde/bookmark.so
-lib_sonde_bookmark_so_SOURCES = opal/bookmark.c
+lib_sonde_bookmark_so_SOURCES = opal/framework/sentinel.c
 lib_sonde_bookmark_so_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 lib_sonde_bookmark_so_LDADD =
 
@@ -72,11 +90,21 @@ generated/installation.h: Makefile
 	define LIB_TO_SYSCONFDIR '$(call RELATIVE,$(libdir),$(sysconfdir))'; \
 	} >$@.new && mv $@.new $@
 
-# What a user's own plugin may include.
+# What a user's own plugin may include. It names each as opal/NAME.h, whatever its folder here.
+PLUGIN_INTERFACE = opal/util/base.h opal/util/copy.h opal/util/counter.h opal/util/list.h \
+	opal/util/map.h opal/util/message.h opal/util/paths.h opal/util/process.h opal/util/writer.h \
+	opal/param/param.h opal/progress/event.h opal/progress/lock.h opal/progress/wait.h \
+	opal/registry/loader.h opal/registry/registry.h opal/topology/topology.h opal/oob/listener.h \
+	opal/oob/network.h opal/oob/oob.h opal/pmi/wire.h opal/framework/accelerator.h \
+	opal/framework/launch.h opal/framework/pm.h opal/framework/shmem.h opal/framework/smsc.h \
+	opal/framework/transport.h opal/peer/peer.h
 pluginincludedir = $(includedir)/sonde/opal
-plugininclude_HEADERS = opal/accelerator.h opal/base.h opal/contact.h opal/copy.h opal/counter.h \
-	opal/door.h opal/network.h \
-	opal/event.h opal/launch.h opal/list.h opal/loader.h opal/lock.h \
-	opal/map.h opal/message.h opal/param.h \
-	opal/paths.h opal/peer.h opal/pm.h opal/registry.h opal/shmem.h opal/smsc.h opal/topology.h \
-	opal/transport.h opal/wait.h opal/writer.h
+nodist_plugininclude_HEADERS = $(addprefix include/sonde/opal/,$(notdir $(PLUGIN_INTERFACE)))
+CLEANFILES += $(nodist_plugininclude_HEADERS)
+
+# A transport needs the peer's fields too, which stand in a later folder.
+$(nodist_plugininclude_HEADERS): $(PLUGIN_INTERFACE)
+	@$(MKDIR_P) $(@D)
+	@sed -E -e 's,opal/[a-z]+/([a-z]+\.h),opal/\1,g' \
+		$(if $(filter transport.h,$(@F)),-e '$$a#include "opal/peer.h"') \
+		$(srcdir)/$(filter %/$(@F),$(PLUGIN_INTERFACE)) >$@

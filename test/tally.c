@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "opal/counter.h"
+#include "opal/util/counter.h"
 
 __attribute__((destructor)) static void write_tally(void)
 {

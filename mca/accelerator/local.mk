@@ -2,7 +2,7 @@ pluginexec_PROGRAMS += lib/sonde/mca_accelerator_null.so
 lib_sonde_mca_accelerator_null_so_SOURCES = mca/accelerator/null/null.c
 lib_sonde_mca_accelerator_null_so_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 
-GPU_SHARED = mca/accelerator/calls.h mca/accelerator/runtime.c mca/accelerator/runtime.h
+GPU_SHARED = mca/common/gpu/calls.h mca/common/gpu/runtime.c mca/common/gpu/runtime.h
 
 pluginexec_PROGRAMS += lib/sonde/mca_accelerator_cuda.so
 lib_sonde_mca_accelerator_cuda_so_SOURCES = $(GPU_SHARED) mca/accelerator/cuda/cuda.c \

@@ -1,4 +1,4 @@
-"""Writes the drop-in libraries from ompi/dropin/ABI.txt. Usage: dropin.py BUILD_DIR"""
+"""Writes the drop-in libraries from ompi/bindings/dropin/ABI.txt. Usage: dropin.py BUILD_DIR"""
 
 import sys
 from collections import Counter
@@ -43,7 +43,7 @@ def converters() -> Iterator[str]:
 
 
 def tables(abi: Abi) -> Iterator[str]:
-    yield '#include "ompi/dropin/translate.h"'
+    yield '#include "ompi/bindings/dropin/translate.h"'
     yield from (f"_Alignas(16) char {name}[{size}];" for name, size in abi.objects.items())
     for family in families():
         yield f"\nconst dropin_pair dropin_{family}[] = {{"

@@ -1,6 +1,6 @@
 """Writes the drop-in libraries' functions: translate, call the entry point, translate back.
 
-The text is the same for every ABI. ompi/dropin/translate.h has what it uses.
+The text is the same for every ABI. ompi/bindings/dropin/translate.h has what it uses.
 """
 
 import re
@@ -215,7 +215,7 @@ def plain_call(function: Function) -> str:
 
 def calls() -> Iterator[str]:
     special = {f.name: f for f in read_chapter(HERE / "dropin.api").functions}
-    yield '#include "ompi/dropin/special.h"'
+    yield '#include "ompi/bindings/dropin/special.h"'
     for chapter in read_chapters():
         for function in chapter.functions:
             if not function.written or CONVERSION.fullmatch(function.name):

@@ -1,4 +1,4 @@
-"""Reads the facts of another MPI's ABI from ompi/dropin/ABI.txt."""
+"""Reads the facts of another MPI's ABI from ompi/bindings/dropin/ABI.txt."""
 
 from dataclasses import dataclass, field
 
@@ -46,7 +46,7 @@ def read_fact(group: str, item: str, has_objects: bool) -> Fact:
 
 def read_abi(name: str) -> Abi:
     abi = Abi()
-    for text in statements(HERE.parent / f"dropin/{name}.txt"):
+    for text in statements(HERE / f"dropin/{name}.txt"):
         group, _, items = text.partition(": ")
         if group == "unsupported":
             abi.objects |= dict.fromkeys(items.split(), OBJECT_BYTES["MPI_Datatype"])

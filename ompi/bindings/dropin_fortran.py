@@ -28,7 +28,7 @@ MPICH_SIZES |= {f"i{size}": size for size in (1, 2, 4, 8)}
 
 
 def interface() -> Iterator[str]:
-    """The C interface of a drop-in library, for ompi/dropin/fortran.h."""
+    """The C interface of a drop-in library, for ompi/bindings/dropin/fortran.h."""
     yield "#pragma once\n#pragma GCC visibility push(default)"
     template = (HERE.parents[1] / "include/mpi.h.in").read_text(encoding="utf-8")
     yield from re.findall(r"^typedef (?:\w+ )?MPI_(?!T_)\w+_function[^;]*;", template, re.M)
@@ -64,7 +64,7 @@ def mpich_externals(function: Function, twin: str, f08: bool) -> list[str]:
 
 
 def openmpi_exports() -> Iterator[tuple[str, str]]:
-    """Pairs of a function, mostly of ompi/dropin/modules.h, and a symbol for it."""
+    """Pairs of a function, mostly of ompi/bindings/dropin/modules.h, and a symbol for it."""
     for module in ("mpi_f08_types", "mpi_types"):  # in versions 4 and 5
         for body, word in (("equal", "eq"), ("unequal", "ne")):
             yield from ((body, f"__{module}_MOD_ompi_{kind}_op_{word}") for kind in KINDS)
@@ -104,7 +104,7 @@ def library(abi: str, handles: dict[str, int]) -> Iterator[str]:
         procedures = [f for f in fortran.procedures() if not is_large(f)]
         yield from fortran_glue.glue(procedures, openmpi_externals, False, CALLBACK_MODULE)
         exports, homes = openmpi_exports(), ["__mpi_f08_types_MOD_", "ompi_f08_"]
-    yield '\n#include "ompi/dropin/modules.h"'
+    yield '\n#include "ompi/bindings/dropin/modules.h"'
     yield from (f"FORTRAN_EXPORT({body}, {s});" for body, s in exports)
     yield from our_module_exports()
     for name, value in handles.items():

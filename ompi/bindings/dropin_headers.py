@@ -98,7 +98,7 @@ def c_header(name: str, abi: Abi) -> str:
         "functions": prototypes(),
         "mark": [f"static const char sonde_abi_mark[] __attribute__((__used__)) = {mark};"],
     }
-    text = (HERE.parent / "dropin/mpi.h.in").read_text(encoding="utf-8")
+    text = (HERE / "dropin/mpi.h.in").read_text(encoding="utf-8")
     for part, lines in parts.items():
         text = text.replace(f"/* @{part}@ */", "\n".join(lines))
     return text.rstrip()

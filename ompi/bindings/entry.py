@@ -227,7 +227,7 @@ def entry_symbol(function: Function) -> str:
 
 
 def definitions(chapter: Chapter) -> Iterator[str]:
-    yield '#include "ompi/bindings/entry.h"'
+    yield '#include "ompi/bindings/c/entry.h"'
     yield '#include "generated/entries.h"'
     yield f'#include "generated/{chapter.name}.h"'
     yield from (f'#include "{header}"' for header in chapter.includes)
@@ -243,7 +243,7 @@ def definitions(chapter: Chapter) -> Iterator[str]:
 
 def implementations(chapter: Chapter) -> Iterator[str]:
     """Prototypes of the functions that the chapter's folder must define."""
-    yield '#pragma once\n#include "ompi/object.h"\n'
+    yield '#pragma once\n#include "ompi/core/object.h"\n'
     for function in chapter.functions:
         if function.call or function.large or function.form != "blocking":
             continue
@@ -255,5 +255,5 @@ def implementations(chapter: Chapter) -> Iterator[str]:
 
 
 def declarations(functions: list[Function]) -> Iterator[str]:
-    yield '#pragma once\n#include <mpi.h>\n#include "opal/base.h"\n'
+    yield '#pragma once\n#include <mpi.h>\n#include "opal/util/base.h"\n'
     yield from (f"OPAL_API {signature(f, entry_symbol(f))};" for f in functions)

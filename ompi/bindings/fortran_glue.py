@@ -1,4 +1,4 @@
-"""Writes the C functions that Fortran calls, for any ABI; ompi/fortran/glue.h has what they use.
+"""Writes the C functions that Fortran calls, for any ABI; ompi/bindings/fortran/glue.h has what they use.
 
 One function serves mpif.h, mpi and mpi_f08, whose handles and statuses are laid out alike. Only a
 call with a buffer has a second, which takes mpi_f08's array descriptor and calls the first.
@@ -27,7 +27,7 @@ from table import Function, Parameter
 # True) for mpi_f08.
 Naming = Callable[[Function, str, bool], Iterable[str]]
 
-# The predefined callbacks, by their bodies in ompi/fortran/predefined.h.
+# The predefined callbacks, by their bodies in ompi/bindings/fortran/predefined.h.
 CALLBACKS = {
     "copy_nothing": ["comm_null_copy_fn", "type_null_copy_fn", "win_null_copy_fn", "null_copy_fn"],
     "duplicate": ["comm_dup_fn", "type_dup_fn", "win_dup_fn"],
@@ -281,7 +281,7 @@ def glue(
     callback_module: str | None = None,
 ) -> Iterator[str]:
     """The C text. With `descriptors`, mpi_f08 passes buffers as assumed-rank arrays."""
-    yield '#include "ompi/fortran/glue.h"\n#include "ompi/fortran/predefined.h"'
+    yield '#include "ompi/bindings/fortran/glue.h"\n#include "ompi/bindings/fortran/predefined.h"'
     for function in functions:
         for twin in ("", "P"):
             yield from procedure(function, twin, naming, descriptors)

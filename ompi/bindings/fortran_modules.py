@@ -225,7 +225,7 @@ def sizeof_exports() -> Iterator[str]:
 
 
 def fill(template: str, **parts: Iterable[str]) -> str:
-    text = (HERE.parent / "fortran" / template).read_text(encoding="utf-8")
+    text = (HERE / "fortran" / template).read_text(encoding="utf-8")
     for name, lines in parts.items():
         text = text.replace(f"! @{name}@", "\n".join(lines))
     return text.rstrip()

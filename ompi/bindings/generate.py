@@ -30,7 +30,7 @@ def prototypes(functions: list[Function], prefix: str) -> Iterator[str]:
 
 
 def conversions() -> Iterator[str]:
-    """The calls of ompi/fortran/interop.c."""
+    """The calls of ompi/bindings/fortran/interop.c."""
     handles = {k.capitalize(): handle for k, (handle, *_) in HANDLES.items() if k != "datatype"}
     statuses = {"c": "MPI_Status", "f": "MPI_Fint", "f08": "MPI_F08_status"}
     for twin in ("MPI", "PMPI"):

@@ -9,7 +9,7 @@ GENERATOR = $(ENTRY_POINTS:generated/%.c=ompi/bindings/api/%.api) ompi/bindings/
 	ompi/bindings/entry.py ompi/bindings/generate.py ompi/bindings/kinds.py ompi/bindings/table.py \
 	ompi/bindings/observe.py include/mpi.h.in include/mpi-ext.h.in include/sonde_darray.h.in
 
-lib_libsonde_so_SOURCES += ompi/bindings/entry.h ompi/bindings/front.c ompi/bindings/front.h
+lib_libsonde_so_SOURCES += ompi/bindings/c/entry.h
 nodist_lib_libsonde_so_SOURCES += $(ENTRY_POINTS)
 nodist_include_HEADERS = include/mpi.h include/mpi-ext.h include/sonde_darray.h
 BUILT_SOURCES += generated/stamp

@@ -1,4 +1,4 @@
-"""Writes each ABI's Fortran sentinels, as ompi/fortran/sentinels.h describes them.
+"""Writes each ABI's Fortran sentinels, as ompi/bindings/fortran/sentinels.h describes them.
 
 Usage: sentinels.py BUILD_DIR
 """
@@ -68,7 +68,7 @@ def symbols(abi: str) -> list[tuple[Block, str]]:
 
 def storage(abi: str) -> Iterator[str]:
     """In .data, where GNU ld lets it take the place of the common block of what it links."""
-    yield '#include "opal/base.h"'
+    yield '#include "opal/util/base.h"'
     for block in BLOCKS[abi]:
         name, size = f"storage_{block.name}", block.size
         yield f'\nchar {name}[{size}] __attribute__((section(".data"), aligned(64)));'
@@ -78,7 +78,7 @@ def storage(abi: str) -> Iterator[str]:
 
 def table(abi: str) -> Iterator[str]:
     """Apart from the storage, so that the compiler leaves the symbols' addresses to the loader."""
-    yield '#include "ompi/fortran/sentinels.h"\n'
+    yield '#include "ompi/bindings/fortran/sentinels.h"\n'
     yield from (f"extern char storage_{block.name}[];" for block in BLOCKS[abi])
     yield from (f"OPAL_API extern char {symbol}[];" for _, symbol in symbols(abi))
     yield "\nstatic const sonde_sentinel_symbol symbols[] = {"
@@ -92,7 +92,7 @@ def table(abi: str) -> Iterator[str]:
 
 
 def forwarders(abi: str) -> Iterator[str]:
-    yield '#include "ompi/fortran/sentinels.h"'
+    yield '#include "ompi/bindings/fortran/sentinels.h"'
     yield "\nOPAL_API const sonde_sentinel_symbol *sonde_forwarded;\ntypedef void target(void);"
     for i, (_, symbol) in enumerate(symbols(abi)):
         yield f"\n__attribute__((used)) static target *resolve_{i}(void)"

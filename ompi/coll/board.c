@@ -4,9 +4,9 @@
 #include <stdlib.h>
 
 #include "ompi/coll/coll.h"
+#include "ompi/core/failure.h"
 #include "ompi/datatype/device.h"
-#include "ompi/ft/ft.h"
-#include "opal/counter.h"
+#include "opal/util/counter.h"
 
 enum {
     MOST_RANKS = COLL_SLOT_BYTES / OPAL_CACHE_LINE, /* a slot has a line for each */

@@ -11,8 +11,8 @@
 #define OMPI_COLL_BOARD_H
 
 #include "ompi/coll/reduction.h"
-#include "opal/shmem.h"
-#include "opal/writer.h"
+#include "opal/framework/shmem.h"
+#include "opal/util/writer.h"
 
 enum {
     COLL_SLOT_BYTES = 64 * OPAL_KIB,

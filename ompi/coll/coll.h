@@ -4,7 +4,7 @@
 #define OMPI_COLL_H
 
 #include "generated/coll.h"
-#include "opal/shmem.h"
+#include "opal/framework/shmem.h"
 
 /* The barrier of a call that makes a communicator, over both groups if there are two. It does not
  * fail because a member died, or revoked `comm`, after finishing it. */

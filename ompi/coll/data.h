@@ -2,9 +2,9 @@
 #ifndef OMPI_COLL_DATA_H
 #define OMPI_COLL_DATA_H
 
-#include "ompi/comm/comm.h"
+#include "ompi/core/comm.h"
+#include "ompi/core/error.h"
 #include "ompi/datatype/datatype.h"
-#include "ompi/error/error.h"
 
 /* A typed buffer. One that came from a const argument is only read. */
 typedef struct coll_data {

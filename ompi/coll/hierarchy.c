@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "ompi/coll/reduction.h"
-#include "opal/pm.h"
+#include "opal/framework/pm.h"
 
 static bool hierarchical;
 

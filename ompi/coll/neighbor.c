@@ -2,7 +2,7 @@
 #include "ompi/coll/coll.h"
 #include "ompi/coll/input.h"
 #include "ompi/coll/schedule.h"
-#include "ompi/topo/topo.h"
+#include "ompi/core/topology.h"
 
 static int launch(const coll_blocks *send, const coll_blocks *recv, ompi_comm *comm, ompi_form form)
 {

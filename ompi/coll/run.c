@@ -1,10 +1,10 @@
 /* Runs schedules, in the blocking, nonblocking and persistent forms. */
 #include "ompi/coll/schedule.h"
+#include "ompi/core/failure.h"
 #include "ompi/datatype/device.h"
-#include "ompi/ft/ft.h"
 #include "ompi/op/op.h"
 #include "ompi/p2p/p2p.h"
-#include "opal/progress_thread.h"
+#include "opal/progress/thread.h"
 
 static bool is_message(const coll_step *step)
 {

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "ompi/coll/hierarchy.h"
-#include "opal/pm.h"
+#include "opal/framework/pm.h"
 
 enum {
     /* Numbered tags. Persistent requests keep theirs, so they have a range that others, whose

@@ -7,7 +7,7 @@
 #define OMPI_COLL_SCHEDULE_H
 
 #include "ompi/coll/data.h"
-#include "opal/list.h"
+#include "opal/util/list.h"
 
 /* The tags of the blocking collectives. A call that only some ranks refuse for a bad argument thus
  * leaves the other collectives working. The other forms overlap, and are numbered instead. */

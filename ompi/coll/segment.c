@@ -3,7 +3,7 @@
 
 #include "ompi/coll/board.h"
 #include "ompi/coll/coll.h"
-#include "ompi/ft/ft.h"
+#include "ompi/core/failure.h"
 #include "ompi/op/op.h"
 
 /* What rank 0 tells the others. */

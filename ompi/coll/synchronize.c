@@ -6,7 +6,7 @@
  * that one normally knows that all members are past the part that counts. */
 #include "ompi/coll/algorithms.h"
 #include "ompi/coll/coll.h"
-#include "opal/pm.h"
+#include "opal/framework/pm.h"
 
 /* All members give the same answer, although their jobs may have been started differently. */
 static bool outlives_failures(const ompi_comm *comm)

@@ -1,12 +1,13 @@
 /* Duplicates, and communicators over a subgroup that the user names. */
 #include "generated/comm.h"
-#include "ompi/attr/attr.h"
 #include "ompi/coll/coll.h"
+#include "ompi/comm/life.h"
 #include "ompi/comm/split.h"
+#include "ompi/core/attr.h"
+#include "ompi/core/error.h"
+#include "ompi/core/topology.h"
 #include "ompi/datatype/datatype.h"
-#include "ompi/error/error.h"
 #include "ompi/p2p/p2p.h"
-#include "ompi/topo/topo.h"
 
 static int duplicate(ompi_comm *comm, const ompi_info *info, ompi_comm **newcomm)
 {

@@ -7,10 +7,11 @@
 #include <string.h>
 
 #include "generated/comm.h"
+#include "ompi/comm/life.h"
 #include "ompi/comm/meeting.h"
-#include "ompi/error/error.h"
-#include "opal/lifeline.h"
-#include "opal/peer_letters.h"
+#include "ompi/core/error.h"
+#include "opal/peer/heartbeat.h"
+#include "opal/peer/oob.h"
 
 enum { FAN_OUT = 16 };
 

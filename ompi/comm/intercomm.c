@@ -6,8 +6,8 @@
 #include "generated/group.h"
 #include "ompi/coll/coll.h"
 #include "ompi/comm/meeting.h"
+#include "ompi/core/error.h"
 #include "ompi/datatype/datatype.h"
-#include "ompi/error/error.h"
 #include "ompi/p2p/p2p.h"
 
 /* The way from one leader to the other. */

@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "ompi/coll/coll.h"
+#include "ompi/core/error.h"
 #include "ompi/datatype/datatype.h"
-#include "ompi/error/error.h"
 
 /* What follows it is the other group's roster or, after an error, the reason. */
 typedef struct announcement {

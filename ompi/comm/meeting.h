@@ -3,8 +3,8 @@
 #ifndef OMPI_MEETING_H
 #define OMPI_MEETING_H
 
-#include "ompi/comm/comm.h"
 #include "ompi/comm/roster.h"
+#include "ompi/core/comm.h"
 
 /* What a leader brings back. It means nothing in the other members, which leave it zeroed. */
 typedef struct ompi_meeting {

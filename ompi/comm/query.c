@@ -4,10 +4,11 @@
 
 #include "generated/comm.h"
 #include "generated/group.h"
-#include "ompi/comm/comm.h"
-#include "ompi/error/error.h"
-#include "ompi/info/info.h"
-#include "ompi/session/session.h"
+#include "ompi/comm/life.h"
+#include "ompi/core/comm.h"
+#include "ompi/core/error.h"
+#include "ompi/core/info.h"
+#include "ompi/core/session.h"
 
 static const ompi_hint known_hints[] = {
     {"mpi_assert_no_any_tag", "false"},

@@ -2,7 +2,7 @@
 #ifndef OMPI_ROSTER_H
 #define OMPI_ROSTER_H
 
-#include "ompi/comm/group.h"
+#include "ompi/core/group.h"
 
 typedef struct ompi_roster {
     uint64_t bytes;   /* of all of it */

@@ -1,8 +1,8 @@
 /* Checks the layout of a roster that came from outside. It stands alone, so it can be fuzzed. */
 #include <limits.h>
 
-#include "ompi/comm/comm.h"
 #include "ompi/comm/roster.h"
+#include "ompi/core/comm.h"
 
 bool ompi_roster_is_sound(const void *data, size_t bytes)
 {

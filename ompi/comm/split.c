@@ -5,8 +5,8 @@
 
 #include "generated/comm.h"
 #include "ompi/coll/coll.h"
+#include "ompi/core/error.h"
 #include "ompi/datatype/datatype.h"
-#include "ompi/error/error.h"
 
 typedef struct choice {
     int64_t colour;

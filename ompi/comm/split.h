@@ -2,7 +2,7 @@
 #ifndef OMPI_SPLIT_H
 #define OMPI_SPLIT_H
 
-#include "ompi/comm/comm.h"
+#include "ompi/core/comm.h"
 
 /* Stands for MPI_UNDEFINED. Other colours are not negative. */
 enum { OMPI_NO_COLOUR = -1 };

@@ -1,8 +1,8 @@
 /* Subarrays and distributed arrays. */
 #include <inttypes.h>
 
+#include "ompi/core/error.h"
 #include "ompi/datatype/recipe.h"
-#include "ompi/error/error.h"
 
 /* The places of each constructor's arguments in its recipe. */
 enum { SIZES = 1, SUBSIZES, STARTS, SUBARRAY_ORDER };

@@ -3,9 +3,9 @@
 #include <stdio.h>
 
 #include "generated/datatype.h"
-#include "ompi/attr/attr.h"
+#include "ompi/core/attr.h"
+#include "ompi/core/error.h"
 #include "ompi/datatype/recipe.h"
-#include "ompi/error/error.h"
 
 #define ONE(value) ((ompi_numbers){&(int64_t){value}, true})
 #define INTS(array) ((ompi_numbers){array, false})

@@ -6,10 +6,10 @@
 #ifndef OMPI_DATATYPE_H
 #define OMPI_DATATYPE_H
 
+#include "ompi/core/object.h"
 #include "ompi/datatype/element.h"
 #include "ompi/datatype/shape.h"
-#include "ompi/object.h"
-#include "opal/accelerator.h"
+#include "opal/framework/accelerator.h"
 
 struct ompi_datatype {
     ompi_object object;

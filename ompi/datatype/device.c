@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "ompi/error/error.h"
+#include "ompi/core/error.h"
 
 enum {
     /* A call to the runtime takes about as long as the bus needs for this many bytes. */

@@ -6,11 +6,9 @@
 #ifndef OMPI_DATATYPE_DEVICE_H
 #define OMPI_DATATYPE_DEVICE_H
 
+#include "ompi/core/error.h"
 #include "ompi/datatype/datatype.h"
 #include "ompi/datatype/tile.h"
-
-/* The class of a failed copy. Transfers have no other error of this class. */
-enum { OMPI_ERR_DEVICE = MPI_ERR_OTHER };
 
 /* Queues the copies of the packed bytes [offset, offset + bytes), in a context of the accelerator.
  * Returns its code. Some may have been queued in spite of an error. */

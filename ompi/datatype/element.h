@@ -4,7 +4,7 @@
 
 #include <float.h>
 
-#include "ompi/object.h"
+#include "ompi/core/object.h"
 
 /* IEEE binary128, which is the long double of "external32". */
 #if defined(__SIZEOF_FLOAT128__) || defined(__FLOAT128__)

@@ -5,7 +5,7 @@
 #include "ompi/datatype/datatype.h"
 #include "ompi/datatype/device.h"
 #include "ompi/datatype/tile.h"
-#include "opal/copy.h"
+#include "opal/util/copy.h"
 
 typedef struct run_visitor {
     bool (*visit)(void *context, const ompi_run *run);

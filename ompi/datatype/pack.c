@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "generated/datatype.h"
+#include "ompi/core/error.h"
 #include "ompi/datatype/datatype.h"
-#include "ompi/error/error.h"
 
 static int total_bytes(const char *name, int64_t count, int64_t each, int64_t *bytes)
 {

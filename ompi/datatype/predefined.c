@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "generated/datatype.h"
-#include "ompi/bindings/front.h"
+#include "ompi/core/error.h"
+#include "ompi/core/front.h"
 #include "ompi/datatype/recipe.h"
-#include "ompi/error/error.h"
 
 _Static_assert(sizeof(long) == 8 && sizeof(wchar_t) == 4 && sizeof(long double) == 16,
                "the table's formats are those of 64-bit Linux");

@@ -5,7 +5,7 @@
 #ifndef OMPI_PROGRAM_H
 #define OMPI_PROGRAM_H
 
-#include "ompi/object.h"
+#include "ompi/core/object.h"
 
 /* A type has a program for each grain. They are the same if it has one kind of plain element. */
 typedef enum ompi_grain {

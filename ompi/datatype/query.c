@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "generated/datatype.h"
+#include "ompi/core/error.h"
 #include "ompi/datatype/recipe.h"
-#include "ompi/error/error.h"
 
 MPI_Aint ompi_aint_add(MPI_Aint base, MPI_Aint disp)
 {

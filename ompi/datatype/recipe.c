@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "ompi/error/error.h"
+#include "ompi/core/error.h"
 
 const char *ompi_combiner_arguments(int combiner)
 {

@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "generated/datatype.h"
+#include "ompi/core/error.h"
 #include "ompi/datatype/recipe.h"
-#include "ompi/error/error.h"
-#include "opal/map.h"
+#include "opal/util/map.h"
 
 /* A type and all that it is made of, each once and after its own parts. */
 typedef struct parts {

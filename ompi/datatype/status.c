@@ -2,9 +2,9 @@
 #include <inttypes.h>
 
 #include "generated/datatype.h"
+#include "ompi/core/error.h"
+#include "ompi/core/request.h"
 #include "ompi/datatype/datatype.h"
-#include "ompi/error/error.h"
-#include "ompi/request/request.h"
 
 /* An amount of data is measured in both. */
 typedef enum unit { BYTES, ELEMENTS, UNITS } unit;

@@ -4,7 +4,7 @@
 #include "ompi/datatype/tile.h"
 
 #include "ompi/datatype/datatype.h"
-#include "opal/copy.h"
+#include "opal/util/copy.h"
 
 enum {
     MOST_MOVES = 4,

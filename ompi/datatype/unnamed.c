@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "generated/datatype.h"
+#include "ompi/core/error.h"
 #include "ompi/datatype/recipe.h"
-#include "ompi/error/error.h"
 
 static ompi_datatype **made;
 static size_t made_count;

@@ -10,8 +10,8 @@
 #include "ompi/diagnose/text.h"
 #include "ompi/op/op.h"
 #include "ompi/p2p/p2p.h"
-#include "opal/message.h"
-#include "opal/pm.h"
+#include "opal/framework/pm.h"
+#include "opal/util/message.h"
 
 /* One member's call. Its texts are unchecked, and so printed with a precision. */
 typedef struct account {

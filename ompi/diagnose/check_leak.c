@@ -3,12 +3,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "ompi/comm/comm.h"
+#include "ompi/core/comm.h"
+#include "ompi/core/request.h"
 #include "ompi/datatype/datatype.h"
 #include "ompi/diagnose/observe.h"
 #include "ompi/diagnose/text.h"
-#include "ompi/request/request.h"
-#include "opal/map.h"
+#include "opal/util/map.h"
 
 /* References to one object, or at the end, to all that came from one place. */
 typedef struct debt {

@@ -3,6 +3,7 @@
  * buffers; if that stops the whole job, we say so and let it go on. */
 #include <stdlib.h>
 
+#include "ompi/core/session.h"
 #include "ompi/diagnose/diagnose.h"
 #include "ompi/diagnose/observe.h"
 #include "ompi/diagnose/signature.h"
@@ -11,9 +12,8 @@
 #include "ompi/p2p/match.h"
 #include "ompi/p2p/p2p.h"
 #include "ompi/p2p/packet.h"
-#include "ompi/session/runtime.h"
-#include "opal/message.h"
-#include "opal/pm.h"
+#include "opal/framework/pm.h"
+#include "opal/util/message.h"
 
 enum { MILLISECOND = 1000000, SURVEY_EVERY = 300 * MILLISECOND };
 
@@ -303,7 +303,7 @@ static void fall_out_of_step(opal_peer *peer)
                 acknowledge(each);
 }
 
-static bool take_packet(opal_peer *from, const void *packet, size_t bytes)
+bool ompi_check_take_packet(opal_peer *from, const void *packet, size_t bytes)
 {
     const header *head = packet;
     if (bytes < sizeof *head || head->subject > RELEASE || from->name.job != opal_process.job ||
@@ -320,11 +320,6 @@ static bool take_packet(opal_peer *from, const void *packet, size_t bytes)
     else
         released = true;
     return true;
-}
-
-__attribute__((constructor)) static void handle_checks(void)
-{
-    ompi_packet_handle(OMPI_PACKET_CHECK, take_packet);
 }
 
 void ompi_check_messages_close(void)

@@ -2,7 +2,9 @@
 #ifndef OMPI_DIAGNOSE_H
 #define OMPI_DIAGNOSE_H
 
-#include "ompi/p2p/transfer.h"
+#include "ompi/core/call.h"
+#include "ompi/core/transfer.h"
+#include "ompi/p2p/packet.h"
 
 /* Once the runtime is up. */
 void ompi_diagnose_open(void);
@@ -12,8 +14,16 @@ void ompi_diagnose_open(void);
 void ompi_diagnose_start_world(void);
 void ompi_diagnose_end_world(void);
 
-/* While this is set, each receive is shown to the checks as it matches. */
-extern OPAL_NEAR bool ompi_checking;
+extern OPAL_NEAR bool ompi_observed;
+
+/* Both may wait. */
+OPAL_COLD void ompi_observe_begin(ompi_call *call);
+OPAL_COLD void ompi_observe_end(ompi_call *call, int error);
+
+/* For ompi/runtime/hooks.c. */
 OPAL_COLD void ompi_check_match(const ompi_request *receive, ompi_envelope envelope);
+void ompi_diagnose_long_wait(int64_t since, int64_t now);
+char *ompi_diagnose_encode_state(void);
+ompi_packet_handler ompi_check_take_packet, ompi_survey_take_packet;
 
 #endif

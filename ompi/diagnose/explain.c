@@ -8,17 +8,17 @@
 #include <unistd.h>
 
 #include "config.h"
-#include "ompi/bindings/front.h"
 #include "ompi/coll/coll.h"
-#include "ompi/comm/comm.h"
+#include "ompi/core/comm.h"
+#include "ompi/core/front.h"
 #include "ompi/datatype/datatype.h"
 #include "ompi/diagnose/gather.h"
 #include "ompi/diagnose/observe.h"
-#include "opal/accelerator.h"
-#include "opal/card.h"
-#include "opal/registry_plugin.h"
-#include "opal/smsc.h"
-#include "opal/topology.h"
+#include "opal/framework/accelerator.h"
+#include "opal/framework/smsc.h"
+#include "opal/peer/endpoint.h"
+#include "opal/registry/plugin.h"
+#include "opal/topology/topology.h"
 
 enum { MOST_PROCESSORS = 8192 };
 

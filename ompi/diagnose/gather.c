@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "ompi/coll/coll.h"
-#include "ompi/comm/comm.h"
+#include "ompi/core/comm.h"
 #include "ompi/datatype/datatype.h"
 
 ompi_pieces ompi_gather_pieces(ompi_comm *comm, const void *piece, size_t bytes)

@@ -3,8 +3,8 @@
 #ifndef OMPI_DIAGNOSE_GATHER_H
 #define OMPI_DIAGNOSE_GATHER_H
 
+#include "ompi/core/object.h"
 #include "ompi/diagnose/text.h"
-#include "ompi/object.h"
 
 typedef struct ompi_pieces {
     void *all; /* in the order of the ranks, and then a null byte; to free() */

@@ -2,7 +2,7 @@
 PICTURE_SOURCES = ompi/diagnose/picture.c ompi/diagnose/picture.h ompi/diagnose/site.c \
 	ompi/diagnose/site.h ompi/diagnose/text.c ompi/diagnose/text.h
 
-lib_libsonde_so_SOURCES += $(PICTURE_SOURCES) ompi/diagnose/call.c ompi/diagnose/call.h \
+lib_libsonde_so_SOURCES += $(PICTURE_SOURCES) ompi/diagnose/arguments.c ompi/diagnose/arguments.h \
 	ompi/diagnose/check_collective.c ompi/diagnose/check_leak.c ompi/diagnose/check_message.c \
 	ompi/diagnose/diagnose.h ompi/diagnose/explain.c ompi/diagnose/gather.c ompi/diagnose/gather.h \
 	ompi/diagnose/observe.c ompi/diagnose/observe.h ompi/diagnose/profile.c ompi/diagnose/profile.h \

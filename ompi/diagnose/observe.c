@@ -4,14 +4,14 @@
 #include <stdlib.h>
 
 #include "ompi/coll/coll.h"
-#include "ompi/comm/comm.h"
+#include "ompi/core/comm.h"
+#include "ompi/core/request.h"
+#include "ompi/core/session.h"
 #include "ompi/diagnose/diagnose.h"
 #include "ompi/diagnose/gather.h"
-#include "ompi/request/request.h"
-#include "ompi/session/runtime.h"
-#include "opal/message.h"
-#include "opal/param.h"
-#include "opal/pm.h"
+#include "opal/framework/pm.h"
+#include "opal/param/param.h"
+#include "opal/util/message.h"
 
 static bool check, explain;
 static const char *profile;
@@ -26,7 +26,7 @@ static const opal_param params[] = {
     {0}};
 OPAL_CORE_PARAMS(params)
 
-bool ompi_observed, ompi_checking;
+bool ompi_observed;
 uint64_t ompi_observed_calls;
 
 static bool profiling;

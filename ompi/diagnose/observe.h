@@ -2,7 +2,8 @@
 #ifndef OMPI_DIAGNOSE_OBSERVE_H
 #define OMPI_DIAGNOSE_OBSERVE_H
 
-#include "ompi/diagnose/call.h"
+#include "ompi/diagnose/arguments.h"
+#include "ompi/diagnose/diagnose.h"
 #include "ompi/diagnose/site.h"
 
 /* What is remembered of a request that the user holds: any under the checks, or a persistent one.

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "ompi/diagnose/text.h"
-#include "opal/map.h"
+#include "opal/util/map.h"
 
 enum { MOST_LINES = 40, MOST_NEAR_MISSES = 8, LONGEST_CYCLE = 10, LEAST_PATTERN = 4 };
 

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "ompi/comm/comm.h"
+#include "ompi/core/comm.h"
 #include "ompi/diagnose/observe.h"
-#include "opal/pm.h"
+#include "opal/framework/pm.h"
 
 enum { MOST_TALLIES = 4096 }; /* after which new names of communicators are left out */
 

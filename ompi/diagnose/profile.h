@@ -2,8 +2,8 @@
 #ifndef OMPI_DIAGNOSE_PROFILE_H
 #define OMPI_DIAGNOSE_PROFILE_H
 
-#include "ompi/diagnose/call.h"
-#include "opal/map.h"
+#include "ompi/core/call.h"
+#include "opal/util/map.h"
 
 /* One function on the communicators of one name. */
 typedef struct ompi_tally {

@@ -10,11 +10,11 @@
 #include <unistd.h>
 
 #include "config.h"
-#include "ompi/comm/comm.h"
+#include "ompi/core/comm.h"
 #include "ompi/diagnose/gather.h"
 #include "ompi/diagnose/profile.h"
-#include "opal/message.h"
-#include "opal/pm.h"
+#include "opal/framework/pm.h"
+#include "opal/util/message.h"
 
 enum { FORMAT_VERSION = 1, SUMMARY_CALLS = 5 };
 

@@ -4,7 +4,7 @@
 #ifndef OMPI_DIAGNOSE_SIGNATURE_H
 #define OMPI_DIAGNOSE_SIGNATURE_H
 
-#include "ompi/diagnose/call.h"
+#include "ompi/diagnose/arguments.h"
 
 typedef struct ompi_signature {
     int64_t bytes; /* -1: there is none */

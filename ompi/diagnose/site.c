@@ -13,7 +13,7 @@
 #include <unwind.h>
 
 #include "ompi/diagnose/text.h"
-#include "opal/map.h"
+#include "opal/util/map.h"
 
 enum { MOST_FRAMES = 48 };
 

@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "opal/base.h"
+#include "opal/util/base.h"
 
 typedef struct ompi_site {
     uint64_t address; /* as the file numbers it */

@@ -3,14 +3,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "ompi/comm/comm.h"
+#include "ompi/core/comm.h"
 #include "ompi/diagnose/observe.h"
 #include "ompi/diagnose/state.h"
 #include "ompi/diagnose/text.h"
-#include "opal/message.h"
-#include "opal/param.h"
-#include "opal/pm.h"
-#include "opal/pm_client.h"
+#include "opal/framework/pm.h"
+#include "opal/param/param.h"
+#include "opal/pmi/client.h"
+#include "opal/util/message.h"
 
 enum { SECOND = 1000000000, MOST_JOBS = 16 };
 
@@ -103,7 +103,7 @@ static void tell_launcher(int wait, int64_t waited)
     free(hex);
 }
 
-static void on_long_wait(int64_t since, int64_t now)
+void ompi_diagnose_long_wait(int64_t since, int64_t now)
 {
     static int64_t last_since, last_time;
     static int wait;
@@ -119,15 +119,9 @@ static void on_long_wait(int64_t since, int64_t now)
         consider_stall();
 }
 
-static char *state_in_hex(void)
+char *ompi_diagnose_encode_state(void)
 {
     ompi_state ours;
     ompi_state_take(&ours);
     return opal_pmi_encode(&ours, sizeof ours);
-}
-
-__attribute__((constructor)) static void watch_waits(void)
-{
-    opal_on_long_wait = on_long_wait;
-    opal_pmi_state = state_in_hex;
 }

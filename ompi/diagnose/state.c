@@ -5,16 +5,16 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "ompi/core/session.h"
 #include "ompi/diagnose/observe.h"
 #include "ompi/diagnose/text.h"
 #include "ompi/io/file.h"
 #include "ompi/p2p/match.h"
 #include "ompi/p2p/protocol.h"
 #include "ompi/rma/window.h"
-#include "ompi/session/runtime.h"
-#include "opal/lock.h"
-#include "opal/pm.h"
-#include "opal/progress_thread.h"
+#include "opal/framework/pm.h"
+#include "opal/progress/lock.h"
+#include "opal/progress/thread.h"
 
 enum { MOST_SHOWN = 3 };
 

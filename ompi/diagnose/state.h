@@ -2,8 +2,8 @@
 #ifndef OMPI_DIAGNOSE_STATE_H
 #define OMPI_DIAGNOSE_STATE_H
 
+#include "ompi/core/object.h"
 #include "ompi/diagnose/picture.h"
-#include "ompi/object.h"
 
 /* Says what this rank is doing. It changes nothing, and may be called from progress. */
 void ompi_state_take(ompi_state *state);

@@ -2,11 +2,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "ompi/core/session.h"
+#include "ompi/diagnose/diagnose.h"
 #include "ompi/diagnose/state.h"
 #include "ompi/p2p/packet.h"
-#include "ompi/session/runtime.h"
-#include "opal/event.h"
-#include "opal/pm.h"
+#include "opal/framework/pm.h"
+#include "opal/progress/event.h"
 
 /* Ranks tend to start together, so each waits in proportion to its rank, and most then yield. */
 enum { STAGGER = 200000000, PATIENCE = 1000000000 /* ns */ };
@@ -92,7 +93,7 @@ static void answer(opal_peer *to, header question)
     ompi_packet_send(to, &question, sizeof question, &ours, sizeof ours);
 }
 
-static bool take_packet(opal_peer *from, const void *packet, size_t bytes)
+bool ompi_survey_take_packet(opal_peer *from, const void *packet, size_t bytes)
 {
     const header *head = packet;
     if (from->name.job != opal_process.job || from->name.rank >= (uint64_t)opal_process.size ||
@@ -108,9 +109,4 @@ static bool take_packet(opal_peer *from, const void *packet, size_t bytes)
             opal_watch_set(survey.timer, 0, 1);
     }
     return true;
-}
-
-__attribute__((constructor)) static void handle_surveys(void)
-{
-    ompi_packet_handle(OMPI_PACKET_SURVEY, take_packet);
 }

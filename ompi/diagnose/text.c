@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "opal/map.h"
-#include "opal/message.h"
+#include "opal/util/map.h"
+#include "opal/util/message.h"
 
 enum { MOST_RUNS = 16 };
 

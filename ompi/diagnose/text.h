@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "opal/base.h"
+#include "opal/util/base.h"
 
 /* A text that grows as `file` is written to. It must not move while it is open. */
 typedef struct ompi_text {

@@ -9,7 +9,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "opal/map.h"
+#include "opal/util/map.h"
 
 /* A thread that forks does not hold the library's lock, so these have one of their own. */
 static pthread_mutex_t guard = PTHREAD_MUTEX_INITIALIZER;

@@ -2,13 +2,14 @@
 #include <stdlib.h>
 
 #include "generated/dpm.h"
+#include "ompi/comm/life.h"
+#include "ompi/core/error.h"
+#include "ompi/core/info.h"
 #include "ompi/dpm/handshake.h"
 #include "ompi/dpm/support.h"
-#include "ompi/error/error.h"
 #include "ompi/ft/ft.h"
-#include "ompi/info/info.h"
 #include "ompi/p2p/p2p.h"
-#include "opal/param.h"
+#include "opal/param/param.h"
 
 enum { LONGEST_TIMEOUT = 1000000000 }; /* seconds; more would overflow the clock */
 

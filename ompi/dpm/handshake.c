@@ -13,10 +13,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "ompi/error/error.h"
+#include "ompi/core/error.h"
 #include "ompi/ft/ft.h"
-#include "opal/courier.h"
-#include "opal/pm.h"
+#include "opal/framework/pm.h"
+#include "opal/oob/connection.h"
 
 enum { LOOK_EVERY = 50 * 1000 * 1000 }; /* ns between looks at a port */
 

@@ -5,12 +5,12 @@
 #include <sys/socket.h>
 
 #include "generated/dpm.h"
+#include "ompi/core/error.h"
+#include "ompi/core/session.h"
 #include "ompi/dpm/handshake.h"
 #include "ompi/dpm/support.h"
-#include "ompi/error/error.h"
-#include "ompi/session/session.h"
-#include "opal/event.h"
-#include "opal/network.h"
+#include "opal/oob/network.h"
+#include "opal/progress/event.h"
 
 static int check_socket(int fd)
 {

@@ -20,13 +20,13 @@
 #include <unistd.h>
 
 #include "generated/dpm.h"
+#include "ompi/core/error.h"
+#include "ompi/core/session.h"
 #include "ompi/dpm/beacon.h"
 #include "ompi/dpm/support.h"
-#include "ompi/error/error.h"
-#include "ompi/session/session.h"
-#include "opal/event.h"
-#include "opal/list.h"
-#include "opal/pm.h"
+#include "opal/framework/pm.h"
+#include "opal/progress/event.h"
+#include "opal/util/list.h"
 
 enum { ANSWER_WITHIN = 10 /* s */, RETRY_AFTER = 10 /* ms */ };
 

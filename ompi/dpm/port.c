@@ -11,13 +11,13 @@
 #include <unistd.h>
 
 #include "generated/dpm.h"
+#include "ompi/core/error.h"
+#include "ompi/core/session.h"
 #include "ompi/dpm/beacon.h"
-#include "ompi/error/error.h"
-#include "ompi/session/session.h"
-#include "opal/courier.h"
-#include "opal/map.h"
-#include "opal/param.h"
-#include "opal/registry_plugin.h"
+#include "opal/oob/connection.h"
+#include "opal/param/param.h"
+#include "opal/registry/plugin.h"
+#include "opal/util/map.h"
 
 typedef struct open_port {
     ompi_port port;

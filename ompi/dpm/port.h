@@ -3,7 +3,7 @@
 #ifndef OMPI_PORT_H
 #define OMPI_PORT_H
 
-#include "opal/door.h"
+#include "opal/oob/listener.h"
 
 typedef struct ompi_port {
     opal_address address;

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "ompi/dpm/port.h"
-#include "opal/base.h"
+#include "opal/util/base.h"
 
 _Static_assert(OMPI_PORT_NAME_BYTES <= 256, "other ABIs have no room for a longer name");
 

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "opal/base.h"
+#include "opal/util/base.h"
 
 static bool read_number(const char **text, int64_t *number)
 {

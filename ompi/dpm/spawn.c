@@ -6,19 +6,19 @@
 #include <unistd.h>
 
 #include "generated/dpm.h"
-#include "ompi/bindings/front.h"
 #include "ompi/coll/coll.h"
+#include "ompi/core/error.h"
+#include "ompi/core/front.h"
+#include "ompi/core/info.h"
 #include "ompi/datatype/datatype.h"
 #include "ompi/dpm/dpm.h"
 #include "ompi/dpm/handshake.h"
 #include "ompi/dpm/names.h"
 #include "ompi/dpm/soft.h"
 #include "ompi/dpm/support.h"
-#include "ompi/error/error.h"
-#include "ompi/info/info.h"
-#include "opal/clock.h"
-#include "opal/message.h"
-#include "opal/pm.h"
+#include "opal/framework/pm.h"
+#include "opal/util/clock.h"
+#include "opal/util/message.h"
 
 /* The arguments of MPI_Comm_spawn_multiple, which count only at the root. */
 typedef struct order {

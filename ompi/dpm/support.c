@@ -2,9 +2,9 @@
 #include "ompi/dpm/support.h"
 
 #include "ompi/coll/coll.h"
-#include "ompi/error/error.h"
+#include "ompi/core/error.h"
 #include "ompi/ft/ft.h"
-#include "opal/event.h"
+#include "opal/progress/event.h"
 
 int ompi_dpm_check_root(int root, const ompi_comm *comm)
 {

@@ -2,7 +2,7 @@
 #ifndef OMPI_DPM_SUPPORT_H
 #define OMPI_DPM_SUPPORT_H
 
-#include "ompi/comm/comm.h"
+#include "ompi/core/comm.h"
 
 /* Checks the arguments `root` and `comm`, which all members give. */
 int ompi_dpm_check_root(int root, const ompi_comm *comm);
@@ -13,8 +13,8 @@ int ompi_dpm_gather_members(ompi_comm *comm);
 /* Looks up an info argument that counts only at the root. MPI_INFO_NULL gives NULL. */
 int ompi_dpm_root_info(MPI_Info handle, const char *name, const ompi_info **info);
 
-/* Runs progress until a descriptor has these events (see opal/event.h) and returns true, or until
- * `timeout` ns have passed (0: no limit). */
+/* Runs progress until a descriptor has these events (see opal/progress/event.h) and returns true,
+ * or until `timeout` ns have passed (0: no limit). */
 bool ompi_dpm_await_descriptor(int fd, int events, int64_t timeout);
 
 #endif

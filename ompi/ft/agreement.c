@@ -13,7 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "ompi/session/session.h"
+#include "ompi/core/session.h"
 
 enum { MOST_MEMBERS = 8 * (OPAL_PACKET_MIN - sizeof(ft_header) - sizeof(ft_value)) };
 

@@ -8,8 +8,8 @@
 
 #include "ompi/coll/coll.h"
 #include "ompi/ft/state.h"
-#include "opal/pm.h"
-#include "opal/wait.h"
+#include "opal/framework/pm.h"
+#include "opal/progress/wait.h"
 
 /* In place of a count of barriers: the member will enter no more. */
 #define GONE UINT32_MAX

@@ -1,10 +1,10 @@
 /* MPIX_Comm_agree and MPIX_Comm_shrink, which are two readings of one agreement. */
 #include <stdlib.h>
 
-#include "ompi/bindings/front.h"
+#include "ompi/core/front.h"
+#include "ompi/core/request.h"
 #include "ompi/ft/agreement.h"
-#include "ompi/request/request.h"
-#include "opal/lock.h"
+#include "opal/progress/lock.h"
 
 typedef struct recovery {
     ompi_request *request;

@@ -5,12 +5,12 @@
 #include <stdlib.h>
 
 #include "ompi/coll/coll.h"
+#include "ompi/core/error.h"
 #include "ompi/datatype/device.h"
-#include "ompi/error/error.h"
 #include "ompi/io/collective.h"
 #include "ompi/io/shared.h"
 #include "ompi/op/op.h"
-#include "opal/lock.h"
+#include "opal/progress/lock.h"
 
 /* All ranks get the same answer. */
 static int check_mode(const ompi_file *file, int mode)

@@ -2,7 +2,7 @@
 #ifndef OMPI_IO_ACCESS_H
 #define OMPI_IO_ACCESS_H
 
-#include "ompi/object.h"
+#include "ompi/core/object.h"
 
 /* A mode is a direction and any of the rest. Without a word on where, it is the individual
  * pointer. */

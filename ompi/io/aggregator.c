@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "ompi/io/collective.h"
-#include "opal/lock.h"
+#include "opal/progress/lock.h"
 
 typedef enum phase { AWAIT_HEADERS, AWAIT_BODIES, AWAIT_REPLIES } phase;
 

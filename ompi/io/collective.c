@@ -6,8 +6,8 @@
 
 #include "ompi/coll/coll.h"
 #include "ompi/ft/ft.h"
-#include "opal/lock.h"
-#include "opal/progress_thread.h"
+#include "opal/progress/lock.h"
+#include "opal/progress/thread.h"
 
 enum {
     LONG_BLOCK = 64 * OPAL_KIB, /* from here on, a system call for each is cheaper than a message */

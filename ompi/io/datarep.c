@@ -6,10 +6,10 @@
 #include <string.h>
 
 #include "generated/io.h"
+#include "ompi/core/error.h"
+#include "ompi/core/session.h"
 #include "ompi/datatype/device.h"
-#include "ompi/error/error.h"
-#include "ompi/session/session.h"
-#include "opal/lock.h"
+#include "opal/progress/lock.h"
 
 static const ompi_datarep predefined[] = {
     {.name = "native", .kind = OMPI_DATAREP_NATIVE},

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "ompi/coll/coll.h"
-#include "ompi/error/error.h"
+#include "ompi/core/error.h"
 #include "ompi/io/file.h"
 #include "ompi/op/op.h"
 

@@ -9,9 +9,9 @@
 #include <unistd.h>
 
 #include "generated/io.h"
-#include "ompi/error/error.h"
+#include "ompi/core/error.h"
 #include "ompi/io/transfer.h"
-#include "opal/lock.h"
+#include "opal/progress/lock.h"
 
 int ompi_file_get_amode(ompi_file *file, int *amode)
 {

@@ -4,7 +4,7 @@
 
 #include <pthread.h>
 
-#include "ompi/comm/comm.h"
+#include "ompi/core/comm.h"
 #include "ompi/io/datarep.h"
 #include "ompi/io/view.h"
 

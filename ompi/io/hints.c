@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "generated/io.h"
-#include "ompi/info/info.h"
+#include "ompi/core/info.h"
 #include "ompi/io/file.h"
 
 enum {

@@ -9,12 +9,12 @@
 #include "generated/ft.h"
 #include "generated/io.h"
 #include "ompi/coll/coll.h"
-#include "ompi/error/error.h"
+#include "ompi/core/error.h"
+#include "ompi/core/info.h"
+#include "ompi/core/session.h"
 #include "ompi/ft/ft.h"
-#include "ompi/info/info.h"
 #include "ompi/io/shared.h"
-#include "ompi/session/session.h"
-#include "opal/lock.h"
+#include "opal/progress/lock.h"
 
 /* Other MPIs choose a driver by these prefixes, so programs write them. */
 static const char *without_prefix(const char *name)

@@ -4,7 +4,7 @@
 
 #include "generated/io.h"
 #include "ompi/coll/coll.h"
-#include "ompi/error/error.h"
+#include "ompi/core/error.h"
 #include "ompi/io/shared.h"
 
 void ompi_io_drop_view(ompi_file *file)

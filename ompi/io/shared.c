@@ -9,11 +9,11 @@
 #include <unistd.h>
 
 #include "ompi/coll/coll.h"
-#include "ompi/error/error.h"
+#include "ompi/core/error.h"
 #include "ompi/io/transfer.h"
 #include "ompi/op/op.h"
 #include "ompi/p2p/p2p.h"
-#include "opal/param.h"
+#include "opal/param/param.h"
 
 enum { IN_MEMORY, IN_SIDE_FILE, IN_RANK_0 };
 static int first_place;

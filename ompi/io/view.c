@@ -3,8 +3,8 @@
 
 #include <inttypes.h>
 
-#include "ompi/error/error.h"
-#include "opal/copy.h"
+#include "ompi/core/error.h"
+#include "opal/util/copy.h"
 
 typedef struct survey {
     int64_t start, end; /* of the latest block */

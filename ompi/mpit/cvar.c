@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "generated/mpit.h"
+#include "ompi/core/session.h"
 #include "ompi/mpit/mpit.h"
-#include "ompi/session/session.h"
-#include "opal/param.h"
+#include "opal/param/param.h"
 
 enum { TEXT_ROOM = 1024 };
 

@@ -1,15 +1,15 @@
 /* Events: their types, their one source, the tools' registrations, and the queue between. */
-#include "ompi/mpit/event.h"
+#include "ompi/mpit/delivery.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #include "generated/mpit.h"
-#include "ompi/info/info.h"
+#include "ompi/core/info.h"
 #include "ompi/mpit/mpit.h"
-#include "opal/clock.h"
-#include "opal/list.h"
-#include "opal/lock.h"
+#include "opal/progress/lock.h"
+#include "opal/util/clock.h"
+#include "opal/util/list.h"
 
 static const struct {
     const char *name, *elements, *help;
@@ -58,7 +58,6 @@ typedef struct instance {
     int64_t elements[OMPI_EVENT_ELEMENTS];
 } instance;
 
-uint32_t ompi_events_heard;
 bool ompi_events_due;
 
 /* A freed registration stays here until no callback of it can be running. */

@@ -5,10 +5,11 @@
 #include <string.h>
 
 #include "generated/mpit.h"
-#include "ompi/info/info.h"
-#include "ompi/session/runtime.h"
-#include "opal/map.h"
-#include "opal/param.h"
+#include "ompi/core/info.h"
+#include "ompi/core/session.h"
+#include "opal/param/param.h"
+#include "opal/registry/registry.h"
+#include "opal/util/map.h"
 
 typedef struct enumeration {
     ompi_t_object object;

@@ -2,7 +2,7 @@
 #ifndef OMPI_MPIT_H
 #define OMPI_MPIT_H
 
-#include "ompi/object.h"
+#include "ompi/core/object.h"
 
 /* Whether MPI_T_init_thread has been called more often than MPI_T_finalize. */
 bool ompi_t_is_open(void);

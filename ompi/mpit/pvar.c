@@ -1,4 +1,4 @@
-/* Performance variables: the counters of opal/counter.h, as each tool's session sees them.
+/* Performance variables: the counters of opal/util/counter.h, as each tool's session sees them.
  *
  * A level is always on and cannot be changed. A total is a stopwatch: each handle starts at zero,
  * and adds what is counted while it is started. */
@@ -7,8 +7,8 @@
 
 #include "generated/mpit.h"
 #include "ompi/mpit/mpit.h"
-#include "opal/counter.h"
-#include "opal/list.h"
+#include "opal/util/counter.h"
+#include "opal/util/list.h"
 
 typedef struct pvar_session {
     ompi_t_object object;

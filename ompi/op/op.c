@@ -5,11 +5,11 @@
 #include <stdlib.h>
 
 #include "generated/op.h"
-#include "ompi/bindings/front.h"
+#include "ompi/core/error.h"
+#include "ompi/core/front.h"
 #include "ompi/datatype/device.h"
-#include "ompi/error/error.h"
-#include "opal/lock.h"
-#include "opal/message.h"
+#include "opal/progress/lock.h"
+#include "opal/util/message.h"
 
 __attribute__((constructor)) static void define_operators(void)
 {

@@ -2,7 +2,7 @@
 #ifndef OMPI_OP_H
 #define OMPI_OP_H
 
-#include "ompi/object.h"
+#include "ompi/core/object.h"
 #include "ompi/op/kernel.h"
 
 struct ompi_op {

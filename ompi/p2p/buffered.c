@@ -4,11 +4,11 @@
 #include <stdlib.h>
 
 #include "generated/p2p.h"
-#include "ompi/error/error.h"
+#include "ompi/core/error.h"
+#include "ompi/core/session.h"
 #include "ompi/p2p/buffered.h"
 #include "ompi/p2p/protocol.h"
-#include "ompi/session/session.h"
-#include "opal/progress_thread.h"
+#include "opal/progress/thread.h"
 
 struct ompi_buffer {
     void *address;

@@ -2,7 +2,7 @@
 #ifndef OMPI_BUFFERED_H
 #define OMPI_BUFFERED_H
 
-#include "ompi/object.h"
+#include "ompi/core/object.h"
 
 typedef struct ompi_buffer ompi_buffer;
 

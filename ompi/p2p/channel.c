@@ -5,11 +5,10 @@
 #include <stdlib.h>
 
 #include "ompi/p2p/protocol.h"
-#include "opal/copy.h"
-#include "opal/message.h"
-#include "opal/progress_thread.h"
+#include "opal/progress/thread.h"
+#include "opal/util/copy.h"
+#include "opal/util/message.h"
 
-static ompi_packet_handler *handlers[OMPI_PACKET_TYPES];
 static opal_list busy = OPAL_LIST_INIT(busy);
 
 ompi_channel *ompi_channel_new(opal_peer *peer)
@@ -196,11 +195,6 @@ void ompi_packet_send(opal_peer *to, const void *header, size_t header_bytes, co
 
 /* Receiving */
 
-void ompi_packet_handle(ompi_packet_type type, ompi_packet_handler *handler)
-{
-    handlers[type] = handler;
-}
-
 static OPAL_COLD void refuse_packet(opal_peer *from, int type, size_t bytes)
 {
     if (from->failed)
@@ -214,7 +208,7 @@ static OPAL_COLD void refuse_packet(opal_peer *from, int type, size_t bytes)
 void ompi_channel_deliver(opal_peer *from, const void *packet, size_t bytes)
 {
     int type = bytes ? *(const uint8_t *)packet : OMPI_PACKET_TYPES;
-    if (OPAL_UNLIKELY(type >= OMPI_PACKET_TYPES || !handlers[type] ||
-                      !handlers[type](from, packet, bytes)))
+    if (OPAL_UNLIKELY(type >= OMPI_PACKET_TYPES ||
+                      !ompi_packet_handlers[type](from, packet, bytes)))
         refuse_packet(from, type, bytes);
 }

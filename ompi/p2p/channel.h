@@ -2,10 +2,10 @@
 #ifndef OMPI_CHANNEL_H
 #define OMPI_CHANNEL_H
 
+#include "ompi/core/transfer.h"
 #include "ompi/p2p/packet.h"
 #include "ompi/p2p/race.h"
-#include "ompi/p2p/transfer.h"
-#include "opal/writer.h"
+#include "opal/util/writer.h"
 
 typedef struct ompi_channel {
     opal_peer *peer;
@@ -57,7 +57,7 @@ void ompi_channel_recall(opal_peer *to, ompi_outgoing *item);
 /* Puts another item in the place of a queued one. */
 void ompi_channel_replace(ompi_outgoing *item, ompi_outgoing *successor);
 
-/* The peer's hooks (opal/peer.h). */
+/* The peer's hooks (opal/peer/peer.h). */
 void ompi_channel_deliver(opal_peer *from, const void *packet, size_t bytes);
 void ompi_channel_free(opal_peer *peer);
 void ompi_channel_drop_backlog(opal_peer *peer);

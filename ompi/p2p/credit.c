@@ -5,12 +5,12 @@
  * of the messages that it holds, since it may then be waiting for one that is behind them. */
 #include "ompi/p2p/credit.h"
 
-#include "ompi/diagnose/call.h"
+#include "ompi/core/call.h"
 #include "ompi/p2p/protocol.h"
-#include "opal/event.h"
-#include "opal/pm.h"
-#include "opal/progress_thread.h"
-#include "opal/resources.h"
+#include "opal/framework/pm.h"
+#include "opal/progress/event.h"
+#include "opal/progress/thread.h"
+#include "opal/util/resources.h"
 
 /* In units of credit. */
 enum {
@@ -76,7 +76,7 @@ void ompi_credit_reset(opal_peer *peer)
         channel->credit = channel->window;
 }
 
-static bool take_credit(opal_peer *from, const void *packet, size_t bytes)
+bool ompi_take_credit(opal_peer *from, const void *packet, size_t bytes)
 {
     const ompi_credit_packet *news = packet;
     if (bytes != sizeof *news)
@@ -85,11 +85,6 @@ static bool take_credit(opal_peer *from, const void *packet, size_t bytes)
     channel->window += news->growth;
     channel->credit = OPAL_MIN(channel->credit + news->credit, channel->window);
     return true;
-}
-
-__attribute__((constructor)) static void handle_credit(void)
-{
-    ompi_packet_handle(OMPI_PACKET_CREDIT, take_credit);
 }
 
 /* The receiver */

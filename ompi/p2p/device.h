@@ -9,8 +9,8 @@
 #ifndef OMPI_P2P_DEVICE_H
 #define OMPI_P2P_DEVICE_H
 
+#include "ompi/core/request.h"
 #include "ompi/datatype/device.h"
-#include "ompi/request/request.h"
 
 typedef struct ompi_device_stage {
     opal_memory memory;

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "generated/p2p.h"
-#include "ompi/error/error.h"
+#include "ompi/core/error.h"
 #include "ompi/p2p/protocol.h"
 
 int ompi_sendrecv(const void *sendbuf, int64_t sendcount, ompi_datatype *sendtype, int dest,

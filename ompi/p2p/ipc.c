@@ -7,7 +7,7 @@
 
 #include "ompi/p2p/device.h"
 #include "ompi/p2p/protocol.h"
-#include "opal/counter.h"
+#include "opal/util/counter.h"
 
 enum {
     LEAST_BYTES = 8 * OPAL_KIB, /* less is not worth a mapping */

@@ -9,7 +9,7 @@
 
 #include <stdlib.h>
 
-#include "opal/counter.h"
+#include "opal/util/counter.h"
 
 enum { ANY_SOURCE_BIT = 1, ANY_TAG_BIT = 2, FIRST_BITS = 6 };
 

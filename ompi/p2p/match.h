@@ -3,8 +3,8 @@
 #ifndef OMPI_MATCH_H
 #define OMPI_MATCH_H
 
-#include "ompi/request/request.h"
-#include "opal/counter.h"
+#include "ompi/core/request.h"
+#include "opal/util/counter.h"
 
 enum { OMPI_PATTERNS = 4 }; /* which of the source and the tag are wildcards */
 

@@ -2,14 +2,12 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "ompi/error/error.h"
-#include "ompi/ft/ft.h"
+#include "ompi/core/error.h"
+#include "ompi/core/failure.h"
 #include "ompi/p2p/match.h"
 #include "ompi/p2p/protocol.h"
-#include "opal/map.h"
-#include "opal/progress_thread.h"
-
-void (*ompi_p2p_on_failure)(opal_peer *peer);
+#include "opal/progress/thread.h"
+#include "opal/util/map.h"
 
 ompi_request *ompi_request_with_token(uint64_t token, const opal_peer *peer, ompi_leg leg)
 {
@@ -130,8 +128,7 @@ static void peer_failed(opal_peer *peer)
 {
     ompi_channel_drop_backlog(peer);
     end_transfers(peer);
-    if (ompi_p2p_on_failure)
-        ompi_p2p_on_failure(peer);
+    ompi_hooks.peer_failed(peer);
 }
 
 /* Opening and closing */

@@ -2,8 +2,8 @@
 #ifndef OMPI_P2P_H
 #define OMPI_P2P_H
 
-#include "ompi/comm/comm.h"
-#include "ompi/request/request.h"
+#include "ompi/core/comm.h"
+#include "ompi/core/request.h"
 
 /* Start a standard send or a receive with checked arguments, wildcards and MPI_PROC_NULL included.
  * The request holds the communicator and the type. It may be complete already, and a send's may be
@@ -19,19 +19,6 @@ ompi_request *ompi_post_attended_recv(void *buffer, int64_t count, ompi_datatype
                                       int tag, ompi_comm *comm, ompi_lane lane);
 ompi_request *ompi_post_attended_send(const void *buffer, int64_t count, ompi_datatype *type,
                                       int dest, int tag, ompi_comm *comm, ompi_lane lane);
-
-/* Promises to run progress until the request, of any kind, is complete. */
-extern OPAL_NEAR size_t ompi_aloof_sends;
-void ompi_pipeline_attend(ompi_request *request);
-
-static inline void ompi_attend(ompi_request *request)
-{
-    if (request->complete)
-        return;
-    request->transfer.attended = true;
-    if (OPAL_UNLIKELY(ompi_aloof_sends))
-        ompi_pipeline_attend(request);
-}
 
 /* Stands in for a send whose data a device's fault has spoiled: its receive ends with
  * OMPI_ERR_DEVICE, and so does it. */
@@ -51,8 +38,8 @@ void ompi_p2p_drain(ompi_comm *comm);
  * MPIX_ERR_REVOKED. One that has matched may still succeed. Never runs progress. */
 void ompi_p2p_interrupt(ompi_comm *comm);
 
-/* Optional. Called from progress when a peer has failed, after its operations have ended. */
-extern void (*ompi_p2p_on_failure)(opal_peer *peer);
+/* For ompi_attend(). */
+void ompi_pipeline_attend(ompi_request *request);
 
 /* Whether this is a receive from MPI_ANY_SOURCE that an unacknowledged failure holds up. */
 bool ompi_p2p_is_held_up(ompi_request *request);
@@ -60,8 +47,8 @@ bool ompi_p2p_is_held_up(ompi_request *request);
 /* Records the reason for the error with which a send or a receive ended. */
 void ompi_p2p_explain(const ompi_request *request, int error);
 
-/* Bracket the runtime; they open and close the peers (opal/peer.h) too. Closing first waits until
- * all that was sent has left. */
+/* Bracket the runtime; they open and close the peers (opal/peer/peer.h) too. Closing first waits
+ * until all that was sent has left. */
 opal_verdict ompi_p2p_open(void);
 void ompi_p2p_close(void);
 

@@ -3,7 +3,7 @@
 #ifndef OMPI_PACKET_H
 #define OMPI_PACKET_H
 
-#include "opal/transport.h"
+#include "opal/peer/peer.h"
 
 typedef enum ompi_packet_type {
     OMPI_PACKET_EAGER,
@@ -27,8 +27,8 @@ typedef enum ompi_packet_type {
  * during the call, and unchecked beyond its type: return false if it is malformed. */
 typedef bool ompi_packet_handler(opal_peer *from, const void *packet, size_t bytes);
 
-/* Safe in a constructor. */
-void ompi_packet_handle(ompi_packet_type type, ompi_packet_handler *handler);
+/* By type. ompi/runtime/hooks.c has them. */
+extern OPAL_NEAR ompi_packet_handler *const ompi_packet_handlers[OMPI_PACKET_TYPES];
 
 /* Sends a header and a payload of at most OPAL_PACKET_MIN bytes together, or queues a copy. Packets
  * to one peer arrive in order. Those to this process arrive in later progress, and those to a

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "generated/part.h"
-#include "ompi/error/error.h"
+#include "ompi/core/error.h"
 #include "ompi/p2p/protocol.h"
 
 typedef struct notice {

@@ -2,8 +2,8 @@
  * two cores that copy through the ring at once are faster. But that needs both ranks to the end, so
  * it is chosen only if the sender is waiting for the message and has said so. */
 #include "ompi/p2p/protocol.h"
-#include "opal/crowd.h"
-#include "opal/param.h"
+#include "opal/param/param.h"
+#include "opal/progress/oversubscription.h"
 
 /* How long a receiver waits for the sender to reach its MPI_Wait: a small part of the copy. */
 enum { BYTES_PER_NANOSECOND = 64, LONGEST_HESITATION = 20000 };
@@ -18,7 +18,6 @@ static const opal_param params[] = {
     {0}};
 OPAL_CORE_PARAMS(params)
 
-size_t ompi_aloof_sends;
 uint64_t ompi_bytes_fetched;
 static size_t open_offers; /* exposed ones */
 

@@ -1,6 +1,6 @@
 /* Probes, matched probes and matched receives. */
 #include "generated/p2p.h"
-#include "ompi/error/error.h"
+#include "ompi/core/error.h"
 #include "ompi/p2p/match.h"
 #include "ompi/p2p/protocol.h"
 

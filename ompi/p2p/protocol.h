@@ -155,6 +155,10 @@ static inline uint64_t ompi_token_of(const ompi_request *request)
 
 ompi_request *ompi_request_with_token(uint64_t token, const opal_peer *peer, ompi_leg leg);
 
+/* For ompi_packet_handlers. */
+ompi_packet_handler ompi_take_eager, ompi_take_more, ompi_take_offer, ompi_take_withdrawal,
+    ompi_take_data, ompi_take_written, ompi_take_answer, ompi_take_credit;
+
 /* send.c */
 extern const ompi_request_ops ompi_send_ops, ompi_persistent_send_ops;
 int ompi_send_start(ompi_request *request);

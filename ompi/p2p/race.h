@@ -4,7 +4,7 @@
 #ifndef OMPI_RACE_H
 #define OMPI_RACE_H
 
-#include "opal/base.h"
+#include "opal/util/base.h"
 
 typedef enum ompi_way {
     OMPI_BY_SINGLE_COPY,

@@ -1,12 +1,12 @@
 /* The receiver's half of the protocol. */
 #include <stdlib.h>
 
-#include "ompi/diagnose/diagnose.h"
-#include "ompi/mpit/event.h"
+#include "ompi/core/call.h"
+#include "ompi/core/hooks.h"
 #include "ompi/p2p/match.h"
 #include "ompi/p2p/protocol.h"
-#include "opal/copy.h"
-#include "opal/progress_thread.h"
+#include "opal/progress/thread.h"
+#include "opal/util/copy.h"
 
 static inline void announce(ompi_event_type event, const ompi_envelope *envelope, int64_t bytes)
 {
@@ -42,7 +42,7 @@ static inline void note_match(ompi_request *request, opal_peer *from, const ompi
 {
     announce(OMPI_EVENT_MESSAGE_MATCHED, envelope, bytes);
     if (OPAL_UNLIKELY(ompi_checking))
-        ompi_check_match(request, *envelope);
+        ompi_hooks.check_match(request, *envelope);
     record_match(request, from, envelope, bytes);
 }
 
@@ -366,7 +366,7 @@ static void gather(ompi_channel *channel, ompi_message *message, const void *dat
     channel->gathering = message->arrived < message->bytes ? message : NULL;
 }
 
-static bool take_eager(opal_peer *from, const void *packet, size_t bytes)
+bool ompi_take_eager(opal_peer *from, const void *packet, size_t bytes)
 {
     const ompi_eager_packet *shared = packet;
     if (OPAL_UNLIKELY(bytes < sizeof *shared))
@@ -444,7 +444,7 @@ static int64_t open_piece(const ompi_piece_packet *header, size_t bytes, const c
     return (int64_t)(bytes - sizeof *header) - skew;
 }
 
-static bool take_more(opal_peer *from, const void *packet, size_t bytes)
+bool ompi_take_more(opal_peer *from, const void *packet, size_t bytes)
 {
     const char *payload;
     int64_t here = open_piece(packet, bytes, &payload);
@@ -469,7 +469,7 @@ static bool take_more(opal_peer *from, const void *packet, size_t bytes)
     return true; /* with neither, the message was discarded */
 }
 
-static bool take_offer(opal_peer *from, const void *packet, size_t bytes)
+bool ompi_take_offer(opal_peer *from, const void *packet, size_t bytes)
 {
     if (bytes != sizeof(ompi_offer_packet))
         return false;
@@ -501,7 +501,7 @@ static bool take_offer(opal_peer *from, const void *packet, size_t bytes)
     return true;
 }
 
-static bool take_withdrawal(opal_peer *from, const void *packet, size_t bytes)
+bool ompi_take_withdrawal(opal_peer *from, const void *packet, size_t bytes)
 {
     const ompi_offer_packet *offer = packet;
     if (bytes != sizeof *offer || !is_concrete(&offer->envelope))
@@ -525,7 +525,7 @@ static void copy_piece_in(ompi_transfer *transfer, const void *from, int64_t byt
     transfer->moved += bytes;
 }
 
-static bool take_data(opal_peer *from, const void *packet, size_t bytes)
+bool ompi_take_data(opal_peer *from, const void *packet, size_t bytes)
 {
     const ompi_piece_packet *header = packet;
     const char *payload;
@@ -544,7 +544,7 @@ static bool take_data(opal_peer *from, const void *packet, size_t bytes)
     return true;
 }
 
-static bool take_written(opal_peer *from, const void *packet, size_t bytes)
+bool ompi_take_written(opal_peer *from, const void *packet, size_t bytes)
 {
     const ompi_control_packet *news = packet;
     if (bytes != sizeof *news)
@@ -553,14 +553,4 @@ static bool take_written(opal_peer *from, const void *packet, size_t bytes)
     if (request)
         have_fetched(request);
     return true;
-}
-
-__attribute__((constructor)) static void handle_messages(void)
-{
-    ompi_packet_handle(OMPI_PACKET_EAGER, take_eager);
-    ompi_packet_handle(OMPI_PACKET_MORE, take_more);
-    ompi_packet_handle(OMPI_PACKET_OFFER, take_offer);
-    ompi_packet_handle(OMPI_PACKET_WITHDRAW, take_withdrawal);
-    ompi_packet_handle(OMPI_PACKET_DATA, take_data);
-    ompi_packet_handle(OMPI_PACKET_WRITTEN, take_written);
 }

@@ -337,7 +337,7 @@ const ompi_request_ops ompi_persistent_send_ops = {.start = ompi_send_start, .ca
 
 /* The receiver's answers */
 
-static bool take_answer(opal_peer *from, const void *packet, size_t bytes)
+bool ompi_take_answer(opal_peer *from, const void *packet, size_t bytes)
 {
     const ompi_control_packet *answer = packet;
     if (bytes < sizeof *answer)
@@ -361,11 +361,4 @@ static bool take_answer(opal_peer *from, const void *packet, size_t bytes)
         return false;
     }
     return true;
-}
-
-__attribute__((constructor)) static void handle_answers(void)
-{
-    ompi_packet_handle(OMPI_PACKET_TAKEN, take_answer);
-    ompi_packet_handle(OMPI_PACKET_ACCEPT, take_answer);
-    ompi_packet_handle(OMPI_PACKET_RETURNED, take_answer);
 }

@@ -1,10 +1,10 @@
 /* The pipeline between a transfer's device buffer and its packets. */
 #include <stdlib.h>
 
-#include "ompi/error/error.h"
+#include "ompi/core/error.h"
 #include "ompi/p2p/device.h"
 #include "ompi/p2p/protocol.h"
-#include "opal/copy.h"
+#include "opal/util/copy.h"
 
 /* More chunks shorten the pipeline's start and end, but each costs a few calls to the runtime. */
 enum { CHUNKS = 8, LEAST_CHUNK = 128 * OPAL_KIB };

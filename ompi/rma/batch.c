@@ -2,8 +2,8 @@
 #include "ompi/rma/batch.h"
 
 #include "ompi/rma/guard.h"
-#include "opal/copy.h"
-#include "opal/smsc.h"
+#include "opal/framework/smsc.h"
+#include "opal/util/copy.h"
 
 typedef enum direction { READ, WRITE } direction;
 

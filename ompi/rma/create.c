@@ -5,9 +5,10 @@
 #include <unistd.h>
 
 #include "ompi/coll/coll.h"
-#include "ompi/info/info.h"
+#include "ompi/comm/life.h"
+#include "ompi/core/info.h"
 #include "ompi/rma/window.h"
-#include "opal/message.h"
+#include "opal/util/message.h"
 
 static bool direct;
 

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "ompi/coll/coll.h"
-#include "ompi/diagnose/call.h"
+#include "ompi/core/call.h"
 #include "ompi/ft/ft.h"
 #include "ompi/rma/window.h"
 

@@ -5,7 +5,7 @@
 
 #include "ompi/op/op.h"
 #include "ompi/rma/guard.h"
-#include "opal/copy.h"
+#include "opal/util/copy.h"
 
 /* The target buffer, if it is plain mapped memory that an open epoch lets us touch, or NULL. */
 OPAL_INLINE void *ompi_rma_plain_target(ompi_win *win, int rank, int64_t disp, int64_t count,

@@ -178,7 +178,7 @@ static bool is_sound(const ompi_rma_batch *batch)
     }
 }
 
-static bool serve(opal_peer *from, const void *packet, size_t bytes)
+bool ompi_rma_take_packet(opal_peer *from, const void *packet, size_t bytes)
 {
     const ompi_rma_batch *batch = packet;
     const ompi_rma_header *header = packet;
@@ -202,9 +202,4 @@ static bool serve(opal_peer *from, const void *packet, size_t bytes)
     else
         serve_batch(win, batch, (const char *)packet + described);
     return true;
-}
-
-__attribute__((constructor)) static void handle_packets(void)
-{
-    ompi_packet_handle(OMPI_PACKET_RMA, serve);
 }

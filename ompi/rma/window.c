@@ -5,13 +5,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "ompi/attr/attr.h"
+#include "ompi/core/attr.h"
+#include "ompi/core/info.h"
+#include "ompi/core/session.h"
 #include "ompi/ft/ft.h"
-#include "ompi/info/info.h"
-#include "ompi/session/session.h"
-#include "opal/map.h"
-#include "opal/pm.h"
-#include "opal/progress_thread.h"
+#include "opal/framework/pm.h"
+#include "opal/progress/thread.h"
+#include "opal/util/map.h"
 
 static bool progress_thread;
 

@@ -7,11 +7,12 @@
 #define OMPI_RMA_WINDOW_H
 
 #include "generated/rma.h"
+#include "ompi/core/error.h"
 #include "ompi/datatype/datatype.h"
 #include "ompi/datatype/device.h"
-#include "ompi/error/error.h"
 #include "ompi/p2p/p2p.h"
-#include "opal/shmem.h"
+#include "ompi/p2p/packet.h"
+#include "opal/framework/shmem.h"
 
 /* A range of addresses in a target. */
 typedef struct ompi_rma_region {
@@ -211,5 +212,8 @@ static inline ompi_request *ompi_rma_expect_notice(ompi_win *win, int rank, int 
 {
     return ompi_post_recv(NULL, 0, ompi_type(MPI_BYTE), rank, tag, win->comm, OMPI_LANE_POINT);
 }
+
+/* serve.c */
+ompi_packet_handler ompi_rma_take_packet;
 
 #endif

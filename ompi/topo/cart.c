@@ -1,6 +1,7 @@
 /* Cartesian grids. Ranks run through a grid in row-major order. */
 #include "generated/topo.h"
-#include "ompi/error/error.h"
+#include "ompi/comm/life.h"
+#include "ompi/core/error.h"
 #include "ompi/topo/shape.h"
 
 /* The coordinate within a dimension, wrapped if it is periodic, or -1 if it lies outside. */

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "generated/topo.h"
-#include "ompi/error/error.h"
+#include "ompi/core/error.h"
 
 /* No int has more divisors than 2,095,133,040, or as many as 31 prime factors. */
 enum { MOST_DIVISORS = 1600, MOST_FACTORS = 31 };

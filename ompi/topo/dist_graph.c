@@ -3,8 +3,9 @@
 
 #include "generated/topo.h"
 #include "ompi/coll/coll.h"
+#include "ompi/comm/life.h"
+#include "ompi/core/error.h"
 #include "ompi/datatype/datatype.h"
-#include "ompi/error/error.h"
 #include "ompi/topo/shape.h"
 
 static bool is_array(const int weights[])

@@ -1,6 +1,6 @@
 /* Graphs that every process knows in full. */
 #include "generated/topo.h"
-#include "ompi/error/error.h"
+#include "ompi/core/error.h"
 #include "ompi/topo/shape.h"
 
 /* Where a node's edges start; for the node after the last, the number of edges. */

@@ -2,8 +2,8 @@
 #ifndef OMPI_TOPO_SHAPE_H
 #define OMPI_TOPO_SHAPE_H
 
-#include "ompi/comm/comm.h"
-#include "ompi/topo/topo.h"
+#include "ompi/core/comm.h"
+#include "ompi/core/topology.h"
 
 /* A zeroed topology with one reference and room for this many numbers. */
 ompi_topology *ompi_topology_new(int kind, size_t numbers);

@@ -2,7 +2,8 @@
 #include <string.h>
 
 #include "generated/topo.h"
-#include "ompi/error/error.h"
+#include "ompi/comm/life.h"
+#include "ompi/core/error.h"
 #include "ompi/topo/shape.h"
 
 ompi_topology *ompi_topology_new(int kind, size_t numbers)

@@ -7,7 +7,7 @@
 #include <sys/resource.h>
 
 #include "check.h"
-#include "opal/counter.h"
+#include "opal/util/counter.h"
 
 enum { INIT_MS, INIT_HEAP, INIT_FETCHES, HEAP, RESIDENT, CONNECTIONS, FETCHES, FIGURES };
 

@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 
 #include "check.h"
-#include "opal/counter.h"
+#include "opal/util/counter.h"
 
 enum { LONG = 1 << 20, JOIN_PORT = 7000, NAP_US = 10000 };
 

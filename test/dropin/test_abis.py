@@ -173,7 +173,9 @@ def test_ranks_of_different_abis_share_a_job():
 
 
 def test_only_the_listed_extensions_are_lacking():
-    lacking = re.findall(r"^LACKING\((\w+)\)", (SOURCE / "ompi/dropin/mpich.c").read_text(), re.M)
+    lacking = re.findall(
+        r"^LACKING\((\w+)\)", (SOURCE / "ompi/bindings/dropin/mpich.c").read_text(), re.M
+    )
     manual = (SOURCE / "docs/prebuilt-programs.md").read_text()
     assert lacking and all(name in manual for name in lacking)
 

@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <mpi-ext.h>
 
-#include "mca/transport/fabric/link.h"
-#include "opal/peer.h"
+#include "mca/common/fabric/link.h"
+#include "opal/peer/peer.h"
 #include "tcp/cards.h"
 
 #define WORLD MPI_COMM_WORLD

@@ -1,10 +1,10 @@
 /* The outside bytes of dynamic processes: port names, rosters with their cards, and "soft". */
-/* fuzz: ompi/dpm/port_name.c ompi/dpm/soft.c ompi/comm/roster_check.c opal/card.c */
+/* fuzz: ompi/dpm/port_name.c ompi/dpm/soft.c ompi/comm/roster_check.c opal/peer/endpoint.c */
 #include "check.h"
 #include "ompi/comm/roster.h"
 #include "ompi/dpm/port.h"
 #include "ompi/dpm/soft.h"
-#include "opal/card.h"
+#include "opal/peer/endpoint.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes);
 

@@ -1,8 +1,8 @@
 /* Any bytes may be a parameter file, and what is read from it may be the value of any type. */
-/* fuzz: opal/param_file.c opal/param_text.c */
-#include "opal/param_file.h"
+/* fuzz: opal/param/file.c opal/param/text.c */
 #include "check.h"
-#include "opal/param_text.h"
+#include "opal/param/file.h"
+#include "opal/param/text.h"
 
 static void check_value_survives_formatting(const opal_param *param, const char *text)
 {

@@ -1,10 +1,10 @@
 /* Gives pm/pmi a server whose every reply has the right command, followed by the next piece of the
  * input. Pieces end at a null byte, and may hold further lines. */
-/* fuzz: opal/pm_wire.c opal/pm_client.c opal/pm_locate.c mca/pm/pmi/pmi.c */
+/* fuzz: opal/pmi/wire.c opal/pmi/client.c opal/framework/pm_locate.c mca/pm/pmi/pmi.c */
 #include "check.h"
-#include "opal/peer.h"
-#include "opal/pm.h"
-#include "opal/pm_client.h"
+#include "opal/framework/pm.h"
+#include "opal/peer/peer.h"
+#include "opal/pmi/client.h"
 
 enum { PIECE_MAX = 2000, SIZE = 7 };
 

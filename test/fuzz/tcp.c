@@ -5,7 +5,7 @@
  * mca/transport/tcp/splice.c mca/transport/tcp/tcp.c mca/transport/tcp/wire.c */
 #include "mca/transport/tcp/tcp.h"
 #include "check.h"
-#include "opal/wait.h"
+#include "opal/progress/wait.h"
 
 enum { LINES = 2, REGION_BYTES = 300 };
 

@@ -3,9 +3,9 @@
 #include <mpi.h>
 
 #include "check.h"
-#include "opal/lock.h"
-#include "opal/peer.h"
-#include "opal/pm.h"
+#include "opal/framework/pm.h"
+#include "opal/peer/peer.h"
+#include "opal/progress/lock.h"
 
 static const size_t lengths[] = {0, 1, 255, 256, 257, 512, OPAL_CARD_MAX};
 

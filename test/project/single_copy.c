@@ -2,7 +2,7 @@
 #include <mpi.h>
 
 #include "check.h"
-#include "opal/counter.h"
+#include "opal/util/counter.h"
 
 int main(void)
 {

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from pathlib import Path
 
 from harness import BUILD, SOURCE, program, run
 
@@ -11,27 +12,56 @@ import table  # noqa: E402
 FUNCTIONS = {function.symbol for chapter in table.read_chapters() for function in chapter.functions}
 STANDARD = {name for name in FUNCTIONS if name.startswith("MPI_")}
 
+OPAL = "util param progress registry topology oob pmi framework peer"
+OMPI = "core datatype op p2p coll comm ft topo rma io dpm mpit diagnose runtime bindings tools"
+FOLDERS = [f"opal/{name}" for name in OPAL.split()] + [f"ompi/{name}" for name in OMPI.split()]
+HOOKS = "ompi/runtime/hooks.c"
+
 
 def symbols(binary, which):
     listing = run("nm", "-D", f"--{which}-only", binary).stdout
     return {line.split()[-1].partition("@")[0] for line in listing.splitlines()}
 
 
-def test_includes_point_one_way():
+def place_of(path):
+    """How many folders of opal and ompi stand before a file's."""
+    return FOLDERS.index("/".join(Path(path).parts[:2]))
+
+
+def test_a_folder_includes_only_those_before_it():
     checked = 0
-    for path in (p for top in ("opal", "ompi", "mca") for p in (SOURCE / top).rglob("*.[ch]")):
-        place = path.relative_to(SOURCE).parts
-        allowed = {
-            "opal": ("opal/", "config.h", "generated/installation.h"),
-            "ompi": ("opal/", "ompi/", "config.h", "generated/"),
-            "mca": ("opal/", "config.h", "/".join(place[:2]) + "/"),
-        }[place[0]]
-        text = path.read_text()
-        for header in re.findall(r'^#include "(.*)"', text, re.M):
-            assert header.startswith(allowed), f"{path} includes {header}"
-            checked += 1
-        assert place[0] == "ompi" or "<mpi" not in text, f"{path} knows of MPI"
+    for top in ("opal", "ompi"):
+        for path in (path.relative_to(SOURCE) for path in (SOURCE / top).rglob("*.[ch]")):
+            text = (SOURCE / path).read_text()
+            assert top == "ompi" or "<mpi" not in text, f"{path} knows of MPI"
+            for header in re.findall(r'^#include "((?:opal|ompi|mca)/.*)"', text, re.M):
+                if str(path) != HOOKS:
+                    assert place_of(header) <= place_of(path), f"{path} includes {header}"
+                checked += 1
     assert checked
+
+
+def test_a_folder_calls_later_ones_only_through_the_hooks():
+    """A generated header could hide such a call from the test of includes."""
+    sources = [path for top in ("opal", "ompi") for path in (SOURCE / top).glob("*/*.c")]
+    objects = [path.relative_to(SOURCE).with_suffix(".o") for path in sources]
+    objects = [path for path in objects if (BUILD / path).exists()]
+    listing = run("nm", "--extern-only", "-A", "--format=posix", *objects, cwd=BUILD).stdout
+    entries = re.findall(r"(?m)^(\S+)\.o: (\S+) (\w)", listing)
+    homes = {name: f"{file}.c" for file, name, kind in entries if kind in "TDBR"}
+    assert len(homes) > 500
+    for file, name, kind in entries:
+        if kind == "U" and homes.get(name, HOOKS) != HOOKS:
+            assert place_of(homes[name]) <= place_of(file), f"{file}.c uses {name}"
+
+
+def test_a_component_includes_only_opal_and_common_code():
+    for path in (SOURCE / "mca").rglob("*.[ch]"):
+        own = "/".join(path.relative_to(SOURCE).parts[:3]) + "/"
+        text = path.read_text()
+        assert "<mpi" not in text, f"{path} knows of MPI"
+        for header in re.findall(r'^#include "(.*)"', text, re.M):
+            assert header.startswith(("opal/", "config.h", "mca/common/", own)), (path, header)
 
 
 def test_every_function_and_its_twin_is_exported():

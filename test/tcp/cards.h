@@ -5,9 +5,9 @@
 #include <mpi.h>
 
 #include "check.h"
-#include "opal/lock.h"
-#include "opal/peer.h"
-#include "opal/pm.h"
+#include "opal/framework/pm.h"
+#include "opal/peer/peer.h"
+#include "opal/progress/lock.h"
 
 /* What follows the fixed part of the card. */
 typedef struct card_entry {

@@ -5,7 +5,7 @@
 
 #include "cards.h"
 #include "mca/transport/tcp/wire.h"
-#include "opal/peer.h"
+#include "opal/peer/peer.h"
 #include "sockets.h"
 
 typedef enum manner { CLOSED, DEAF, SILENT, CHATTY, ECHOING, RELAYING, MANNERS } manner;

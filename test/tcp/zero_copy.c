@@ -8,7 +8,7 @@
 #include <sys/resource.h>
 
 #include "filter.h"
-#include "opal/counter.h"
+#include "opal/util/counter.h"
 
 enum { LONGEST = 12 << 20, MOST_RANKS = 4, ROUNDS = 6 };
 

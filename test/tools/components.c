@@ -9,9 +9,9 @@
 #include <sys/stat.h>
 
 #include "check.h"
-#include "opal/registry.h"
-#include "opal/shmem.h"
-#include "opal/smsc.h"
+#include "opal/framework/shmem.h"
+#include "opal/framework/smsc.h"
+#include "opal/registry/registry.h"
 
 static void a_segment_is_zeroed_shared_and_nameless(void)
 {

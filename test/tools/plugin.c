@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "opal/registry.h"
+#include "opal/registry/registry.h"
 
 #ifndef FRAMEWORK
 #define FRAMEWORK smsc

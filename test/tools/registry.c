@@ -1,6 +1,6 @@
 /* Drives the registry as its arguments say: +FRAMEWORK acquires, -FRAMEWORK releases, "widen" asks
  * for the network transports, "discover" learns all parameters, and NAME=VALUE writes one. */
-#include "opal/registry.h"
+#include "opal/registry/registry.h"
 #include "check.h"
 
 static opal_framework framework_named(const char *name)

@@ -5,8 +5,8 @@
 #include <mpi.h>
 
 #include "check.h"
-#include "opal/counter.h"
-#include "opal/registry.h"
+#include "opal/registry/registry.h"
+#include "opal/util/counter.h"
 
 enum {
     KIB = 1024,

@@ -21,8 +21,8 @@
 #include <sys/wait.h>
 
 #include "filter.h"
-#include "opal/counter.h"
-#include "opal/registry.h"
+#include "opal/registry/registry.h"
+#include "opal/util/counter.h"
 
 enum { WORDS = 1 << 18 };
 

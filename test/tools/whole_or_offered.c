@@ -4,7 +4,7 @@
 #include <mpi.h>
 
 #include "check.h"
-#include "opal/counter.h"
+#include "opal/util/counter.h"
 
 /* With their headers, two fillers take a quarter of the ring. */
 enum { FILLER = 4096 - 32, LONG = 16 * 1024, OFFER = 64, ROUNDS = 2000, MOST_SHIFTS = 16 };

@@ -2,8 +2,8 @@
  * its trials. */
 /* test: ranks=0 */
 // NOLINTBEGIN(bugprone-suspicious-include): the kernels are not exported
-#include "opal/copy.c"
-#include "opal/writer.c"
+#include "opal/util/copy.c"
+#include "opal/util/writer.c"
 // NOLINTEND(bugprone-suspicious-include)
 
 #include "check.h"

@@ -8,9 +8,9 @@ static int simulated_usage(int who, struct rusage *usage);
 #define sched_yield simulated_yield
 #define getrusage simulated_usage
 // NOLINTBEGIN(bugprone-suspicious-include): these are not exported
-#include "opal/crowd.c"
-#include "opal/lock.c"
-#include "opal/wait.c"
+#include "opal/progress/lock.c"
+#include "opal/progress/oversubscription.c"
+#include "opal/progress/wait.c"
 // NOLINTEND(bugprone-suspicious-include)
 
 #include "check.h"

@@ -5,8 +5,8 @@
 #include <stdio.h>
 
 #include "mca/accelerator/cuda/declarations.h"
-#include "mca/accelerator/runtime.h"
-#include "opal/loader.h"
+#include "mca/common/gpu/runtime.h"
+#include "opal/registry/loader.h"
 
 static struct {
     DRIVER_CALLS(GPU_MEMBER)

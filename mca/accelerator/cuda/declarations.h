@@ -2,7 +2,7 @@
 #ifndef MCA_ACCELERATOR_CUDA_DECLARATIONS_H
 #define MCA_ACCELERATOR_CUDA_DECLARATIONS_H
 
-#include "mca/accelerator/calls.h"
+#include "mca/common/gpu/calls.h"
 
 enum { CUDA_HOST = 1, CUDA_DEVICE = 2, CUDA_MANAGED = 3 }; /* the first two are the driver's too */
 

@@ -2,7 +2,7 @@
 #ifndef MCA_ACCELERATOR_ROCM_DECLARATIONS_H
 #define MCA_ACCELERATOR_ROCM_DECLARATIONS_H
 
-#include "mca/accelerator/calls.h"
+#include "mca/common/gpu/calls.h"
 
 /* HIP 6 renumbered the types of memory. */
 enum { HIP5_HOST = 0, HIP5_DEVICE = 1, HIP6_HOST = 1, HIP6_DEVICE = 2, HIP6_MANAGED = 3 };

@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "mca/accelerator/rocm/declarations.h"
-#include "mca/accelerator/runtime.h"
-#include "opal/loader.h"
+#include "mca/common/gpu/runtime.h"
+#include "opal/registry/loader.h"
 
 static struct {
     HIP_CALLS(GPU_MEMBER)

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "opal/launch.h"
+#include "opal/framework/launch.h"
 
 static const char *program;
 

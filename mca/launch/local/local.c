@@ -5,7 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "opal/launch.h"
+#include "opal/framework/launch.h"
 
 enum { CANNOT_RUN = 127 };
 

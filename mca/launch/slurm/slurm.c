@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "opal/launch.h"
+#include "opal/framework/launch.h"
 
 static const char *mpi;
 

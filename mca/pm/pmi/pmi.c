@@ -5,9 +5,9 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "opal/message.h"
-#include "opal/pm.h"
-#include "opal/pm_client.h"
+#include "opal/framework/pm.h"
+#include "opal/pmi/client.h"
+#include "opal/util/message.h"
 
 /* Other servers' lines hold 1,024 bytes, so a value is stored in parts. A short part is the last.
  * Each starts with a letter, since a value cannot be empty. */

@@ -12,13 +12,13 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "opal/contact.h"
-#include "opal/loader.h"
-#include "opal/message.h"
-#include "opal/network.h"
-#include "opal/pm.h"
-#include "opal/pm_client.h"
-#include "opal/wait.h"
+#include "opal/framework/pm.h"
+#include "opal/oob/network.h"
+#include "opal/oob/oob.h"
+#include "opal/pmi/client.h"
+#include "opal/progress/wait.h"
+#include "opal/registry/loader.h"
+#include "opal/util/message.h"
 
 #define FUNCTIONS(F)                                                                               \
     F(Init)                                                                                        \

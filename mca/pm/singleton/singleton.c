@@ -4,8 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "opal/pm.h"
-#include "opal/pm_client.h"
+#include "opal/framework/pm.h"
+#include "opal/pmi/client.h"
 
 typedef struct value {
     size_t bytes;

@@ -6,8 +6,8 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#include "opal/registry.h"
-#include "opal/shmem.h"
+#include "opal/framework/shmem.h"
+#include "opal/registry/registry.h"
 
 static const char *directory;
 

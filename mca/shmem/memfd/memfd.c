@@ -6,8 +6,8 @@
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
-#include "opal/registry.h"
-#include "opal/shmem.h"
+#include "opal/framework/shmem.h"
+#include "opal/registry/registry.h"
 
 /* The kernel would promise any size, and kill a process when the pages are touched. */
 static bool exceeds_memory(size_t bytes)

@@ -11,8 +11,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "opal/pm.h"
-#include "opal/smsc.h"
+#include "opal/framework/pm.h"
+#include "opal/framework/smsc.h"
 
 #define COOKIE UINT64_C(0x736f6e6465636d61)
 

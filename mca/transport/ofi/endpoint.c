@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "mca/transport/ofi/ofi.h"
-#include "opal/pm.h"
+#include "opal/framework/pm.h"
 
 enum { RECEIVES = 128, COMPLETIONS_PER_TURN = 16 };
 

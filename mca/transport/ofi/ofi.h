@@ -9,8 +9,8 @@
 #include <rdma/fi_errno.h>
 #include <rdma/fi_rma.h>
 
-#include "mca/transport/fabric/fabric.h"
-#include "mca/transport/fabric/library.h"
+#include "mca/common/fabric/fabric.h"
+#include "mca/common/fabric/library.h"
 
 /* The rest of libfabric is inline, and calls through its objects. */
 #define OFI_FUNCTIONS(X)                                                                           \

@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "mca/transport/ofi/ofi.h"
-#include "opal/loader.h"
-#include "opal/param_text.h"
-#include "opal/pm.h"
+#include "opal/framework/pm.h"
+#include "opal/param/text.h"
+#include "opal/registry/loader.h"
 
 /* From 1.18 on, efa reads with the device by default. Nothing later is of use to us. */
 #define NEWEST_INTERFACE FI_VERSION(1, 18)

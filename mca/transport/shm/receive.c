@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "mca/transport/shm/shm.h"
-#include "opal/copy.h"
-#include "opal/message.h"
+#include "opal/util/copy.h"
+#include "opal/util/message.h"
 
 enum {
     BATCH = 64,                 /* packets from one peer in a turn */

@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "mca/transport/shm/shm.h"
-#include "opal/message.h"
-#include "opal/pm.h"
-#include "opal/writer.h"
+#include "opal/framework/pm.h"
+#include "opal/util/message.h"
+#include "opal/util/writer.h"
 
 enum {
     SMALLEST_RING = 32 * OPAL_KIB,

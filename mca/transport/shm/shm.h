@@ -7,9 +7,9 @@
 #ifndef MCA_TRANSPORT_SHM_H
 #define MCA_TRANSPORT_SHM_H
 
-#include "opal/counter.h"
-#include "opal/shmem.h"
-#include "opal/transport.h"
+#include "opal/framework/shmem.h"
+#include "opal/peer/peer.h"
+#include "opal/util/counter.h"
 
 enum { SHM_INLINE = OPAL_CACHE_LINE - 8, SHM_APART = 2 * OPAL_CACHE_LINE /* for prefetchers */ };
 

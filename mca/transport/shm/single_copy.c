@@ -1,8 +1,8 @@
 /* Long messages in one copy, through the smsc framework. The receiver can always finish alone, and
  * a sender that is waiting anyway writes chunks from the other end. */
 #include "mca/transport/shm/shm.h"
-#include "opal/registry.h"
-#include "opal/smsc.h"
+#include "opal/framework/smsc.h"
+#include "opal/registry/registry.h"
 
 enum {
     SHARE_FROM = 16 * OPAL_KIB,

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "mca/transport/tcp/tcp.h"
-#include "opal/message.h"
+#include "opal/util/message.h"
 
 enum {
     STAGGER = 250 * TCP_MILLISECOND,

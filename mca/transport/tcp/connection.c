@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "mca/transport/tcp/tcp.h"
-#include "opal/network.h"
+#include "opal/oob/network.h"
 
 enum {
     INPUT_CAPACITY = 2 * TCP_PACKET,

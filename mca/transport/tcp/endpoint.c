@@ -8,8 +8,8 @@
 #include <string.h>
 
 #include "mca/transport/tcp/tcp.h"
-#include "opal/network.h"
-#include "opal/pm.h"
+#include "opal/framework/pm.h"
+#include "opal/oob/network.h"
 
 static int ip_bytes(const tcp_endpoint *endpoint)
 {

@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "mca/transport/tcp/tcp.h"
-#include "opal/message.h"
-#include "opal/pm.h"
+#include "opal/framework/pm.h"
+#include "opal/util/message.h"
 
 /* When a rank dies, its launcher should be the first to say so, since it knows why. */
 enum { LAUNCHERS_HEAD_START = TCP_SECOND, GOODBYES_HEAD_START = 10 * TCP_MILLISECOND };

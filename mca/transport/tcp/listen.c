@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "mca/transport/tcp/tcp.h"
-#include "opal/message.h"
-#include "opal/network.h"
+#include "opal/oob/network.h"
+#include "opal/util/message.h"
 
 enum { ACCEPTS_PER_TURN = 64, BACKLOG = 65535 };
 

@@ -11,9 +11,9 @@
 #include <sys/socket.h>
 
 #include "mca/transport/tcp/wire.h"
-#include "opal/counter.h"
-#include "opal/event.h"
-#include "opal/map.h"
+#include "opal/progress/event.h"
+#include "opal/util/counter.h"
+#include "opal/util/map.h"
 
 enum { TCP_MILLISECOND = 1000000, TCP_SECOND = 1000 * TCP_MILLISECOND };
 

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "opal/network.h"
+#include "opal/oob/network.h"
 
 #define MAGIC UINT64_C(0x325465646e6f5389) /* its last byte is the protocol's version */
 

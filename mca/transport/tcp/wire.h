@@ -3,7 +3,7 @@
 #ifndef TCP_WIRE_H
 #define TCP_WIRE_H
 
-#include "opal/transport.h"
+#include "opal/peer/peer.h"
 
 enum {
     TCP_MOST_ENDPOINTS = 16,

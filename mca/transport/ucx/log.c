@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 #include "mca/transport/ucx/ucx.h"
-#include "opal/message.h"
+#include "opal/util/message.h"
 
 /* Relaxed, since a thread only looks for what it has stored itself. */
 static _Atomic pthread_t hushed;

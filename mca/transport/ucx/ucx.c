@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "opal/loader.h"
-#include "opal/pm.h"
+#include "opal/framework/pm.h"
+#include "opal/registry/loader.h"
 
 struct ucx_functions lib;
 ucp_context_h ucx_context;

@@ -5,8 +5,8 @@
 #include <ucp/api/ucp.h>
 #include <ucs/debug/log_def.h>
 
-#include "mca/transport/fabric/fabric.h"
-#include "mca/transport/fabric/library.h"
+#include "mca/common/fabric/fabric.h"
+#include "mca/common/fabric/library.h"
 
 /* clang-format off */
 #define UCX_FUNCTIONS(X)                                                                           \

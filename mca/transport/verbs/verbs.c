@@ -6,8 +6,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "opal/loader.h"
-#include "opal/param_text.h"
+#include "opal/param/text.h"
+#include "opal/registry/loader.h"
 
 enum { MOST_READS = 16 };
 

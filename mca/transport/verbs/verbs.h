@@ -4,8 +4,8 @@
 
 #include <infiniband/verbs.h>
 
-#include "mca/transport/fabric/fabric.h"
-#include "mca/transport/fabric/library.h"
+#include "mca/common/fabric/fabric.h"
+#include "mca/common/fabric/library.h"
 
 /* The header makes macros of some of these names, so their calls need brackets. */
 /* clang-format off */

@@ -9,7 +9,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "opal/paths.h"
+#include "opal/util/paths.h"
 
 /* The value of an option such as -L, which is joined to it or is the next argument; or NULL. */
 static const char *option_value(char *const *argument, const char *option)

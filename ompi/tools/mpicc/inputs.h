@@ -2,7 +2,7 @@
 #ifndef OMPI_TOOLS_MPICC_INPUTS_H
 #define OMPI_TOOLS_MPICC_INPUTS_H
 
-#include "ompi/dropin/linkage.h"
+#include "ompi/bindings/dropin/linkage.h"
 
 typedef struct link_inputs {
     char *built_for[OMPI_ABIS]; /* the first input for each ABI, or NULL */

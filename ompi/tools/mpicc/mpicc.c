@@ -7,8 +7,8 @@
 
 #include "generated/installation.h"
 #include "ompi/tools/mpicc/inputs.h"
-#include "opal/message.h"
-#include "opal/paths.h"
+#include "opal/util/message.h"
+#include "opal/util/paths.h"
 
 typedef struct language {
     const char *name, *compiler;

@@ -8,7 +8,7 @@
 
 #include "ompi/tools/mpirun/options.h"
 #include "ompi/tools/mpirun/relay.h"
-#include "opal/pm_wire.h"
+#include "opal/pmi/wire.h"
 
 enum { PIECE_BYTES = 4000, DOOR = 0, FOLDER, HOSTS, OPTIONS };
 

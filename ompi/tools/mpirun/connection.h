@@ -3,7 +3,7 @@
 #define MPIRUN_CONNECTION_H
 
 #include "ompi/tools/mpirun/job.h"
-#include "opal/pm_wire.h"
+#include "opal/pmi/wire.h"
 
 typedef struct connection {
     opal_list link;

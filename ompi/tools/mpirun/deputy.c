@@ -6,7 +6,7 @@
 
 #include "ompi/tools/mpirun/hostfile.h"
 #include "ompi/tools/mpirun/options.h"
-#include "opal/paths.h"
+#include "opal/util/paths.h"
 
 static bool is_given(const char *text)
 {

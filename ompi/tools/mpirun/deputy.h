@@ -4,7 +4,7 @@
 #define MPIRUN_DEPUTY_H
 
 #include "ompi/tools/mpirun/job.h"
-#include "opal/param.h"
+#include "opal/param/param.h"
 
 /* The slots that a job leaves free for its children, in the form of --host. */
 #define DEPUTY_FREE_SLOTS "SONDE_FREE_SLOTS"

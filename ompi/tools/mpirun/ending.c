@@ -19,7 +19,7 @@
 #include "ompi/tools/mpirun/server.h"
 #include "ompi/tools/mpirun/spawn.h"
 #include "ompi/tools/mpirun/stall.h"
-#include "opal/message.h"
+#include "opal/util/message.h"
 
 enum {
     GRACE_MS = 200,      /* from a failure to SIGTERM */

@@ -11,7 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "opal/message.h"
+#include "opal/util/message.h"
 
 /* A process may be beyond our right to kill, or stuck in the kernel. */
 enum { REMOVAL_ROUNDS = 100, REMOVAL_ROUND_NS = 50 * 1000 * 1000 };

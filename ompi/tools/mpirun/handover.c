@@ -13,11 +13,11 @@
 #include "ompi/tools/mpirun/family.h"
 #include "ompi/tools/mpirun/options.h"
 #include "ompi/tools/mpirun/relay.h"
-#include "opal/courier.h"
-#include "opal/launch.h"
-#include "opal/message.h"
-#include "opal/network.h"
-#include "opal/paths.h"
+#include "opal/framework/launch.h"
+#include "opal/oob/connection.h"
+#include "opal/oob/network.h"
+#include "opal/util/message.h"
+#include "opal/util/paths.h"
 
 enum {
     GRACE_MS = 200,      /* for output that is on its way */

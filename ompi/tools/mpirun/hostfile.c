@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "ompi/tools/mpirun/job.h"
-#include "opal/pm_wire.h"
+#include "opal/pmi/wire.h"
 
 enum { NAME_BYTES = 255, MOST_DIGITS = 9 };
 

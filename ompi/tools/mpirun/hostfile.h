@@ -2,8 +2,8 @@
 #ifndef MPIRUN_HOSTFILE_H
 #define MPIRUN_HOSTFILE_H
 
-#include "opal/map.h"
-#include "opal/param.h"
+#include "opal/param/param.h"
+#include "opal/util/map.h"
 
 typedef struct host_entry {
     char *name;

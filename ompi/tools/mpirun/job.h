@@ -5,9 +5,9 @@
 #include <sys/types.h>
 
 #include "ompi/tools/mpirun/texts.h"
-#include "opal/list.h"
-#include "opal/map.h"
-#include "opal/pm_wire.h"
+#include "opal/pmi/wire.h"
+#include "opal/util/list.h"
+#include "opal/util/map.h"
 
 enum { JOB_SIZE_MAX = 1 << 20 };
 

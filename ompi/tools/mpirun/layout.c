@@ -10,7 +10,7 @@
 
 #include "ompi/tools/mpirun/options.h"
 #include "ompi/tools/mpirun/placement.h"
-#include "opal/pm_wire.h"
+#include "opal/pmi/wire.h"
 
 enum { LONGEST_FILE = 64 * OPAL_MIB, LONGEST_VARIABLE = 32 * OPAL_KIB };
 

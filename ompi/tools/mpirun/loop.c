@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "opal/message.h"
+#include "opal/util/message.h"
 
 static struct event_base *base;
 

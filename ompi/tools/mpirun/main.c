@@ -11,7 +11,7 @@
 #include "ompi/tools/mpirun/placement.h"
 #include "ompi/tools/mpirun/relay.h"
 #include "ompi/tools/mpirun/start.h"
-#include "opal/pm_wire.h"
+#include "opal/pmi/wire.h"
 
 /* Keeps the owner's connection from its children, and lets go of the owner's other files. */
 static void take_owners_descriptors(void)

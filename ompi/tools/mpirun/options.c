@@ -10,9 +10,9 @@
 
 #include "config.h"
 #include "ompi/tools/mpirun/layout.h"
-#include "opal/message.h"
-#include "opal/param.h"
-#include "opal/pm_wire.h"
+#include "opal/param/param.h"
+#include "opal/pmi/wire.h"
+#include "opal/util/message.h"
 
 enum { USAGE_ERROR = 2, FILE_DEPTH_MAX = 4, HELP_COLUMN = 28 };
 

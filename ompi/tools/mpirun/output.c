@@ -16,7 +16,7 @@
 
 #include "ompi/tools/mpirun/loop.h"
 #include "ompi/tools/mpirun/options.h"
-#include "opal/pm_wire.h"
+#include "opal/pmi/wire.h"
 
 enum {
     READ_BYTES = 64 * OPAL_KIB,

@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 #include "ompi/tools/mpirun/options.h"
-#include "opal/message.h"
-#include "opal/topology.h"
+#include "opal/topology/topology.h"
+#include "opal/util/message.h"
 
 enum { CPUS_MAX = 16384 };
 

@@ -16,13 +16,13 @@
 #include "ompi/tools/mpirun/placement.h"
 #include "ompi/tools/mpirun/stall.h"
 #include "ompi/tools/mpirun/start.h"
-#include "opal/courier.h"
-#include "opal/event.h"
-#include "opal/lock.h"
-#include "opal/message.h"
-#include "opal/network.h"
-#include "opal/pm_wire.h"
-#include "opal/wait.h"
+#include "opal/oob/connection.h"
+#include "opal/oob/network.h"
+#include "opal/pmi/wire.h"
+#include "opal/progress/event.h"
+#include "opal/progress/lock.h"
+#include "opal/progress/wait.h"
+#include "opal/util/message.h"
 
 enum {
     EXIT_MS = 200,      /* from the end of an MPI process's connection to its status */

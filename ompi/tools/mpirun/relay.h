@@ -7,7 +7,7 @@
 #include <signal.h>
 
 #include "ompi/tools/mpirun/layout.h"
-#include "opal/door.h"
+#include "opal/oob/listener.h"
 
 /* What mpirun tells its relays, besides the options. */
 typedef struct relay_brief {

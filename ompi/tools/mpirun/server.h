@@ -1,4 +1,4 @@
-/* The PMI-1 server, with the extensions that opal/pm_wire.h lists. */
+/* The PMI-1 server, with the extensions that opal/pmi/wire.h lists. */
 #ifndef MPIRUN_SERVER_H
 #define MPIRUN_SERVER_H
 

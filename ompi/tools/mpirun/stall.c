@@ -16,7 +16,7 @@
 #include "ompi/tools/mpirun/loop.h"
 #include "ompi/tools/mpirun/options.h"
 #include "ompi/tools/mpirun/output.h"
-#include "opal/param.h"
+#include "opal/param/param.h"
 
 enum {
     PATIENCE_MS = 1000,

@@ -9,14 +9,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "ompi/dropin/redirect.h"
+#include "ompi/bindings/dropin/redirect.h"
 #include "ompi/tools/mpirun/connection.h"
 #include "ompi/tools/mpirun/family.h"
 #include "ompi/tools/mpirun/options.h"
 #include "ompi/tools/mpirun/output.h"
-#include "opal/clock.h"
-#include "opal/launch.h"
-#include "opal/message.h"
+#include "opal/framework/launch.h"
+#include "opal/util/clock.h"
+#include "opal/util/message.h"
 
 enum { NOT_EXECUTABLE = 126, NOT_FOUND = 127 };
 

@@ -5,7 +5,7 @@
 #include <hwloc.h>
 
 #include "ompi/tools/mpirun/job.h"
-#include "opal/registry.h"
+#include "opal/registry/registry.h"
 
 /* Call once, before anything else opens a descriptor. */
 void start_prepare(void);

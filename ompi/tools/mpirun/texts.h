@@ -2,7 +2,7 @@
 #ifndef MPIRUN_TEXTS_H
 #define MPIRUN_TEXTS_H
 
-#include "opal/base.h"
+#include "opal/util/base.h"
 
 typedef struct texts {
     char **items; /* owned, and followed by NULL; itself NULL until something is added */

@@ -6,8 +6,9 @@
 
 #include "generated/installation.h"
 #include "ompi/tools/ompi_info/info.h"
-#include "opal/message.h"
-#include "opal/param.h"
+#include "opal/param/param.h"
+#include "opal/registry/registry.h"
+#include "opal/util/message.h"
 
 static const char USAGE[] =
     "usage: ompi_info [OPTION...]\n"

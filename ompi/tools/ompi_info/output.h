@@ -2,7 +2,7 @@
 #ifndef OMPI_INFO_OUTPUT_H
 #define OMPI_INFO_OUTPUT_H
 
-#include "opal/base.h"
+#include "opal/util/base.h"
 
 typedef enum output_form { FORM_PLAIN, FORM_PARSABLE, FORM_JSON, FORM_MARKDOWN } output_form;
 

@@ -5,9 +5,9 @@
 
 #include "generated/installation.h"
 #include "ompi/tools/ompi_info/info.h"
-#include "opal/message.h"
-#include "opal/paths.h"
-#include "opal/registry.h"
+#include "opal/registry/registry.h"
+#include "opal/util/message.h"
+#include "opal/util/paths.h"
 
 enum { NAME_MAX_LENGTH = 128 };
 

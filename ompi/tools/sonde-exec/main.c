@@ -6,9 +6,10 @@
 #include <unistd.h>
 
 #include "config.h"
-#include "ompi/dropin/redirect.h"
-#include "opal/message.h"
-#include "opal/param.h"
+#include "ompi/bindings/dropin/redirect.h"
+#include "opal/param/param.h"
+#include "opal/registry/registry.h"
+#include "opal/util/message.h"
 
 enum { USAGE_ERROR = 2, NOT_EXECUTABLE = 126, NOT_FOUND = 127 };
 

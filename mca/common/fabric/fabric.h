@@ -1,0 +1,177 @@
+/* What the transports ofi, ucx and verbs share, and what each must bring: a driver.
+ *
+ * A driver sends frames reliably, in any order, and may read a peer's memory. This folder makes a
+ * transport of that, and is compiled into each of the three plugins. Callers hold the lock. */
+#ifndef FABRIC_DRIVER_H
+#define FABRIC_DRIVER_H
+
+#include "opal/peer/peer.h"
+#include "opal/util/map.h"
+
+enum {
+    FABRIC_FRAME_MAX = 16 * OPAL_KIB,
+    FABRIC_FRAME_MIN = OPAL_PACKET_MIN + 64,
+    FABRIC_ADDRESS_MAX = OPAL_TRANSPORT_ADDRESS_MAX - 24, /* for a fabric_identity */
+    FABRIC_LINK_DEPTH = 32,    /* sends and reads in flight on one link */
+    FABRIC_TOTAL_DEPTH = 1024, /* on all, beyond the one that each may always have */
+};
+
+/* Where a process takes letters. */
+typedef struct fabric_home {
+    opal_address contact;
+    opal_door door;
+} fabric_home;
+
+/* All that we know of one opening of a peer's transport. It lasts until that closes, so it may
+ * outlive the opal_peer, or come before it. A driver uses the first group of fields. */
+typedef struct fabric_link {
+    void *end;     /* the driver's */
+    void *address; /* the peer's fabric_self.address, unchecked; set before connect() */
+    size_t address_bytes;
+    bool heard; /* a frame has come from it */
+    int holds;  /* operations in flight; release() waits for them */
+
+    uint64_t instance; /* names the opening */
+    opal_name name;
+    fabric_home home;
+    opal_peer *peer;             /* or NULL */
+    struct fabric_link *sibling; /* the next of the same peer */
+    enum { FABRIC_ALIVE, FABRIC_BROKEN, FABRIC_LOST, FABRIC_GONE } state;
+    opal_list in_all, in_chores;
+
+    uint32_t frames_sent, frames_received;
+    opal_list queue, early; /* of fabric_copy: not yet taken by the driver; not yet in turn */
+    int in_flight;
+    bool flowing; /* a frame has left */
+    bool greeted; /* we have said hello */
+
+    /* Its address may lead to another program. So packets wait until the welcome that came is the
+     * one that its card makes us expect. Each is 0 until it is known. */
+    uint64_t welcome, expected_welcome;
+    bool proved;
+
+    opal_map exposed, offered; /* regions of ours and of the peer's, by id */
+    opal_list reads, waiting_reads;
+
+    uint64_t packets_sent, packets_received, packets_confirmed;
+    bool asked, told; /* for its count, and it answered, since our last packet */
+    bool parting;     /* we have said that we may close */
+    bool excused;     /* it has */
+
+    bool moved; /* since the last round of the watchdog */
+    bool knocked, absent;
+    int still_rounds, answers, letters /* under way to another host */;
+    char *trouble;
+} fabric_link;
+
+/* A send, a receive or a read. */
+typedef struct fabric_op {
+    void *scratch[8]; /* the driver's; first, and as large as libfabric's context */
+    opal_list item;   /* the driver's while it is posted */
+    enum { FABRIC_SEND, FABRIC_RECEIVE, FABRIC_READ } kind;
+    fabric_link *link;
+    char *data;
+    size_t bytes;
+    void *pin; /* covers the data */
+} fabric_op;
+
+/* What a peer needs to read pinned memory. Only the bytes in use travel. */
+typedef struct fabric_key {
+    uint64_t address, bytes;
+    unsigned char data[496];
+} fabric_key;
+
+typedef enum fabric_access { FABRIC_FOR_FRAMES, FABRIC_FOR_READER, FABRIC_FOR_PEER } fabric_access;
+
+typedef enum fabric_outcome {
+    FABRIC_DONE,
+    FABRIC_POSTED, /* fabric_complete() follows, from poll() */
+    FABRIC_BUSY,   /* try again */
+    FABRIC_FAILED, /* a send, after fabric_break() */
+} fabric_outcome;
+
+typedef struct fabric_driver {
+    const char *name;
+    uint64_t subject; /* of its letters */
+
+    void (*connect)(fabric_link *link); /* sets link->end, or breaks the link */
+    void (*cut)(fabric_link *link);     /* optional: makes its operations end soon */
+    void (*release)(fabric_link *link); /* frees link->end */
+    void (*letter)(fabric_link *link, const void *data, size_t bytes); /* optional; unchecked */
+
+    /* Registers memory, for as long as one transfer takes unless it is ours. Nothing is cached, so
+     * nothing goes stale when the user unmaps a buffer. A pin may be NULL. */
+    bool (*pin)(void *start, size_t bytes, fabric_access access, void **pin);
+    void (*unpin)(void *pin);
+    bool (*key)(void *pin, const void *start, fabric_key *key);
+
+    fabric_outcome (*send)(fabric_op *op);
+    fabric_outcome (*read)(fabric_op *op, const fabric_key *key, uint64_t offset);
+
+    int (*poll)(void); /* returns how many things happened */
+    bool (*arm)(void); /* whether wait_fd will now turn readable when there is more */
+} fabric_driver;
+
+/* Each plugin defines it. */
+extern const fabric_driver fabric;
+
+/* What the driver found. It fills this in as it opens. */
+typedef struct fabric_endpoint {
+    _Alignas(8) unsigned char address[FABRIC_ADDRESS_MAX];
+    size_t address_bytes;
+    uint64_t network;    /* only endpoints with the same can talk */
+    size_t frame_bytes;  /* from FABRIC_FRAME_MIN to FABRIC_FRAME_MAX */
+    size_t longest_read; /* 0: it cannot read */
+    bool device_reads;   /* and so cut() stops a read, and the peer's library has no part in it */
+    bool one_dials;      /* the library may lose a connection that both ends open at once */
+    int wait_fd;         /* or -1 */
+} fabric_endpoint;
+
+extern fabric_endpoint fabric_self;
+extern const opal_transport_ops fabric_ops;
+
+extern int64_t fabric_eager_limit, fabric_timeout;
+
+#define FABRIC_PARAMS(name)                                                                        \
+    {"transport_" name "_eager_limit",                                                             \
+     OPAL_PARAM_SIZE,                                                                              \
+     &fabric_eager_limit,                                                                          \
+     "64K",                                                                                        \
+     .max = OPAL_MIB,                                                                              \
+     .level = 4,                                                                                   \
+     .help = "The longest message that leaves before its receive is posted. A longer one is "      \
+             "registered, and read by its receiver"},                                              \
+    {                                                                                              \
+        "transport_" name "_timeout", OPAL_PARAM_INT, &fabric_timeout, "30",                       \
+            .min = 1, .max = 86400, .unit = "seconds", .level = 3,                                 \
+            .help = "How long nothing may get through to a rank that is running"                   \
+    }
+
+/* Unpins what is left, once the endpoint is closed. It is safe after an opening that failed. */
+void fabric_free(void);
+
+/* For poll(). The frame is unchecked, aligned to 8, and valid during the call. */
+void fabric_receive(const void *frame, size_t bytes);
+void fabric_complete(fabric_op *op, bool ok);
+
+/* Notes that the link can carry no more, and why. It calls nothing back, so it is safe anywhere. */
+void fabric_break(fabric_link *link, const char *format, ...) OPAL_PRINTF(2, 3);
+
+/* Sends a few bytes to the peer's letter(), by way of its contact point. */
+void fabric_write_letter(fabric_link *link, const void *data, size_t bytes);
+
+/* A pinned buffer of FABRIC_FRAME_MAX bytes, or NULL if no more can be pinned. */
+fabric_op *fabric_buffer_take(void);
+void fabric_buffer_give(fabric_op *op);
+
+/* A frame in ordinary memory, to free(). */
+typedef struct fabric_copy {
+    opal_list item;
+    size_t bytes;
+    _Alignas(8) char data[];
+} fabric_copy;
+
+fabric_copy *fabric_copy_of(const void *frame, size_t bytes);
+void fabric_copies_free(opal_list *copies);
+
+#endif

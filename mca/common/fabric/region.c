@@ -1,0 +1,199 @@
+/* Long messages, which the receiver reads from the sender's memory. A key may be too long for an
+ * opal_region, so it travels ahead in a frame of its own, and the region holds only its id. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "mca/common/fabric/link.h"
+
+/* Short enough for the watchdog to see a long read move. */
+enum { LONGEST_PIECE = 16 * OPAL_MIB, OFFER_HEAD = offsetof(fabric_offer, key.data) };
+
+typedef struct exposure {
+    void *pin;
+} exposure;
+
+typedef struct fetch {
+    fabric_op op; /* the current piece */
+    opal_list item;
+    opal_read *read; /* NULL once it has been reported as failed */
+    fabric_offer *offer;
+    size_t done;
+} fetch;
+
+/* A library's own read may go on after its failure has been reported, in memory that the program
+ * has freed by then. And UCX 1.13 aborts when it cannot answer one. Neither matters if the failure
+ * ends the job. */
+static bool allows_reads(const fabric_link *link)
+{
+    return fabric_self.longest_read && link->state == FABRIC_ALIVE &&
+           (fabric_self.device_reads || fabric_is_vital(link));
+}
+
+/* The sender */
+
+bool fabric_expose(opal_peer *peer, const void *start, size_t bytes, opal_region *region)
+{
+    static uint64_t count;
+    fabric_link *link = peer->link;
+    fabric_offer offer = {.id = ++count, .bytes = bytes};
+    void *pin;
+    if (!link->proved || !allows_reads(link) || bytes <= (size_t)fabric_eager_limit ||
+        !fabric.pin((void *)start, bytes, FABRIC_FOR_PEER, &pin))
+        return false;
+    if (!fabric.key(pin, start, &offer.key)) {
+        fabric.unpin(pin);
+        return false;
+    }
+    exposure *exposed = opal_alloc(1, sizeof *exposed);
+    exposed->pin = pin;
+    opal_map_put(&link->exposed, offer.id, exposed);
+    fabric_send(link, FABRIC_OFFER, &offer, OFFER_HEAD + offer.key.bytes);
+    *region = (opal_region){{offer.id, fabric_instance}};
+    return true;
+}
+
+static void free_exposure(exposure *exposed)
+{
+    fabric.unpin(exposed->pin);
+    free(exposed);
+}
+
+void fabric_conceal(opal_peer *peer, const opal_region *region)
+{
+    fabric_link *link = peer->link;
+    uint64_t id = region->words[0];
+    exposure *exposed = opal_map_get(&link->exposed, id);
+    if (!exposed)
+        return;
+    opal_map_remove(&link->exposed, id);
+    free_exposure(exposed);
+    fabric_send(link, FABRIC_RETRACT, &id, sizeof id);
+}
+
+/* The receiver */
+
+static fabric_offer *withdraw_offer(fabric_link *link, uint64_t id)
+{
+    fabric_offer *offer = opal_map_get(&link->offered, id);
+    if (offer)
+        opal_map_remove(&link->offered, id);
+    return offer;
+}
+
+bool fabric_take_offer(fabric_link *link, const void *body, size_t bytes)
+{
+    const fabric_offer *offer = body;
+    if (bytes < OFFER_HEAD || bytes > sizeof *offer || offer->key.bytes != bytes - OFFER_HEAD)
+        return false;
+    free(withdraw_offer(link, offer->id));
+    opal_map_put(&link->offered, offer->id, memcpy(opal_alloc(1, sizeof *offer), offer, bytes));
+    return true;
+}
+
+bool fabric_take_retraction(fabric_link *link, const void *body, size_t bytes)
+{
+    if (bytes != sizeof(uint64_t))
+        return false;
+    free(withdraw_offer(link, *(const uint64_t *)body));
+    return true;
+}
+
+static void finish(fetch *ended, bool ok)
+{
+    opal_read *read = ended->read;
+    opal_list_remove(&ended->item);
+    fabric.unpin(ended->op.pin);
+    free(ended->offer);
+    free(ended);
+    if (read)
+        read->done(read, ok);
+}
+
+static void move_to(opal_list *list, fetch *moved)
+{
+    opal_list_remove(&moved->item);
+    opal_list_append(list, &moved->item);
+}
+
+void fabric_read_completed(fabric_op *op, bool ok)
+{
+    fetch *current = OPAL_CONTAINER(op, fetch, op);
+    if (ok) {
+        current->done += op->bytes;
+        fabric_bytes_read->value += op->bytes;
+    }
+    if (ok && current->read && current->done < current->read->bytes) {
+        move_to(&op->link->waiting_reads, current);
+        fabric_link_attend(op->link);
+    } else {
+        finish(current, ok);
+    }
+}
+
+int fabric_push_reads(fabric_link *link)
+{
+    int count = 0;
+    for (; !opal_list_empty(&link->waiting_reads) && fabric_has_room(link); count++) {
+        fetch *next = OPAL_CONTAINER(link->waiting_reads.next, fetch, item);
+        size_t longest = OPAL_MIN(fabric_self.longest_read, LONGEST_PIECE);
+        /* NOLINTNEXTLINE(*unix.Malloc): a read leaves its list before it is freed */
+        next->op.data = (char *)next->read->into + next->done;
+        next->op.bytes = OPAL_MIN(next->read->bytes - next->done, longest);
+        fabric_outcome outcome = fabric.read(&next->op, &next->offer->key, next->done);
+        if (outcome == FABRIC_BUSY)
+            break;
+        move_to(&link->reads, next);
+        if (outcome == FABRIC_POSTED)
+            fabric_note_posted(link);
+        else
+            fabric_read_completed(&next->op, outcome == FABRIC_DONE);
+    }
+    return count;
+}
+
+void fabric_read(opal_peer *peer, opal_read *read)
+{
+    fabric_link *link = peer->link;
+    bool usable = allows_reads(link) && read->region.words[1] == link->instance;
+    fabric_offer *offer = usable ? withdraw_offer(link, read->region.words[0]) : NULL;
+    void *pin;
+    if (!offer || read->bytes > offer->bytes ||
+        !fabric.pin(read->into, read->bytes, FABRIC_FOR_READER, &pin)) {
+        free(offer);
+        read->done(read, false);
+        return;
+    }
+    fetch *added = opal_alloc(1, sizeof *added);
+    *added = (fetch){{.kind = FABRIC_READ, .link = link, .pin = pin}, .read = read, .offer = offer};
+    opal_list_append(&link->waiting_reads, &added->item);
+    fabric_greet(link);
+    fabric_link_attend(link);
+}
+
+/* Ending */
+
+void fabric_regions_end(fabric_link *link)
+{
+    void *entry;
+    for (size_t cursor = 0; (entry = opal_map_next(&link->exposed, &cursor));)
+        free_exposure(entry);
+    for (size_t cursor = 0; (entry = opal_map_next(&link->offered, &cursor));)
+        free(entry);
+    opal_map_clear(&link->exposed);
+    opal_map_clear(&link->offered);
+
+    OPAL_LIST_EACH (waiting, &link->waiting_reads, fetch, item)
+        finish(waiting, false);
+    OPAL_LIST_EACH (posted, &link->reads, fetch, item) {
+        opal_read *read = posted->read;
+        posted->read = NULL;
+        if (read)
+            read->done(read, false);
+    }
+}
+
+void fabric_regions_free(fabric_link *link)
+{
+    OPAL_LIST_EACH (posted, &link->reads, fetch, item)
+        finish(posted, false);
+}

@@ -1,0 +1,150 @@
+/* Finds out why a link stands still or has broken.
+ *
+ * On a fabric, a peer that is stopped looks like one that is out of reach, and one that has closed
+ * like one that has died. So we knock at its contact point, which does not depend on the fabric. A
+ * peer that is stopped answers later, and may take as long as it likes. One that answers again and
+ * again, while nothing gets through, is out of reach. */
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "mca/common/fabric/link.h"
+#include "opal/framework/pm.h"
+#include "opal/progress/event.h"
+#include "opal/util/message.h"
+
+enum {
+    ROUNDS_PER_SECOND = 2,
+    PATIENCE = 8,             /* rounds before the first knock, unless we are in a hurry */
+    LAUNCHERS_HEAD_START = 3, /* rounds: it knows why a rank has died */
+};
+
+static opal_watch *timer;
+
+void fabric_break(fabric_link *link, const char *format, ...)
+{
+    if (link->state != FABRIC_ALIVE)
+        return;
+    char reason[256];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(reason, sizeof reason, format, arguments);
+    va_end(arguments);
+    link->trouble = opal_strdup(reason);
+    link->state = FABRIC_BROKEN;
+    link->still_rounds = link->answers = 0;
+    opal_verbose(OPAL_TRANSPORT, 10, "has a broken link to rank %" PRIu64 " through %s: %s.",
+                 link->name.rank, fabric.name, reason);
+}
+
+bool fabric_is_vital(const fabric_link *link)
+{
+    return link->name.job == opal_process.job && !opal_process.fault_tolerant;
+}
+
+/* The peer may be waiting for a send that we have reported as done. So unless the program has a
+ * way to go on without it, the job ends here. */
+static void give_up(fabric_link *link, const char *reason)
+{
+    if (!link->peer) {
+        fabric_link_end(link, FABRIC_GONE);
+        return;
+    }
+    char *text =
+        opal_format("cannot reach rank %" PRIu64 "%s through transport \"%s\".\n%s.\n"
+                    "If it is running, check the network between the two hosts, or go "
+                    "round it with \"--mca transport ^%s\".",
+                    link->name.rank, link->name.job == opal_process.job ? "" : " of another job",
+                    fabric.name, reason, fabric.name);
+    if (fabric_is_vital(link) && !link->peer->failed)
+        opal_fatal("%s", text);
+    if (link->answers)
+        opal_warn("%s", text);
+    else
+        opal_verbose(OPAL_TRANSPORT, 1, "%s", text);
+    free(text);
+    opal_peer_fail(link->peer);
+    fabric_link_end(link, FABRIC_LOST);
+}
+
+static void note_absence(fabric_link *link)
+{
+    if (link->excused || fabric_closing || !link->peer)
+        fabric_link_end(link, FABRIC_GONE);
+    else if (!fabric_is_vital(link) || link->still_rounds >= LAUNCHERS_HEAD_START)
+        give_up(link, "Its process has ended, or its host does not answer");
+}
+
+/* An unanswered knock is repeated ever more rarely, since the peer may have ended meanwhile. */
+static void knock(fabric_link *link)
+{
+    if (fabric_is_absent(link))
+        note_absence(link);
+    else if (!link->knocked || (link->still_rounds & (link->still_rounds - 1)) == 0)
+        fabric_knock(link);
+}
+
+static bool awaits_peer(const fabric_link *link)
+{
+    return link->in_flight || !opal_list_empty(&link->queue) ||
+           !opal_list_empty(&link->waiting_reads) || link->packets_confirmed < link->packets_sent ||
+           (link->asked && !link->told) || (link->greeted && !link->welcome);
+}
+
+static void examine_broken(fabric_link *link)
+{
+    bool overdue = ++link->still_rounds > fabric_timeout * ROUNDS_PER_SECOND;
+    if (link->peer && link->peer->failed) {
+        if (!link->moved) /* its last frames have been taken */
+            fabric_link_end(link, FABRIC_LOST);
+        link->moved = false;
+    } else if (link->excused) {
+        fabric_link_end(link, FABRIC_GONE);
+    } else if (link->answers || overdue) {
+        give_up(link, link->trouble);
+    } else {
+        knock(link);
+    }
+}
+
+static void examine_alive(fabric_link *link)
+{
+    if (link->moved || !awaits_peer(link)) {
+        link->moved = link->knocked = false;
+        link->still_rounds = link->answers = 0;
+        return;
+    }
+    if (!link->asked)
+        fabric_ask(link, false);
+    if (link->answers >= fabric_timeout * ROUNDS_PER_SECOND) {
+        char *reason = opal_format("It is running, but nothing has got through for %" PRId64
+                                   " s (transport_%s_timeout)",
+                                   fabric_timeout, fabric.name);
+        give_up(link, reason);
+        free(reason);
+    } else if (++link->still_rounds >= PATIENCE || fabric_closing || link->excused) {
+        knock(link);
+    }
+}
+
+static void do_round(void *context, int events)
+{
+    OPAL_LIST_EACH (link, &fabric_links, fabric_link, in_all) {
+        if (link->state == FABRIC_ALIVE)
+            examine_alive(link);
+        else if (link->state == FABRIC_BROKEN)
+            examine_broken(link);
+    }
+}
+
+void fabric_watchdog_start(void)
+{
+    timer = opal_watch_new(-1, do_round, NULL);
+    opal_watch_set(timer, 0, 1000 * FABRIC_MILLISECOND / ROUNDS_PER_SECOND);
+}
+
+void fabric_watchdog_stop(void)
+{
+    opal_watch_free(timer);
+}

@@ -1,0 +1,241 @@
+/* The framework's operations in terms of either vendor's runtime, and the finding of libraries. */
+#include "mca/common/gpu/runtime.h"
+#include "opal/registry/loader.h"
+
+#include <link.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define STREAM ((void *)GPU_THREAD_STREAM)
+
+/* A vendor's library has threads and exit handlers, so it stays. */
+enum { FOR_GOOD = RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE };
+
+gpu_calls gpu;
+
+typedef struct search {
+    const char *start;
+    char *path;
+} search;
+
+static int compare_name(struct dl_phdr_info *library, size_t size, void *context)
+{
+    search *wanted = context;
+    if (strncmp(basename(library->dlpi_name), wanted->start, strlen(wanted->start)) == 0)
+        wanted->path = opal_strdup(library->dlpi_name);
+    return wanted->path != NULL;
+}
+
+void *gpu_loaded_library(const char *start)
+{
+    search wanted = {start, NULL};
+    dl_iterate_phdr(compare_name, &wanted);
+    void *library = wanted.path ? opal_dlopen(wanted.path, FOR_GOOD | RTLD_NOLOAD) : NULL;
+    free(wanted.path);
+    return library;
+}
+
+void *gpu_load_library(const char *const *names)
+{
+    void *library = NULL;
+    while (*names && !library)
+        library = opal_dlopen(*names++, FOR_GOOD);
+    return library;
+}
+
+opal_verdict gpu_bind(void *library, const char *prefix, const gpu_symbol *symbols)
+{
+    size_t count = 0;
+    while (symbols[count].name)
+        count++;
+    void **addresses = opal_alloc(count, sizeof *addresses);
+    opal_verdict verdict = opal_available();
+    for (size_t i = 0; i < count && verdict.ok; i++) {
+        char name[64];
+        snprintf(name, sizeof name, "%s%s", prefix, symbols[i].name);
+        addresses[i] = opal_dlsym(library, name);
+        if (!addresses[i])
+            verdict = opal_unavailable("%s", dlerror());
+    }
+    for (size_t i = 0; i < count && verdict.ok; i++)
+        memcpy(symbols[i].pointer, &addresses[i], sizeof *addresses);
+    free(addresses);
+    return verdict;
+}
+
+opal_verdict gpu_bind_runtime(void *library, const char *prefix)
+{
+#define SYMBOL(result, name, parameters) {&gpu.name, #name},
+    static const gpu_symbol symbols[] = {GPU_CALLS(SYMBOL){0}};
+    return gpu_bind(library, prefix, symbols);
+}
+
+int gpu_result(int code)
+{
+    if (code && gpu.GetLastError)
+        gpu.GetLastError();
+    return code;
+}
+
+opal_verdict gpu_count_devices(const char *call)
+{
+    int count = 0;
+    opal_loading_begin(); /* the runtime loads its driver */
+    int code = gpu_result(gpu.GetDeviceCount(&count));
+    opal_loading_end();
+    if (code)
+        return opal_unavailable("%s: %s (error %d)", call, gpu.GetErrorString(code), code);
+    if (count <= 0)
+        return opal_unavailable("%s finds no device", call);
+    opal_verdict verdict = opal_available();
+    snprintf(verdict.reason, sizeof verdict.reason, "%d device%s", count, count > 1 ? "s" : "");
+    return verdict;
+}
+
+static const char *explain(int code)
+{
+    return gpu.GetErrorString(code);
+}
+
+/* Evaluates a call to the runtime within a context. */
+#define WITHIN(context, call)                                                                      \
+    ({                                                                                             \
+        int code_ = gpu_enter(context);                                                            \
+        if (!code_) {                                                                              \
+            code_ = gpu_result(call);                                                              \
+            gpu_leave(context);                                                                    \
+        }                                                                                          \
+        code_;                                                                                     \
+    })
+
+static bool suits_pitch(int64_t pitch, int64_t width)
+{
+    return pitch >= width && pitch <= INT32_MAX;
+}
+
+static bool queue_rows(opal_strided blocks)
+{
+    return suits_pitch(blocks.to_pitch, blocks.width) &&
+           suits_pitch(blocks.from_pitch, blocks.width) &&
+           !gpu_result(gpu.Memcpy2DAsync(blocks.to, blocks.to_pitch, blocks.from, blocks.from_pitch,
+                                         blocks.width, blocks.rows, GPU_COPY_DEFAULT, STREAM));
+}
+
+/* An odd byte goes with the one before it, which is thus copied twice. */
+static bool queue_halves(char *to, const char *from, int64_t bytes)
+{
+    int64_t half = bytes / 2;
+    return queue_rows((opal_strided){to, from, half, 2, half, half}) &&
+           (bytes % 2 == 0 ||
+            queue_rows((opal_strided){to + bytes - 2, from + bytes - 2, 1, 2, 1, 1}));
+}
+
+static int queue_blocks(opal_strided blocks)
+{
+    if (blocks.to_pitch == blocks.width && blocks.from_pitch == blocks.width) {
+        blocks.width *= blocks.rows;
+        blocks.rows = 1;
+    }
+    bool is_short = blocks.width > 1 && blocks.width <= gpu_inline_bytes;
+    if (blocks.rows > 1 ? queue_rows(blocks)
+                        : is_short && queue_halves(blocks.to, blocks.from, blocks.width))
+        return 0;
+    /* A strided copy is also refused if the blocks lie in several allocations. */
+    int code = 0;
+    for (int64_t i = 0; i < blocks.rows && !code; i++)
+        code = gpu.MemcpyAsync((char *)blocks.to + i * blocks.to_pitch,
+                               (const char *)blocks.from + i * blocks.from_pitch, blocks.width,
+                               GPU_COPY_DEFAULT, STREAM);
+    return code;
+}
+
+static int copy(void *context, const opal_strided *blocks)
+{
+    return WITHIN(context, queue_blocks(*blocks));
+}
+
+static int finish(void *context)
+{
+    return WITHIN(context, gpu.StreamSynchronize(STREAM));
+}
+
+static int record_event(void **event)
+{
+    int code = gpu.EventCreateWithFlags(event, GPU_EVENT_DISABLE_TIMING);
+    if (!code && (code = gpu.EventRecord(*event, STREAM)))
+        gpu.EventDestroy(*event);
+    return code;
+}
+
+static int mark(void *context, void **event)
+{
+    return WITHIN(context, record_event(event));
+}
+
+static int poll(void *context, void *event, bool *over)
+{
+    int code = WITHIN(context, gpu.EventQuery(event));
+    *over = code != GPU_NOT_READY;
+    if (!*over)
+        return 0;
+    WITHIN(context, gpu.EventDestroy(event));
+    return code;
+}
+
+static int await(void *context, void *event)
+{
+    int code = WITHIN(context, gpu.EventSynchronize(event));
+    WITHIN(context, gpu.EventDestroy(event));
+    return code;
+}
+
+static int pin(void *context, void *start, size_t bytes)
+{
+    return WITHIN(context, gpu.HostRegister(start, bytes, GPU_HOST_REGISTER_PORTABLE));
+}
+
+/* A reset of the device has unpinned it, and a call would then make a new context. */
+static void unpin(void *start)
+{
+    opal_memory memory = gpu_classify(start);
+    if (memory.kind == OPAL_MEMORY_PINNED)
+        WITHIN(memory.context, gpu.HostUnregister(start));
+}
+
+_Static_assert(sizeof(gpu_handle) == sizeof(opal_ipc_handle), "a handle must fit");
+
+static int share(void *context, const opal_allocation *allocation, opal_ipc_handle *handle)
+{
+    return WITHIN(context, gpu.IpcGetMemHandle((gpu_handle *)handle, (void *)allocation->start));
+}
+
+static int map(void *context, const opal_ipc_handle *handle, void **start)
+{
+    gpu_handle theirs;
+    memcpy(&theirs, handle, sizeof theirs);
+    int code = WITHIN(context, gpu.IpcOpenMemHandle(start, theirs, GPU_IPC_LAZY_PEER_ACCESS));
+    /* In HIP 5.2 that flag is 0. */
+    return code && WITHIN(context, gpu.IpcOpenMemHandle(start, theirs, 0)) ? code : 0;
+}
+
+static void unmap(void *context, void *start)
+{
+    WITHIN(context, gpu.IpcCloseMemHandle(start));
+}
+
+const opal_accelerator_ops gpu_ops = {
+    .classify = gpu_classify,
+    .explain = explain,
+    .copy = copy,
+    .finish = finish,
+    .mark = mark,
+    .poll = poll,
+    .await = await,
+    .pin = pin,
+    .unpin = unpin,
+    .locate = gpu_locate,
+    .share = share,
+    .map = map,
+    .unmap = unmap,
+};

@@ -1,0 +1,46 @@
+/* What only the standard ABI's Fortran library has: distributions, and the compiler's registration.
+ */
+#include "config.h"
+#include "ompi/bindings/fortran/glue.h"
+
+static atomic_bool has_abi_distributions;
+
+void fortran_note_distributions(int ndims, const int *distribs)
+{
+    if (ndims > 0 && sonde_is_distribution(*distribs))
+        has_abi_distributions = true;
+}
+
+int fortran_contents(int error, MPI_Datatype type, int *integers)
+{
+    if (has_abi_distributions)
+        return error;
+    return sonde_contents_from_abi(error, type, integers, SONDE_DISTRIBUTE_MARK);
+}
+
+/* configure has checked the sizes, and found which optional types there are. */
+__attribute__((constructor)) static void register_compiler(void)
+{
+    static const char *const properties[][2] = {{"mpi_logical_size", "4"},
+                                                {"mpi_integer_size", "4"},
+                                                {"mpi_real_size", "4"},
+                                                {"mpi_double_precision_size", "8"},
+                                                {"mpi_double_complex_supported", "true"},
+                                                SONDE_FORTRAN_TYPES};
+    MPI_Info info;
+    PMPI_Abi_get_fortran_info(&info);
+    if (info == MPI_INFO_NULL) {
+        PMPI_Info_create(&info);
+        for (size_t i = 0; i < OPAL_LENGTH(properties); i++)
+            PMPI_Info_set(info, properties[i][0], properties[i][1]);
+        PMPI_Abi_set_fortran_info(info);
+    }
+    PMPI_Info_free(&info);
+
+    for (int size = 1, is_set; size <= (int)sizeof(__int128); size *= 2) {
+        __int128 yes = 1, no = 0;
+        PMPI_Abi_get_fortran_booleans(size, &yes, &no, &is_set);
+        if (!is_set)
+            PMPI_Abi_set_fortran_booleans(size, &yes, &no);
+    }
+}

@@ -1,0 +1,8 @@
+/* What the entry points and the tools leave here for every folder to read. */
+#include "ompi/core/call.h"
+
+#include "ompi/core/event.h"
+
+ompi_call ompi_current_call;
+bool ompi_checking;
+uint32_t ompi_events_heard;

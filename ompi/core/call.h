@@ -1,0 +1,92 @@
+/* An MPI call, as its entry point describes it (see bindings/observe.py). Callers hold the lock.
+ *
+ * A call that may wait always leaves a few words in ompi_current_call, for the stall report. Only
+ * while ompi_observed is set is each call described in full, for the checks and the profile. */
+#ifndef OMPI_CALL_H
+#define OMPI_CALL_H
+
+#include "ompi/core/object.h"
+
+enum {
+    OMPI_CALL_WAITS = 1 << 0,
+    OMPI_CALL_POLLS = 1 << 1,
+    OMPI_CALL_EXTERNAL = 1 << 2, /* something outside the job may end its wait */
+    OMPI_CALL_COLLECTIVE = 1 << 3,
+    OMPI_CALL_COMPARED = 1 << 4,     /* every member of the communicator makes it, in order */
+    OMPI_CALL_ROOTED = 1 << 5,       /* has `root` */
+    OMPI_CALL_SENDS = 1 << 6,        /* has `dest` and `send_tag` */
+    OMPI_CALL_RECEIVES = 1 << 7,     /* or probes; has `source` and `receive_tag` */
+    OMPI_CALL_TARGETS = 1 << 8,      /* synchronises with `dest` of a window */
+    OMPI_CALL_PUTS = 1 << 9,         /* moves data to `dest` of a window */
+    OMPI_CALL_ON_REQUESTS = 1 << 10, /* has `requests` and `request_count` */
+    OMPI_CALL_ANY = 1 << 11,         /* one of them is enough */
+    OMPI_CALL_HOLDS = 1 << 12,       /* a standard send, which MPI need not buffer */
+    OMPI_CALL_PERSISTENT = 1 << 13,
+    OMPI_CALL_PARTITIONED = 1 << 14,
+    OMPI_CALL_STARTS = 1 << 15,  /* its `requests` */
+    OMPI_CALL_CANCELS = 1 << 16, /* likewise */
+    OMPI_CALL_BORROWS = 1 << 17, /* the user need not free what it yields */
+    OMPI_CALL_VARIES = 1 << 18,  /* a collective with a count for each rank */
+};
+
+/* Who gives data to whom in a collective. */
+typedef enum ompi_pattern {
+    OMPI_PATTERN_NONE,
+    OMPI_PATTERN_SAME, /* one amount everywhere, as in a broadcast or a reduction */
+    OMPI_PATTERN_GATHER,
+    OMPI_PATTERN_SCATTER,
+    OMPI_PATTERN_ALLGATHER,
+    OMPI_PATTERN_ALLTOALL,
+    OMPI_PATTERN_REDUCE_SCATTER,
+} ompi_pattern;
+
+enum { OMPI_FUNCTION_NAME = 40 };
+
+/* It holds no pointer, so that the hundreds of them need no relocation at start-up. */
+typedef struct ompi_function {
+    uint32_t traits;
+    ompi_pattern pattern;
+    char name[OMPI_FUNCTION_NAME]; /* without "_c" */
+} ompi_function;
+
+/* The arguments for one direction. In a collective they are unchecked, and may not count here. */
+typedef struct ompi_side {
+    const void *buffer;
+    int64_t count;
+    ompi_numbers counts;
+    ompi_datatype *type;
+    const MPI_Datatype *types;
+} ompi_side;
+
+typedef struct ompi_call {
+    const ompi_function *function;
+    ompi_object *scope; /* its communicator, window, file or session, or NULL */
+    int dest, send_tag, source, receive_tag, root, request_count;
+    const MPI_Request *requests;
+
+    /* Only in an observed call. */
+    ompi_side send, receive;
+    const ompi_op *op;
+    const void *given; /* an object that it may free */
+    int64_t began;
+    uint64_t ticket; /* see ompi_check_send() */
+    struct ompi_tally *tally;
+
+    /* Only when it has ended. */
+    bool freed;
+    ompi_object *made;
+    ompi_request *request; /* which the observer may replace */
+} ompi_call;
+
+/* A call in progress, unless `function` is NULL. Only the members that its traits name are set. */
+extern OPAL_NEAR ompi_call ompi_current_call;
+
+/* While this is set, each receive is shown to ompi_hooks.check_match. */
+extern OPAL_NEAR bool ompi_checking;
+
+static inline bool ompi_call_is(const ompi_call *call, uint32_t any_of_traits)
+{
+    return call->function->traits & any_of_traits;
+}
+
+#endif

@@ -1,0 +1,256 @@
+/* Waiting for, testing and asking about one request, any, some or all. */
+#include "ompi/core/completion.h"
+
+#include "ompi/core/error.h"
+#include "ompi/core/request.h"
+
+/* The request, or NULL for the null handle and an idle request. */
+static inline ompi_request *active(MPI_Request handle)
+{
+    ompi_request *request = ompi_lookup(handle, OMPI_REQUEST);
+    return request && request->active ? request : NULL;
+}
+
+static inline bool is_held_up(ompi_request *request)
+{
+    return OPAL_UNLIKELY(opal_peer_failures) && ompi_hooks.is_held_up(request);
+}
+
+/* Whether a wait for it may return. */
+static inline bool is_ready(ompi_request *request)
+{
+    return request->complete || is_held_up(request);
+}
+
+/* `attends` if the caller will wait for them all. */
+static inline int check(const char *name, int count, const MPI_Request handles[], bool attends)
+{
+    for (int i = 0; i < count; i++) {
+        ompi_request *request = ompi_lookup(handles[i], OMPI_REQUEST);
+        if (OPAL_UNLIKELY(request ? request->abandoned : handles[i] != MPI_REQUEST_NULL))
+            return ompi_bad_handle(name, handles[i], OMPI_REQUEST);
+        if (attends && request)
+            ompi_attend(request);
+    }
+    return MPI_SUCCESS;
+}
+
+static void empty(MPI_Status *status)
+{
+    ompi_status_fill(status, MPI_ANY_SOURCE, MPI_ANY_TAG, 0);
+    if (status)
+        status->MPI_ERROR = MPI_SUCCESS;
+}
+
+/* Reports on a request that is ready, and retires it unless we only ask. */
+static inline int take(ompi_request *request, const MPI_Request *handle, MPI_Status *status,
+                       ompi_manner manner)
+{
+    if (OPAL_UNLIKELY(!request->complete || request->status.MPI_ERROR))
+        ompi_error_blame(request->owner);
+    if (OPAL_UNLIKELY(!request->complete))
+        return ompi_error(MPIX_ERR_PROC_FAILED_PENDING,
+                          "a rank that might have sent the message has died");
+    if (manner == OMPI_ASK)
+        return ompi_request_inspect(request, status);
+    bool persistent = request->ops->start;
+    int error = ompi_request_retire(request, status);
+    if (!persistent)
+        *(MPI_Request *)handle = MPI_REQUEST_NULL;
+    return error;
+}
+
+/* Makes progress as the manner allows, and returns whether to look again. */
+static inline bool persevere(ompi_manner manner, opal_waiter *waiter, bool *polled)
+{
+    if (manner == OMPI_WAIT)
+        opal_wait(waiter);
+    else if (*polled || !opal_poll())
+        return false;
+    return *polled = true;
+}
+
+/* The index of the first request that is ready; `count` if none is, or MPI_UNDEFINED if none is
+ * active. */
+OPAL_INLINE int find_ready(int count, const MPI_Request handles[], ompi_manner manner)
+{
+    opal_waiter waiter = {0};
+    bool polled = false;
+    do {
+        bool any_active = false;
+        for (int i = 0; i < count; i++) {
+            ompi_request *request = active(handles[i]);
+            if (request && is_ready(request))
+                return i;
+            any_active |= request != NULL;
+        }
+        if (!any_active)
+            return MPI_UNDEFINED;
+    } while (persevere(manner, &waiter, &polled));
+    return count;
+}
+
+OPAL_INLINE int complete_any(const char *name, int count, const MPI_Request handles[], int *index,
+                             int *flag, MPI_Status *status, ompi_manner manner)
+{
+    int error = check(name, count, handles, manner == OMPI_WAIT && count == 1);
+    if (error)
+        return error;
+    int found = find_ready(count, handles, manner);
+    ompi_request *request = found >= 0 && found < count ? active(handles[found]) : NULL;
+    *index = request ? found : MPI_UNDEFINED;
+    if (flag)
+        *flag = request ? request->complete : found == MPI_UNDEFINED;
+    if (found == MPI_UNDEFINED)
+        empty(status);
+    return request ? take(request, &handles[found], status, manner) : MPI_SUCCESS;
+}
+
+/* Most tests find every request under way and no news. This is all that those do. */
+OPAL_INLINE bool test_is_in_vain(int count, const MPI_Request handles[], ompi_manner manner)
+{
+    if (manner == OMPI_WAIT || OPAL_UNLIKELY(opal_peer_failures))
+        return false;
+    bool any_active = false;
+    for (int i = 0; i < count; i++) {
+        if (handles[i] == MPI_REQUEST_NULL)
+            continue;
+        const ompi_request *request = ompi_lookup(handles[i], OMPI_REQUEST);
+        if (OPAL_UNLIKELY(!request || !request->active || request->complete || request->abandoned))
+            return false;
+        any_active = true;
+    }
+    return OPAL_LIKELY(any_active) && OPAL_LIKELY(!opal_poll());
+}
+
+int ompi_complete_one(const MPI_Request *handle, int *flag, MPI_Status *status, ompi_manner manner)
+{
+    if (test_is_in_vain(1, handle, manner)) {
+        *flag = false;
+        return MPI_SUCCESS;
+    }
+    int index;
+    return complete_any("request", 1, handle, &index, flag, status, manner);
+}
+
+/* Apart, so that a test in vain saves few registers. */
+static OPAL_NOINLINE int complete_any_in_full(int count, const MPI_Request handles[], int *index,
+                                              int *flag, MPI_Status *status, ompi_manner manner)
+{
+    return complete_any("array_of_requests", count, handles, index, flag, status, manner);
+}
+
+int ompi_complete_any(int count, const MPI_Request handles[], int *index, int *flag,
+                      MPI_Status *status, ompi_manner manner)
+{
+    if (OPAL_LIKELY(test_is_in_vain(count, handles, manner))) {
+        *index = MPI_UNDEFINED;
+        *flag = false;
+        return MPI_SUCCESS;
+    }
+    return complete_any_in_full(count, handles, index, flag, status, manner);
+}
+
+/* A call that fills several statuses sets their error fields only if one of them is an error. */
+static OPAL_COLD void note_error(MPI_Status statuses[], int position, int error, bool first)
+{
+    for (int i = 0; statuses && first && i < position; i++)
+        statuses[i].MPI_ERROR = MPI_SUCCESS;
+    if (statuses)
+        statuses[position].MPI_ERROR = error;
+}
+
+static OPAL_COLD int in_status(int index)
+{
+    return ompi_error(MPI_ERR_IN_STATUS, "array_of_requests[%d] failed: %s", index,
+                      ompi_error_last_reason());
+}
+
+int ompi_complete_some(int count, const MPI_Request handles[], int *outcount, int indices[],
+                       MPI_Status statuses[], ompi_manner manner)
+{
+    int error = check("array_of_requests", count, handles, false);
+    if (error)
+        return error;
+    int first = find_ready(count, handles, manner), taken = 0, culprit = -1;
+    if (first != MPI_UNDEFINED && !indices)
+        return ompi_bad_pointer("array_of_indices");
+    for (int i = first; i >= 0 && i < count; i++) {
+        ompi_request *request = active(handles[i]);
+        if (!request || !is_ready(request))
+            continue;
+        error = take(request, &handles[i], statuses ? &statuses[taken] : NULL, manner);
+        if (OPAL_UNLIKELY(error || culprit >= 0))
+            note_error(statuses, taken, error, culprit < 0);
+        culprit = error ? i : culprit;
+        indices[taken++] = i;
+    }
+    *outcount = first == MPI_UNDEFINED ? MPI_UNDEFINED : taken;
+    return culprit < 0 ? MPI_SUCCESS : in_status(culprit);
+}
+
+/* After a failure, the other requests may depend on what will never happen. */
+static OPAL_COLD bool any_is_lost(int count, const MPI_Request handles[])
+{
+    for (int i = 0; i < count; i++) {
+        ompi_request *request = active(handles[i]);
+        int error = request && request->complete ? request->status.MPI_ERROR : MPI_SUCCESS;
+        if (error == MPIX_ERR_PROC_FAILED || (request && is_held_up(request)))
+            return true;
+    }
+    return false;
+}
+
+/* Passes over the requests from `next` on that need no more waiting, and returns the first that
+ * does. If nobody will ask about them, it retires those that have simply succeeded. */
+static inline int settle(int next, int count, const MPI_Request handles[], bool retires)
+{
+    for (; next < count; next++) {
+        ompi_request *request = active(handles[next]);
+        if (request && !request->complete)
+            break;
+        if (retires && request && ompi_request_retire_quietly(request))
+            ((MPI_Request *)handles)[next] = MPI_REQUEST_NULL;
+    }
+    return next;
+}
+
+int ompi_complete_all(int count, const MPI_Request handles[], int *flag, MPI_Status statuses[],
+                      ompi_manner manner)
+{
+    int error = check("array_of_requests", count, handles, manner == OMPI_WAIT);
+    if (error)
+        return error;
+    opal_waiter waiter = {0};
+    bool polled = false, lost = false;
+    int settled = 0;
+    do {
+        settled = settle(settled, count, handles, !statuses && manner == OMPI_WAIT);
+        lost = OPAL_UNLIKELY(opal_peer_failures) && any_is_lost(count, handles);
+    } while (settled < count && !lost && persevere(manner, &waiter, &polled));
+    if (flag)
+        *flag = settled == count;
+    if (settled < count && !lost)
+        return MPI_SUCCESS;
+
+    int culprit = -1, first = 0;
+    while (!statuses && first < count && handles[first] == MPI_REQUEST_NULL)
+        first++;
+    for (int i = first; i < count; i++) {
+        ompi_request *request = active(handles[i]);
+        MPI_Status *status = statuses ? &statuses[i] : NULL;
+        error = MPI_SUCCESS;
+        if (!request)
+            empty(status);
+        else
+            error =
+                is_ready(request) ? take(request, &handles[i], status, manner) : MPI_ERR_PENDING;
+        if (OPAL_UNLIKELY(error || culprit >= 0))
+            note_error(statuses, i, error, culprit < 0);
+        else if (status && manner == OMPI_WAIT) /* other MPIs do, so programs read it */
+            status->MPI_ERROR = MPI_SUCCESS;
+        if (OPAL_UNLIKELY(error) && (culprit < 0 || error != MPI_ERR_PENDING))
+            culprit = i;
+    }
+    return culprit < 0 ? MPI_SUCCESS : in_status(culprit);
+}

@@ -1,0 +1,46 @@
+/* What libsonde offers a front end whose ABI is not the standard one, beyond the entry points.
+ * None of these needs the lock. */
+#ifndef OMPI_BINDINGS_FRONT_H
+#define OMPI_BINDINGS_FRONT_H
+
+#include <limits.h>
+
+#include "ompi/core/key.h"
+
+/* A drop-in library sets these as it loads. */
+OPAL_API extern const char *sonde_abi_name; /* "standard", "Open MPI" or "MPICH" */
+OPAL_API extern int sonde_abi_spawn_error;  /* for array_of_errcodes, whose length few ranks know */
+
+/* How to speak to a callback that takes its handle and its error code by reference. */
+typedef struct sonde_dialect {
+    void (*store_handle)(void *place, ompi_kind kind, const void *handle); /* at most 8 bytes */
+    int (*their_error)(int code);
+    int (*own_error)(int code);
+} sonde_dialect;
+
+/* Each is for an object that has just been made, and that no other thread knows yet. */
+OPAL_API void sonde_op_set_dialect(MPI_Op op, const sonde_dialect *dialect);
+OPAL_API void sonde_errhandler_set_dialect(MPI_Errhandler errhandler, const sonde_dialect *dialect);
+OPAL_API void sonde_keyval_set_trampolines(int keyval, const ompi_key_trampolines *trampolines);
+
+/* Makes the request of an MPIX_Comm_ishrink store its communicator here instead. */
+OPAL_API void sonde_ishrink_set_place(MPI_Request request, void *place,
+                                      const sonde_dialect *dialect);
+
+/* What decides the length of an array that a call takes. A bad communicator gives 0, and no error.
+ */
+typedef enum sonde_counted {
+    SONDE_PEERS,       /* the size of the remote group, if there is one */
+    SONDE_LOWER_RANKS, /* the caller's rank */
+    SONDE_SOURCES,
+    SONDE_DESTINATIONS,
+} sonde_counted;
+
+OPAL_API int sonde_comm_count(MPI_Comm comm, sonde_counted what);
+
+/* C's _Float16, for which Open MPI and MPICH have a handle and the standard has none. */
+#define MPIX_C_FLOAT16 ((MPI_Datatype)586)
+
+extern const sonde_dialect ompi_standard_dialect;
+
+#endif

@@ -1,0 +1,192 @@
+/* The life of a request, and the pool. A spare request has the handle of its next use, hidden. */
+#include "ompi/core/request.h"
+
+#include <stdlib.h>
+
+#include "generated/request.h"
+#include "ompi/core/error.h"
+
+enum { SLAB = 64 };
+
+const ompi_request_ops ompi_no_ops;
+
+ompi_request ompi_request_done = {
+    .ops = &ompi_no_ops, .active = true, .complete = true, .status = OMPI_EMPTY_STATUS};
+size_t ompi_requests_in_use, ompi_aloof_sends;
+ompi_request *ompi_spare_requests;
+
+static ompi_request **slabs;
+static size_t slab_count;
+
+__attribute__((constructor)) static void name_done(void)
+{
+    ompi_object_init(&ompi_request_done, OMPI_REQUEST, NULL);
+}
+
+void ompi_grow_request_pool(void)
+{
+    slabs = opal_resize(slabs, slab_count + 1, sizeof(ompi_request *));
+    ompi_request *slab = slabs[slab_count++] = opal_alloc(SLAB, sizeof *slab);
+    for (int i = 0; i < SLAB; i++) {
+        ompi_object_init(&slab[i], OMPI_NO_KIND, NULL);
+        slab[i].next_spare = i + 1 < SLAB ? &slab[i + 1] : NULL;
+    }
+    ompi_spare_requests = slab;
+}
+
+ompi_request *ompi_request_next(size_t *cursor)
+{
+    while (*cursor < slab_count * SLAB) {
+        ompi_request *request = &slabs[*cursor / SLAB][*cursor % SLAB];
+        ++*cursor;
+        if (request->object.kind == OMPI_REQUEST)
+            return request;
+    }
+    return NULL;
+}
+
+static inline int destroy(ompi_request *request)
+{
+    request->object.kind = OMPI_NO_KIND;
+    int error = OPAL_UNLIKELY(request->ops->free) ? request->ops->free(request) : MPI_SUCCESS;
+    ompi_request_recycle(request);
+    return error;
+}
+
+void ompi_request_announce(ompi_request *request)
+{
+    if (OPAL_UNLIKELY(opal_sleeping_threads))
+        opal_wake_threads();
+    if (OPAL_UNLIKELY(request->on_complete))
+        request->on_complete(request);
+    else if (OPAL_UNLIKELY(request->abandoned))
+        destroy(request);
+}
+
+int ompi_request_abandon(ompi_request *request)
+{
+    if (request == &ompi_request_done)
+        return MPI_SUCCESS;
+    if (!request->active || request->complete)
+        return destroy(request);
+    request->abandoned = true;
+    request->on_complete = NULL;
+    return MPI_SUCCESS;
+}
+
+static inline int inspect(ompi_request *request, MPI_Status *status)
+{
+    int error = OPAL_UNLIKELY(request->ops->query) ? request->ops->query(request) : MPI_SUCCESS;
+    if (status) {
+        int kept = status->MPI_ERROR;
+        *status = request->status;
+        status->MPI_ERROR = kept;
+    }
+    if (OPAL_LIKELY(error || !request->status.MPI_ERROR))
+        return error;
+    error = request->status.MPI_ERROR;
+    if (request->transfer.type)
+        ompi_hooks.explain_transfer(request, error);
+    else if (!request->ops->query)
+        ompi_error_reason(error, error == OMPI_ERR_DEVICE
+                                     ? "a rank could not copy to or from device memory"
+                                     : "the operation failed");
+    return error;
+}
+
+int ompi_request_inspect(ompi_request *request, MPI_Status *status)
+{
+    return inspect(request, status);
+}
+
+int ompi_request_retire(ompi_request *request, MPI_Status *status)
+{
+    int error = inspect(request, status);
+    if (request == &ompi_request_done)
+        return MPI_SUCCESS;
+    if (request->ops->start) {
+        request->active = request->complete = false;
+        return error;
+    }
+    int late_error = destroy(request);
+    return late_error ? late_error : error;
+}
+
+int ompi_request_await(ompi_request *request, MPI_Status *status)
+{
+    ompi_attend(request);
+    for (opal_waiter waiter = {0}; !request->complete;) {
+        if (OPAL_UNLIKELY(opal_peer_failures) && ompi_hooks.is_held_up(request)) {
+            ompi_request_cancel(request);
+            request->status = (MPI_Status){MPI_ANY_SOURCE, MPI_ANY_TAG, MPIX_ERR_PROC_FAILED};
+        } else {
+            opal_wait(&waiter);
+        }
+    }
+    return !status && ompi_request_retire_quietly(request) ? MPI_SUCCESS
+                                                           : ompi_request_retire(request, status);
+}
+
+int ompi_request_cancel(ompi_request *request)
+{
+    return request->ops->cancel && !request->complete ? request->ops->cancel(request) : MPI_SUCCESS;
+}
+
+/* The user's calls on one request. Errors go to the handler of its communicator. */
+
+static int blame(ompi_request *request, int error)
+{
+    if (error)
+        ompi_error_blame(request->owner);
+    return error;
+}
+
+int ompi_start(ompi_request *request)
+{
+    if (!request->ops->start)
+        return blame(request, ompi_error(MPI_ERR_REQUEST, "the request is not persistent"));
+    if (request->active)
+        return blame(request, ompi_error(MPI_ERR_REQUEST, "the request is active already"));
+    request->active = true;
+    request->transfer.attended = false;
+    request->status = (MPI_Status)OMPI_EMPTY_STATUS;
+    int error = request->ops->start(request);
+    if (error)
+        request->active = request->complete = false;
+    return blame(request, error);
+}
+
+int ompi_startall(int count, MPI_Request array_of_requests[])
+{
+    for (int i = 0; i < count; i++)
+        if (!ompi_lookup(array_of_requests[i], OMPI_REQUEST))
+            return ompi_bad_handle("array_of_requests", array_of_requests[i], OMPI_REQUEST);
+    int error = MPI_SUCCESS;
+    for (int i = 0; !error && i < count; i++)
+        error = ompi_start(ompi_lookup(array_of_requests[i], OMPI_REQUEST));
+    return error;
+}
+
+int ompi_cancel(ompi_request **handle)
+{
+    ompi_request *request = *handle;
+    if (request->active && request->ops->collective)
+        return blame(request,
+                     ompi_error(MPI_ERR_REQUEST, "this kind of request cannot be cancelled"));
+    /* A generalized request hears of it even when it is complete. */
+    bool tell = request->active && request->ops->cancel &&
+                (!request->complete || request->ops == &ompi_generalized_ops);
+    return tell ? blame(request, request->ops->cancel(request)) : MPI_SUCCESS;
+}
+
+int ompi_request_free(ompi_request **handle)
+{
+    ompi_request *request = *handle;
+    if (request->active && !request->complete && request->ops->collective)
+        return blame(request, ompi_error(MPI_ERR_REQUEST,
+                                         "this kind of request cannot be freed while active"));
+    if (request->abandoned)
+        return blame(request, ompi_error(MPI_ERR_REQUEST, "the request has been freed already"));
+    *handle = NULL;
+    return ompi_request_abandon(request);
+}

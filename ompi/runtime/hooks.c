@@ -1,0 +1,57 @@
+/* Every call that goes against the order of the folders, and the handler of each type of packet. */
+#include "ompi/core/hooks.h"
+
+#include "ompi/bindings/dropin/mixing.h"
+#include "ompi/coll/coll.h"
+#include "ompi/diagnose/diagnose.h"
+#include "ompi/ft/ft.h"
+#include "ompi/mpit/delivery.h"
+#include "ompi/p2p/protocol.h"
+#include "ompi/rma/window.h"
+#include "opal/framework/accelerator.h"
+#include "opal/framework/pm.h"
+#include "opal/util/hooks.h"
+
+const opal_hook_table opal_hooks = {
+    .abort_job = opal_pm_abort,
+    .long_wait = ompi_diagnose_long_wait,
+    .vendor_presence = opal_accelerator_presence,
+    .process_died = opal_peer_note_death,
+    .encode_state = ompi_diagnose_encode_state,
+};
+
+static void forget_comm(ompi_comm *comm)
+{
+    ompi_ft_forget(comm);
+    ompi_coll_forget(comm);
+    ompi_p2p_forget(comm);
+}
+
+const ompi_hook_table ompi_hooks = {
+    .comm_created = ompi_ft_adopt,
+    .comm_destroyed = forget_comm,
+    .will_wait = ompi_pipeline_attend,
+    .is_held_up = ompi_p2p_is_held_up,
+    .explain_transfer = ompi_p2p_explain,
+    .check_match = ompi_check_match,
+    .peer_failed = ompi_ft_note_failure,
+    .queue_event = ompi_event_queue,
+    .bad_handle = ompi_stop_if_abis_are_mixed,
+};
+
+ompi_packet_handler *const ompi_packet_handlers[OMPI_PACKET_TYPES] = {
+    [OMPI_PACKET_EAGER] = ompi_take_eager,
+    [OMPI_PACKET_MORE] = ompi_take_more,
+    [OMPI_PACKET_OFFER] = ompi_take_offer,
+    [OMPI_PACKET_ACCEPT] = ompi_take_answer,
+    [OMPI_PACKET_DATA] = ompi_take_data,
+    [OMPI_PACKET_TAKEN] = ompi_take_answer,
+    [OMPI_PACKET_WRITTEN] = ompi_take_written,
+    [OMPI_PACKET_WITHDRAW] = ompi_take_withdrawal,
+    [OMPI_PACKET_RETURNED] = ompi_take_answer,
+    [OMPI_PACKET_CREDIT] = ompi_take_credit,
+    [OMPI_PACKET_RMA] = ompi_rma_take_packet,
+    [OMPI_PACKET_FT] = ompi_ft_take_packet,
+    [OMPI_PACKET_SURVEY] = ompi_survey_take_packet,
+    [OMPI_PACKET_CHECK] = ompi_check_take_packet,
+};

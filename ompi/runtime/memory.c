@@ -1,0 +1,54 @@
+/* MPI_Alloc_mem, and the question whether device memory is supported. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "generated/session.h"
+#include "ompi/core/error.h"
+#include "ompi/core/info.h"
+#include "ompi/runtime/runtime.h"
+#include "opal/framework/accelerator.h"
+#include "opal/progress/lock.h"
+#include "opal/registry/registry.h"
+#include "opal/util/map.h"
+
+/* What MPI_Alloc_mem has handed out, so that a wrong base is an error and not a crash. */
+static opal_map allocations;
+
+int ompi_alloc_mem(MPI_Aint size, ompi_info *info, void *baseptr)
+{
+    if (size < 0)
+        return ompi_bad_length("size", size);
+    if (!baseptr)
+        return ompi_bad_pointer("baseptr");
+    int64_t alignment = ompi_info_integer(info, "mpi_minimum_memory_alignment", 0);
+    if (alignment < OPAL_CACHE_LINE || (alignment & (alignment - 1)) != 0)
+        alignment = OPAL_CACHE_LINE;
+
+    void *memory;
+    if (posix_memalign(&memory, alignment, OPAL_MAX(size, 1)) != 0)
+        return ompi_error(MPI_ERR_NO_MEM, "size is %" PRId64 ", which is more than there is", size);
+    opal_map_put(&allocations, (uintptr_t)memory, memory);
+    memcpy(baseptr, &memory, sizeof memory);
+    return MPI_SUCCESS;
+}
+
+int ompi_free_mem(void *base)
+{
+    if (!base)
+        return MPI_SUCCESS;
+    if (!opal_map_get(&allocations, (uintptr_t)base))
+        return ompi_error(MPI_ERR_BASE, "base is %p, which is not from MPI_Alloc_mem, or is freed",
+                          base);
+    opal_map_remove(&allocations, (uintptr_t)base);
+    free(base);
+    return MPI_SUCCESS;
+}
+
+int ompi_query_support(const char *accelerator)
+{
+    opal_lock();
+    bool works = opal_accelerator_works(accelerator);
+    opal_unlock();
+    return works;
+}

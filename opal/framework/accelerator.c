@@ -1,0 +1,205 @@
+/* Wakes an accelerator component once the process has loaded its vendor's library.
+ *
+ * That can happen at any time, and asking the loader in each call would cost a good part of a short
+ * send. But the loader appends to a public list. So we load a bookmark, and a call need only see
+ * whether anything follows it. */
+#include "opal/framework/accelerator.h"
+
+#include <link.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "opal/param/text.h"
+#include "opal/progress/lock.h"
+#include "opal/registry/loader.h"
+#include "opal/registry/plugin.h"
+#include "opal/util/message.h"
+#include "opal/util/paths.h"
+
+/* How the libraries' names start. Python's wheels add a hash to them. */
+static struct {
+    const char *name, *libraries[2];
+    bool probed, works;
+} vendors[] = {
+    {"cuda", {"libcudart", "libcuda.so"}},
+    {"rocm", {"libamdhip64"}},
+};
+
+static void *const quiet = NULL, *const ringing = vendors;
+
+const opal_accelerator_ops *_Atomic opal_accelerator;
+void *const volatile *opal_accelerator_alarm = &quiet;
+
+typedef struct census {
+    unsigned long long loads; /* of any library, ever */
+    unsigned libraries;       /* a bit for each of the vendors' */
+} census;
+
+static census last;      /* that has been acted on */
+static unsigned present; /* the vendors' libraries, by the latest census */
+static void *bookmark;
+static bool moving; /* a thread has taken the bookmark to the loader */
+
+static unsigned bit_of(size_t vendor, size_t library)
+{
+    return 1U << (vendor * OPAL_LENGTH(vendors->libraries) + library);
+}
+
+static int count_library(struct dl_phdr_info *library, size_t size, void *result)
+{
+    census *found = result;
+    const char *slash = strrchr(library->dlpi_name, '/');
+    const char *name = slash ? slash + 1 : library->dlpi_name;
+    found->loads = library->dlpi_adds;
+    if (found->loads == last.loads) {
+        *found = last;
+        return 1;
+    }
+    for (size_t i = 0; i < OPAL_LENGTH(vendors); i++)
+        for (size_t k = 0; k < OPAL_LENGTH(vendors->libraries) && vendors[i].libraries[k]; k++)
+            found->libraries |= opal_text_after(name, vendors[i].libraries[k]) ? bit_of(i, k) : 0;
+    return 0;
+}
+
+static census take_census(void)
+{
+    census found = {0};
+    dl_iterate_phdr(count_library, &found);
+    return found;
+}
+
+static int vendor_named(const char *name)
+{
+    for (size_t i = 0; i < OPAL_LENGTH(vendors); i++)
+        if (strcmp(vendors[i].name, name) == 0)
+            return (int)i;
+    return -1;
+}
+
+int opal_accelerator_presence(const char *name)
+{
+    int vendor = vendor_named(name);
+    if (vendor < 0)
+        return OPAL_NO_VENDOR;
+    bool loaded = present & (bit_of(vendor, 0) | bit_of(vendor, 1));
+    bool useless = vendors[vendor].probed && !vendors[vendor].works;
+    return loaded && !useless ? OPAL_VENDOR_LOADED : OPAL_VENDOR_ABSENT;
+}
+
+/* If it cannot be loaded, or stays where it was, every call takes a census: slower, but right.
+ * So they do while it moves. The loader may be running a constructor that waits for our lock. */
+static void move_bookmark(void)
+{
+    char *path = opal_format("%s/bookmark.so", opal_path(OPAL_PLUGINDIR));
+    void *handle = bookmark;
+    bookmark = NULL;
+    moving = true;
+    opal_accelerator_alarm = &ringing;
+
+    opal_unlock();
+    if (handle)
+        dlclose(handle);
+    handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    struct link_map *entry;
+    bool placed = handle && dlinfo(handle, RTLD_DI_LINKMAP, &entry) == 0;
+    opal_lock();
+
+    free(path);
+    moving = false;
+    bookmark = handle;
+    if (placed && opal_accelerator_alarm != &quiet)
+        opal_accelerator_alarm = (void *const *)&entry->l_next;
+}
+
+static void adopt_component(void)
+{
+    opal_accelerator = opal_registry_ops(OPAL_ACCELERATOR);
+    if (opal_accelerator)
+        opal_accelerator_alarm = &quiet;
+}
+
+/* This gives up the lock. The alarm rings meanwhile, so each thread that comes with a buffer does
+ * the same. None may wait for another, which may be waiting for the loader. */
+static void wake(unsigned libraries)
+{
+    opal_accelerator_alarm = &ringing;
+    present = libraries;
+    opal_verdict verdict = opal_registry_upgrade(OPAL_ACCELERATOR);
+    if (!verdict.ok)
+        opal_fatal("%s", verdict.reason);
+    last = (census){.libraries = libraries}; /* the next look places the bookmark again */
+    opal_accelerator_alarm = &ringing;
+    adopt_component();
+}
+
+void opal_accelerator_look(void)
+{
+    if (take_census().loads == last.loads)
+        return;
+    if (!moving)
+        move_bookmark(); /* first, so that what the census misses rings the alarm */
+    if (opal_accelerator_alarm == &quiet)
+        return; /* another thread has woken a component, or closed the framework */
+    census now = take_census();
+    if (now.libraries & ~last.libraries)
+        wake(now.libraries);
+    else
+        last = now;
+}
+
+opal_verdict opal_accelerator_open(void)
+{
+    last = take_census();
+    present = last.libraries;
+    opal_verdict verdict = opal_registry_acquire(OPAL_ACCELERATOR);
+    if (verdict.ok) {
+        last.loads = 0; /* the first look places the bookmark, behind our other plugins */
+        opal_accelerator_alarm = &ringing;
+        adopt_component();
+    }
+    return verdict;
+}
+
+void opal_accelerator_close(void)
+{
+    opal_staging_close();
+    opal_accelerator_alarm = &quiet;
+    opal_accelerator = NULL;
+    opal_registry_release(OPAL_ACCELERATOR);
+}
+
+void opal_accelerator_unload(void)
+{
+    void *handle = bookmark;
+    if (!handle || opal_accelerator_alarm != &quiet)
+        return;
+    bookmark = NULL;
+    opal_dlclose(handle);
+}
+
+static bool probe(const char *name)
+{
+    const opal_plugin_record *record;
+    for (int i = 0; (record = opal_registry_record(i)); i++) {
+        if (record->framework != OPAL_ACCELERATOR || strcmp(record->name, name) != 0)
+            continue;
+        opal_registry_probe(i);
+        if (record->verdict.ok)
+            return true;
+    }
+    return false;
+}
+
+bool opal_accelerator_works(const char *name)
+{
+    int vendor = vendor_named(name);
+    if (vendor < 0 || !opal_params_check().ok)
+        return false;
+    opal_selection selection = opal_selection_of(OPAL_ACCELERATOR);
+    if (!opal_selection_allows(&selection, name))
+        return false;
+    if (!vendors[vendor].probed)
+        vendors[vendor].works = probe(name);
+    vendors[vendor].probed = true;
+    return vendors[vendor].works;
+}

@@ -1,0 +1,108 @@
+/* The pm framework: what a process learns from, and asks of, whatever launched it.
+ *
+ * The connection is made at the first opal_pm_open() and lasts until exit, while the plugin comes
+ * and goes. Callers hold the lock and have the framework open. */
+#ifndef OPAL_PM_H
+#define OPAL_PM_H
+
+#include <sys/types.h>
+
+#include "opal/pmi/wire.h"
+#include "opal/registry/registry.h"
+#include "opal/util/map.h"
+#include "opal/util/process.h"
+
+/* Acquire and release the framework. Between them, the launcher counts an exit as a failure. */
+opal_verdict opal_pm_open(void);
+void opal_pm_close(void);
+
+/* For our launcher, which words and judges a failure by these. A process is alone once it has let
+ * go of the last process of another job, and until it meets the next. */
+void opal_pm_note_world(opal_world_stage stage);
+void opal_pm_note_alone(bool alone);
+
+/* Publishes up to OPAL_CARD_MAX bytes under a key of lower-case letters, once for each key. */
+void opal_pm_put(const char *key, const void *data, size_t bytes);
+
+/* Copies what a rank put before a fence that has ended, and returns its size, or -1 if there is
+ * nothing. Never runs progress, so a packet handler may call it. */
+ssize_t opal_pm_get(int rank, const char *key, void *data, size_t room);
+
+/* Makes the puts so far visible to opal_pm_await() with no fence, and without waiting for any other
+ * rank. Every process calls it once, after its first open. */
+void opal_pm_commit(void);
+
+/* Like opal_pm_get(), for what a rank puts before opal_pm_commit(). Runs progress until it has. */
+ssize_t opal_pm_await(int rank, const char *key, void *data, size_t room);
+
+/* Runs progress until every rank that is still alive has called it. */
+void opal_pm_fence(void);
+
+/* For each rank a number that stands for its host, valid until exit; or NULL if the launcher does
+ * not say, which is then so in all ranks. Never runs progress. */
+const uint32_t *opal_pm_hosts(void);
+
+/* The launcher's own directory of names, where it has one that reaches other hosts. Names have
+ * at most 48 letters, digits and hyphens. Looking up returns a text to free(), or NULL. */
+bool opal_pm_publish(const char *name, const char *text);
+void opal_pm_unpublish(const char *name);
+char *opal_pm_look_up(const char *name);
+
+/* One program of a job to be spawned. Any of the texts but the command may be NULL. */
+typedef struct opal_app {
+    const char *command;
+    char *const *arguments; /* after the command, ending with NULL */
+    char *const *settings;  /* NAME=VALUE, over the caller's environment, ending with NULL */
+    const char *wdir, *path, *host, *hostfile;
+    int count;
+} opal_app;
+
+typedef struct opal_spawn {
+    const opal_app *apps;
+    int app_count;
+    const char *parent;
+    bool has_door; /* other hosts can reach what `parent` names */
+
+    uint64_t job;    /* the answer */
+    bool needs_door; /* it failed only for want of that */
+} opal_spawn;
+
+/* Starts a new job. Runs progress until all its processes have opened this framework, or fails,
+ * leaving none, if one cannot start or ends before then. Threads may call it at once. */
+opal_verdict opal_pm_spawn(opal_spawn *spawn);
+
+/* Whether rank 0 of the job that opal_pm_spawn() stored is still there. Runs progress. */
+bool opal_pm_is_running(uint64_t job);
+
+/* Ends the job. Our launcher gets the text, a whole message as it would be printed but for the last
+ * newline, and then this does not return. Another launcher is told after the text is printed, and
+ * again it does not return. With no launcher it returns, having printed nothing. Any thread may
+ * call, without the lock and with the framework closed. */
+void opal_pm_abort(int status, const char *text);
+
+/* What a component does. It keeps what must outlast the plugin in the core. */
+typedef struct opal_pm_ops {
+    opal_verdict (*connect)(opal_process_info *process); /* until it succeeds once */
+    void (*put)(const char *key, const void *data, size_t bytes);
+    ssize_t (*get)(int rank, const char *key, void *data, size_t room);
+    void (*commit)(void);
+    ssize_t (*await)(int rank, const char *key, void *data, size_t room);
+    void (*fence)(void);
+
+    bool (*locate_ranks)(uint32_t *hosts); /* optional; only in a job on several hosts */
+
+    /* Optional, all or none. */
+    bool (*publish)(const char *name, const char *text);
+    void (*unpublish)(const char *name);
+    char *(*look_up)(const char *name);
+
+    /* Optional, both or none, for a plugin that keeps itself loaded once it has connected. They are
+     * called without the lock, and only in the process that connected. */
+    void (*abort)(int status);
+    void (*disconnect)(void);
+} opal_pm_ops;
+
+/* Where a component may keep this process's own values, which must outlast the plugin. */
+extern OPAL_API opal_map opal_pm_values;
+
+#endif

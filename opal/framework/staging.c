@@ -1,0 +1,63 @@
+/* The pool of pinned buffers. They are our own memory, which the device only borrows, so they
+ * survive a program that resets its device. */
+#include <stdlib.h>
+
+#include "opal/framework/accelerator.h"
+#include "opal/util/message.h"
+
+enum { ALIGNMENT = 64 * OPAL_KIB }; /* the largest page: no two buffers may share one */
+
+static int64_t limit;
+
+static const opal_param params[] = {
+    {"gpu_staging_size", OPAL_PARAM_SIZE, &limit, "64M", .level = 5,
+     .help = "The most host memory that a rank pins for copies to and from a device"},
+    {0}};
+OPAL_CORE_PARAMS(params)
+
+static struct pooled {
+    char *buffer;
+    bool taken;
+} * pool;
+static int count;
+
+char *opal_staging_take(void *context)
+{
+    for (int i = 0; i < count; i++) {
+        if (!pool[i].taken) {
+            pool[i].taken = true;
+            return pool[i].buffer;
+        }
+    }
+    char *buffer = aligned_alloc(ALIGNMENT, OPAL_STAGING_BYTES);
+    if (!buffer)
+        opal_fatal("is out of memory.");
+    if (count < limit / OPAL_STAGING_BYTES) {
+        /* If that is refused, the buffer still joins the pool, or we would ask each time. */
+        opal_accelerator->pin(context, buffer, OPAL_STAGING_BYTES);
+        pool = opal_resize(pool, count + 1, sizeof *pool);
+        pool[count++] = (struct pooled){buffer, true};
+    }
+    return buffer;
+}
+
+void opal_staging_give(char *buffer)
+{
+    for (int i = 0; i < count; i++) {
+        if (pool[i].buffer == buffer) {
+            pool[i].taken = false;
+            return;
+        }
+    }
+    free(buffer);
+}
+
+void opal_staging_close(void)
+{
+    while (count > 0) {
+        opal_accelerator->unpin(pool[--count].buffer);
+        free(pool[count].buffer);
+    }
+    free(pool);
+    pool = NULL;
+}

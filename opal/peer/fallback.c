@@ -1,0 +1,135 @@
+/* The warning of a fallback to TCP. Any rank may notice one, so the words go up a tree of ranks by
+ * letter. Each passes on only the first that it has, and rank 0 prints. */
+#include "opal/peer/fallback.h"
+
+#include <dirent.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "opal/framework/pm.h"
+#include "opal/oob/connection.h"
+#include "opal/registry/plugin.h"
+#include "opal/util/message.h"
+
+enum { BRANCHES = 64, LONGEST_REPORT = 3000 };
+
+static const char *const FABRICS[] = {"ofi", "ucx", "verbs"};
+
+static bool reported;
+static opal_courier *courier;
+
+opal_device_list opal_fabric_devices(void)
+{
+    static const char *const folders[] = {"/sys/class/infiniband", "/sys/class/cxi"};
+    opal_device_list list = {""};
+    for (size_t i = 0; i < OPAL_LENGTH(folders); i++) {
+        DIR *folder = opendir(folders[i]);
+        for (struct dirent *entry; folder && (entry = readdir(folder));) {
+            size_t used = strlen(list.names);
+            if (entry->d_name[0] != '.' && used + strlen(entry->d_name) + 2 < sizeof list.names)
+                strcat(strcat(list.names, used ? ", " : ""), entry->d_name);
+        }
+        if (folder)
+            closedir(folder);
+    }
+    return list;
+}
+
+static void dismiss_courier(void *context, opal_courier_end end, const char *detail)
+{
+    opal_courier_free(courier);
+    courier = NULL;
+}
+
+/* A parent that has ended by now is no failure, and so this does not use opal_peer_post(). */
+static bool tell_parent(const char *text, size_t length)
+{
+    opal_peer *parent =
+        opal_peer_get((opal_name){opal_process.job, (opal_process.rank - 1) / BRANCHES});
+    const opal_card *card =
+        opal_peer_introduced(parent) && !parent->failed ? opal_peer_card(parent) : NULL;
+    if (card && opal_peer_on_host(parent))
+        opal_contact_send(&card->contact, OPAL_LETTER_FALLBACK, text, length, -1);
+    else if (card)
+        courier = opal_courier_send(&card->door, OPAL_LETTER_FALLBACK, text, length,
+                                    dismiss_courier, NULL);
+    opal_peer_release(parent);
+    return card;
+}
+
+bool opal_fallback_idle(void)
+{
+    return !courier;
+}
+
+static void report(const char *text, size_t length)
+{
+    length = OPAL_MIN(length, LONGEST_REPORT);
+    if (!reported && (opal_process.rank == 0 || !tell_parent(text, length)))
+        opal_warn("warns that the job falls back to TCP, which is slower.\n%.*s\n"
+                  "Run \"ompi_info --probe\" on each host, or accept TCP with "
+                  "\"--mca transport shm,tcp\".",
+                  (int)length, text);
+    reported = true;
+}
+
+static void read_report(opal_letter *letter)
+{
+    report((const char *)letter->data, letter->bytes);
+}
+
+void opal_fallback_listen(void)
+{
+    opal_contact_subscribe(OPAL_LETTER_FALLBACK, read_report);
+}
+
+static void explain(FILE *out, const char *fabric)
+{
+    const opal_plugin_record *record;
+    for (int i = 0; (record = opal_registry_record(i)); i++)
+        if (record->framework == OPAL_TRANSPORT && strcmp(record->name, fabric) == 0)
+            break;
+    if (!record)
+        fprintf(out, "\n%s: it is not part of this installation.", fabric);
+    else if (record->verdict.ok)
+        fprintf(out, "\n%s: it works here (%s), but not with that rank.", fabric,
+                record->verdict.reason);
+    else if (record->library)
+        fprintf(out, "\n%s: %s. Loaded %s (%s).", fabric, record->verdict.reason, record->library,
+                record->library_version);
+    else
+        fprintf(out, "\n%s: %s.", fabric, record->verdict.reason);
+}
+
+void opal_fallback_note(opal_peer *peer)
+{
+    static bool looked;
+    if (looked)
+        return;
+    looked = true;
+    opal_device_list devices = opal_fabric_devices();
+    char host[HOST_NAME_MAX + 1] = "", *text = NULL;
+    size_t length;
+    FILE *out = *devices.names ? open_memstream(&text, &length) : NULL;
+    if (!out)
+        return;
+    gethostname(host, sizeof host - 1);
+    fprintf(out, "Rank %d on %s has the device %s, yet reaches rank %" PRIu64 "%s through tcp.",
+            opal_process.rank, host, devices.names, peer->name.rank,
+            peer->name.job == opal_process.job ? "" : " of another job");
+    opal_selection selection = opal_selection_of(OPAL_TRANSPORT);
+    bool unwanted = false;
+    for (size_t i = 0; i < OPAL_LENGTH(FABRICS); i++) {
+        if (!opal_selection_allows(&selection, FABRICS[i]))
+            continue;
+        explain(out, FABRICS[i]);
+        unwanted = true;
+    }
+    if (fclose(out) == 0 && unwanted)
+        report(text, length);
+    free(text);
+}

@@ -1,0 +1,23 @@
+/* Notices a job that uses TCP although it has a faster network, and says so once. */
+#ifndef OPAL_FALLBACK_H
+#define OPAL_FALLBACK_H
+
+#include "opal/peer/peer.h"
+
+typedef struct opal_device_list {
+    char names[128]; /* with commas between them; empty if there is none */
+} opal_device_list;
+
+/* The host's RDMA, EFA and Slingshot devices, as the kernel lists them. Loads no library. */
+OPAL_API opal_device_list opal_fabric_devices(void);
+
+/* The rest is for the peers. From now on, passes on what other ranks have noticed. */
+void opal_fallback_listen(void);
+
+/* We reach this peer, which is on another host, through TCP. */
+void opal_fallback_note(opal_peer *peer);
+
+/* Whether the report has left. */
+bool opal_fallback_idle(void);
+
+#endif

@@ -1,0 +1,438 @@
+/* The table of peers, from introduction to farewell. */
+#include "opal/peer/peer.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "opal/framework/pm.h"
+#include "opal/peer/endpoint.h"
+#include "opal/peer/fallback.h"
+#include "opal/peer/heartbeat.h"
+#include "opal/peer/oob.h"
+#include "opal/pmi/client.h"
+#include "opal/progress/event.h"
+#include "opal/progress/thread.h"
+#include "opal/util/map.h"
+#include "opal/util/message.h"
+
+/* No launcher tells us when a process of another job dies, so we look. One that ends in order says
+ * farewell first; that letter may be unread when we first miss it. */
+enum { PRESENT, MISSED_ONCE, DEPARTED, MOURNED /* the layer above has heard of its failure */ };
+enum { ROLL_CALL_EVERY = 400000000 /* ns */ };
+
+opal_peer *opal_self;
+opal_peer_hooks opal_peer_events;
+int opal_peer_failures;
+
+static opal_map peers;
+static bool is_open, job_has_met;
+static uint32_t generation;
+static opal_watch *roll_call_timer;
+static int strangers; /* introduced processes of other jobs */
+static opal_list chores = OPAL_LIST_INIT(chores);
+
+static uint64_t key_of(opal_name name)
+{
+    return opal_mix(name.job, name.rank);
+}
+
+static bool in_job(const opal_peer *peer)
+{
+    return peer->name.job == opal_process.job && peer->name.rank < (uint64_t)opal_process.size;
+}
+
+static const opal_transport_ops *transport_at(int index)
+{
+    const opal_component *component = opal_registry_component(OPAL_TRANSPORT, index);
+    return component ? component->ops : NULL;
+}
+
+opal_peer *opal_peer_get(opal_name name)
+{
+    opal_peer *peer = opal_map_get(&peers, key_of(name));
+    if (!peer) {
+        peer = opal_alloc(1, sizeof *peer);
+        peer->name = name;
+        opal_list_init(&peer->chore);
+        opal_map_put(&peers, key_of(name), peer);
+        if (opal_pm_is_dead(name.job, name.rank))
+            opal_peer_fail(peer);
+    }
+    return opal_peer_retain(peer);
+}
+
+/* Ending */
+
+static void disconnect(opal_peer *peer)
+{
+    const opal_transport_ops *transport = peer->transport;
+    peer->transport = NULL;
+    if (transport)
+        transport->disconnect(peer);
+    peer->link = NULL;
+}
+
+static void drop_card(opal_peer *peer)
+{
+    opal_lifeline_untie(peer);
+    opal_peer_recall_letters(peer);
+    if (peer->card && !in_job(peer)) {
+        if (peer->standing == PRESENT)
+            opal_contact_send(&peer->card->contact, OPAL_LETTER_FAREWELL, &opal_self->name,
+                              sizeof opal_self->name, -1);
+        if (--strangers == 0) {
+            opal_watch_set(roll_call_timer, 0, 0);
+            opal_pm_note_alone(true);
+        }
+    }
+    free(peer->card);
+    peer->card = NULL;
+}
+
+static void cut_links(opal_peer *peer)
+{
+    if (peer->channel)
+        opal_peer_events.forget(peer);
+    peer->channel = NULL;
+    disconnect(peer);
+    for (int i = 0; transport_at(i); i++)
+        if (transport_at(i)->forget)
+            transport_at(i)->forget(peer);
+    drop_card(peer);
+}
+
+static void destroy(opal_peer *peer)
+{
+    peer->references = 1; /* the hooks may retain and release it */
+    if (is_open)
+        cut_links(peer);
+    opal_list_remove(&peer->chore);
+    opal_map_remove(&peers, key_of(peer->name));
+    free(peer);
+}
+
+static int do_chores(void);
+static const opal_poller chore_poller = {do_chores, NULL};
+
+/* Failures and frees wait for this point, where no transport is in the middle of anything. */
+static int do_chores(void)
+{
+    int count = 0;
+    for (; !opal_list_empty(&chores); count++) {
+        opal_peer *peer = OPAL_CONTAINER(chores.next, opal_peer, chore);
+        opal_list_remove(&peer->chore);
+        if (peer->failed && peer->standing != MOURNED) {
+            peer->standing = MOURNED;
+            peer->references++;
+            for (int i = 0; transport_at(i); i++)
+                if (transport_at(i)->drain)
+                    transport_at(i)->drain(peer);
+            disconnect(peer);
+            opal_peer_events.failed(peer);
+            peer->references--;
+        }
+        if (peer->references == 0 && !in_job(peer))
+            destroy(peer);
+    }
+    opal_poller_remove(&chore_poller);
+    return count;
+}
+
+static void add_chore(opal_peer *peer)
+{
+    opal_list_remove(&peer->chore);
+    opal_list_append(&chores, &peer->chore);
+    opal_poller_add(&chore_poller);
+}
+
+void opal_peer_dismiss(opal_peer *peer)
+{
+    if (peer->references == 0 && !in_job(peer))
+        add_chore(peer);
+}
+
+void opal_peer_release(opal_peer *peer)
+{
+    if (--peer->references > 0 || in_job(peer) || (is_open && !peer->card))
+        return;
+    if (is_open && opal_progressing)
+        add_chore(peer);
+    else
+        destroy(peer);
+}
+
+void opal_peer_fail(opal_peer *peer)
+{
+    if (peer->failed)
+        return;
+    peer->failed = true;
+    opal_peer_failures++;
+    if (is_open)
+        add_chore(peer);
+}
+
+bool opal_peer_has_departed(const opal_peer *peer)
+{
+    return peer->standing == DEPARTED;
+}
+
+void opal_peer_note_death(opal_name name)
+{
+    opal_peer *peer = opal_peer_get(name);
+    opal_peer_fail(peer);
+    opal_peer_release(peer);
+}
+
+static void read_farewell(opal_letter *letter)
+{
+    opal_name name;
+    if (letter->bytes != sizeof name)
+        return;
+    memcpy(&name, letter->data, sizeof name);
+    opal_peer *peer = opal_map_get(&peers, key_of(name));
+    if (peer && !peer->failed)
+        peer->standing = DEPARTED;
+}
+
+static void call_roll(void *context, int events)
+{
+    opal_peer *peer;
+    for (size_t cursor = 0; (peer = opal_map_next(&peers, &cursor));) {
+        if (in_job(peer) || !peer->card || peer->standing >= DEPARTED || !opal_peer_on_host(peer) ||
+            opal_contact_alive(&peer->card->contact))
+            continue;
+        if (peer->standing == MISSED_ONCE)
+            opal_peer_fail(peer);
+        peer->standing = MISSED_ONCE;
+    }
+}
+
+/* Cards */
+
+/* Takes over the card. */
+static void accept_card(opal_peer *peer, opal_card *card)
+{
+    const opal_card *old = peer->card;
+    if (peer == opal_self ||
+        (old && (card->generation < old->generation ||
+                 (card->generation == old->generation && card->bytes <= old->bytes &&
+                  (old->door.port || !card->door.port))))) {
+        free(card);
+    } else {
+        if (old && card->generation > old->generation)
+            disconnect(peer);
+        if (!old && !in_job(peer) && strangers++ == 0) {
+            opal_watch_set(roll_call_timer, 0, ROLL_CALL_EVERY);
+            opal_pm_note_alone(false);
+        }
+        free(peer->card);
+        peer->card = card;
+        if (!in_job(peer))
+            opal_lifeline_tie(peer);
+    }
+    if (!peer->failed)
+        peer->standing = PRESENT;
+    opal_peer_events.introduced(peer);
+}
+
+opal_peer *opal_peer_introduce(const void *bytes, size_t available, size_t *used)
+{
+    opal_card *card = opal_card_read(bytes, available);
+    if (!card)
+        return NULL;
+    *used = card->bytes;
+    opal_peer *peer = opal_peer_get(card->name);
+    accept_card(peer, card);
+    return peer;
+}
+
+static void fetch_card(opal_peer *peer)
+{
+    char bytes[OPAL_CARD_MAX];
+    ssize_t length = opal_pm_get((int)peer->name.rank, "card", bytes, sizeof bytes);
+    opal_card *card = length < 0 ? NULL : opal_card_read(bytes, length);
+    if (card)
+        accept_card(peer, card);
+}
+
+bool opal_peer_introduced(const opal_peer *peer)
+{
+    return peer->card || (job_has_met && in_job(peer));
+}
+
+const opal_card *opal_peer_card(opal_peer *peer)
+{
+    if (!peer->card && opal_peer_introduced(peer))
+        fetch_card(peer);
+    if (!peer->card && opal_process.fault_tolerant && in_job(peer)) {
+        /* It died before it published one. */
+        peer->card = opal_alloc(1, sizeof *peer->card);
+        *peer->card = (opal_card){.bytes = sizeof *peer->card, .name = peer->name};
+        opal_peer_fail(peer);
+    }
+    if (!peer->card)
+        opal_fatal("cannot learn where rank %" PRIu64 " is.", peer->name.rank);
+    return peer->card;
+}
+
+void opal_peers_meet_job(void)
+{
+    opal_pm_put("card", opal_self->card, opal_self->card->bytes);
+    opal_pm_fence();
+    job_has_met = true;
+    opal_peer *peer; /* cards from an earlier session may be stale */
+    for (size_t cursor = 0; (peer = opal_map_next(&peers, &cursor));)
+        if (peer->card && peer != opal_self && in_job(peer))
+            fetch_card(peer);
+}
+
+/* Links */
+
+static opal_route route_to(opal_peer *peer)
+{
+    return opal_card_route(opal_self->card, opal_peer_card(peer));
+}
+
+void opal_peer_connect(opal_peer *peer)
+{
+    if (peer == opal_self) {
+        peer->transport = &opal_loopback;
+        return;
+    }
+    opal_route route = route_to(peer);
+    if (peer->failed)
+        return;
+    const char *whose = in_job(peer) ? "" : " of another job";
+    if (!route.transport)
+        opal_fatal("has no transport in common with rank %" PRIu64 "%s, which is on %s host.\n"
+                   "Give both the same \"--mca transport\", and run \"ompi_info --probe\" there.",
+                   peer->name.rank, whose, opal_peer_on_host(peer) ? "the same" : "another");
+    const opal_transport_ops *ops = route.transport->ops;
+    opal_verdict verdict = ops->connect(peer, route.address, route.address_bytes);
+    if (!verdict.ok)
+        opal_fatal("cannot reach rank %" PRIu64 "%s through transport \"%s\".\n%s", peer->name.rank,
+                   whose, route.transport->name, verdict.reason);
+    peer->transport = ops;
+    opal_verbose(OPAL_TRANSPORT, 10, "reaches rank %" PRIu64 "%s through %s.", peer->name.rank,
+                 whose, route.transport->name);
+    if (strcmp(route.transport->name, "tcp") == 0 && !opal_peer_on_host(peer))
+        opal_fallback_note(peer);
+}
+
+bool opal_peer_on_host(opal_peer *peer)
+{
+    return opal_peer_card(peer)->contact.host == opal_contact_self()->host;
+}
+
+bool opal_peer_shares_memory(opal_peer *peer)
+{
+    if (peer == opal_self || peer->transport)
+        return peer == opal_self || peer->transport->shares_memory;
+    const opal_component *transport = route_to(peer).transport;
+    return transport && ((const opal_transport_ops *)transport->ops)->shares_memory;
+}
+
+_Atomic uint64_t *opal_peer_claim_words(opal_peer *peer)
+{
+    _Atomic uint64_t *words = NULL;
+    for (int i = 0; !words && transport_at(i); i++)
+        if (transport_at(i)->claim_words)
+            words = transport_at(i)->claim_words(peer, false);
+    return words;
+}
+
+/* Opening and closing */
+
+/* A network always has work outstanding. Its libraries and queues hold data that the program takes
+ * for sent, and a peer's connection or cancellation may come at any time and needs an answer. */
+static void note_network(bool in_use)
+{
+    static bool was_in_use;
+    opal_outstanding_work += in_use - was_in_use;
+    was_in_use = in_use;
+}
+
+static void make_card(void)
+{
+    for (int i = 0; transport_at(i); i++)
+        if (!transport_at(i)->shares_memory)
+            note_network(true);
+    free(opal_self->card);
+    opal_self->card = opal_card_make(opal_self->name, generation);
+    if (opal_process.spans_hosts) {
+        opal_door_open(OPAL_DOOR_UNTIL_EXIT);
+        opal_self->card->door = opal_door_open(OPAL_DOOR_TRANSPORTS);
+    }
+}
+
+static bool widening; /* loading lets in other threads, which need the new card too */
+
+void opal_peers_widen(void)
+{
+    for (opal_waiter waiter = {0}; widening;)
+        opal_wait(&waiter);
+    if (opal_process.spans_hosts)
+        return;
+    opal_process.spans_hosts = widening = true;
+    for (int i = 0; transport_at(i); i++)
+        if (transport_at(i)->widen)
+            transport_at(i)->widen();
+    opal_registry_widen(OPAL_TRANSPORT);
+    make_card();
+    widening = false;
+    opal_wake_threads();
+}
+
+opal_verdict opal_peers_open(const opal_peer_hooks *hooks)
+{
+    int error = opal_contact_open();
+    if (error)
+        return opal_unavailable("cannot open a Unix socket: %s.", strerror(error));
+    if (!opal_self) {
+        opal_self = opal_peer_get((opal_name){opal_process.job, opal_process.rank});
+        roll_call_timer = opal_watch_new(-1, call_roll, NULL);
+        opal_contact_subscribe(OPAL_LETTER_FAREWELL, read_farewell);
+        opal_peer_publish_whereabouts();
+    }
+    opal_peer_events = *hooks;
+    opal_verdict verdict = opal_registry_acquire(OPAL_TRANSPORT);
+    if (!verdict.ok)
+        return verdict;
+    if (opal_process.spans_hosts)
+        opal_registry_widen(OPAL_TRANSPORT);
+    generation++;
+    make_card();
+    is_open = true;
+    opal_fallback_listen();
+    opal_pm_report_deaths(true);
+    return verdict;
+}
+
+bool opal_peers_idle(void)
+{
+    for (int i = 0; transport_at(i); i++)
+        if (transport_at(i)->idle && !transport_at(i)->idle())
+            return false;
+    return opal_contact_idle() && opal_fallback_idle() && opal_list_empty(&chores);
+}
+
+void opal_peers_close(void)
+{
+    opal_pm_report_deaths(false);
+    note_network(false);
+    size_t count = peers.count, cursor = 0;
+    opal_peer **all = opal_alloc(count, sizeof(opal_peer *));
+    for (size_t i = 0; i < count; i++)
+        all[i] = opal_peer_retain(opal_map_next(&peers, &cursor));
+    for (size_t i = 0; i < count; i++)
+        cut_links(all[i]);
+    opal_door_close(OPAL_DOOR_TRANSPORTS);
+    is_open = job_has_met = false;
+    for (size_t i = 0; i < count; i++) {
+        opal_list_remove(&all[i]->chore);
+        opal_peer_release(all[i]);
+    }
+    free(all);
+    opal_registry_release(OPAL_TRANSPORT);
+}

@@ -1,0 +1,83 @@
+/* Learns from the scheduler whether the core is shared. Counting ranks against cores would miss
+ * spawned jobs, threads and other programs. */
+#include "opal/progress/oversubscription.h"
+
+#include <sched.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "opal/progress/lock.h"
+#include "opal/util/process.h"
+#include "opal/util/resources.h"
+
+enum {
+    LONG_YIELD = 700000, /* ns: somebody ran for a time slice */
+    RUN = 4,             /* so many such slices show that we starve */
+    PATIENCE = 8,        /* the most that pass before we yield again */
+    LONGEST_SLICE = 10000000,
+    SAMPLE = 64, /* yields between checks that the crowd is still there */
+};
+
+opal_company opal_core_company;
+bool opal_ranks_outnumber_cores;
+
+/* How often this thread has lost the core since it last asked. */
+static long recent_switches(void)
+{
+    static _Thread_local long before;
+    struct rusage usage = {0};
+    getrusage(RUSAGE_THREAD, &usage);
+    long switches = usage.ru_nivcsw - before;
+    before = usage.ru_nivcsw;
+    return switches;
+}
+
+/* Counts a long yield, and returns for how long we should not yield again. A daemon that wakes for
+ * a moment takes one slice. Ranks that compute take many, but then we mostly compute between them
+ * too. Only a run of slices with little time of our own shows a program that keeps the core. */
+static int64_t starvation(int64_t began, int64_t away)
+{
+    static int64_t ended, slices;
+    if (began < ended)
+        return 0; /* another thread has counted it */
+    int64_t slice = OPAL_MIN(away, LONGEST_SLICE), forgiven = 2 * (began - ended) / slice;
+    slices = OPAL_MIN(OPAL_MAX(slices - forgiven, 0) + 1, PATIENCE);
+    int64_t time = slices < RUN ? 0 : slices * slice;
+    ended = began + away + time;
+    return time;
+}
+
+bool opal_yield(int64_t now, bool always)
+{
+    static bool quota_read;
+    static int64_t starved_until;
+    static unsigned yields;
+    if (!quota_read && opal_process.rank >= 0) {
+        quota_read = true;
+        opal_ranks_outnumber_cores = opal_process.local_size > sysconf(_SC_NPROCESSORS_ONLN);
+        if (opal_core_quota() < opal_process.local_size)
+            opal_core_company = OPAL_STARVED, starved_until = INT64_MAX;
+        now = opal_now();
+    }
+    if (now < starved_until && !always)
+        return false;
+
+    opal_unlock();
+    sched_yield();
+    int64_t away = opal_now() - now;
+    opal_lock();
+
+    if (now < starved_until)
+        return true;
+    int64_t hunger = away > LONG_YIELD ? starvation(now, away) : 0;
+    if (hunger) {
+        opal_core_company = OPAL_STARVED;
+        starved_until = now + away + hunger;
+    } else if (opal_core_company != OPAL_CROWDED) {
+        opal_core_company = recent_switches() ? OPAL_CROWDED : OPAL_ALONE;
+        yields = 0;
+    } else if (++yields % SAMPLE == 0 && recent_switches() < SAMPLE / 16) {
+        opal_core_company = OPAL_ALONE;
+    }
+    return true;
+}

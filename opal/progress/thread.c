@@ -1,0 +1,187 @@
+/* The progress thread: when it takes over from the program, and when it stands back. */
+#include "opal/progress/thread.h"
+
+#include <linux/futex.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "opal/progress/event.h"
+#include "opal/progress/lock.h"
+#include "opal/progress/wait.h"
+#include "opal/util/message.h"
+
+/* The thread looks at the program once in each period. Every look interrupts the rank's core, so
+ * the period grows for as long as the looks bring nothing. In ns. */
+enum { SHORTEST_PERIOD = 1000000, LONGEST_PERIOD = 16 * SHORTEST_PERIOD };
+
+/* How long exit() waits for the thread, which may be stuck behind the exiting thread's lock. */
+enum { EXIT_WAIT_SECONDS = 1 };
+
+int64_t opal_outstanding_work;
+_Atomic uint32_t opal_progress_thread_on_duty;
+
+static pthread_t thread;
+static bool allowed;
+static atomic_bool exists, stopping;
+static bool recalled; /* the program has made a call since the thread took over */
+
+bool opal_progress_thread_exists(void)
+{
+    return exists;
+}
+
+bool opal_in_progress_thread(void)
+{
+    return exists && pthread_equal(pthread_self(), thread);
+}
+
+static void set_duty(uint32_t duty)
+{
+    opal_progress_thread_on_duty = duty;
+    syscall(SYS_futex, &opal_progress_thread_on_duty, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
+}
+
+/* Sleeps while the duty stays as it is, for at most `timeout` unless that is NULL. */
+static void sleep_while(uint32_t duty, const struct timespec *timeout)
+{
+    syscall(SYS_futex, &opal_progress_thread_on_duty, FUTEX_WAIT_PRIVATE, duty, timeout, NULL, 0);
+}
+
+static void recall(void)
+{
+    recalled = true;
+    opal_wake_threads();
+}
+
+/* Runs progress until the program is back or the work is done. Returns whether that moved anything.
+ */
+static bool take_over(void)
+{
+    if (!opal_lock_borrow(recall))
+        return false;
+    unsigned before = opal_busy_turns;
+    bool useful = false;
+    recalled = false;
+    for (opal_waiter waiter = {.idler = true}; opal_outstanding_work && !recalled && !stopping;) {
+        useful = opal_busy_turns != before;
+        opal_wait(&waiter);
+    }
+    if (!recalled)
+        useful = opal_busy_turns != before;
+    if (!opal_outstanding_work)
+        opal_progress_thread_on_duty = false;
+    opal_wake_threads(); /* which withdraws our request to be woken */
+    opal_lock_give_back();
+    return useful;
+}
+
+static void *run(void *unused)
+{
+    long period = SHORTEST_PERIOD;
+    while (!stopping) {
+        if (!opal_progress_thread_on_duty) {
+            sleep_while(false, NULL);
+            continue;
+        }
+        opal_program_has_progressed();
+        sleep_while(true, &(struct timespec){.tv_nsec = period});
+        if (!opal_program_has_progressed() && opal_progress_thread_on_duty && take_over())
+            period = SHORTEST_PERIOD;
+        else
+            period = OPAL_MIN(2 * period, LONGEST_PERIOD);
+    }
+    return NULL;
+}
+
+/* The duty gets a third value, so that the thread cannot fall asleep on either of the others. */
+static void ask_to_stop(void)
+{
+    stopping = true;
+    set_duty(UINT32_MAX);
+}
+
+/* A program may exit without finalising. The thread must then be out of the transports' libraries
+ * before their destructors run. */
+static void stop_at_exit(void)
+{
+    if (!exists || pthread_equal(pthread_self(), thread) || stopping)
+        return;
+    ask_to_stop();
+    opal_event_interrupt_unlocked();
+    struct timespec limit;
+    clock_gettime(CLOCK_REALTIME, &limit);
+    limit.tv_sec += EXIT_WAIT_SECONDS;
+    if (pthread_timedjoin_np(thread, NULL, &limit) == 0)
+        exists = false;
+}
+
+static void forget_in_child(void)
+{
+    exists = allowed = false;
+}
+
+/* The thread inherits a full mask, so it never takes the program's signals. */
+static void start(void)
+{
+    static bool registered;
+    if (!registered) {
+        atexit(stop_at_exit);
+        pthread_atfork(NULL, NULL, forget_in_child);
+        opal_lock_prepare_lending();
+    }
+    registered = true;
+
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int error = pthread_create(&thread, NULL, run, NULL);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (error) {
+        opal_warn("cannot start its progress thread: %s.\nIts messages will move only while it is "
+                  "inside MPI. \"ulimit -u\" shows the limit on threads.",
+                  strerror(error));
+        allowed = false;
+        return;
+    }
+    pthread_setname_np(thread, "sonde-progress");
+    exists = true;
+}
+
+void opal_progress_thread_summon(void)
+{
+    if (!allowed || stopping)
+        return;
+    set_duty(true);
+    if (!exists)
+        start();
+}
+
+void opal_progress_thread_relieve(void)
+{
+    uint32_t duty = true;
+    atomic_compare_exchange_strong(&opal_progress_thread_on_duty, &duty, false);
+}
+
+void opal_progress_thread_open(void)
+{
+    allowed = true;
+}
+
+void opal_progress_thread_close(void)
+{
+    allowed = false;
+    if (exists) {
+        ask_to_stop();
+        opal_wake_threads();
+        opal_unlock();
+        pthread_join(thread, NULL);
+        opal_lock();
+    }
+    exists = stopping = false;
+    opal_progress_thread_on_duty = false;
+}

@@ -1,0 +1,42 @@
+/* The progress thread, which goes on with outstanding work while the program computes.
+ *
+ * It starts when a call first returns with work outstanding. It runs progress only once the program
+ * has not done so for a short while, and stands back at the program's next call. It never spins,
+ * and never runs the program's code. Callers hold the lock. */
+#ifndef OPAL_PROGRESS_THREAD_H
+#define OPAL_PROGRESS_THREAD_H
+
+#include <stdatomic.h>
+
+#include "opal/util/base.h"
+
+/* The count of things that must go on even if the program makes no further call. Whoever adds to it
+ * takes away again when that thing is over. */
+extern OPAL_NEAR int64_t opal_outstanding_work;
+
+/* For the inline function: a futex, which is 1 while the thread is watching the program. */
+extern OPAL_NEAR _Atomic uint32_t opal_progress_thread_on_duty;
+OPAL_COLD void opal_progress_thread_summon(void);
+
+/* Ends each call of the program. */
+static inline void opal_progress_hand_over(void)
+{
+    /* Relaxed, since it changes only under the lock. */
+    if (OPAL_UNLIKELY(opal_outstanding_work) &&
+        !atomic_load_explicit(&opal_progress_thread_on_duty, memory_order_relaxed))
+        opal_progress_thread_summon();
+}
+
+/* A thread of the program is about to sleep in a wait, and so needs no help until that is over. */
+void opal_progress_thread_relieve(void);
+
+/* Bracket the time in which the thread may run. Closing gives up the lock until it has ended. */
+void opal_progress_thread_open(void);
+void opal_progress_thread_close(void);
+
+bool opal_progress_thread_exists(void);
+
+/* A poller that may call the program's code does nothing if this is true. */
+bool opal_in_progress_thread(void);
+
+#endif

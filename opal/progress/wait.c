@@ -1,0 +1,310 @@
+/* The progress loop, and how a thread rests between its turns. */
+#include "opal/progress/wait.h"
+
+#include <limits.h>
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "opal/param/param.h"
+#include "opal/progress/event.h"
+#include "opal/progress/lock.h"
+#include "opal/progress/oversubscription.h"
+#include "opal/progress/thread.h"
+#include "opal/util/hooks.h"
+#include "opal/util/message.h"
+
+enum { MICROSECOND = 1000, MILLISECOND = 1000000, SECOND = 1000000000 };
+
+enum {
+    SPIN = 20 * MICROSECOND,       /* before the first yield, unless crowded */
+    LONE_SPIN = 8 * SPIN,          /* between the yields of a loop of tests that has its core */
+    LOOK_EVERY = 50 * MICROSECOND, /* at the descriptors, which is a system call */
+    CROWD_LOOK_EVERY = 8 * LOOK_EVERY,
+    TIGHT = 2 * MICROSECOND, /* between readings of the clock in opal_poll() */
+    POLLS_PER_CLOCK = 15,
+    TURNS_PER_CLOCK = 32, /* idle turns between readings of the clock */
+    BUSY_TURNS_PER_LOOK = 1024,
+    WAKINGS_PER_WAIT = 16, /* a wait must last this many wakings to be worth a sleep */
+    MOST_PATIENCE = 16,    /* times wait_sleep_after */
+    GRACE = MICROSECOND,   /* for a sender's stores to arrive after we raise our flags */
+    LONGEST_IDLERS_NAP = 50 * MILLISECOND,
+};
+
+static int64_t sleep_after;
+
+static const opal_param params[] = {
+    {"wait_sleep_after", OPAL_PARAM_INT, &sleep_after, "3000", .min = 0, .max = 1000000000,
+     .unit = "microseconds", .level = 4,
+     .help = "How long an idle rank polls before it sleeps. On a machine that is slow to "
+             "wake it, it polls for up to 16 times as long"},
+    {0}};
+OPAL_CORE_PARAMS(params)
+
+static const opal_poller *pollers[16];
+static int poller_count, slow_pollers;
+static bool armed; /* the pollers have asked to be woken */
+static int64_t longest_sleep, last_look;
+static int64_t slept_from, slept_until, waking_cost;
+static _Atomic uint32_t wakings; /* a futex, for the threads that do not watch the descriptors */
+
+/* Both are hints, which the progress thread reads without the lock. So relaxed accesses do. */
+static atomic_bool progressed;
+static atomic_int yielding_threads;
+
+int opal_sleeping_threads, opal_progressing;
+unsigned opal_busy_turns;
+bool opal_turn_is_brief;
+
+void opal_poller_add(const opal_poller *poller)
+{
+    for (int i = 0; i < poller_count; i++)
+        if (pollers[i] == poller)
+            return;
+    if (poller_count == OPAL_LENGTH(pollers))
+        opal_fatal("has more components that poll than the %d there can be.", poller_count);
+    opal_wake_threads();
+    pollers[poller_count++] = poller;
+    slow_pollers += poller->slow;
+}
+
+void opal_poller_remove(const opal_poller *poller)
+{
+    for (int i = 0; i < poller_count; i++)
+        if (pollers[i] == poller) {
+            pollers[i] = pollers[--poller_count];
+            slow_pollers -= poller->slow;
+        }
+}
+
+static void arm(bool sleeping)
+{
+    armed = sleeping;
+    longest_sleep = SECOND;
+    for (int i = 0; i < poller_count; i++) {
+        int64_t limit = pollers[i]->arm ? pollers[i]->arm(sleeping) : 0;
+        if (limit)
+            longest_sleep = OPAL_MIN(longest_sleep, limit);
+    }
+}
+
+void opal_wake_threads(void)
+{
+    if (armed)
+        arm(false);
+    if (opal_sleeping_threads) {
+        opal_sleeping_threads = 0;
+        wakings++;
+        syscall(SYS_futex, &wakings, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+        opal_event_interrupt();
+    }
+}
+
+static inline int run_pollers(bool brief)
+{
+    int events = 0;
+    opal_turn_is_brief = brief;
+    opal_progressing++;
+    for (int i = 0; i < poller_count; i++)
+        events += pollers[i]->poll();
+    opal_progressing--;
+    if (events && OPAL_UNLIKELY(armed || opal_sleeping_threads))
+        opal_wake_threads();
+    return events;
+}
+
+static int run_watches(void)
+{
+    opal_progressing++;
+    int events = opal_event_dispatch();
+    opal_progressing--;
+    if (!events)
+        return 0;
+    opal_busy_turns++;
+    opal_wake_threads();
+    return events + run_pollers(false); /* in full, as a peer may have ended */
+}
+
+static int look(void)
+{
+    return opal_event_gather(0) ? run_watches() : 0;
+}
+
+static int look_if_due(int64_t now)
+{
+    if (now - last_look < LOOK_EVERY)
+        return 0;
+    last_look = now;
+    return look();
+}
+
+static inline int progress(bool brief)
+{
+    atomic_store_explicit(&progressed, true, memory_order_relaxed);
+    int events = run_pollers(brief);
+    bool look_is_due = events && ++opal_busy_turns % BUSY_TURNS_PER_LOOK == 0;
+    if (OPAL_UNLIKELY(look_is_due || opal_event_urgent > 0))
+        events += look();
+    return events;
+}
+
+bool opal_program_has_progressed(void)
+{
+    return atomic_exchange_explicit(&progressed, false, memory_order_relaxed) ||
+           atomic_load_explicit(&yielding_threads, memory_order_relaxed);
+}
+
+/* In a crowd a yield may last for longer than the progress thread's period. */
+static bool yield(int64_t now, bool always)
+{
+    atomic_fetch_add_explicit(&yielding_threads, 1, memory_order_relaxed);
+    bool yielded = opal_yield(now, always);
+    atomic_fetch_sub_explicit(&yielding_threads, 1, memory_order_relaxed);
+    return yielded;
+}
+
+/* Returns whether anything but time woke us. */
+static bool sleep_for(int64_t timeout)
+{
+    uint32_t before = wakings;
+    opal_sleeping_threads++;
+    int64_t began = opal_now();
+    bool watched = opal_event_gather(timeout);
+    if (watched) {
+        slept_from = began;
+        slept_until = opal_now();
+    } else {
+        struct timespec limit = {timeout / SECOND, timeout % SECOND};
+        opal_unlock();
+        syscall(SYS_futex, &wakings, FUTEX_WAIT_PRIVATE, before, &limit, NULL, 0);
+        opal_lock();
+    }
+    if (wakings == before)
+        opal_sleeping_threads--;
+    if (watched && opal_sleeping_threads)
+        opal_wake_threads(); /* we may be about to leave, and one of them must watch then */
+    return watched && run_watches();
+}
+
+/* Sleeping takes two turns. The first raises the flags, and returns for the caller to look again.
+ * A sender stores and then reads our flag with no fence, so the grace lets its store arrive. That
+ * is no guarantee, and so no sleep is much longer than the wait so far. */
+static void doze(opal_waiter *waiter, int64_t waited)
+{
+    if (!armed || (waiter->flag && !atomic_load(waiter->flag))) {
+        arm(true);
+        if (waiter->flag)
+            atomic_store(waiter->flag, 1);
+        atomic_thread_fence(memory_order_seq_cst);
+        for (int64_t end = opal_now() + GRACE; opal_now() < end;)
+            opal_pause();
+        return;
+    }
+    int64_t timeout = OPAL_MIN(OPAL_MAX(waited, 10 * MILLISECOND), longest_sleep);
+    if (waiter->idler) /* its naps take the program's core, so they grow while nothing happens */
+        timeout = OPAL_MAX(timeout, OPAL_MIN(waited / 8, LONGEST_IDLERS_NAP));
+    else
+        opal_progress_thread_relieve();
+    if (sleep_for(waiter->nap ? OPAL_MIN(timeout, waiter->nap) : timeout))
+        waiter->since = 0;
+}
+
+void opal_note_waking(int64_t rung_at)
+{
+    if (rung_at >= slept_from && rung_at <= slept_until)
+        waking_cost = OPAL_MAX(slept_until - rung_at, waking_cost / 4 * 3);
+}
+
+/* A busy host takes milliseconds to wake a virtual machine's idle core. The peer would fall asleep
+ * meanwhile, and so on in turn. */
+static int64_t patience(void)
+{
+    int64_t least = sleep_after * MICROSECOND;
+    if (opal_core_company == OPAL_STARVED || opal_ranks_outnumber_cores)
+        return least;
+    return OPAL_MAX(least, OPAL_MIN(WAKINGS_PER_WAIT * waking_cost, MOST_PATIENCE * least));
+}
+
+static void rest(opal_waiter *waiter)
+{
+    int64_t now = opal_now();
+    if (!waiter->since)
+        waiter->since = now;
+    int64_t waited = now - waiter->since;
+    /* In a crowd most waits end with the first yield, and each rank's turns are few. */
+    bool overdue = opal_core_company == OPAL_CROWDED && now - last_look >= CROWD_LOOK_EVERY;
+    if ((waited || overdue || waiter->idler) && look_if_due(now)) {
+        waiter->since = 0;
+        return;
+    }
+    if (OPAL_UNLIKELY(waited >= OPAL_LONG_WAIT) && !waiter->idler)
+        opal_hooks.long_wait(waiter->since, now);
+    bool tired = waiter->idler || waited >= patience();
+    if (!tired && waited < SPIN && !opal_spinning_harms())
+        return;
+    waiter->turns = TURNS_PER_CLOCK - 1; /* the spinning is over: come back on the next turn */
+    if (tired || !yield(now, false))
+        doze(waiter, waited);
+}
+
+void opal_wait(opal_waiter *waiter)
+{
+    if (progress(!slow_pollers)) {
+        waiter->since = 0;
+        waiter->turns = 0;
+    } else if (++waiter->turns % TURNS_PER_CLOCK == 0 || opal_core_company == OPAL_CROWDED ||
+               waiter->idler) {
+        rest(waiter);
+    }
+    opal_lock_share();
+}
+
+void opal_progress(void)
+{
+    static unsigned calls;
+    progress(false);
+    if (++calls % POLLS_PER_CLOCK == 0)
+        look_if_due(opal_now());
+}
+
+static int64_t polling_since; /* in vain, in a tight loop; or 0 */
+static unsigned polls_until_clock;
+
+/* Only a tight loop of polls is a wait. A caller that works between them keeps the core. */
+static OPAL_NOINLINE int rest_between_polls(void)
+{
+    static int64_t polled_at;
+    static unsigned stride;
+    int64_t now = opal_now();
+    /* The clock costs more than a poll, so a tight loop reads it seldom. In a crowd each reading
+     * brings a yield, and the first ones after news are the likeliest to bring more. */
+    bool tight = now - polled_at < TIGHT && (polling_since || opal_core_company != OPAL_CROWDED);
+    if (!polling_since || now - polled_at > SPIN)
+        polling_since = now;
+    polls_until_clock = stride = tight ? OPAL_MIN(2 * stride + 1, POLLS_PER_CLOCK) : 0;
+    polled_at = now;
+
+    int events = look_if_due(now);
+    int64_t spin = opal_core_company == OPAL_ALONE ? LONE_SPIN : SPIN;
+    if (events || (opal_core_company != OPAL_CROWDED && now - polling_since <= spin))
+        return events;
+    yield(now, true);
+    if (opal_core_company == OPAL_ALONE)
+        polling_since = 0;
+    polled_at = opal_now();
+    return run_pollers(false);
+}
+
+bool opal_poll(void)
+{
+    int events = progress(false);
+    if (OPAL_LIKELY(!events && polls_until_clock))
+        polls_until_clock--;
+    else if (!events)
+        events = rest_between_polls();
+    if (events)
+        polling_since = 0;
+    opal_lock_share();
+    return events;
+}

@@ -1,0 +1,76 @@
+/* Progress and waiting: spin while the core is ours, yield when it is not, then sleep.
+ *
+ *     opal_waiter waiter = {0};
+ *     while (!condition)
+ *         opal_wait(&waiter);
+ *
+ * Callers hold the lock. Other threads may run inside opal_wait() and opal_poll(). Packet handlers,
+ * watches and completion callbacks run inside them too, and so never call them. */
+#ifndef OPAL_WAIT_H
+#define OPAL_WAIT_H
+
+#include <stdatomic.h>
+
+#include "opal/util/list.h"
+
+/* A word in shared memory that is set while its owner sleeps; see opal_peer_wake(). */
+typedef _Atomic uint32_t opal_sleep_flag;
+
+typedef struct opal_waiter {
+    opal_sleep_flag *flag; /* optional: to set when the condition lives in shared memory */
+    int64_t nap;           /* optional: the longest sleep in ns, when nothing will wake us */
+    bool idler;            /* optional: never spin; for the progress thread */
+    int64_t since;         /* the rest is private */
+    uint32_t turns;
+} opal_waiter;
+
+/* Makes progress once, and rests if there was none. */
+OPAL_API void opal_wait(opal_waiter *waiter);
+
+/* Makes progress once and never sleeps: the step of MPI_Test and its kin. Returns whether this
+ * thread found anything to do. */
+OPAL_API bool opal_poll(void);
+
+/* Makes progress once and keeps the core: for a call that had no need to wait. */
+void opal_progress(void);
+
+/* Something that is asked for work on each turn. It may give up the lock, and other threads may
+ * then call it too. */
+typedef struct opal_poller {
+    int (*poll)(void); /* returns how many things happened */
+    /* Optional. Before a sleep (true), asks to be woken and returns the longest sleep in ns that it
+     * can bear, or 0 for any. After it (false), withdraws that request. */
+    int64_t (*arm)(bool sleeping);
+    bool slow; /* it makes a system call on each turn */
+} opal_poller;
+
+/* Whether a poller may leave work for the next turn. That is so in opal_wait(), which comes back at
+ * once if it needs more, while turns are cheap. */
+extern OPAL_API bool opal_turn_is_brief;
+
+/* Both may be called from a poller, and repeated. */
+OPAL_API void opal_poller_add(const opal_poller *poller);
+OPAL_API void opal_poller_remove(const opal_poller *poller);
+
+/* Wakes this process's sleeping threads. Call it after changing, outside a poller or a watch,
+ * something that another thread may be waiting for. Completing a request does so by itself. */
+OPAL_API void opal_wake_threads(void);
+extern OPAL_NEAR int opal_sleeping_threads;
+
+/* Tells when another process set out to wake this one, by its own word. */
+void opal_note_waking(int64_t rung_at);
+
+/* After so many ns of nothing, a waiter calls opal_hooks.long_wait. */
+enum { OPAL_LONG_WAIT = 250000000 };
+
+/* Grows, and wraps, with each turn in which something happened. */
+extern OPAL_NEAR unsigned opal_busy_turns;
+
+/* Whether a thread is yielding in a wait, or any has run progress since this was last asked. It is
+ * for the progress thread, which asks without the lock. */
+bool opal_program_has_progressed(void);
+
+/* How many threads are inside a poller or a watch. */
+extern int opal_progressing;
+
+#endif

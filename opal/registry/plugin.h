@@ -1,0 +1,73 @@
+/* Frameworks, plugin files, and the user's choice among them. Private to opal. */
+#ifndef OPAL_REGISTRY_PLUGIN_H
+#define OPAL_REGISTRY_PLUGIN_H
+
+#include "opal/registry/registry.h"
+
+typedef struct opal_framework_info {
+    const char *name;
+    const char *components; /* those of the project, whether or not they were built */
+    const char *local;      /* if set, all components open, but only this one unasked */
+    bool optional;          /* it may have no open component */
+    unsigned needs;         /* a bit for each framework that opens first */
+} opal_framework_info;
+
+extern const opal_framework_info opal_frameworks[OPAL_FRAMEWORKS];
+
+typedef struct opal_plugin_file {
+    opal_plugin_record record;
+    int loads;
+    void *handle;
+    const opal_component *component; /* while it is loaded */
+    opal_verdict params;             /* the refusal of a setting of its parameters, if any */
+} opal_plugin_file;
+
+/* Lists the files again, and may warn of a folder of the user's. None may be loaded. */
+void opal_plugins_scan(bool warn);
+
+/* The files in the order of the search, then NULL. */
+opal_plugin_file *opal_plugin_at(int index);
+
+/* Loads by reference count, or puts on record why not. The first load and the last unload give up
+ * the lock, so the registry must be busy. */
+bool opal_plugin_load(opal_plugin_file *plugin);
+void opal_plugin_unload(opal_plugin_file *plugin);
+
+/* Runs the probe of a loaded plugin and puts its verdict on record. */
+bool opal_plugin_probe(opal_plugin_file *plugin);
+
+/* Likewise opens it. */
+bool opal_plugin_open(opal_plugin_file *plugin);
+
+/* Whether it is a network transport, which is not loaded without need. */
+bool opal_plugin_is_remote(const opal_plugin_file *plugin);
+
+/* What the parameter that is named after a framework asks for. */
+typedef struct opal_selection {
+    const char *names; /* empty if the user has not chosen */
+    const char *origin;
+    bool excludes;
+    bool lenient; /* in Open MPI's words, where a list means "any of these" */
+} opal_selection;
+
+opal_selection opal_selection_of(opal_framework framework);
+bool opal_selection_requires(const opal_selection *selection, const char *name);
+bool opal_selection_allows(const opal_selection *selection, const char *name);
+
+/* Refuses a choice that names a component which is not there; may warn of excluding one. */
+opal_verdict opal_selection_check(opal_framework framework, bool warn);
+
+/* The folders of the user's own plugins. */
+const char *opal_component_path(void);
+
+/* Replaces the open component of an acquired framework by a better one, if one works now. Nothing
+ * may be using the old one. Threads may call it at once. Refuses only a bad parameter. */
+opal_verdict opal_registry_upgrade(opal_framework framework);
+
+/* While the registry is busy, the settings and the list of files stay as they are. It is so while
+ * a framework is acquired or being acquired, and between these two calls. */
+bool opal_registry_busy(void);
+void opal_registry_begin_use(void);
+void opal_registry_end_use(void);
+
+#endif

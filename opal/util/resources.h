@@ -1,0 +1,16 @@
+/* What the host grants this process, after the limits of its control groups. */
+#ifndef OPAL_RESOURCES_H
+#define OPAL_RESOURCES_H
+
+#include "opal/util/base.h"
+
+/* How many cores' worth of time the control groups allow, or infinity. */
+double opal_core_quota(void);
+
+typedef struct opal_memory_supply {
+    int64_t total, available; /* in bytes */
+} opal_memory_supply;
+
+opal_memory_supply opal_host_memory(void);
+
+#endif

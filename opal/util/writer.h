@@ -1,0 +1,42 @@
+/* Writing for another core. A plain store must first win its line back from the reader. Which
+ * kernel does best depends on the CPU, and on whether the two cores share a cache. A virtual
+ * machine hides that, and changes it, so the writer times them all now and then. */
+#ifndef OPAL_WRITER_H
+#define OPAL_WRITER_H
+
+#include "opal/util/copy.h"
+
+typedef enum opal_kernel {
+    OPAL_PLAIN_STORES,
+    OPAL_WHOLE_LINES,
+    OPAL_PAST_CACHES,
+    OPAL_KERNELS
+} opal_kernel;
+
+/* One zeroed record serves each reader. */
+typedef struct opal_writer {
+    uint32_t turn;
+    uint8_t kernel, last_winner; /* a kernel that wins twice in a row takes over */
+    int64_t costs[OPAL_KERNELS]; /* in the latest trial */
+} opal_writer;
+
+enum { OPAL_WRITER_FROM = 2 * OPAL_KIB, OPAL_WRITER_PERIOD = 256, OPAL_WRITER_COOLING = 16 };
+
+/* Whether the latest writer would gain if its next lines were won back ahead of time. It does not
+ * if it goes past the caches, or has a trial coming, which that would spoil. */
+extern OPAL_API bool opal_writer_warms;
+
+/* Counts a write, and returns whether it should be left to opal_write(). */
+static inline bool opal_writer_wants(opal_writer *writer, size_t bytes)
+{
+    if (bytes < OPAL_WRITER_FROM)
+        return false;
+    uint32_t phase = ++writer->turn % OPAL_WRITER_PERIOD;
+    opal_writer_warms =
+        writer->kernel != OPAL_PAST_CACHES && phase < OPAL_WRITER_PERIOD - OPAL_WRITER_COOLING;
+    return phase < OPAL_KERNELS || writer->kernel != OPAL_PLAIN_STORES;
+}
+
+void opal_write(opal_writer *writer, void *to, const void *from, size_t bytes);
+
+#endif
