@@ -65,10 +65,10 @@ lib_libsonde_so_SOURCES += \
 	opal/peer/oob.c opal/peer/oob.h \
 	opal/peer/peer.c opal/peer/peer.h
 
-pluginexec_PROGRAMS += lib/sonde/bookmark.so
-lib_sonde_bookmark_so_SOURCES = opal/framework/sentinel.c
-lib_sonde_bookmark_so_LDFLAGS = $(PLUGIN_LINK_FLAGS)
-lib_sonde_bookmark_so_LDADD =
+pluginexec_PROGRAMS += lib/sonde/link_map_sentinel.so
+lib_sonde_link_map_sentinel_so_SOURCES = opal/framework/sentinel.c
+lib_sonde_link_map_sentinel_so_LDFLAGS = $(PLUGIN_LINK_FLAGS)
+lib_sonde_link_map_sentinel_so_LDADD =
 
 # The path from one folder to another, which is absolute unless both move with the prefix.
 RELATIVE = $(shell realpath -ms --relative-base='$(prefix)' --relative-to='$(1)' '$(2)')

@@ -1,9 +1,9 @@
 /* Allgather. */
 #include "ompi/coll/algorithms.h"
-#include "ompi/coll/board.h"
 #include "ompi/coll/coll.h"
 #include "ompi/coll/hierarchy.h"
 #include "ompi/coll/input.h"
+#include "ompi/coll/shm.h"
 
 /* From this mean size of a block on, the number of rounds no longer matters. */
 enum { RING_BYTES = 32 * OPAL_KIB };
@@ -132,9 +132,9 @@ static int launch(coll_data own, const coll_blocks *all, ompi_comm *comm, ompi_f
         return error;
     if (!coll_bytes(own) && !comm->remote && !total_bytes(all, comm->size))
         return coll_launch_empty(comm, form);
-    coll_board *board = coll_board_for(comm, form);
-    if (board && coll_board_exchanges(board, all))
-        return coll_board_exchange(board, COLL_SAME_BLOCKS(own.buffer, own.count, own.type), all);
+    coll_shm *shm = coll_shm_for(comm, form);
+    if (shm && coll_shm_exchanges(shm, all))
+        return coll_shm_exchange(shm, COLL_SAME_BLOCKS(own.buffer, own.count, own.type), all);
 
     coll_room room;
     coll_schedule *schedule = coll_begin(&room, comm, COLL_ALLGATHER, NULL, form);

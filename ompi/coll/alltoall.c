@@ -1,8 +1,8 @@
 /* All-to-all. */
 #include "ompi/coll/algorithms.h"
-#include "ompi/coll/board.h"
 #include "ompi/coll/coll.h"
 #include "ompi/coll/input.h"
+#include "ompi/coll/shm.h"
 
 /* Larger blocks are not worth sending several times over. */
 enum { BRUCK_BYTES = 256 };
@@ -128,9 +128,9 @@ static int launch(const coll_blocks *send, const coll_blocks *recv, ompi_comm *c
     if (recv->layout == COLL_EQUAL && !comm->remote && !coll_bytes(send->base) &&
         !coll_bytes(recv->base))
         return coll_launch_empty(comm, form);
-    coll_board *board = coll_board_for(comm, form);
-    if (board && coll_board_exchanges(board, recv))
-        return coll_board_exchange(board, send, recv);
+    coll_shm *shm = coll_shm_for(comm, form);
+    if (shm && coll_shm_exchanges(shm, recv))
+        return coll_shm_exchange(shm, send, recv);
 
     coll_room room;
     coll_schedule *schedule = coll_begin(&room, comm, COLL_ALLTOALL, NULL, form);

@@ -1,9 +1,9 @@
 /* Barrier and broadcast. */
 #include "ompi/coll/algorithms.h"
-#include "ompi/coll/board.h"
 #include "ompi/coll/coll.h"
 #include "ompi/coll/hierarchy.h"
 #include "ompi/coll/input.h"
+#include "ompi/coll/shm.h"
 
 /* From this size on, a broadcast is scattered and gathered again. */
 enum { SCATTERED_BYTES = 128 * OPAL_KIB };
@@ -135,9 +135,9 @@ void coll_plan_full_barrier(coll_schedule *schedule)
 
 int ompi_barrier(ompi_comm *comm, ompi_form form)
 {
-    coll_board *board = coll_board_for(comm, form);
-    if (board)
-        return coll_meet(board, 0, NULL);
+    coll_shm *shm = coll_shm_for(comm, form);
+    if (shm)
+        return coll_meet(shm, 0, NULL);
 
     coll_room room;
     coll_schedule *schedule = coll_begin(&room, comm, COLL_BARRIER, NULL, form);

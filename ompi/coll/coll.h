@@ -1,7 +1,7 @@
 /* Collectives, as other chapters see them. They call the same functions that the entry points do:
  * ompi_bcast(buffer, count, ompi_type(MPI_INT), root, comm, OMPI_BLOCKING). */
-#ifndef OMPI_COLL_H
-#define OMPI_COLL_H
+#ifndef OMPI_COLL_COLL_H
+#define OMPI_COLL_COLL_H
 
 #include "generated/coll.h"
 #include "opal/framework/shmem.h"

@@ -32,7 +32,7 @@ static int number_hosts(const ompi_group *group, int *host_of)
     int count = 0;
     for (int rank = 0; rank < group->size; rank++) {
         opal_peer *peer = group->peers[rank];
-        uint64_t host = map ? map[peer->name.rank] : opal_peer_card(peer)->contact.host;
+        uint64_t host = map ? map[peer->name.rank] : opal_peer_endpoint(peer)->oob.host;
         const int *first = opal_map_get(&firsts, host);
         host_of[rank] = first ? *first : count++;
         if (!first)

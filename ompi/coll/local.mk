@@ -4,4 +4,4 @@ lib_libsonde_so_SOURCES += ompi/coll/coll.h ompi/coll/algorithms.h ompi/coll/red
 	ompi/coll/reduce.c ompi/coll/reduce_scatter.c ompi/coll/scan.c ompi/coll/neighbor.c \
 	ompi/coll/hierarchy.c ompi/coll/hierarchy.h ompi/coll/input.c ompi/coll/input.h \
 	ompi/coll/synchronize.c \
-	ompi/coll/segment.c ompi/coll/board.c ompi/coll/board.h ompi/coll/board_algorithms.c
+	ompi/coll/segment.c ompi/coll/shm.c ompi/coll/shm.h ompi/coll/shm_algorithms.c

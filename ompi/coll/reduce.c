@@ -1,10 +1,10 @@
 /* Reduce and allreduce. The flat algorithms keep rank order, so none needs a commutative operator.
  */
-#include "ompi/coll/board.h"
 #include "ompi/coll/coll.h"
 #include "ompi/coll/hierarchy.h"
 #include "ompi/coll/input.h"
 #include "ompi/coll/reduction.h"
+#include "ompi/coll/shm.h"
 
 /* From this size on, the ranks share out the vector. */
 enum { HALVING_BYTES = 32 * OPAL_KIB };
@@ -253,9 +253,9 @@ int ompi_allreduce(const void *sendbuf, void *recvbuf, int64_t count, ompi_datat
         return error;
     if (!coll_bytes(send))
         return coll_launch_empty(comm, form);
-    coll_board *board = coll_board_for(comm, form);
-    if (board && coll_board_reduces(send, op))
-        return coll_board_allreduce(board, send, recv, op);
+    coll_shm *shm = coll_shm_for(comm, form);
+    if (shm && coll_shm_reduces(send, op))
+        return coll_shm_allreduce(shm, send, recv, op);
 
     coll_room room;
     coll_schedule *schedule = coll_begin(&room, comm, COLL_ALLREDUCE, op, form);

@@ -56,17 +56,17 @@ static void start_step(coll_schedule *schedule, coll_step *step)
     case COLL_SEND:
         if (OPAL_UNLIKELY(schedule->error == OMPI_ERR_DEVICE)) {
             step->request = ompi_post_spoiled_send(count * type->size, step->peer, step->route->tag,
-                                                   step->route->comm, OMPI_LANE_COLLECTIVE);
+                                                   step->route->comm, OMPI_CONTEXT_COLLECTIVE);
             break;
         }
-        step->request = (schedule->form.request ? ompi_post_send : ompi_post_attended_send)(
+        step->request = (schedule->form.request ? ompi_post_send : ompi_post_blocking_send)(
             buffer, count, type, step->peer, step->route->tag, step->route->comm,
-            OMPI_LANE_COLLECTIVE);
+            OMPI_CONTEXT_COLLECTIVE);
         break;
     case COLL_RECV:
-        step->request = (schedule->form.request ? ompi_post_recv : ompi_post_attended_recv)(
+        step->request = (schedule->form.request ? ompi_post_recv : ompi_post_blocking_recv)(
             buffer, count, type, step->peer, step->route->tag, step->route->comm,
-            OMPI_LANE_COLLECTIVE);
+            OMPI_CONTEXT_COLLECTIVE);
         break;
     case COLL_COPY:
         copy(schedule, step->data, step->source);

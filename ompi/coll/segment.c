@@ -1,8 +1,8 @@
 /* Maps one segment of shared memory into all members of a communicator. */
 #include <unistd.h>
 
-#include "ompi/coll/board.h"
 #include "ompi/coll/coll.h"
+#include "ompi/coll/shm.h"
 #include "ompi/core/failure.h"
 #include "ompi/op/op.h"
 
@@ -39,8 +39,8 @@ static offer create(const ompi_comm *comm, size_t bytes, opal_segment *segment)
     if (fd < 0)
         return made;
     for (made.reached = 1; made.reached < comm->size; made.reached++) {
-        const opal_address *to = &opal_peer_card(comm->peers[made.reached])->contact;
-        if (opal_contact_send(to, made.key, &bytes, sizeof bytes, fd))
+        const opal_address *to = &opal_peer_endpoint(comm->peers[made.reached])->oob;
+        if (opal_oob_send(to, made.key, &bytes, sizeof bytes, fd))
             break;
     }
     close(fd);
@@ -49,17 +49,17 @@ static offer create(const ompi_comm *comm, size_t bytes, opal_segment *segment)
 
 static int attach(ompi_comm *comm, uint64_t key, opal_segment *segment)
 {
-    opal_letter *letter;
+    opal_oob_message *oob_message;
     opal_waiter waiter = {0};
-    while (!(letter = opal_contact_take(key))) {
+    while (!(oob_message = opal_oob_take(key))) {
         int error = ompi_ft_check(comm);
         if (error)
             return error;
         opal_wait(&waiter);
     }
-    if (letter->fd >= 0 && opal_segment_attach(segment, letter->fd))
+    if (oob_message->fd >= 0 && opal_segment_attach(segment, oob_message->fd))
         *segment = (opal_segment){0};
-    opal_letter_free(letter);
+    opal_oob_message_free(oob_message);
     return MPI_SUCCESS;
 }
 

@@ -87,7 +87,7 @@ static int receive_context(ompi_comm *comm, const opal_peer *from, int tag, uint
 {
     int source = ompi_group_find(comm->group, from);
     return ompi_request_await(
-        ompi_post_recv(context, 1, ompi_type(MPI_UINT64_T), source, tag, comm, OMPI_LANE_SETUP),
+        ompi_post_recv(context, 1, ompi_type(MPI_UINT64_T), source, tag, comm, OMPI_CONTEXT_SETUP),
         NULL);
 }
 
@@ -95,7 +95,7 @@ static int send_context(ompi_comm *comm, const opal_peer *to, int tag, const uin
 {
     int dest = ompi_group_find(comm->group, to);
     return ompi_request_await(
-        ompi_post_send(context, 1, ompi_type(MPI_UINT64_T), dest, tag, comm, OMPI_LANE_SETUP),
+        ompi_post_send(context, 1, ompi_type(MPI_UINT64_T), dest, tag, comm, OMPI_CONTEXT_SETUP),
         NULL);
 }
 

@@ -7,8 +7,8 @@
 #include <string.h>
 
 #include "generated/comm.h"
+#include "ompi/comm/leader_exchange.h"
 #include "ompi/comm/life.h"
-#include "ompi/comm/meeting.h"
 #include "ompi/core/error.h"
 #include "opal/peer/heartbeat.h"
 #include "opal/peer/oob.h"
@@ -26,13 +26,13 @@ static bool write_to(opal_peer *peer, uint64_t key, const void *data, size_t byt
 }
 
 /* The letter that a process writes with this key, or NULL if it fails first. */
-static opal_letter *read_from(opal_peer *peer, uint64_t key)
+static opal_oob_message *read_from(opal_peer *peer, uint64_t key)
 {
     key = opal_hash(key, &peer->name, sizeof(opal_name));
     opal_waiter waiter = {.nap = OPAL_LONG_WAIT};
     int64_t overdue = opal_now() + OPAL_LONG_WAIT;
-    opal_letter *letter;
-    while (!(letter = opal_contact_take(key)) && !peer->failed) {
+    opal_oob_message *oob_message;
+    while (!(oob_message = opal_oob_take(key)) && !peer->failed) {
         if (waiter.nap && opal_now() > overdue) {
             opal_peer_await_start(peer); /* only the launcher knows if it never will */
             waiter.nap = 0;
@@ -40,17 +40,17 @@ static opal_letter *read_from(opal_peer *peer, uint64_t key)
             opal_wait(&waiter);
         }
     }
-    return letter;
+    return oob_message;
 }
 
-static bool take_card_of(opal_peer *member, uint64_t key)
+static bool take_endpoint_of(opal_peer *member, uint64_t key)
 {
-    opal_letter *letter = read_from(member, key);
-    if (!letter)
+    opal_oob_message *oob_message = read_from(member, key);
+    if (!oob_message)
         return false;
     size_t used;
-    opal_peer *peer = opal_peer_introduce(letter->data, letter->bytes, &used);
-    opal_letter_free(letter);
+    opal_peer *peer = opal_peer_introduce(oob_message->data, oob_message->bytes, &used);
+    opal_oob_message_free(oob_message);
     bool is_member = peer == member;
     if (peer)
         opal_peer_release(peer);
@@ -69,13 +69,15 @@ static opal_peer *member_at(const ompi_group *group, int leader, int64_t place)
 }
 
 /* Gives those below us their answer: the roster, or if that is NULL, an empty letter. */
-static void pass_down(const ompi_group *group, int leader, uint64_t key, const ompi_roster *roster)
+static void pass_down(const ompi_group *group, int leader, uint64_t key,
+                      const ompi_packed_group *packed_group)
 {
     int64_t first = place_in(group, leader) * FAN_OUT + 1;
     for (int64_t place = first; place < OPAL_MIN(first + FAN_OUT, group->size); place++)
-        write_to(member_at(group, leader, place), key, roster ? (const void *)roster : "",
-                 roster ? roster->bytes : 0);
-    ompi_flush_letters();
+        write_to(member_at(group, leader, place), key,
+                 packed_group ? (const void *)packed_group : "",
+                 packed_group ? packed_group->bytes : 0);
+    ompi_flush_oob_messages();
 }
 
 /* Hears every living member, even after one has failed, so that each gets an answer. */
@@ -84,32 +86,34 @@ static int lead(const ompi_group *group, uint64_t key, uint64_t *context)
     bool complete = true;
     for (int rank = 0; rank < group->size; rank++)
         if (rank != group->rank)
-            complete &= take_card_of(group->peers[rank], key);
+            complete &= take_endpoint_of(group->peers[rank], key);
     *context = ompi_context_random();
-    ompi_roster *roster = complete ? ompi_roster_of(group, *context) : NULL;
-    pass_down(group, group->rank, key, roster);
-    free(roster);
+    ompi_packed_group *packed_group = complete ? ompi_packed_group_of(group, *context) : NULL;
+    pass_down(group, group->rank, key, packed_group);
+    free(packed_group);
     return complete ? MPI_SUCCESS : member_failed();
 }
 
 static int follow(const ompi_group *group, int leader, uint64_t key, uint64_t *context)
 {
-    _Alignas(opal_card) unsigned char card[OPAL_CARD_MAX]; /* ours may change during a wait */
-    size_t bytes = opal_peer_card(opal_self)->bytes;
-    memcpy(card, opal_peer_card(opal_self), bytes);
+    _Alignas(opal_endpoint) unsigned char
+        endpoint[OPAL_ENDPOINT_MAX]; /* ours may change during a wait */
+    size_t bytes = opal_peer_endpoint(opal_self)->bytes;
+    memcpy(endpoint, opal_peer_endpoint(opal_self), bytes);
     opal_peer *above = member_at(group, leader, (place_in(group, leader) - 1) / FAN_OUT);
-    bool written = write_to(group->peers[leader], key, card, bytes);
-    opal_letter *answer = written || above != group->peers[leader] ? read_from(above, key) : NULL;
-    const ompi_roster *roster = answer ? (const ompi_roster *)answer->data : NULL;
+    bool written = write_to(group->peers[leader], key, endpoint, bytes);
+    opal_oob_message *answer =
+        written || above != group->peers[leader] ? read_from(above, key) : NULL;
+    const ompi_packed_group *packed_group = answer ? (const ompi_packed_group *)answer->data : NULL;
     ompi_group *members = NULL;
-    if (roster && ompi_roster_is_sound(roster, answer->bytes)) {
-        members = ompi_roster_introduce(roster, group->session);
-        *context = roster->context;
+    if (packed_group && ompi_packed_group_is_sound(packed_group, answer->bytes)) {
+        members = ompi_packed_group_introduce(packed_group, group->session);
+        *context = packed_group->context;
     }
-    pass_down(group, leader, key, members ? roster : NULL);
+    pass_down(group, leader, key, members ? packed_group : NULL);
     int error = members ? MPI_SUCCESS : member_failed();
     ompi_release(members);
-    opal_letter_free(answer);
+    opal_oob_message_free(answer);
     return error;
 }
 
@@ -119,7 +123,7 @@ static int assemble(ompi_group *group, int leader, uint64_t key, uint64_t *conte
     int error =
         group->rank == leader ? lead(group, key, context) : follow(group, leader, key, context);
     if (!error)
-        opal_lifeline_tie_ring(group->peers, group->size, group->rank);
+        opal_heartbeat_start_ring(group->peers, group->size, group->rank);
     return error;
 }
 
@@ -157,21 +161,23 @@ int ompi_comm_create_from_group(ompi_group *group, const char *stringtag, ompi_i
 }
 
 /* One leader speaks first and the other answers. A leader with no roster sends an empty letter. */
-static void swap_rosters(ompi_meeting *meeting, opal_peer *other, uint64_t key)
+static void swap_rosters(ompi_leader_exchange *leader_exchange, opal_peer *other, uint64_t key)
 {
-    const void *ours = meeting->ours ? (void *)meeting->ours : "";
-    size_t bytes = meeting->ours ? meeting->ours->bytes : 0;
+    const void *ours = leader_exchange->ours ? (void *)leader_exchange->ours : "";
+    size_t bytes = leader_exchange->ours ? leader_exchange->ours->bytes : 0;
     bool first = memcmp(&opal_self->name, &other->name, sizeof(opal_name)) < 0;
-    opal_letter *letter =
+    opal_oob_message *oob_message =
         !first || write_to(other, key, ours, bytes) ? read_from(other, key) : NULL;
     if (!first)
         write_to(other, key, ours, bytes);
-    ompi_flush_letters();
-    if (letter && letter->bytes)
-        ompi_meeting_receive(meeting, letter->data, letter->bytes, MPI_ERR_INTERN);
+    ompi_flush_oob_messages();
+    if (oob_message && oob_message->bytes)
+        ompi_leader_exchange_receive(leader_exchange, oob_message->data, oob_message->bytes,
+                                     MPI_ERR_INTERN);
     else
-        meeting->error = ompi_error(MPIX_ERR_PROC_FAILED, "a member of remote_group has failed");
-    opal_letter_free(letter);
+        leader_exchange->error =
+            ompi_error(MPIX_ERR_PROC_FAILED, "a member of remote_group has failed");
+    opal_oob_message_free(oob_message);
 }
 
 static int check_sides(ompi_group *local, int local_leader, ompi_group *remote, int remote_leader)
@@ -203,17 +209,17 @@ int ompi_intercomm_create_from_groups(ompi_group *local_group, int local_leader,
     uint64_t context = 0;
     error = assemble(local_group, local_leader, key, &context);
     ompi_comm *local = error ? NULL : ompi_comm_new_private(local_group, context, NULL);
-    ompi_meeting meeting = {0};
+    ompi_leader_exchange leader_exchange = {0};
     if (local_group->rank == local_leader) {
         if (local)
-            meeting = ompi_meeting_begin(local);
-        swap_rosters(&meeting, remote_group->peers[remote_leader], key);
+            leader_exchange = ompi_leader_exchange_begin(local);
+        swap_rosters(&leader_exchange, remote_group->peers[remote_leader], key);
     }
     if (error) {
-        free(meeting.theirs);
+        free(leader_exchange.theirs);
         return error;
     }
-    error = ompi_meeting_conclude(&meeting, local, local_leader, newintercomm);
+    error = ompi_leader_exchange_conclude(&leader_exchange, local, local_leader, newintercomm);
     ompi_release(local);
     if (!error)
         equip(*newintercomm, info, errhandler);

@@ -68,7 +68,7 @@ static int64_t colour_from(uint64_t hash)
 /* A colour that stands for our instance of a resource, among those of all hosts. */
 static int64_t colour_of(hwloc_obj_type_t type)
 {
-    uint64_t host = opal_contact_self()->host;
+    uint64_t host = opal_oob_self()->host;
     if (type == HWLOC_OBJ_MACHINE)
         return colour_from(host);
     /* Logical indices depend on what a process's cgroup lets it see, and CPU numbers do not. */

@@ -5,7 +5,7 @@
 #include "generated/comm.h"
 #include "generated/group.h"
 #include "ompi/coll/coll.h"
-#include "ompi/comm/meeting.h"
+#include "ompi/comm/leader_exchange.h"
 #include "ompi/core/error.h"
 #include "ompi/datatype/datatype.h"
 #include "ompi/p2p/p2p.h"
@@ -21,25 +21,25 @@ static int swap(bridge way, const void *ours, uint64_t our_bytes, void *theirs,
 {
     ompi_datatype *byte = ompi_type(MPI_BYTE);
     ompi_request *receive = ompi_post_recv(theirs, (int64_t)their_bytes, byte, way.rank, way.tag,
-                                           way.comm, OMPI_LANE_LEADERS);
+                                           way.comm, OMPI_CONTEXT_LEADERS);
     ompi_request *send = ompi_post_send(ours, (int64_t)our_bytes, byte, way.rank, way.tag, way.comm,
-                                        OMPI_LANE_LEADERS);
+                                        OMPI_CONTEXT_LEADERS);
     int send_error = ompi_request_await(send, NULL);
     int receive_error = ompi_request_await(receive, NULL);
     return receive_error ? receive_error : send_error;
 }
 
-static void swap_rosters(ompi_meeting *meeting, bridge way)
+static void swap_rosters(ompi_leader_exchange *leader_exchange, bridge way)
 {
-    const ompi_roster *ours = meeting->ours;
+    const ompi_packed_group *ours = leader_exchange->ours;
     uint64_t bytes;
-    meeting->error = swap(way, &ours->bytes, sizeof bytes, &bytes, sizeof bytes);
-    if (meeting->error)
+    leader_exchange->error = swap(way, &ours->bytes, sizeof bytes, &bytes, sizeof bytes);
+    if (leader_exchange->error)
         return;
     void *theirs = opal_alloc(1, bytes);
-    meeting->error = swap(way, ours, ours->bytes, theirs, bytes);
-    if (!meeting->error)
-        ompi_meeting_receive(meeting, theirs, bytes, MPI_ERR_INTERN);
+    leader_exchange->error = swap(way, ours, ours->bytes, theirs, bytes);
+    if (!leader_exchange->error)
+        ompi_leader_exchange_receive(leader_exchange, theirs, bytes, MPI_ERR_INTERN);
     free(theirs);
 }
 
@@ -62,17 +62,17 @@ int ompi_intercomm_create(ompi_comm *local_comm, int local_leader, ompi_comm *pe
         return error;
     if (local_leader < 0 || local_leader >= local_comm->size)
         return ompi_bad_rank("local_leader", local_leader, local_comm->size);
-    ompi_meeting_await_group(local_comm);
-    ompi_meeting meeting = {0};
+    ompi_leader_exchange_await_group(local_comm);
+    ompi_leader_exchange leader_exchange = {0};
     if (local_comm->rank == local_leader) {
         bridge way = {peer_comm, remote_leader, tag};
-        meeting = ompi_meeting_begin(local_comm);
-        meeting.bridge = peer_comm;
-        meeting.error = check_bridge(way, local_comm);
-        if (!meeting.error)
-            swap_rosters(&meeting, way);
+        leader_exchange = ompi_leader_exchange_begin(local_comm);
+        leader_exchange.bridge = peer_comm;
+        leader_exchange.error = check_bridge(way, local_comm);
+        if (!leader_exchange.error)
+            swap_rosters(&leader_exchange, way);
     }
-    return ompi_meeting_conclude(&meeting, local_comm, local_leader, newintercomm);
+    return ompi_leader_exchange_conclude(&leader_exchange, local_comm, local_leader, newintercomm);
 }
 
 /* An order that both sides agree on, for when they give the same `high`. */

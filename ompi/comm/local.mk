@@ -4,8 +4,8 @@ lib_libsonde_so_SOURCES += \
 	ompi/comm/hardware.c \
 	ompi/comm/intercomm.c \
 	ompi/comm/life.c ompi/comm/life.h \
-	ompi/comm/meeting.c ompi/comm/meeting.h \
+	ompi/comm/leader_exchange.c ompi/comm/leader_exchange.h \
 	ompi/comm/query.c \
-	ompi/comm/roster.c ompi/comm/roster.h \
-	ompi/comm/roster_check.c \
+	ompi/comm/packed_group.c ompi/comm/packed_group.h \
+	ompi/comm/packed_group_check.c \
 	ompi/comm/split.c ompi/comm/split.h

@@ -1,6 +1,6 @@
 /* Splitting by colours of 63 bits, for the constructors that are built on it. */
-#ifndef OMPI_SPLIT_H
-#define OMPI_SPLIT_H
+#ifndef OMPI_COMM_SPLIT_H
+#define OMPI_COMM_SPLIT_H
 
 #include "ompi/core/comm.h"
 

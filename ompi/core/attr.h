@@ -1,7 +1,7 @@
 /* Attributes cached on communicators, datatypes and windows. The user's callbacks run without the
  * lock, which callers hold. */
-#ifndef OMPI_ATTR_H
-#define OMPI_ATTR_H
+#ifndef OMPI_CORE_ATTR_H
+#define OMPI_CORE_ATTR_H
 
 #include "ompi/core/object.h"
 

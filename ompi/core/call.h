@@ -2,8 +2,8 @@
  *
  * A call that may wait always leaves a few words in ompi_current_call, for the stall report. Only
  * while ompi_observed is set is each call described in full, for the checks and the profile. */
-#ifndef OMPI_CALL_H
-#define OMPI_CALL_H
+#ifndef OMPI_CORE_CALL_H
+#define OMPI_CORE_CALL_H
 
 #include "ompi/core/object.h"
 

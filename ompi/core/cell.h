@@ -1,6 +1,6 @@
 /* Memory that lives as long as the attributes and keys that hold it, for Fortran's values. */
-#ifndef OMPI_ATTR_CELL_H
-#define OMPI_ATTR_CELL_H
+#ifndef OMPI_CORE_CELL_H
+#define OMPI_CORE_CELL_H
 
 #include "opal/util/base.h"
 

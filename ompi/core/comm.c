@@ -16,8 +16,8 @@ static opal_map by_context;
 
 static uint64_t context_from(uint64_t hash)
 {
-    uint64_t context = hash - hash % OMPI_LANES;
-    return context ? context : OMPI_LANES;
+    uint64_t context = hash - hash % OMPI_CONTEXT_OFFSETS;
+    return context ? context : OMPI_CONTEXT_OFFSETS;
 }
 
 uint64_t ompi_context_derive(ompi_comm *parent, uint64_t colour)

@@ -1,25 +1,26 @@
 /* The bare communicator, which sends nothing. Callers hold the lock. */
-#ifndef OMPI_COMM_H
-#define OMPI_COMM_H
+#ifndef OMPI_CORE_COMM_H
+#define OMPI_CORE_COMM_H
 
 #include "ompi/core/group.h"
 
 /* Each communicator has several lanes, whose messages never match one another's. */
-typedef enum ompi_lane {
-    OMPI_LANE_POINT,       /* the user's */
-    OMPI_LANE_COLLECTIVE,  /* tagged with the number of the collective */
-    OMPI_LANE_SETUP,       /* making communicators, with the user's tag */
-    OMPI_LANE_PARTITIONED, /* the notices that pair partitioned requests */
-    OMPI_LANE_RECOVERY,    /* still works after a revoke */
-    OMPI_LANE_LEADERS,     /* between the leaders in MPI_Intercomm_create, with the user's tag */
-    OMPI_LANE_PARTS,       /* the partitions themselves, with tags of our own */
-    OMPI_LANE_CHECK,       /* where --check compares collectives */
-    OMPI_LANES = 8
-} ompi_lane;
+typedef enum ompi_context_offset {
+    OMPI_CONTEXT_POINT,       /* the user's */
+    OMPI_CONTEXT_COLLECTIVE,  /* tagged with the number of the collective */
+    OMPI_CONTEXT_SETUP,       /* making communicators, with the user's tag */
+    OMPI_CONTEXT_PARTITIONED, /* the notices that pair partitioned requests */
+    OMPI_CONTEXT_RECOVERY,    /* still works after a revoke */
+    OMPI_CONTEXT_LEADERS,     /* between the leaders in MPI_Intercomm_create, with the user's tag */
+    OMPI_CONTEXT_PARTS,       /* the partitions themselves, with tags of our own */
+    OMPI_CONTEXT_CHECK,       /* where --check compares collectives */
+    OMPI_CONTEXT_OFFSETS = 8
+} ompi_context_offset;
 
 struct ompi_comm {
     ompi_object object;
-    uint64_t context;  /* a multiple of OMPI_LANES, the same in all members, of both groups */
+    uint64_t
+        context; /* a multiple of OMPI_CONTEXT_OFFSETS, the same in all members, of both groups */
     int rank, size;    /* in `group` */
     int peer_count;    /* those whom a rank in a send or receive names: */
     opal_peer **peers; /* the remote group's if there is one, otherwise `group`'s */

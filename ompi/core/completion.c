@@ -23,14 +23,15 @@ static inline bool is_ready(ompi_request *request)
 }
 
 /* `attends` if the caller will wait for them all. */
-static inline int check(const char *name, int count, const MPI_Request handles[], bool attends)
+static inline int check(const char *name, int count, const MPI_Request handles[],
+                        bool waits_for_all)
 {
     for (int i = 0; i < count; i++) {
         ompi_request *request = ompi_lookup(handles[i], OMPI_REQUEST);
         if (OPAL_UNLIKELY(request ? request->abandoned : handles[i] != MPI_REQUEST_NULL))
             return ompi_bad_handle(name, handles[i], OMPI_REQUEST);
-        if (attends && request)
-            ompi_attend(request);
+        if (waits_for_all && request)
+            ompi_request_will_wait(request);
     }
     return MPI_SUCCESS;
 }

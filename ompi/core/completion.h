@@ -1,6 +1,6 @@
 /* What the MPI_Wait, MPI_Test and MPI_Request_get_status families call. `flag` may be NULL. */
-#ifndef OMPI_COMPLETION_H
-#define OMPI_COMPLETION_H
+#ifndef OMPI_CORE_COMPLETION_H
+#define OMPI_CORE_COMPLETION_H
 
 #include "ompi/core/request.h"
 

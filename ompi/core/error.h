@@ -1,7 +1,7 @@
 /* Errors. A function returns MPI_SUCCESS or `ompi_error(class, reason)`, and its entry point passes
  * that to the right handler. The code is the class. Callers hold the lock. */
-#ifndef OMPI_ERROR_H
-#define OMPI_ERROR_H
+#ifndef OMPI_CORE_ERROR_H
+#define OMPI_CORE_ERROR_H
 
 #include "ompi/core/object.h"
 

@@ -1,6 +1,6 @@
 /* Error codes, their classes and texts, and each thread's last reason. Callers hold the lock. */
-#ifndef OMPI_ERROR_CODE_H
-#define OMPI_ERROR_CODE_H
+#ifndef OMPI_CORE_ERROR_CODE_H
+#define OMPI_CORE_ERROR_CODE_H
 
 #include "ompi/core/object.h"
 

@@ -2,8 +2,8 @@
  *
  * Raising only queues an event, so a packet handler may do it. The tools' callbacks run when the
  * MPI call is about to return, where the lock can be given up. */
-#ifndef OMPI_EVENT_H
-#define OMPI_EVENT_H
+#ifndef OMPI_CORE_EVENT_H
+#define OMPI_CORE_EVENT_H
 
 #include "opal/util/base.h"
 

@@ -1,6 +1,6 @@
 /* Which members of a communicator have failed. Callers hold the lock. */
-#ifndef OMPI_FAILURE_H
-#define OMPI_FAILURE_H
+#ifndef OMPI_CORE_FAILURE_H
+#define OMPI_CORE_FAILURE_H
 
 #include "ompi/core/comm.h"
 

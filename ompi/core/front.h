@@ -1,7 +1,7 @@
 /* What libsonde offers a front end whose ABI is not the standard one, beyond the entry points.
  * None of these needs the lock. */
-#ifndef OMPI_BINDINGS_FRONT_H
-#define OMPI_BINDINGS_FRONT_H
+#ifndef OMPI_CORE_FRONT_H
+#define OMPI_CORE_FRONT_H
 
 #include <limits.h>
 

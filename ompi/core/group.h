@@ -1,6 +1,6 @@
 /* Groups: ordered sets of processes that never change once made. Callers hold the lock. */
-#ifndef OMPI_GROUP_H
-#define OMPI_GROUP_H
+#ifndef OMPI_CORE_GROUP_H
+#define OMPI_CORE_GROUP_H
 
 #include "ompi/core/object.h"
 #include "opal/peer/peer.h"

@@ -1,7 +1,7 @@
 /* The calls from a folder of ompi to one that stands after it. ompi/runtime/hooks.c says where each
  * one goes. Callers hold the lock. */
-#ifndef OMPI_HOOKS_H
-#define OMPI_HOOKS_H
+#ifndef OMPI_CORE_HOOKS_H
+#define OMPI_CORE_HOOKS_H
 
 #include "ompi/core/event.h"
 #include "ompi/core/transfer.h"

@@ -1,7 +1,7 @@
 /* Info objects: ordered lists of keys and values. Each function takes NULL as an empty list, except
  * where it changes the list. Callers hold the lock. */
-#ifndef OMPI_INFO_H
-#define OMPI_INFO_H
+#ifndef OMPI_CORE_INFO_H
+#define OMPI_CORE_INFO_H
 
 #include "ompi/core/object.h"
 

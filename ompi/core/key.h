@@ -1,7 +1,7 @@
 /* Attribute keys. A key lasts while the user or an attribute refers to it. Callers hold the lock.
  */
-#ifndef OMPI_ATTR_KEY_H
-#define OMPI_ATTR_KEY_H
+#ifndef OMPI_CORE_KEY_H
+#define OMPI_CORE_KEY_H
 
 #include "ompi/core/object.h"
 

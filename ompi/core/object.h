@@ -1,8 +1,8 @@
 /* MPI objects and their handles. A handle is a small integer. Its low bits are a slot in one table,
  * and the others a generation, which changes with each use of the slot. So a stale, foreign or wild
  * handle is an error, never a crash or a newer object. Callers hold the lock. */
-#ifndef OMPI_OBJECT_H
-#define OMPI_OBJECT_H
+#ifndef OMPI_CORE_OBJECT_H
+#define OMPI_CORE_OBJECT_H
 
 #include <mpi-ext.h>
 #include <mpi.h>

@@ -2,8 +2,8 @@
  *
  * A request is idle (persistent ones only), then active, then complete, and then the one who waits
  * for it retires it. The pool owns the memory, so requests are not reference-counted. */
-#ifndef OMPI_REQUEST_H
-#define OMPI_REQUEST_H
+#ifndef OMPI_CORE_REQUEST_H
+#define OMPI_CORE_REQUEST_H
 
 #include <string.h>
 
@@ -121,14 +121,14 @@ static inline bool ompi_request_retire_quietly(ompi_request *request)
 }
 
 /* Promises to run progress until the request, of any kind, is complete. */
-extern OPAL_NEAR size_t ompi_aloof_sends;
+extern OPAL_NEAR size_t ompi_nonblocking_sends;
 
-static inline void ompi_attend(ompi_request *request)
+static inline void ompi_request_will_wait(ompi_request *request)
 {
     if (request->complete)
         return;
-    request->transfer.attended = true;
-    if (OPAL_UNLIKELY(ompi_aloof_sends))
+    request->transfer.blocking = true;
+    if (OPAL_UNLIKELY(ompi_nonblocking_sends))
         ompi_hooks.will_wait(request);
 }
 

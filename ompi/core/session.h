@@ -1,7 +1,7 @@
 /* Sessions, and the runtime that is up while there is one. MPI_Init holds a session of its own,
  * which has no handle that users see. Callers hold the lock. */
-#ifndef OMPI_SESSION_H
-#define OMPI_SESSION_H
+#ifndef OMPI_CORE_SESSION_H
+#define OMPI_CORE_SESSION_H
 
 #include "ompi/core/object.h"
 

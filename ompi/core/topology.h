@@ -1,6 +1,6 @@
 /* Process topologies, as other chapters see them. One never changes once made. */
-#ifndef OMPI_TOPO_H
-#define OMPI_TOPO_H
+#ifndef OMPI_CORE_TOPOLOGY_H
+#define OMPI_CORE_TOPOLOGY_H
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 /* The part of a request that belongs to a send or a receive. It is for ompi/p2p. */
-#ifndef OMPI_TRANSFER_H
-#define OMPI_TRANSFER_H
+#ifndef OMPI_CORE_TRANSFER_H
+#define OMPI_CORE_TRANSFER_H
 
 #include "ompi/core/object.h"
 #include "opal/peer/peer.h"
@@ -26,17 +26,17 @@ typedef struct ompi_outgoing {
     void (*over)(struct ompi_outgoing *item, bool written);
 } ompi_outgoing;
 
-typedef enum ompi_leg {
-    OMPI_LEG_NONE,      /* idle, complete, or not a transfer */
-    OMPI_LEG_QUEUED,    /* a send of which nothing has left */
-    OMPI_LEG_SPILLING,  /* a short send of which part has left */
-    OMPI_LEG_OFFERED,   /* a send whose envelope has left */
-    OMPI_LEG_STREAMING, /* a send that was accepted */
-    OMPI_LEG_POSTED,    /* a receive that has not matched */
-    OMPI_LEG_FILLING,   /* a receive of a short message of which part has come */
-    OMPI_LEG_READING,   /* a receive that the transport, or a prefetch, is copying */
-    OMPI_LEG_ACCEPTED,  /* a receive that waits for the sender's stream */
-} ompi_leg;
+typedef enum ompi_transfer_state {
+    OMPI_TRANSFER_NONE,      /* idle, complete, or not a transfer */
+    OMPI_TRANSFER_QUEUED,    /* a send of which nothing has left */
+    OMPI_TRANSFER_SPILLING,  /* a short send of which part has left */
+    OMPI_TRANSFER_RTS_SENT,  /* a send whose envelope has left */
+    OMPI_TRANSFER_STREAMING, /* a send that was accepted */
+    OMPI_TRANSFER_POSTED,    /* a receive that has not matched */
+    OMPI_TRANSFER_FILLING,   /* a receive of a short message of which part has come */
+    OMPI_TRANSFER_READING,   /* a receive that the transport, or a prefetch, is copying */
+    OMPI_TRANSFER_CTS_SENT,  /* a receive that waits for the sender's stream */
+} ompi_transfer_state;
 
 typedef struct ompi_transfer {
     /* The arguments, which a persistent request keeps. */
@@ -45,13 +45,13 @@ typedef struct ompi_transfer {
     int64_t count;
     int64_t skip, bytes; /* the range of the packed form that it covers */
     int rank, tag;
-    uint8_t lane;
+    uint8_t context_offset;
     bool synchronous;
-    bool attended; /* the caller stays in MPI until it is complete */
-    bool aloof;    /* an exposed send that its receiver had better fetch alone */
+    bool blocking;    /* the caller stays in MPI until it is complete */
+    bool nonblocking; /* an exposed send that its receiver had better fetch alone */
 
-    uint8_t leg; /* an ompi_leg */
-    bool exposed;
+    uint8_t state; /* an ompi_transfer_state */
+    bool registered;
     bool past_caches;     /* how a long receive stores its pieces */
     uint8_t withdrawn;    /* 0, or 1 + the outcome that it has if the receiver gives it back */
     uint32_t serial;      /* tells this use of the request from earlier ones */

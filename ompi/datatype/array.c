@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "ompi/core/error.h"
-#include "ompi/datatype/recipe.h"
+#include "ompi/datatype/contents.h"
 
 /* The places of each constructor's arguments in its recipe. */
 enum { SIZES = 1, SUBSIZES, STARTS, SUBARRAY_ORDER };
@@ -25,10 +25,10 @@ static int check_dimensions(int64_t ndims, int64_t order)
     return MPI_SUCCESS;
 }
 
-int ompi_subarray_check(const ompi_recipe *recipe)
+int ompi_subarray_check(const ompi_type_contents *contents)
 {
-    int64_t *const *arguments = recipe->arguments;
-    for (int64_t i = 0; i < recipe->length; i++) {
+    int64_t *const *arguments = contents->arguments;
+    for (int64_t i = 0; i < contents->length; i++) {
         int64_t size = arguments[SIZES][i], subsize = arguments[SUBSIZES][i];
         int64_t start = arguments[STARTS][i];
         if (size < 0)
@@ -38,7 +38,7 @@ int ompi_subarray_check(const ompi_recipe *recipe)
         if (start < 0 || start > size - subsize)
             return bad_item("starts", i, start, "be between 0 and the size less the subsize");
     }
-    return check_dimensions(recipe->length, *arguments[SUBARRAY_ORDER]);
+    return check_dimensions(contents->length, *arguments[SUBARRAY_ORDER]);
 }
 
 static int64_t divide_up(int64_t total, int64_t parts)
@@ -51,18 +51,19 @@ typedef struct distribution {
 } distribution;
 
 /* In the values of mpi.h. The recipe keeps what the caller gave, marked or not. */
-static distribution distribution_of(const ompi_recipe *recipe, int64_t i)
+static distribution distribution_of(const ompi_type_contents *contents, int64_t i)
 {
-    distribution found = {(int)recipe->arguments[DISTRIBS][i], (int)recipe->arguments[DARGS][i]};
+    distribution found = {(int)contents->arguments[DISTRIBS][i],
+                          (int)contents->arguments[DARGS][i]};
     sonde_dimension_from_abi(&found.kind, &found.darg);
     return found;
 }
 
-static int check_distribution(const ompi_recipe *recipe, int64_t i)
+static int check_distribution(const ompi_type_contents *contents, int64_t i)
 {
-    int64_t *const *arguments = recipe->arguments;
+    int64_t *const *arguments = contents->arguments;
     int64_t gsize = arguments[GSIZES][i], psize = arguments[PSIZES][i];
-    distribution given = distribution_of(recipe, i);
+    distribution given = distribution_of(contents, i);
     int distrib = given.kind, darg = given.darg;
     if (gsize < 0)
         return bad_item("gsizes", i, gsize, "not be negative");
@@ -81,14 +82,14 @@ static int check_distribution(const ompi_recipe *recipe, int64_t i)
     return MPI_SUCCESS;
 }
 
-int ompi_darray_check(const ompi_recipe *recipe)
+int ompi_darray_check(const ompi_type_contents *contents)
 {
-    int64_t *const *arguments = recipe->arguments;
+    int64_t *const *arguments = contents->arguments;
     int64_t size = *arguments[SIZE], rank = *arguments[RANK], processes = 1;
     bool overflow = false;
-    int error = check_dimensions(recipe->length, *arguments[DARRAY_ORDER]);
-    for (int64_t i = 0; !error && i < recipe->length; i++) {
-        error = check_distribution(recipe, i);
+    int error = check_dimensions(contents->length, *arguments[DARRAY_ORDER]);
+    for (int64_t i = 0; !error && i < contents->length; i++) {
+        error = check_distribution(contents, i);
         overflow |= __builtin_mul_overflow(processes, arguments[PSIZES][i], &processes);
     }
     if (error)
@@ -102,9 +103,9 @@ int ompi_darray_check(const ompi_recipe *recipe)
 }
 
 /* The dimension that varies the `place`-th fastest. */
-static int64_t dimension(const ompi_recipe *recipe, int64_t order, int64_t place)
+static int64_t dimension(const ompi_type_contents *contents, int64_t order, int64_t place)
 {
-    return order == MPI_ORDER_FORTRAN ? place : recipe->length - 1 - place;
+    return order == MPI_ORDER_FORTRAN ? place : contents->length - 1 - place;
 }
 
 static void take_slice(ompi_builder *builder, ompi_map *map, int64_t start, int64_t count,
@@ -115,13 +116,13 @@ static void take_slice(ompi_builder *builder, ompi_map *map, int64_t start, int6
         ompi_map_shift(builder, map, ompi_checked_product(builder, start, stride));
 }
 
-ompi_map ompi_subarray_map(ompi_builder *builder, const ompi_recipe *recipe)
+ompi_map ompi_subarray_map(ompi_builder *builder, const ompi_type_contents *contents)
 {
-    int64_t *const *arguments = recipe->arguments;
-    ompi_map map = ompi_map_of(builder, recipe->types[0]);
-    int64_t stride = recipe->types[0]->extent;
-    for (int64_t place = 0; place < recipe->length; place++) {
-        int64_t i = dimension(recipe, *arguments[SUBARRAY_ORDER], place);
+    int64_t *const *arguments = contents->arguments;
+    ompi_map map = ompi_map_of(builder, contents->types[0]);
+    int64_t stride = contents->types[0]->extent;
+    for (int64_t place = 0; place < contents->length; place++) {
+        int64_t i = dimension(contents, *arguments[SUBARRAY_ORDER], place);
         take_slice(builder, &map, arguments[STARTS][i], arguments[SUBSIZES][i], stride);
         stride = ompi_checked_product(builder, stride, arguments[SIZES][i]);
     }
@@ -130,11 +131,11 @@ ompi_map ompi_subarray_map(ompi_builder *builder, const ompi_recipe *recipe)
 }
 
 /* Every distribution deals out blocks in turn. This is their length. */
-static int64_t block_length(const ompi_recipe *recipe, int64_t i)
+static int64_t block_length(const ompi_type_contents *contents, int64_t i)
 {
-    int64_t *const *arguments = recipe->arguments;
+    int64_t *const *arguments = contents->arguments;
     int64_t gsize = OPAL_MAX(arguments[GSIZES][i], 1);
-    distribution given = distribution_of(recipe, i);
+    distribution given = distribution_of(contents, i);
     if (given.kind == MPI_DISTRIBUTE_NONE)
         return gsize;
     if (given.darg != MPI_DISTRIBUTE_DFLT_DARG)
@@ -145,19 +146,19 @@ static int64_t block_length(const ompi_recipe *recipe, int64_t i)
 }
 
 /* This process's place along one dimension of the grid, which is always in row-major order. */
-static int64_t coordinate(const ompi_recipe *recipe, int64_t i)
+static int64_t coordinate(const ompi_type_contents *contents, int64_t i)
 {
-    int64_t rank = *recipe->arguments[RANK];
-    for (int64_t later = i + 1; later < recipe->length; later++)
-        rank /= recipe->arguments[PSIZES][later];
-    return rank % recipe->arguments[PSIZES][i];
+    int64_t rank = *contents->arguments[RANK];
+    for (int64_t later = i + 1; later < contents->length; later++)
+        rank /= contents->arguments[PSIZES][later];
+    return rank % contents->arguments[PSIZES][i];
 }
 
-static void take_share(ompi_builder *builder, ompi_map *map, const ompi_recipe *recipe, int64_t i,
-                       int64_t stride)
+static void take_share(ompi_builder *builder, ompi_map *map, const ompi_type_contents *contents,
+                       int64_t i, int64_t stride)
 {
-    int64_t gsize = recipe->arguments[GSIZES][i], psize = recipe->arguments[PSIZES][i];
-    int64_t length = block_length(recipe, i), place = coordinate(recipe, i);
+    int64_t gsize = contents->arguments[GSIZES][i], psize = contents->arguments[PSIZES][i];
+    int64_t length = block_length(contents, i), place = coordinate(contents, i);
     int64_t all_blocks = gsize / length;
     int64_t our_blocks = all_blocks > place ? divide_up(all_blocks - place, psize) : 0;
     int64_t cycle = our_blocks > 1 ? ompi_checked_product(builder, psize * length, stride) : 0;
@@ -174,14 +175,14 @@ static void take_share(ompi_builder *builder, ompi_map *map, const ompi_recipe *
     *map = ompi_map_finish(builder, &list);
 }
 
-ompi_map ompi_darray_map(ompi_builder *builder, const ompi_recipe *recipe)
+ompi_map ompi_darray_map(ompi_builder *builder, const ompi_type_contents *contents)
 {
-    ompi_map map = ompi_map_of(builder, recipe->types[0]);
-    int64_t stride = recipe->types[0]->extent;
-    for (int64_t place = 0; place < recipe->length; place++) {
-        int64_t i = dimension(recipe, *recipe->arguments[DARRAY_ORDER], place);
-        take_share(builder, &map, recipe, i, stride);
-        stride = ompi_checked_product(builder, stride, recipe->arguments[GSIZES][i]);
+    ompi_map map = ompi_map_of(builder, contents->types[0]);
+    int64_t stride = contents->types[0]->extent;
+    for (int64_t place = 0; place < contents->length; place++) {
+        int64_t i = dimension(contents, *contents->arguments[DARRAY_ORDER], place);
+        take_share(builder, &map, contents, i, stride);
+        stride = ompi_checked_product(builder, stride, contents->arguments[GSIZES][i]);
     }
     ompi_map_resize(builder, &map, 0, stride);
     return map;

@@ -5,7 +5,7 @@
 #include "generated/datatype.h"
 #include "ompi/core/attr.h"
 #include "ompi/core/error.h"
-#include "ompi/datatype/recipe.h"
+#include "ompi/datatype/contents.h"
 
 #define ONE(value) ((ompi_numbers){&(int64_t){value}, true})
 #define INTS(array) ((ompi_numbers){array, false})
@@ -17,10 +17,10 @@ typedef struct call {
     ompi_numbers arguments[OMPI_MOST_ARGUMENTS];
 } call;
 
-static int write_recipe(const call *given, ompi_recipe **result)
+static int write_contents(const call *given, ompi_type_contents **result)
 {
-    ompi_recipe *recipe = ompi_recipe_new(given->combiner, given->length, given->large);
-    if (!recipe)
+    ompi_type_contents *contents = ompi_contents_new(given->combiner, given->length, given->large);
+    if (!contents)
         return ompi_error(MPI_ERR_NO_MEM, "there is no memory for a type of %" PRId64 " blocks",
                           given->length);
     const char *letters = ompi_combiner_arguments(given->combiner);
@@ -28,9 +28,9 @@ static int write_recipe(const call *given, ompi_recipe **result)
         if (!given->arguments[i].items) /* only an empty array may be null */
             continue;
         for (int64_t j = 0; j < ompi_argument_length(letters[i], given->length); j++)
-            recipe->arguments[i][j] = ompi_number(given->arguments[i], j);
+            contents->arguments[i][j] = ompi_number(given->arguments[i], j);
     }
-    *result = recipe;
+    *result = contents;
     return MPI_SUCCESS;
 }
 
@@ -38,12 +38,12 @@ static int derive(const call *given, ompi_datatype *oldtype, ompi_datatype **new
 {
     if (given->length < 0)
         return ompi_error(MPI_ERR_ARG, "ndims is %" PRId64 ", and must be positive", given->length);
-    ompi_recipe *recipe;
-    int error = write_recipe(given, &recipe);
+    ompi_type_contents *contents;
+    int error = write_contents(given, &contents);
     if (error)
         return error;
-    recipe->types[0] = ompi_retain(oldtype);
-    return ompi_recipe_build(recipe, newtype);
+    contents->types[0] = ompi_retain(oldtype);
+    return ompi_contents_build(contents, newtype);
 }
 
 int ompi_type_contiguous(int64_t count, ompi_datatype *oldtype, ompi_datatype **newtype, bool large)
@@ -99,20 +99,20 @@ int ompi_type_create_struct(int64_t count, ompi_numbers blocklengths, ompi_numbe
                             const MPI_Datatype types[], ompi_datatype **newtype, bool large)
 {
     call given = {MPI_COMBINER_STRUCT, large, count, {ONE(count), blocklengths, displacements}};
-    ompi_recipe *recipe;
-    int error = write_recipe(&given, &recipe);
+    ompi_type_contents *contents;
+    int error = write_contents(&given, &contents);
     if (error)
         return error;
     for (int64_t i = 0; i < count; i++) {
-        recipe->types[i] = ompi_retain(ompi_type(types[i]));
-        if (!recipe->types[i]) {
+        contents->types[i] = ompi_retain(ompi_type(types[i]));
+        if (!contents->types[i]) {
             char name[48];
             snprintf(name, sizeof name, "array_of_types[%" PRId64 "]", i);
-            ompi_recipe_release(recipe);
+            ompi_contents_release(contents);
             return ompi_bad_handle(name, types[i], OMPI_DATATYPE);
         }
     }
-    return ompi_recipe_build(recipe, newtype);
+    return ompi_contents_build(contents, newtype);
 }
 
 int ompi_type_create_subarray(int ndims, ompi_numbers sizes, ompi_numbers subsizes,
@@ -160,9 +160,9 @@ int ompi_type_dup(ompi_datatype *oldtype, ompi_datatype **newtype)
 
 static int find_kind(const call *given, ompi_datatype **newtype)
 {
-    ompi_recipe *recipe;
-    int error = write_recipe(given, &recipe);
-    return error ? error : ompi_recipe_find(recipe, newtype);
+    ompi_type_contents *contents;
+    int error = write_contents(given, &contents);
+    return error ? error : ompi_contents_find(contents, newtype);
 }
 
 int ompi_type_create_f90_integer(int r, ompi_datatype **newtype)

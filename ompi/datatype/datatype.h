@@ -3,8 +3,8 @@
  * The "packed" form of a buffer is its elements' bytes in the order of the type map, with no gaps.
  * The engine works on any range of those bytes, keeps no state between calls, and copes with device
  * memory. It needs a committed type and a reference to it, but not the lock. */
-#ifndef OMPI_DATATYPE_H
-#define OMPI_DATATYPE_H
+#ifndef OMPI_DATATYPE_DATATYPE_H
+#define OMPI_DATATYPE_DATATYPE_H
 
 #include "ompi/core/object.h"
 #include "ompi/datatype/element.h"
@@ -20,13 +20,13 @@ struct ompi_datatype {
     ompi_datatype *basic; /* the predefined type of all its elements, or NULL if they differ */
 
     /* The rest is for this folder and the operators. */
-    bool permanent;              /* predefined, with or without a name */
-    bool freed;                  /* by the user, and alive only for those who use it */
-    ompi_element element;        /* of a type that is its own `basic` */
-    ompi_shape shape;            /* of one item */
-    ompi_step item[OMPI_GRAINS]; /* the program for one item */
-    ompi_step all[OMPI_GRAINS];  /* and for any number of them */
-    struct ompi_recipe *recipe;  /* a reference to how it was made; NULL in a named type */
+    bool permanent;                      /* predefined, with or without a name */
+    bool freed;                          /* by the user, and alive only for those who use it */
+    ompi_element element;                /* of a type that is its own `basic` */
+    ompi_shape shape;                    /* of one item */
+    ompi_step item[OMPI_GRANULARITIES];  /* the program for one item */
+    ompi_step all[OMPI_GRANULARITIES];   /* and for any number of them */
+    struct ompi_type_contents *contents; /* a reference to how it was made; NULL in a named type */
     char name[MPI_MAX_OBJECT_NAME];
 };
 

@@ -23,20 +23,22 @@ typedef struct queuer {
 } queuer;
 
 /* One strided copy for each block of the tile, so an array of structs takes one for each member. */
-static bool queue_tile(void *visitor, const ompi_tile *tile)
+static bool queue_strided(void *visitor, const ompi_strided_block *strided)
 {
     queuer *state = visitor;
     ompi_packing *packing = &state->packing;
     char *packed = packing->packed;
-    for (int64_t i = 0; i < tile->block_count && !state->code; i++) {
-        const ompi_step *block = &tile->blocks[i];
-        void *place = ompi_displace(packing->buffer, tile->displacement + block->displacement);
-        opal_strided out = {packed, place, block->length, tile->count, tile->length, tile->stride};
-        opal_strided in = {place, packed, block->length, tile->count, tile->stride, tile->length};
+    for (int64_t i = 0; i < strided->block_count && !state->code; i++) {
+        const ompi_step *block = &strided->blocks[i];
+        void *place = ompi_displace(packing->buffer, strided->displacement + block->displacement);
+        opal_strided out = {packed,         place,           block->length,
+                            strided->count, strided->length, strided->stride};
+        opal_strided in = {place,          packed,          block->length,
+                           strided->count, strided->stride, strided->length};
         state->code = opal_accelerator->copy(state->context, packing->gather ? &out : &in);
         packed += block->length;
     }
-    packing->packed += tile->count * tile->length;
+    packing->packed += strided->count * strided->length;
     return !state->code;
 }
 
@@ -45,17 +47,17 @@ typedef struct survey {
     int64_t low, high, calls, rows;
 } survey;
 
-static bool survey_tile(void *visitor, const ompi_tile *tile)
+static bool survey_strided(void *visitor, const ompi_strided_block *strided)
 {
     survey *found = visitor;
-    int64_t reach = (tile->count - 1) * tile->stride;
-    for (int64_t i = 0; i < tile->block_count; i++) {
-        const ompi_step *block = &tile->blocks[i];
-        int64_t first = tile->displacement + block->displacement;
+    int64_t reach = (strided->count - 1) * strided->stride;
+    for (int64_t i = 0; i < strided->block_count; i++) {
+        const ompi_step *block = &strided->blocks[i];
+        int64_t first = strided->displacement + block->displacement;
         found->low = OPAL_MIN(found->low, first + OPAL_MIN(reach, 0));
         found->high = OPAL_MAX(found->high, first + OPAL_MAX(reach, 0) + block->length);
-        found->calls += tile->stride < block->length ? tile->count : 1;
-        found->rows += tile->count;
+        found->calls += strided->stride < block->length ? strided->count : 1;
+        found->rows += strided->count;
     }
     return true;
 }
@@ -63,7 +65,7 @@ static bool survey_tile(void *visitor, const ompi_tile *tile)
 static survey survey_of(const ompi_step *program, int64_t offset, int64_t bytes)
 {
     survey found = {INT64_MAX, INT64_MIN};
-    ompi_program_run(program, offset, bytes, survey_tile, &found);
+    ompi_program_run(program, offset, bytes, survey_strided, &found);
     return found;
 }
 
@@ -94,9 +96,9 @@ static bool gather_through_image(queuer *state, const ompi_step *program, int64_
     if (span > LARGEST_IMAGE) {
         int64_t half = bytes / 2;
         if (!gather_through_image(state, program, offset, half))
-            ompi_program_run(program, offset, half, queue_tile, state);
+            ompi_program_run(program, offset, half, queue_strided, state);
         if (!state->code && !gather_through_image(state, program, offset + half, bytes - half))
-            ompi_program_run(program, offset + half, bytes - half, queue_tile, state);
+            ompi_program_run(program, offset + half, bytes - half, queue_strided, state);
         return true;
     }
     char *image = malloc(span);
@@ -107,7 +109,7 @@ static bool gather_through_image(queuer *state, const ompi_step *program, int64_
     state->code = state->code ? state->code : late_code;
     ompi_packing from_image = {state->packing.packed, ompi_displace(image, -found.low), true};
     if (!state->code)
-        ompi_program_run(program, offset, bytes, ompi_copy_tile, &from_image);
+        ompi_program_run(program, offset, bytes, ompi_copy_strided, &from_image);
     state->packing.packed += bytes;
     free(image);
     return true;
@@ -126,7 +128,7 @@ int ompi_device_queue(void *context, ompi_packing packing, const ompi_datatype *
     const ompi_step *program = &type->all[OMPI_BYTES];
     if (!packing.gather || opal_on_device(packing.packed) ||
         !gather_through_image(&state, program, offset, bytes))
-        ompi_program_run(program, offset, bytes, queue_tile, &state);
+        ompi_program_run(program, offset, bytes, queue_strided, &state);
     return state.code;
 }
 

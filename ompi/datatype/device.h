@@ -8,7 +8,7 @@
 
 #include "ompi/core/error.h"
 #include "ompi/datatype/datatype.h"
-#include "ompi/datatype/tile.h"
+#include "ompi/datatype/strided.h"
 
 /* Queues the copies of the packed bytes [offset, offset + bytes), in a context of the accelerator.
  * Returns its code. Some may have been queued in spite of an error. */

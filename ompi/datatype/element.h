@@ -1,6 +1,6 @@
 /* What the operators and the conversions know of a predefined type. */
-#ifndef OMPI_ELEMENT_H
-#define OMPI_ELEMENT_H
+#ifndef OMPI_DATATYPE_ELEMENT_H
+#define OMPI_DATATYPE_ELEMENT_H
 
 #include <float.h>
 

@@ -4,7 +4,7 @@
 
 #include "ompi/datatype/datatype.h"
 #include "ompi/datatype/device.h"
-#include "ompi/datatype/tile.h"
+#include "ompi/datatype/strided.h"
 #include "opal/util/copy.h"
 
 typedef struct run_visitor {
@@ -12,15 +12,15 @@ typedef struct run_visitor {
     void *context;
 } run_visitor;
 
-static bool visit_runs(void *context, const ompi_tile *tile)
+static bool visit_runs(void *context, const ompi_strided_block *strided)
 {
     const run_visitor *visitor = context;
-    int64_t at_once = tile->block_count == 1 ? tile->count : 1;
-    for (int64_t done = 0; done < tile->count; done += at_once) {
-        for (int64_t i = 0; i < tile->block_count; i++) {
-            const ompi_step *block = &tile->blocks[i];
-            ompi_run run = {tile->displacement + done * tile->stride + block->displacement,
-                            block->length, at_once > 1 ? tile->stride : block->length, at_once};
+    int64_t at_once = strided->block_count == 1 ? strided->count : 1;
+    for (int64_t done = 0; done < strided->count; done += at_once) {
+        for (int64_t i = 0; i < strided->block_count; i++) {
+            const ompi_step *block = &strided->blocks[i];
+            ompi_run run = {strided->displacement + done * strided->stride + block->displacement,
+                            block->length, at_once > 1 ? strided->stride : block->length, at_once};
             if (!visitor->visit(visitor->context, &run))
                 return false;
         }
@@ -40,14 +40,15 @@ typedef struct element_visitor {
     void *context;
 } element_visitor;
 
-static bool visit_elements(void *context, const ompi_tile *tile)
+static bool visit_elements(void *context, const ompi_strided_block *strided)
 {
     const element_visitor *visitor = context;
-    for (int64_t done = 0; done < tile->count; done++) {
-        for (int64_t i = 0; i < tile->block_count; i++) {
-            const ompi_step *block = &tile->blocks[i];
+    for (int64_t done = 0; done < strided->count; done++) {
+        for (int64_t i = 0; i < strided->block_count; i++) {
+            const ompi_step *block = &strided->blocks[i];
             if (!visitor->visit(visitor->context, block->element,
-                                tile->displacement + done * tile->stride + block->displacement,
+                                strided->displacement + done * strided->stride +
+                                    block->displacement,
                                 block->length / block->element->size))
                 return false;
         }
@@ -82,7 +83,7 @@ static inline void move(ompi_packing *state, const ompi_datatype *type, int64_t 
         return;
     char *start = ompi_displace(state->buffer, type->true_lb);
     if (!type->dense)
-        ompi_program_run(&type->all[OMPI_BYTES], offset, bytes, ompi_copy_tile, state);
+        ompi_program_run(&type->all[OMPI_BYTES], offset, bytes, ompi_copy_strided, state);
     else if (state->gather)
         copy_dense(state->packed, start + offset, bytes);
     else

@@ -3,6 +3,6 @@ lib_libsonde_so_SOURCES += ompi/datatype/array.c ompi/datatype/create.c \
 	ompi/datatype/device.c ompi/datatype/device.h \
 	ompi/datatype/external.c ompi/datatype/pack.c ompi/datatype/predefined.c \
 	ompi/datatype/program.c ompi/datatype/program.h ompi/datatype/query.c \
-	ompi/datatype/rescale.c ompi/datatype/recipe.c ompi/datatype/recipe.h ompi/datatype/shape.c \
-	ompi/datatype/shape.h ompi/datatype/status.c ompi/datatype/tile.c ompi/datatype/tile.h \
+	ompi/datatype/rescale.c ompi/datatype/contents.c ompi/datatype/contents.h ompi/datatype/shape.c \
+	ompi/datatype/shape.h ompi/datatype/status.c ompi/datatype/strided.c ompi/datatype/strided.h \
 	ompi/datatype/unnamed.c

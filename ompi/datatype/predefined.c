@@ -5,7 +5,7 @@
 #include "generated/datatype.h"
 #include "ompi/core/error.h"
 #include "ompi/core/front.h"
-#include "ompi/datatype/recipe.h"
+#include "ompi/datatype/contents.h"
 
 _Static_assert(sizeof(long) == 8 && sizeof(wchar_t) == 4 && sizeof(long double) == 16,
                "the table's formats are those of 64-bit Linux");
@@ -125,8 +125,8 @@ static void scalar_init(ompi_datatype *type, const struct scalar *scalar)
                               .padded = {true, 0, size},
                               .basic = type}};
     type->element = (ompi_element){.family = scalar->family, .format = scalar->format};
-    for (ompi_grain grain = 0; grain < OMPI_GRAINS; grain++)
-        install_as_element(&(ompi_builder){.compiler.grain = grain}, &map, type);
+    for (ompi_granularity granularity = 0; granularity < OMPI_GRANULARITIES; granularity++)
+        install_as_element(&(ompi_builder){.compiler.granularity = granularity}, &map, type);
 }
 
 /* Lays out a pair as C lays out a struct of the two. */
@@ -135,7 +135,7 @@ static void pair_init(ompi_datatype *pair, ompi_datatype *value, ompi_datatype *
     int64_t index_offset = OPAL_MAX(value->size, index->shape.alignment);
     pair->element = (ompi_element){OMPI_PAIR, value->basic->element.format, value->basic,
                                    index->basic, index_offset};
-    ompi_builder builder = {.compiler.grain = OMPI_BYTES};
+    ompi_builder builder = {.compiler.granularity = OMPI_BYTES};
     ompi_map first = ompi_map_of(&builder, value), second = ompi_map_of(&builder, index);
     ompi_map_list list = {0};
     ompi_map_shift(&builder, &second, index_offset);
@@ -144,7 +144,7 @@ static void pair_init(ompi_datatype *pair, ompi_datatype *value, ompi_datatype *
     ompi_map map = ompi_map_finish(&builder, &list);
     map.shape.basic = pair;
     ompi_map_install(&builder, &map, pair);
-    builder.compiler.grain = OMPI_ELEMENTS;
+    builder.compiler.granularity = OMPI_ELEMENTS;
     install_as_element(&builder, &map, pair);
 }
 

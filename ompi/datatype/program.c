@@ -17,7 +17,7 @@ static bool is_one_block(const ompi_step *step)
 static bool ends_at(const ompi_compiler *compiler, const ompi_step *block, int64_t distance)
 {
     const ompi_datatype *element = block->element;
-    if (compiler->grain == OMPI_BYTES || element->dense)
+    if (compiler->granularity == OMPI_BYTES || element->dense)
         return distance == block->length;
     return distance % element->extent == 0 &&
            distance / element->extent == block->length / element->size;
@@ -35,7 +35,7 @@ static void push(const ompi_compiler *compiler, ompi_sequence *sequence, ompi_st
     int64_t used = sequence->body ? sequence->body->step_count : 0;
     ompi_step *last = used ? &sequence->body->steps[used - 1] : NULL;
     if (last && is_one_block(last) && is_one_block(&step) &&
-        (compiler->grain == OMPI_BYTES || last->element == step.element) &&
+        (compiler->granularity == OMPI_BYTES || last->element == step.element) &&
         ends_at(compiler, last, step.displacement - last->displacement)) {
         last->length += step.length;
         return;
@@ -103,7 +103,7 @@ static bool is_regular(const ompi_compiler *compiler, const ompi_body *body)
         const ompi_step *step = &steps[i];
         if (step->length != steps->length || step->count != steps->count ||
             step->body != steps->body || (step->count > 1 && step->stride != steps->stride) ||
-            (compiler->grain == OMPI_ELEMENTS && step->element != steps->element) ||
+            (compiler->granularity == OMPI_ELEMENTS && step->element != steps->element) ||
             step->displacement - step[-1].displacement !=
                 steps[1].displacement - steps[0].displacement)
             return false;
@@ -182,7 +182,7 @@ static const ompi_step *find_step(const ompi_step *first, const ompi_step *end, 
 
 /* Takes whole blocks of a flat body, or whole repetitions of a block or a flat body, within
  * `bytes`. Returns false if there are none. */
-static bool take_whole(frame *at, int64_t bytes, ompi_tile *tile)
+static bool take_whole(frame *at, int64_t bytes, ompi_strided_block *strided)
 {
     const ompi_step *step = at->step;
     if (step->length > bytes || (step->body && !step->body->flat))
@@ -193,7 +193,8 @@ static bool take_whole(frame *at, int64_t bytes, ompi_tile *tile)
         if (last->start + last->length > step->start + bytes)
             last--;
         int64_t length = last->start + last->length - step->start;
-        *tile = (ompi_tile){step, last - step + 1, at->body->even, length, displacement, 1, 0};
+        *strided =
+            (ompi_strided_block){step, last - step + 1, at->body->even, length, displacement, 1, 0};
         at->step = last;
         at->done = 1;
         return true;
@@ -201,12 +202,12 @@ static bool take_whole(frame *at, int64_t bytes, ompi_tile *tile)
     int64_t count = step->count - at->done;
     if (count * step->length > bytes)
         count = bytes / step->length;
-    *tile = (ompi_tile){step, 1, true, step->length, displacement, count, step->stride};
+    *strided = (ompi_strided_block){step, 1, true, step->length, displacement, count, step->stride};
     if (step->body) {
-        tile->blocks = step->body->steps;
-        tile->block_count = step->body->step_count;
-        tile->even = step->body->even;
-        tile->displacement += step->displacement;
+        strided->blocks = step->body->steps;
+        strided->block_count = step->body->step_count;
+        strided->even = step->body->even;
+        strided->displacement += step->displacement;
     }
     at->done += count;
     return true;
@@ -214,7 +215,7 @@ static bool take_whole(frame *at, int64_t bytes, ompi_tile *tile)
 
 /* `at` is the outermost frame of a stack that is deep enough. */
 static bool run(frame *at, int64_t skip, int64_t bytes,
-                bool (*visit)(void *context, const ompi_tile *tile), void *context)
+                bool (*visit)(void *context, const ompi_strided_block *strided), void *context)
 {
     while (bytes > 0) {
         const ompi_step *step = at->step;
@@ -231,9 +232,9 @@ static bool run(frame *at, int64_t skip, int64_t bytes,
             at->done = skip / step->length;
             skip %= step->length;
         }
-        ompi_tile tile;
+        ompi_strided_block strided;
         ompi_step part;
-        if (skip || !take_whole(at, bytes, &tile)) {
+        if (skip || !take_whole(at, bytes, &strided)) {
             int64_t here = at->displacement + step->displacement + at->done++ * step->stride;
             if (step->body) {
                 const ompi_step *first = step->body->steps, *end = first + step->body->step_count;
@@ -245,18 +246,19 @@ static bool run(frame *at, int64_t skip, int64_t bytes,
             part = (ompi_step){.length = OPAL_MIN(step->length - skip, bytes),
                                .count = 1,
                                .element = step->element};
-            tile = (ompi_tile){&part, 1, true, part.length, here + skip, 1, 0};
+            strided = (ompi_strided_block){&part, 1, true, part.length, here + skip, 1, 0};
             skip = 0;
         }
-        if (!visit(context, &tile))
+        if (!visit(context, &strided))
             return false;
-        bytes -= tile.count * tile.length;
+        bytes -= strided.count * strided.length;
     }
     return true;
 }
 
 bool ompi_program_run(const ompi_step *program, int64_t offset, int64_t bytes,
-                      bool (*visit)(void *context, const ompi_tile *tile), void *context)
+                      bool (*visit)(void *context, const ompi_strided_block *strided),
+                      void *context)
 {
     if (program->length == 0)
         return true;

@@ -2,17 +2,17 @@
  *
  * A step repeats a block of memory, or a body of further steps, at a fixed stride. A program is one
  * step. Bodies never change, so a type shares those of the types that it is made of. */
-#ifndef OMPI_PROGRAM_H
-#define OMPI_PROGRAM_H
+#ifndef OMPI_DATATYPE_PROGRAM_H
+#define OMPI_DATATYPE_PROGRAM_H
 
 #include "ompi/core/object.h"
 
 /* A type has a program for each grain. They are the same if it has one kind of plain element. */
-typedef enum ompi_grain {
+typedef enum ompi_granularity {
     OMPI_BYTES,    /* a block is any adjacent bytes */
     OMPI_ELEMENTS, /* a block is an array of one predefined type, which may be a pair */
-    OMPI_GRAINS
-} ompi_grain;
+    OMPI_GRANULARITIES
+} ompi_granularity;
 
 typedef struct ompi_step {
     int64_t displacement;
@@ -35,7 +35,7 @@ typedef struct ompi_body {
 
 /* Makes programs. The caller has checked that their sizes and bounds do not overflow. */
 typedef struct ompi_compiler {
-    ompi_grain grain;
+    ompi_granularity granularity;
     ompi_body *bodies; /* all that it has made, for ompi_bodies_free() */
 } ompi_compiler;
 
@@ -55,17 +55,18 @@ int64_t ompi_step_elements(const ompi_step *step);
 
 /* `count` repetitions, `stride` apart, of some single blocks. In the first repetition, a block lies
  * at the sum of the tile's displacement and its own. */
-typedef struct ompi_tile {
+typedef struct ompi_strided_block {
     const ompi_step *blocks;
     int64_t block_count;
     bool even;      /* the blocks are all of one length */
     int64_t length; /* the packed bytes of one repetition */
     int64_t displacement, count, stride;
-} ompi_tile;
+} ompi_strided_block;
 
 /* Cuts the packed bytes [offset, offset + bytes) into tiles, in order. Stops early, and returns
  * false, when `visit` returns false. */
 bool ompi_program_run(const ompi_step *program, int64_t offset, int64_t bytes,
-                      bool (*visit)(void *context, const ompi_tile *tile), void *context);
+                      bool (*visit)(void *context, const ompi_strided_block *strided),
+                      void *context);
 
 #endif

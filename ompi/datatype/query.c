@@ -5,7 +5,7 @@
 
 #include "generated/datatype.h"
 #include "ompi/core/error.h"
-#include "ompi/datatype/recipe.h"
+#include "ompi/datatype/contents.h"
 
 MPI_Aint ompi_aint_add(MPI_Aint base, MPI_Aint disp)
 {
@@ -63,23 +63,23 @@ int ompi_type_set_name(ompi_datatype *datatype, const char *type_name)
 /* The arrays into which a type's arguments are sorted. */
 typedef enum content { INTEGERS, ADDRESSES, LARGE_COUNTS, DATATYPES, CONTENTS } content;
 
-static content content_of(const ompi_recipe *recipe, char letter)
+static content content_of(const ompi_type_contents *contents, char letter)
 {
     if (letter == 'i' || letter == 'I')
         return INTEGERS;
-    if (recipe->large)
+    if (contents->large)
         return LARGE_COUNTS;
     return letter == 'a' || letter == 'A' ? ADDRESSES : INTEGERS;
 }
 
-static void count_contents(const ompi_recipe *recipe, int64_t counts[CONTENTS])
+static void count_contents(const ompi_type_contents *contents, int64_t counts[CONTENTS])
 {
     memset(counts, 0, CONTENTS * sizeof *counts);
-    if (!recipe)
+    if (!contents)
         return;
-    for (const char *letter = ompi_combiner_arguments(recipe->combiner); *letter; letter++)
-        counts[content_of(recipe, *letter)] += ompi_argument_length(*letter, recipe->length);
-    counts[DATATYPES] = recipe->type_count;
+    for (const char *letter = ompi_combiner_arguments(contents->combiner); *letter; letter++)
+        counts[content_of(contents, *letter)] += ompi_argument_length(*letter, contents->length);
+    counts[DATATYPES] = contents->type_count;
 }
 
 int ompi_type_get_envelope_c(ompi_datatype *datatype, MPI_Count *num_integers,
@@ -87,12 +87,12 @@ int ompi_type_get_envelope_c(ompi_datatype *datatype, MPI_Count *num_integers,
                              MPI_Count *num_datatypes, int *combiner)
 {
     int64_t counts[CONTENTS];
-    count_contents(datatype->recipe, counts);
+    count_contents(datatype->contents, counts);
     *num_integers = counts[INTEGERS];
     *num_addresses = counts[ADDRESSES];
     *num_large_counts = counts[LARGE_COUNTS];
     *num_datatypes = counts[DATATYPES];
-    *combiner = datatype->recipe ? datatype->recipe->combiner : MPI_COMBINER_NAMED;
+    *combiner = datatype->contents ? datatype->contents->combiner : MPI_COMBINER_NAMED;
     return MPI_SUCCESS;
 }
 
@@ -115,14 +115,14 @@ int ompi_type_get_envelope(ompi_datatype *datatype, int *num_integers, int *num_
     return MPI_SUCCESS;
 }
 
-static int check_room(const ompi_recipe *recipe, const int64_t room[CONTENTS])
+static int check_room(const ompi_type_contents *contents, const int64_t room[CONTENTS])
 {
     static const char *const names[CONTENTS] = {"integers", "addresses", "large_counts",
                                                 "datatypes"};
-    if (!recipe)
+    if (!contents)
         return ompi_error(MPI_ERR_TYPE, "datatype is a named type, which has no contents");
     int64_t counts[CONTENTS];
-    count_contents(recipe, counts);
+    count_contents(contents, counts);
     for (content i = 0; i < CONTENTS; i++)
         if (room[i] < counts[i])
             return ompi_error(MPI_ERR_ARG, "max_%s is %" PRId64 ", and datatype has %" PRId64,
@@ -135,15 +135,15 @@ int ompi_type_get_contents_c(ompi_datatype *datatype, MPI_Count max_integers,
                              MPI_Count max_datatypes, int integers[], MPI_Aint addresses[],
                              MPI_Count large_counts[], MPI_Datatype datatypes[])
 {
-    const ompi_recipe *recipe = datatype->recipe;
+    const ompi_type_contents *contents = datatype->contents;
     int error = check_room(
-        recipe, (int64_t[]){max_integers, max_addresses, max_large_counts, max_datatypes});
+        contents, (int64_t[]){max_integers, max_addresses, max_large_counts, max_datatypes});
     if (error)
         return error;
-    const int64_t *number = recipe->numbers;
-    for (const char *letter = ompi_combiner_arguments(recipe->combiner); *letter; letter++) {
-        content kind = content_of(recipe, *letter);
-        for (int64_t i = 0; i < ompi_argument_length(*letter, recipe->length); i++) {
+    const int64_t *number = contents->numbers;
+    for (const char *letter = ompi_combiner_arguments(contents->combiner); *letter; letter++) {
+        content kind = content_of(contents, *letter);
+        for (int64_t i = 0; i < ompi_argument_length(*letter, contents->length); i++) {
             if (kind == INTEGERS)
                 *integers++ = (int)*number++;
             else if (kind == ADDRESSES)
@@ -152,8 +152,8 @@ int ompi_type_get_contents_c(ompi_datatype *datatype, MPI_Count max_integers,
                 *large_counts++ = *number++;
         }
     }
-    for (int64_t i = 0; i < recipe->type_count; i++)
-        datatypes[i] = ompi_handle(ompi_datatype_clone(recipe->types[i]));
+    for (int64_t i = 0; i < contents->type_count; i++)
+        datatypes[i] = ompi_handle(ompi_datatype_clone(contents->types[i]));
     return MPI_SUCCESS;
 }
 
@@ -161,7 +161,7 @@ int ompi_type_get_contents(ompi_datatype *datatype, int max_integers, int max_ad
                            int max_datatypes, int integers[], MPI_Aint addresses[],
                            MPI_Datatype datatypes[])
 {
-    if (datatype->recipe && datatype->recipe->large)
+    if (datatype->contents && datatype->contents->large)
         return needs_large_form();
     MPI_Count none[1];
     return ompi_type_get_contents_c(datatype, max_integers, max_addresses, 0, max_datatypes,

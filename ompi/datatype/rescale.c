@@ -4,7 +4,7 @@
 
 #include "generated/datatype.h"
 #include "ompi/core/error.h"
-#include "ompi/datatype/recipe.h"
+#include "ompi/datatype/contents.h"
 #include "opal/util/map.h"
 
 /* A type and all that it is made of, each once and after its own parts. */
@@ -16,7 +16,7 @@ typedef struct parts {
 
 static int64_t height(const ompi_datatype *type)
 {
-    return type->recipe ? type->recipe->height : -1;
+    return type->contents ? type->contents->height : -1;
 }
 
 static int compare_heights(const void *left, const void *right)
@@ -31,9 +31,9 @@ static parts list_parts(ompi_datatype *whole)
     parts list = {.types = opal_alloc(capacity, sizeof *list.types), .count = 1};
     list.types[0] = whole;
     for (size_t i = 0; i < list.count; i++) {
-        const ompi_recipe *recipe = list.types[i]->recipe;
-        for (int64_t j = 0; recipe && j < recipe->type_count; j++) {
-            ompi_datatype *part = recipe->types[j];
+        const ompi_type_contents *contents = list.types[i]->contents;
+        for (int64_t j = 0; contents && j < contents->type_count; j++) {
+            ompi_datatype *part = contents->types[j];
             if (opal_map_get(&list.places, part->object.id))
                 continue;
             opal_map_put(&list.places, part->object.id, part);
@@ -54,16 +54,16 @@ static int64_t place_of(const parts *list, const ompi_datatype *part)
 }
 
 /* Follows a recipe with the types in `rebuilt` in place of those in `list`. */
-static int substitute(const ompi_recipe *old, const parts *list, ompi_datatype **rebuilt,
+static int substitute(const ompi_type_contents *old, const parts *list, ompi_datatype **rebuilt,
                       ompi_datatype **result)
 {
-    ompi_recipe *recipe = ompi_recipe_new(old->combiner, old->length, old->large);
-    if (!recipe)
+    ompi_type_contents *contents = ompi_contents_new(old->combiner, old->length, old->large);
+    if (!contents)
         return ompi_error(MPI_ERR_NO_MEM, "there is no memory to convert the datatype");
-    memcpy(recipe->numbers, old->numbers, old->number_count * sizeof *old->numbers);
+    memcpy(contents->numbers, old->numbers, old->number_count * sizeof *old->numbers);
     for (int64_t i = 0; i < old->type_count; i++)
-        recipe->types[i] = ompi_retain(rebuilt[place_of(list, old->types[i])]);
-    return ompi_recipe_build(recipe, result);
+        contents->types[i] = ompi_retain(rebuilt[place_of(list, old->types[i])]);
+    return ompi_contents_build(contents, result);
 }
 
 int ompi_datatype_rescale(ompi_datatype *type,
@@ -77,7 +77,7 @@ int ompi_datatype_rescale(ompi_datatype *type,
         ompi_datatype *part = list.types[i];
         int64_t extent;
         if (!part->permanent)
-            error = substitute(part->recipe, &list, rebuilt, &rebuilt[i]);
+            error = substitute(part->contents, &list, rebuilt, &rebuilt[i]);
         else if ((error = extent_of(context, part->basic, &extent)) == MPI_SUCCESS)
             error = ompi_type_contiguous(extent, ompi_type(MPI_BYTE), &rebuilt[i], true);
     }

@@ -46,7 +46,7 @@ static void unite(ompi_builder *builder, ompi_range *range, ompi_range other)
 
 ompi_map ompi_map_of(const ompi_builder *builder, const ompi_datatype *type)
 {
-    return (ompi_map){type->shape, type->item[builder->compiler.grain]};
+    return (ompi_map){type->shape, type->item[builder->compiler.granularity]};
 }
 
 void ompi_map_repeat(ompi_builder *builder, ompi_map *map, int64_t count, int64_t stride)
@@ -124,9 +124,9 @@ static void install_shape(ompi_builder *builder, const ompi_shape *shape, ompi_d
 
 void ompi_map_install(ompi_builder *builder, const ompi_map *map, ompi_datatype *type)
 {
-    ompi_grain grain = builder->compiler.grain;
+    ompi_granularity granularity = builder->compiler.granularity;
     const ompi_step *program = &map->program;
-    if (grain == OMPI_BYTES) {
+    if (granularity == OMPI_BYTES) {
         install_shape(builder, &map->shape, type);
         type->solid = !program->body && program->count <= 1;
         type->dense = type->solid && type->extent == type->size;
@@ -134,6 +134,6 @@ void ompi_map_install(ompi_builder *builder, const ompi_map *map, ompi_datatype 
     if (builder->overflow)
         return;
     int64_t most = type->size ? INT64_MAX / type->size : 0;
-    type->item[grain] = *program;
-    type->all[grain] = ompi_step_repeat(&builder->compiler, *program, most, type->extent);
+    type->item[granularity] = *program;
+    type->all[granularity] = ompi_step_repeat(&builder->compiler, *program, most, type->extent);
 }

@@ -1,7 +1,7 @@
 /* The algebra of type maps. Every constructor is a few of these operations, which keep the size,
  * the bounds and the program together, and notice overflow. */
-#ifndef OMPI_SHAPE_H
-#define OMPI_SHAPE_H
+#ifndef OMPI_DATATYPE_SHAPE_H
+#define OMPI_DATATYPE_SHAPE_H
 
 #include "ompi/datatype/program.h"
 

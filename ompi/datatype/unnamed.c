@@ -6,26 +6,26 @@
 
 #include "generated/datatype.h"
 #include "ompi/core/error.h"
-#include "ompi/datatype/recipe.h"
+#include "ompi/datatype/contents.h"
 
 static ompi_datatype **made;
 static size_t made_count;
 
-static ompi_datatype *find_made(const ompi_recipe *wanted)
+static ompi_datatype *find_made(const ompi_type_contents *wanted)
 {
     for (size_t i = 0; i < made_count; i++) {
-        const ompi_recipe *recipe = made[i]->recipe;
-        if (recipe->combiner == wanted->combiner &&
-            !memcmp(recipe->numbers, wanted->numbers, wanted->number_count * sizeof(int64_t)))
+        const ompi_type_contents *contents = made[i]->contents;
+        if (contents->combiner == wanted->combiner &&
+            !memcmp(contents->numbers, wanted->numbers, wanted->number_count * sizeof(int64_t)))
             return made[i];
     }
     return NULL;
 }
 
-static ompi_datatype *make(ompi_recipe *recipe)
+static ompi_datatype *make(ompi_type_contents *contents)
 {
-    recipe->references++;
-    ompi_datatype *type = ompi_datatype_new(recipe);
+    contents->references++;
+    ompi_datatype *type = ompi_datatype_new(contents);
     type->committed = type->permanent = true;
     made = opal_resize(made, made_count + 1, sizeof *made);
     made[made_count++] = type;
@@ -71,39 +71,39 @@ static ompi_datatype *real_kind(int64_t precision, int64_t range, bool is_comple
     return NULL;
 }
 
-static int make_kind(ompi_recipe *recipe, ompi_datatype **result)
+static int make_kind(ompi_type_contents *contents, ompi_datatype **result)
 {
-    const int64_t *numbers = recipe->numbers;
+    const int64_t *numbers = contents->numbers;
     const ompi_datatype *named;
-    if (recipe->combiner == MPI_COMBINER_F90_INTEGER) {
+    if (contents->combiner == MPI_COMBINER_F90_INTEGER) {
         named = integer_kind(numbers[0]);
         if (!named)
             return ompi_error(MPI_ERR_ARG, "r is %" PRId64 ", and no integer has that range",
                               numbers[0]);
     } else {
-        named = real_kind(numbers[0], numbers[1], recipe->combiner == MPI_COMBINER_F90_COMPLEX);
+        named = real_kind(numbers[0], numbers[1], contents->combiner == MPI_COMBINER_F90_COMPLEX);
         if (!named)
             return ompi_error(MPI_ERR_ARG,
                               "p is %" PRId64 " and r is %" PRId64
                               ", and no real has that precision and range",
                               numbers[0], numbers[1]);
     }
-    *result = make(recipe);
-    for (ompi_grain grain = 0; grain < OMPI_GRAINS; grain++) {
-        ompi_builder builder = {.compiler.grain = grain};
+    *result = make(contents);
+    for (ompi_granularity granularity = 0; granularity < OMPI_GRANULARITIES; granularity++) {
+        ompi_builder builder = {.compiler.granularity = granularity};
         ompi_map map = ompi_map_of(&builder, named);
         ompi_map_install(&builder, &map, *result);
     }
     return MPI_SUCCESS;
 }
 
-int ompi_recipe_find(ompi_recipe *recipe, ompi_datatype **result)
+int ompi_contents_find(ompi_type_contents *contents, ompi_datatype **result)
 {
     int error = MPI_SUCCESS;
-    ompi_datatype *type = find_made(recipe);
+    ompi_datatype *type = find_made(contents);
     if (!type)
-        error = make_kind(recipe, &type);
-    ompi_recipe_release(recipe);
+        error = make_kind(contents, &type);
+    ompi_contents_release(contents);
     *result = ompi_retain(type);
     return error;
 }

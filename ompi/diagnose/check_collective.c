@@ -188,11 +188,13 @@ void ompi_check_collective(const ompi_call *call)
         (comparison){account_of(call, comm), .scope = ompi_retain(call->scope), .unfinished = 1};
     ompi_datatype *byte = ompi_type(MPI_BYTE);
     int next = (comm->rank + 1) % comm->size, previous = (comm->rank + comm->size - 1) % comm->size;
-    follow(pair, ompi_post_send(&pair->ours, sizeof(account), byte, next, 0, comm, OMPI_LANE_CHECK),
-           sent);
     follow(pair,
-           ompi_post_recv(&pair->theirs, sizeof(account), byte, previous, 0, comm, OMPI_LANE_CHECK),
-           received);
+           ompi_post_send(&pair->ours, sizeof(account), byte, next, 0, comm, OMPI_CONTEXT_CHECK),
+           sent);
+    follow(
+        pair,
+        ompi_post_recv(&pair->theirs, sizeof(account), byte, previous, 0, comm, OMPI_CONTEXT_CHECK),
+        received);
     if (ompi_call_is(call, OMPI_CALL_WAITS)) {
         for (opal_waiter waiter = {0}; pair->unfinished > 1;)
             opal_wait(&waiter);

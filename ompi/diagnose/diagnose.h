@@ -1,6 +1,6 @@
 /* How a job explains itself, as the other chapters see it. Callers hold the lock. */
-#ifndef OMPI_DIAGNOSE_H
-#define OMPI_DIAGNOSE_H
+#ifndef OMPI_DIAGNOSE_DIAGNOSE_H
+#define OMPI_DIAGNOSE_DIAGNOSE_H
 
 #include "ompi/core/call.h"
 #include "ompi/core/transfer.h"

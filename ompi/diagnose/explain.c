@@ -46,7 +46,7 @@ static void print_binding(FILE *out, ompi_comm *job)
 
 static const opal_component *transport_to(opal_peer *peer)
 {
-    return opal_card_route(opal_self->card, opal_peer_card(peer)).transport;
+    return opal_endpoint_route(opal_self->endpoint, opal_peer_endpoint(peer)).transport;
 }
 
 /* A rank lists itself with its neighbours, so that they all have the same line. */

@@ -33,7 +33,7 @@ static int next_awaited(const ompi_state *states, int rank, int after)
     for (uint32_t i = 0; i < state->run_count; i++) {
         struct ompi_rank_run run = state->awaited[i];
         for (int other = OPAL_MAX(run.first, after + 1); other <= run.last; other++)
-            if (!state->meeting || states[other].meeting != state->meeting)
+            if (!state->collective || states[other].collective != state->collective)
                 return other;
     }
     return -1;
@@ -74,7 +74,7 @@ static char *line_of(const ompi_state *states, int size, int rank, bool as_patte
     ompi_text text;
     FILE *out = ompi_text_open(&text);
     fprintf(out, "%s%s", as_pattern ? state->pattern : state->doing, ompi_site_text(&state->site));
-    if (state->meeting)
+    if (state->collective)
         print_absent(out, states, size, rank);
     return ompi_text_close(&text);
 }

@@ -21,7 +21,7 @@ enum { OMPI_STATE_TEXT = 512, OMPI_STATE_RUNS = 128 };
 typedef struct ompi_state {
     uint32_t presence;
     uint32_t any;         /* one of the awaited is enough */
-    uint64_t meeting;     /* the same in those who are in one collective, or 0 */
+    uint64_t collective;  /* the same in those who are in one collective, or 0 */
     uint64_t fingerprint; /* changes as it gets on, under the checks */
     char doing[OMPI_STATE_TEXT];
     char pattern[OMPI_STATE_TEXT]; /* the same, with peers counted from its own rank */

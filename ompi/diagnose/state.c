@@ -48,8 +48,9 @@ static const ompi_call *current_call(void)
 
 static bool is_at_rest(const ompi_request *request)
 {
-    ompi_leg leg = request->transfer.leg;
-    return leg == OMPI_LEG_NONE || leg == OMPI_LEG_OFFERED || leg == OMPI_LEG_POSTED;
+    ompi_transfer_state state = request->transfer.state;
+    return state == OMPI_TRANSFER_NONE || state == OMPI_TRANSFER_RTS_SENT ||
+           state == OMPI_TRANSFER_POSTED;
 }
 
 bool ompi_is_blocked(void)
@@ -172,7 +173,8 @@ static int likeness(const ompi_message *message, const ompi_comm *comm, int sour
     bool same_source = source == MPI_ANY_SOURCE || message->from == comm->peers[source];
     bool same_tag = tag == MPI_ANY_TAG || has->tag == tag,
          same_comm = has->context == comm->context;
-    if (has->context % OMPI_LANES != OMPI_LANE_POINT || same_source + same_tag + same_comm != 2)
+    if (has->context % OMPI_CONTEXT_OFFSETS != OMPI_CONTEXT_POINT ||
+        same_source + same_tag + same_comm != 2)
         return UNLIKE;
     return !same_tag ? WRONG_TAG : !same_comm ? WRONG_COMM : WRONG_SOURCE;
 }
@@ -203,7 +205,7 @@ static void note_near_miss(sketch *s, const ompi_message *message, const ompi_co
 
 static void seek_near_miss(sketch *s, const ompi_comm *comm, int source, int tag)
 {
-    OPAL_LIST_EACH (message, &ompi_parked, ompi_message, arrival) {
+    OPAL_LIST_EACH (message, &ompi_unexpected, ompi_message, arrival) {
         int alike = likeness(message, comm, source, tag);
         if (alike > s->likeness) {
             s->likeness = alike;
@@ -248,12 +250,13 @@ static void add_message(sketch *s, const char *noun, bool receives, const ompi_c
 
 static bool is_users_transfer(const ompi_request *request)
 {
-    return request->transfer.leg != OMPI_LEG_NONE && request->transfer.lane == OMPI_LANE_POINT;
+    return request->transfer.state != OMPI_TRANSFER_NONE &&
+           request->transfer.context_offset == OMPI_CONTEXT_POINT;
 }
 
 static bool is_receive(const ompi_request *request)
 {
-    return request->transfer.leg >= OMPI_LEG_POSTED;
+    return request->transfer.state >= OMPI_TRANSFER_POSTED;
 }
 
 static void add_transfer(sketch *s, const ompi_request *request)
@@ -270,7 +273,7 @@ static void add_compound(sketch *s, const ompi_request *whole)
     for (size_t cursor = 0; (part = ompi_request_next(&cursor));)
         if (is_users_transfer(part) && part->state == whole)
             add_transfer(s, part);
-        else if (part->transfer.leg && !is_users_transfer(part) && part->owner == whole->owner)
+        else if (part->transfer.state && !is_users_transfer(part) && part->owner == whole->owner)
             await_peer(s, part->transfer.peer);
     if (s->items > before || !next_item(s))
         return;
@@ -338,12 +341,12 @@ static void add_scope(sketch *s, const ompi_call *call, const ompi_comm *comm)
         fprintf(s->out, " with root %d", call->root);
 }
 
-static void join_meeting(sketch *s, const ompi_call *call, const ompi_comm *comm)
+static void join_collective(sketch *s, const ompi_call *call, const ompi_comm *comm)
 {
     const char *name = call->function->name;
     bool rooted = comm && !comm->remote && ompi_call_is(call, OMPI_CALL_ROOTED);
     uint64_t place = opal_mix(comm ? comm->context : 0, rooted ? call->root : 0);
-    s->state->meeting = opal_hash(place, name, strlen(name)) | 1;
+    s->state->collective = opal_hash(place, name, strlen(name)) | 1;
     if (comm) {
         await_group(s, comm->group);
         await_group(s, comm->remote);
@@ -367,7 +370,7 @@ static void describe(sketch *s, const ompi_call *call)
     if (s->items > MOST_SHOWN)
         fprintf(s->out, " and %d more", s->items - MOST_SHOWN);
     if (ompi_call_is(call, OMPI_CALL_COLLECTIVE))
-        join_meeting(s, call, comm);
+        join_collective(s, call, comm);
     s->state->any |= ompi_call_is(call, OMPI_CALL_ANY) && s->items > 1;
 }
 

@@ -10,7 +10,7 @@
 #include "opal/progress/event.h"
 
 /* Ranks tend to start together, so each waits in proportion to its rank, and most then yield. */
-enum { STAGGER = 200000000, PATIENCE = 1000000000 /* ns */ };
+enum { STAGGER = 200000000, ANSWER_TIMEOUT = 1000000000 /* ns */ };
 
 /* A question, or an answer if a state follows. */
 typedef struct header {
@@ -70,7 +70,7 @@ static void on_timer(void *unused, int events)
     survey.missing = 0;
     for (int i = 0; i < opal_process.size; i++) /* ourselves first, while nothing is in flight */
         ask((opal_process.rank + i) % opal_process.size);
-    opal_watch_set(survey.timer, 0, survey.missing ? PATIENCE : 1);
+    opal_watch_set(survey.timer, 0, survey.missing ? ANSWER_TIMEOUT : 1);
 }
 
 void ompi_survey_start(ompi_survey_done *done)

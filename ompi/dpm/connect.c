@@ -43,7 +43,8 @@ static int read_deadline(MPI_Info handle, double seconds, int64_t *deadline)
     return MPI_SUCCESS;
 }
 
-static ompi_meeting lead(const char *port_name, MPI_Info info, ompi_comm *comm, bool accepting)
+static ompi_leader_exchange lead(const char *port_name, MPI_Info info, ompi_comm *comm,
+                                 bool accepting)
 {
     ompi_port port;
     int64_t deadline = 0;
@@ -53,14 +54,14 @@ static ompi_meeting lead(const char *port_name, MPI_Info info, ompi_comm *comm, 
     if (!error)
         error = read_deadline(info, accepting ? 0 : (double)connect_timeout, &deadline);
     if (error)
-        return (ompi_meeting){.error = error};
-    ompi_meeting meeting = ompi_meeting_begin(comm);
-    ompi_patience patience = {.deadline = deadline, .comm = comm};
+        return (ompi_leader_exchange){.error = error};
+    ompi_leader_exchange leader_exchange = ompi_leader_exchange_begin(comm);
+    ompi_deadline patience = {.deadline = deadline, .comm = comm};
     if (accepting)
-        ompi_handshake_accept(&meeting, &port, patience);
+        ompi_handshake_accept(&leader_exchange, &port, patience);
     else
-        ompi_handshake_connect(&meeting, &port, patience);
-    return meeting;
+        ompi_handshake_connect(&leader_exchange, &port, patience);
+    return leader_exchange;
 }
 
 static int meet(const char *port_name, MPI_Info info, int root, ompi_comm *comm, bool accepting,
@@ -69,11 +70,11 @@ static int meet(const char *port_name, MPI_Info info, int root, ompi_comm *comm,
     int error = ompi_dpm_check_root(root, comm);
     if (error || (error = ompi_dpm_gather_members(comm)))
         return error;
-    ompi_meeting_await_group(comm);
-    ompi_meeting meeting = {0};
+    ompi_leader_exchange_await_group(comm);
+    ompi_leader_exchange leader_exchange = {0};
     if (comm->rank == root)
-        meeting = lead(port_name, info, comm, accepting);
-    return ompi_meeting_conclude(&meeting, comm, root, newcomm);
+        leader_exchange = lead(port_name, info, comm, accepting);
+    return ompi_leader_exchange_conclude(&leader_exchange, comm, root, newcomm);
 }
 
 int ompi_comm_accept(const char *port_name, MPI_Info info, int root, ompi_comm *comm,

@@ -1,6 +1,6 @@
 /* Dynamic processes, as other chapters see them. Callers hold the lock. */
-#ifndef OMPI_DPM_H
-#define OMPI_DPM_H
+#ifndef OMPI_DPM_DPM_H
+#define OMPI_DPM_DPM_H
 
 /* In the MPI_Init of a spawned job, once MPI_COMM_WORLD exists: connects to the spawner. */
 int ompi_dpm_meet_parent(void);

@@ -33,45 +33,50 @@ static uint64_t key_of(step kind, const call *ends)
 }
 
 /* Returns 0 or an errno value. A letter to another host leaves a courier for the caller to free. */
-static int post(step kind, const call *ends, const ompi_roster *roster, opal_courier **courier)
+static int post(step kind, const call *ends, const ompi_packed_group *packed_group,
+                opal_connection **connection)
 {
-    size_t bytes = sizeof *ends + roster->bytes;
-    call *letter = opal_alloc(1, bytes);
-    *letter = *ends;
-    memcpy(letter + 1, roster, roster->bytes);
+    size_t bytes = sizeof *ends + packed_group->bytes;
+    call *oob_message = opal_alloc(1, bytes);
+    *oob_message = *ends;
+    memcpy(oob_message + 1, packed_group, packed_group->bytes);
     const ompi_port *to = kind == OFFER ? &ends->caller : &ends->acceptor;
     int error = 0;
-    *courier = NULL;
+    *connection = NULL;
     if (ompi_port_on_host(to))
-        error = opal_contact_send(&to->address, key_of(kind, ends), letter, bytes, -1);
+        error = opal_oob_send(&to->address, key_of(kind, ends), oob_message, bytes, -1);
     else
-        *courier = opal_courier_send(&to->door, key_of(kind, ends), letter, bytes, NULL, NULL);
-    free(letter);
+        *connection =
+            opal_connection_send(&to->listener, key_of(kind, ends), oob_message, bytes, NULL, NULL);
+    free(oob_message);
     return error;
 }
 
-static const ompi_roster *roster_in(const opal_letter *letter)
+static const ompi_packed_group *packed_group_in(const opal_oob_message *oob_message)
 {
-    return (const ompi_roster *)(letter->data + sizeof(call));
+    return (const ompi_packed_group *)(oob_message->data + sizeof(call));
 }
 
 /* The next letter of this kind that is in the mailbox and is sound. Others are dropped. */
-static opal_letter *take(step kind, const call *ends)
+static opal_oob_message *take(step kind, const call *ends)
 {
     size_t known = kind == REQUEST ? sizeof ends->acceptor : sizeof *ends;
-    opal_letter *letter;
-    while ((letter = opal_contact_take(key_of(kind, ends)))) {
-        if (letter->bytes >= sizeof *ends && memcmp(letter->data, ends, known) == 0 &&
-            ompi_roster_is_sound(roster_in(letter), letter->bytes - sizeof *ends))
+    opal_oob_message *oob_message;
+    while ((oob_message = opal_oob_take(key_of(kind, ends)))) {
+        if (oob_message->bytes >= sizeof *ends && memcmp(oob_message->data, ends, known) == 0 &&
+            ompi_packed_group_is_sound(packed_group_in(oob_message),
+                                       oob_message->bytes - sizeof *ends))
             break;
-        opal_letter_free(letter);
+        opal_oob_message_free(oob_message);
     }
-    return letter;
+    return oob_message;
 }
 
-static void keep_roster(ompi_meeting *meeting, const opal_letter *letter)
+static void keep_packed_group(ompi_leader_exchange *leader_exchange,
+                              const opal_oob_message *oob_message)
 {
-    ompi_meeting_receive(meeting, roster_in(letter), letter->bytes - sizeof(call), MPI_ERR_PORT);
+    ompi_leader_exchange_receive(leader_exchange, packed_group_in(oob_message),
+                                 oob_message->bytes - sizeof(call), MPI_ERR_PORT);
 }
 
 static bool is_past(int64_t deadline)
@@ -79,14 +84,14 @@ static bool is_past(int64_t deadline)
     return deadline && opal_now() >= deadline;
 }
 
-static int check_members(ompi_patience patience)
+static int check_members(ompi_deadline patience)
 {
     return patience.comm ? ompi_ft_check(patience.comm) : MPI_SUCCESS;
 }
 
 /* Whether the process or the port is gone that would have to write the awaited letter, or take it.
  */
-static bool is_hopeless(step kind, const call *ends, ompi_patience patience)
+static bool is_hopeless(step kind, const call *ends, ompi_deadline patience)
 {
     return !ompi_port_may_be_open(kind == CONFIRMATION ? &ends->caller : &ends->acceptor) ||
            (patience.port && !ompi_port_may_be_open(patience.port)) ||
@@ -94,25 +99,25 @@ static bool is_hopeless(step kind, const call *ends, ompi_patience patience)
 }
 
 /* Returns the letter, or NULL when patience ends without one. */
-static opal_letter *await(step kind, const call *ends, ompi_patience patience)
+static opal_oob_message *await(step kind, const call *ends, ompi_deadline patience)
 {
     opal_waiter waiter = {.nap = LOOK_EVERY};
     int64_t next_look = opal_now() + LOOK_EVERY;
-    opal_letter *letter = NULL;
-    while (!check_members(patience) && !(letter = take(kind, ends))) {
+    opal_oob_message *oob_message = NULL;
+    while (!check_members(patience) && !(oob_message = take(kind, ends))) {
         bool looking = is_past(next_look);
         if (looking)
             next_look = opal_now() + LOOK_EVERY;
         if (is_past(patience.deadline) || (looking && is_hopeless(kind, ends, patience))) {
-            ompi_collect_letters(); /* it may have been sent just before */
+            ompi_collect_oob_messages(); /* it may have been sent just before */
             return take(kind, ends);
         }
         opal_wait(&waiter);
     }
-    return letter;
+    return oob_message;
 }
 
-static int gave_up(ompi_patience patience)
+static int gave_up(ompi_deadline patience)
 {
     int error = check_members(patience);
     if (error)
@@ -123,82 +128,86 @@ static int gave_up(ompi_patience patience)
 }
 
 /* Keeps the caller's roster if it is still there and takes the offer. */
-static void answer(ompi_meeting *meeting, const opal_letter *request)
+static void answer(ompi_leader_exchange *leader_exchange, const opal_oob_message *request)
 {
     call ends;
     memcpy(&ends, request->data, sizeof ends);
-    opal_courier *courier = NULL;
-    opal_letter *confirmation = NULL;
+    opal_connection *connection = NULL;
+    opal_oob_message *confirmation = NULL;
     if (ompi_port_may_be_open(&ends.caller) &&
-        !(meeting->error = ompi_meeting_widen_for(meeting, roster_in(request))) &&
-        post(OFFER, &ends, meeting->ours, &courier) == 0)
-        confirmation = await(CONFIRMATION, &ends, (ompi_patience){0});
+        !(leader_exchange->error =
+              ompi_leader_exchange_widen_for(leader_exchange, packed_group_in(request))) &&
+        post(OFFER, &ends, leader_exchange->ours, &connection) == 0)
+        confirmation = await(CONFIRMATION, &ends, (ompi_deadline){0});
     if (confirmation)
-        keep_roster(meeting, confirmation);
-    opal_letter_free(confirmation);
-    opal_courier_free(courier);
+        keep_packed_group(leader_exchange, confirmation);
+    opal_oob_message_free(confirmation);
+    opal_connection_free(connection);
     ompi_port_forget(&ends.caller);
 }
 
-void ompi_handshake_accept(ompi_meeting *meeting, const ompi_port *port, ompi_patience patience)
+void ompi_handshake_accept(ompi_leader_exchange *leader_exchange, const ompi_port *port,
+                           ompi_deadline patience)
 {
-    while (!meeting->theirs && !meeting->error) {
-        opal_letter *request = await(REQUEST, &(call){.acceptor = *port}, patience);
+    while (!leader_exchange->theirs && !leader_exchange->error) {
+        opal_oob_message *request = await(REQUEST, &(call){.acceptor = *port}, patience);
         if (request)
-            answer(meeting, request);
+            answer(leader_exchange, request);
         else
-            meeting->error = gave_up(patience);
-        opal_letter_free(request);
+            leader_exchange->error = gave_up(patience);
+        opal_oob_message_free(request);
     }
 }
 
-static int unanswered(const opal_courier *request, ompi_patience patience)
+static int unanswered(const opal_connection *request, ompi_deadline patience)
 {
-    opal_courier_end end = request ? opal_courier_state(request) : OPAL_COURIER_DONE;
-    if (end == OPAL_COURIER_UNREACHABLE || end == OPAL_COURIER_SILENT)
+    opal_connection_end end = request ? opal_connection_state(request) : OPAL_CONNECTION_DONE;
+    if (end == OPAL_CONNECTION_UNREACHABLE || end == OPAL_CONNECTION_SILENT)
         return ompi_error(MPI_ERR_PORT, "cannot reach the port's host: %s",
-                          opal_courier_detail(request));
+                          opal_connection_detail(request));
     return gave_up(patience);
 }
 
-static int confirm(const ompi_meeting *meeting, const call *ends)
+static int confirm(const ompi_leader_exchange *leader_exchange, const call *ends)
 {
-    opal_courier *courier;
-    bool arrived = post(CONFIRMATION, ends, meeting->ours, &courier) == 0 &&
-                   (!courier || opal_courier_wait(courier) == OPAL_COURIER_DONE);
-    opal_courier_free(courier);
-    ompi_flush_letters();
-    return arrived ? MPI_SUCCESS : gave_up((ompi_patience){0});
+    opal_connection *connection;
+    bool arrived = post(CONFIRMATION, ends, leader_exchange->ours, &connection) == 0 &&
+                   (!connection || opal_connection_wait(connection) == OPAL_CONNECTION_DONE);
+    opal_connection_free(connection);
+    ompi_flush_oob_messages();
+    return arrived ? MPI_SUCCESS : gave_up((ompi_deadline){0});
 }
 
-static int place_call(ompi_meeting *meeting, const call *ends, ompi_patience patience)
+static int place_call(ompi_leader_exchange *leader_exchange, const call *ends,
+                      ompi_deadline patience)
 {
     if (!ompi_port_may_be_open(&ends->acceptor))
-        return gave_up((ompi_patience){0});
-    opal_courier *courier;
-    int failure = post(REQUEST, ends, meeting->ours, &courier);
+        return gave_up((ompi_deadline){0});
+    opal_connection *connection;
+    int failure = post(REQUEST, ends, leader_exchange->ours, &connection);
     if (failure)
         return ompi_error(MPI_ERR_PORT, "cannot reach the port: %s", strerror(failure));
-    opal_letter *offer = await(OFFER, ends, patience);
-    int error =
-        offer ? ompi_meeting_widen_for(meeting, roster_in(offer)) : unanswered(courier, patience);
-    opal_courier_free(courier);
+    opal_oob_message *offer = await(OFFER, ends, patience);
+    int error = offer ? ompi_leader_exchange_widen_for(leader_exchange, packed_group_in(offer))
+                      : unanswered(connection, patience);
+    opal_connection_free(connection);
     if (offer && !error) {
-        keep_roster(meeting, offer);
-        error = confirm(meeting, ends);
+        keep_packed_group(leader_exchange, offer);
+        error = confirm(leader_exchange, ends);
     }
-    opal_letter_free(offer);
+    opal_oob_message_free(offer);
     return error;
 }
 
-void ompi_handshake_connect(ompi_meeting *meeting, const ompi_port *port, ompi_patience patience)
+void ompi_handshake_connect(ompi_leader_exchange *leader_exchange, const ompi_port *port,
+                            ompi_deadline patience)
 {
     call ends = {.acceptor = *port};
-    meeting->error = ompi_port_on_host(port) ? ompi_port_open(&ends.caller)
-                                             : ompi_port_open_to_all_hosts(&ends.caller);
-    if (meeting->error)
+    leader_exchange->error = ompi_port_on_host(port) ? ompi_port_open(&ends.caller)
+                                                     : ompi_port_open_to_all_hosts(&ends.caller);
+    if (leader_exchange->error)
         return;
-    meeting->error = place_call(meeting, &ends, patience);
+    leader_exchange->error = place_call(leader_exchange, &ends, patience);
     ompi_port_forget(port);
     ompi_port_close(&ends.caller);
 }

@@ -1,21 +1,23 @@
 /* The one handshake between two leaders, which serves spawn, connect and accept, and join. */
-#ifndef OMPI_HANDSHAKE_H
-#define OMPI_HANDSHAKE_H
+#ifndef OMPI_DPM_HANDSHAKE_H
+#define OMPI_DPM_HANDSHAKE_H
 
-#include "ompi/comm/meeting.h"
+#include "ompi/comm/leader_exchange.h"
 #include "ompi/dpm/port.h"
 
 /* When a leader stops waiting for the other. With all fields zero, it never does. */
-typedef struct ompi_patience {
+typedef struct ompi_deadline {
     int64_t deadline;      /* on the clock of opal_now() */
     const ompi_port *port; /* when this closes */
     uint64_t spawned;      /* when this job of opal_pm_spawn() has ended */
     ompi_comm *comm;       /* when this is revoked, or a member of it has died */
-} ompi_patience;
+} ompi_deadline;
 
 /* Both take a meeting that has begun, and leave the other side's roster or an error in it. Either
  * both sides succeed or neither does, unless one dies. */
-void ompi_handshake_accept(ompi_meeting *meeting, const ompi_port *port, ompi_patience patience);
-void ompi_handshake_connect(ompi_meeting *meeting, const ompi_port *port, ompi_patience patience);
+void ompi_handshake_accept(ompi_leader_exchange *leader_exchange, const ompi_port *port,
+                           ompi_deadline patience);
+void ompi_handshake_connect(ompi_leader_exchange *leader_exchange, const ompi_port *port,
+                            ompi_deadline patience);
 
 #endif

@@ -70,17 +70,18 @@ static bool leaves_host(int fd)
            memcmp(&ours, &theirs, sizeof ours) != 0;
 }
 
-static void shake_hands(ompi_meeting *meeting, int fd)
+static void shake_hands(ompi_leader_exchange *leader_exchange, int fd)
 {
     ompi_port ours, theirs = {0};
-    meeting->error = leaves_host(fd) ? ompi_port_open_to_all_hosts(&ours) : ompi_port_open(&ours);
-    if (meeting->error)
+    leader_exchange->error =
+        leaves_host(fd) ? ompi_port_open_to_all_hosts(&ours) : ompi_port_open(&ours);
+    if (leader_exchange->error)
         return;
-    meeting->error = swap_ports(fd, &ours, &theirs);
-    if (!meeting->error && memcmp(&ours, &theirs, sizeof ours) < 0)
-        ompi_handshake_accept(meeting, &ours, (ompi_patience){.port = &theirs});
-    else if (!meeting->error)
-        ompi_handshake_connect(meeting, &theirs, (ompi_patience){0});
+    leader_exchange->error = swap_ports(fd, &ours, &theirs);
+    if (!leader_exchange->error && memcmp(&ours, &theirs, sizeof ours) < 0)
+        ompi_handshake_accept(leader_exchange, &ours, (ompi_deadline){.port = &theirs});
+    else if (!leader_exchange->error)
+        ompi_handshake_connect(leader_exchange, &theirs, (ompi_deadline){0});
     ompi_port_forget(&theirs);
     ompi_port_close(&ours);
 }
@@ -94,9 +95,9 @@ int ompi_comm_join(int fd, ompi_comm **intercomm)
     ompi_group *group = ompi_group_of_self(ompi_world_session);
     ompi_comm *self =
         ompi_comm_new_private(group, ompi_context_random(), ompi_lookup(MPI_COMM_SELF, OMPI_COMM));
-    ompi_meeting meeting = ompi_meeting_begin(self);
-    shake_hands(&meeting, fd);
-    error = ompi_meeting_conclude(&meeting, self, 0, intercomm);
+    ompi_leader_exchange leader_exchange = ompi_leader_exchange_begin(self);
+    shake_hands(&leader_exchange, fd);
+    error = ompi_leader_exchange_conclude(&leader_exchange, self, 0, intercomm);
     ompi_release(self);
     ompi_release(group);
     return error;

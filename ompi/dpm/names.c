@@ -22,7 +22,7 @@
 #include "generated/dpm.h"
 #include "ompi/core/error.h"
 #include "ompi/core/session.h"
-#include "ompi/dpm/beacon.h"
+#include "ompi/dpm/socket.h"
 #include "ompi/dpm/support.h"
 #include "opal/framework/pm.h"
 #include "opal/progress/event.h"
@@ -92,9 +92,9 @@ static bool is_same_user(int connection)
            other.uid == geteuid();
 }
 
-static void serve_visitor(const publication *entry, int beacon)
+static void serve_visitor(const publication *entry, int listening_socket)
 {
-    int visitor = accept4(beacon, NULL, NULL, SOCK_CLOEXEC);
+    int visitor = accept4(listening_socket, NULL, NULL, SOCK_CLOEXEC);
     if (visitor < 0) { /* out of descriptors, which may pass */
         poll(NULL, 0, RETRY_AFTER);
         return;
@@ -138,7 +138,7 @@ static int start_clerk(publication *entry)
 static void discard(publication *entry)
 {
     for (int scope = 0; scope < SCOPES; scope++)
-        ompi_beacon_lower(entry->beacons[scope]);
+        ompi_socket_close(entry->beacons[scope]);
     free(entry->service);
     free(entry->port);
     free(entry);
@@ -176,11 +176,12 @@ static int raise_beacons(publication *entry)
     label own = family_label(entry->service);
     int *beacons = entry->beacons;
     beacons[PUBLIC] = -EADDRINUSE;
-    beacons[FAMILY] = launcher_has(own) ? -EADDRINUSE : ompi_beacon_raise(SOCK_SEQPACKET, own.text);
+    beacons[FAMILY] =
+        launcher_has(own) ? -EADDRINUSE : ompi_socket_listen(SOCK_SEQPACKET, own.text);
     if (beacons[FAMILY] < 0)
         return -beacons[FAMILY];
     for (int i = 0; i < PUBLIC_ON_HOST && beacons[PUBLIC] == -EADDRINUSE; i++)
-        beacons[PUBLIC] = ompi_beacon_raise(SOCK_SEQPACKET, public_label(entry->service, i).text);
+        beacons[PUBLIC] = ompi_socket_listen(SOCK_SEQPACKET, public_label(entry->service, i).text);
     return beacons[PUBLIC] >= 0 || beacons[PUBLIC] == -EADDRINUSE ? 0 : -beacons[PUBLIC];
 }
 
@@ -246,7 +247,7 @@ static int read_answer(int connection, char *port_name)
 /* Returns 0 or an errno value, which is ECONNREFUSED if nobody has the label. */
 static int ask_host(label name, char *port_name)
 {
-    int connection = ompi_beacon_reach(SOCK_SEQPACKET, name.text);
+    int connection = ompi_socket_connect(SOCK_SEQPACKET, name.text);
     if (connection < 0)
         return -connection;
     int failure = read_answer(connection, port_name);

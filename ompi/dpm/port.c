@@ -13,7 +13,7 @@
 #include "generated/dpm.h"
 #include "ompi/core/error.h"
 #include "ompi/core/session.h"
-#include "ompi/dpm/beacon.h"
+#include "ompi/dpm/socket.h"
 #include "opal/oob/connection.h"
 #include "opal/param/param.h"
 #include "opal/registry/plugin.h"
@@ -21,7 +21,7 @@
 
 typedef struct open_port {
     ompi_port port;
-    int beacon;
+    int listening_socket;
 } open_port;
 
 typedef struct label {
@@ -62,11 +62,11 @@ static void close_entry(open_port *entry)
 {
     uint64_t key = ompi_port_key(&entry->port);
     opal_map_remove(&open_ports, key);
-    ompi_beacon_lower(entry->beacon);
-    opal_door_close(key);
+    ompi_socket_close(entry->listening_socket);
+    opal_listener_close(key);
     free(entry);
-    for (opal_letter *request; (request = opal_contact_take(key));)
-        opal_letter_free(request);
+    for (opal_oob_message *request; (request = opal_oob_take(key));)
+        opal_oob_message_free(request);
 }
 
 static void close_all(void)
@@ -75,14 +75,14 @@ static void close_all(void)
         close_entry(opal_map_next(&open_ports, &(size_t){0}));
 }
 
-static int open_with(ompi_port *port, opal_door door)
+static int open_with(ompi_port *port, opal_listener listener)
 {
-    *port = (ompi_port){*opal_contact_self(), {opal_random(), opal_random()}, door};
-    int beacon = ompi_beacon_raise(SOCK_DGRAM, label_of(port).text);
-    if (beacon < 0)
-        return ompi_error(MPI_ERR_OTHER, "cannot open a port: %s", strerror(-beacon));
+    *port = (ompi_port){*opal_oob_self(), {opal_random(), opal_random()}, listener};
+    int listening_socket = ompi_socket_listen(SOCK_DGRAM, label_of(port).text);
+    if (listening_socket < 0)
+        return ompi_error(MPI_ERR_OTHER, "cannot open a port: %s", strerror(-listening_socket));
     open_port *entry = opal_alloc(1, sizeof *entry);
-    *entry = (open_port){*port, beacon};
+    *entry = (open_port){*port, listening_socket};
     opal_map_put(&open_ports, ompi_port_key(port), entry);
     ompi_runtime_at_close(close_all);
     return MPI_SUCCESS;
@@ -90,23 +90,23 @@ static int open_with(ompi_port *port, opal_door door)
 
 int ompi_port_open(ompi_port *port)
 {
-    return open_with(port, (opal_door){0});
+    return open_with(port, (opal_listener){0});
 }
 
 /* The subject is the key, which covers the door, so another subject opens that first. */
 int ompi_port_open_to_all_hosts(ompi_port *port)
 {
     uint64_t opener = opal_random();
-    int error = open_with(port, opal_door_open(opener));
+    int error = open_with(port, opal_listener_open(opener));
     if (!error)
-        opal_door_open(ompi_port_key(port));
-    opal_door_close(opener);
+        opal_listener_open(ompi_port_key(port));
+    opal_listener_close(opener);
     return error;
 }
 
 void ompi_port_forget(const ompi_port *port)
 {
-    opal_courier_free(opal_map_get(&tethers, ompi_port_key(port)));
+    opal_connection_free(opal_map_get(&tethers, ompi_port_key(port)));
     opal_map_remove(&tethers, ompi_port_key(port));
 }
 
@@ -126,19 +126,19 @@ int ompi_port_check_ours(const ompi_port *port)
 static bool may_be_open_abroad(const ompi_port *port)
 {
     uint64_t key = ompi_port_key(port);
-    opal_courier *tether = opal_map_get(&tethers, key);
-    if (!tether) {
-        tether = opal_courier_tether(&port->door, key, NULL, NULL);
-        opal_map_put(&tethers, key, tether);
+    opal_connection *heartbeat = opal_map_get(&tethers, key);
+    if (!heartbeat) {
+        heartbeat = opal_connection_heartbeat(&port->listener, key, NULL, NULL);
+        opal_map_put(&tethers, key, heartbeat);
     }
-    return opal_courier_state(tether) == OPAL_COURIER_UNDER_WAY;
+    return opal_connection_state(heartbeat) == OPAL_CONNECTION_UNDER_WAY;
 }
 
 bool ompi_port_may_be_open(const ompi_port *port)
 {
     if (!ompi_port_on_host(port))
         return may_be_open_abroad(port);
-    int probe = ompi_beacon_reach(SOCK_DGRAM, label_of(port).text);
+    int probe = ompi_socket_connect(SOCK_DGRAM, label_of(port).text);
     if (probe >= 0)
         close(probe);
     return probe != -ECONNREFUSED;

@@ -1,14 +1,14 @@
 /* Ports: a contact address and a secret, under which letters reach the process that opened it.
  * Callers hold the lock. */
-#ifndef OMPI_PORT_H
-#define OMPI_PORT_H
+#ifndef OMPI_DPM_PORT_H
+#define OMPI_DPM_PORT_H
 
 #include "opal/oob/listener.h"
 
 typedef struct ompi_port {
     opal_address address;
     uint64_t secret[2];
-    opal_door door; /* none if only this host can reach it */
+    opal_listener listener; /* none if only this host can reach it */
 } ompi_port;
 
 #define OMPI_PORT_PREFIX "sonde1:"
@@ -37,7 +37,7 @@ int ompi_port_check_ours(const ompi_port *port);
 
 static inline bool ompi_port_on_host(const ompi_port *port)
 {
-    return port->address.host == opal_contact_self()->host;
+    return port->address.host == opal_oob_self()->host;
 }
 
 /* Whether a port may be open. On this host the answer is exact, and needs nothing of the owner.

@@ -1,6 +1,6 @@
 /* The info key "soft" of a spawn. */
-#ifndef OMPI_SOFT_H
-#define OMPI_SOFT_H
+#ifndef OMPI_DPM_SOFT_H
+#define OMPI_DPM_SOFT_H
 
 #include <stdbool.h>
 

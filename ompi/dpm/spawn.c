@@ -149,13 +149,13 @@ static int ask_launcher(const opal_app *apps, int count, ompi_port *port, uint64
     ompi_port_write_name(port, name);
     opal_spawn request = {apps, count, name};
     opal_verdict verdict = opal_pm_spawn(&request);
-    if (request.needs_door) {
+    if (request.needs_listener) {
         ompi_port_close(port);
         int error = ompi_port_open_to_all_hosts(port);
         if (error)
             return error;
         ompi_port_write_name(port, name);
-        request.has_door = true;
+        request.has_listener = true;
         verdict = opal_pm_spawn(&request);
     }
     *job = request.job;
@@ -182,18 +182,19 @@ static int launch(const order *wishes, ompi_port *port, tally tallies[], uint64_
     return error;
 }
 
-static void lead(ompi_meeting *meeting, const order *wishes, tally tallies[])
+static void lead(ompi_leader_exchange *leader_exchange, const order *wishes, tally tallies[])
 {
     ompi_port port;
-    meeting->error = ompi_port_open(&port);
-    if (meeting->error)
+    leader_exchange->error = ompi_port_open(&port);
+    if (leader_exchange->error)
         return;
-    ompi_patience patience = {.comm = meeting->local};
-    meeting->error = launch(wishes, &port, tallies, &patience.spawned);
-    if (!meeting->error)
-        ompi_handshake_accept(meeting, &port, patience);
-    if (meeting->error == MPI_ERR_PORT)
-        meeting->error = ompi_error(MPI_ERR_SPAWN, "the new job ended without finishing MPI_Init");
+    ompi_deadline patience = {.comm = leader_exchange->local};
+    leader_exchange->error = launch(wishes, &port, tallies, &patience.spawned);
+    if (!leader_exchange->error)
+        ompi_handshake_accept(leader_exchange, &port, patience);
+    if (leader_exchange->error == MPI_ERR_PORT)
+        leader_exchange->error =
+            ompi_error(MPI_ERR_SPAWN, "the new job ended without finishing MPI_Init");
     ompi_port_close(&port);
 }
 
@@ -235,20 +236,20 @@ static int spawn(const order *wishes, int root, ompi_comm *comm, ompi_comm **int
             fail_errcodes(errcodes, wishes);
         return error;
     }
-    ompi_meeting meeting = {0};
+    ompi_leader_exchange leader_exchange = {0};
     tally *tallies = NULL;
     int count = 0;
     if (comm->rank == root)
-        meeting.error = check_order(wishes);
-    if (comm->rank == root && !meeting.error) {
+        leader_exchange.error = check_order(wishes);
+    if (comm->rank == root && !leader_exchange.error) {
         count = wishes->count;
         tallies = opal_alloc(count, sizeof *tallies);
         for (int i = 0; i < count; i++)
             tallies[i].wanted = wishes->maxprocs[i];
-        meeting = ompi_meeting_begin(comm);
-        lead(&meeting, wishes, tallies);
+        leader_exchange = ompi_leader_exchange_begin(comm);
+        lead(&leader_exchange, wishes, tallies);
     }
-    error = ompi_meeting_conclude(&meeting, comm, root, intercomm);
+    error = ompi_leader_exchange_conclude(&leader_exchange, comm, root, intercomm);
     int shared = share_tallies(&tallies, &count, root, comm);
     if (errcodes != MPI_ERRCODES_IGNORE && shared)
         fail_errcodes(errcodes, wishes);

@@ -1,6 +1,6 @@
 /* Revocation and the survivors' barrier, as other chapters see them. Callers hold the lock. */
-#ifndef OMPI_FT_H
-#define OMPI_FT_H
+#ifndef OMPI_FT_FT_H
+#define OMPI_FT_FT_H
 
 #include "ompi/core/failure.h"
 #include "ompi/p2p/packet.h"

@@ -32,14 +32,14 @@ ompi_request *ompi_io_send(ompi_io_collective *joint, ompi_io_message kind, int 
                            const void *data, int64_t bytes)
 {
     return ompi_post_send(data, bytes, ompi_type(MPI_BYTE), rank, joint->tag + (int)kind,
-                          joint->access.file->comm, OMPI_LANE_POINT);
+                          joint->access.file->comm, OMPI_CONTEXT_POINT);
 }
 
 ompi_request *ompi_io_receive(ompi_io_collective *joint, ompi_io_message kind, int rank, void *data,
                               int64_t bytes)
 {
     return ompi_post_recv(data, bytes, ompi_type(MPI_BYTE), rank, joint->tag + (int)kind,
-                          joint->access.file->comm, OMPI_LANE_POINT);
+                          joint->access.file->comm, OMPI_CONTEXT_POINT);
 }
 
 void ompi_io_fall_short(ompi_io_collective *joint, ompi_io_outcome outcome)

@@ -58,9 +58,9 @@ static int add_in_rank_0(ompi_comm *comm, int64_t etypes, int64_t *old)
 {
     ompi_datatype *type = ompi_type(MPI_INT64_T);
     ompi_request *answer =
-        ompi_post_recv(old, 1, type, 0, OMPI_IO_TAG_POINTER_VALUE, comm, OMPI_LANE_POINT);
+        ompi_post_recv(old, 1, type, 0, OMPI_IO_TAG_POINTER_VALUE, comm, OMPI_CONTEXT_POINT);
     ompi_request *question =
-        ompi_post_send(&etypes, 1, type, 0, OMPI_IO_TAG_POINTER_CHANGE, comm, OMPI_LANE_POINT);
+        ompi_post_send(&etypes, 1, type, 0, OMPI_IO_TAG_POINTER_CHANGE, comm, OMPI_CONTEXT_POINT);
     int asking = ompi_request_await(question, NULL);
     int answering = ompi_request_await(answer, NULL);
     return asking ? asking : answering;
@@ -108,7 +108,7 @@ static bool answer(ompi_file *file)
     int64_t *old = opal_alloc(1, sizeof *old);
     *old = atomic_fetch_add(pointer->word, pointer->asked);
     ompi_request *send = ompi_post_send(old, 1, ompi_type(MPI_INT64_T), status.MPI_SOURCE,
-                                        OMPI_IO_TAG_POINTER_VALUE, file->comm, OMPI_LANE_POINT);
+                                        OMPI_IO_TAG_POINTER_VALUE, file->comm, OMPI_CONTEXT_POINT);
     if (send->complete) {
         ompi_request_retire(send, NULL);
         free(old);
@@ -134,7 +134,7 @@ static void serve(ompi_file *file)
     do {
         pointer->listener =
             ompi_post_recv(&pointer->asked, 1, ompi_type(MPI_INT64_T), MPI_ANY_SOURCE,
-                           OMPI_IO_TAG_POINTER_CHANGE, file->comm, OMPI_LANE_POINT);
+                           OMPI_IO_TAG_POINTER_CHANGE, file->comm, OMPI_CONTEXT_POINT);
     } while (pointer->listener->complete && answer(file));
     if (pointer->listener) {
         pointer->listener->state = file;

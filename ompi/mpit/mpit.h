@@ -1,6 +1,6 @@
 /* What the parts of the tool information interface share. Callers hold the lock. */
-#ifndef OMPI_MPIT_H
-#define OMPI_MPIT_H
+#ifndef OMPI_MPIT_MPIT_H
+#define OMPI_MPIT_MPIT_H
 
 #include "ompi/core/object.h"
 

@@ -1,6 +1,6 @@
 /* The arithmetic of the predefined operators, on arrays in host memory. */
-#ifndef OMPI_KERNEL_H
-#define OMPI_KERNEL_H
+#ifndef OMPI_OP_KERNEL_H
+#define OMPI_OP_KERNEL_H
 
 #include "ompi/datatype/element.h"
 

@@ -1,6 +1,6 @@
 /* Reduction operators. Callers hold the lock. */
-#ifndef OMPI_OP_H
-#define OMPI_OP_H
+#ifndef OMPI_OP_OP_H
+#define OMPI_OP_OP_H
 
 #include "ompi/core/object.h"
 #include "ompi/op/kernel.h"

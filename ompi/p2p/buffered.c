@@ -88,15 +88,15 @@ int ompi_bsend(const void *buf, int64_t count, ompi_datatype *datatype, int dest
     int64_t bytes = count * datatype->size;
     int error = dest == MPI_PROC_NULL ? MPI_SUCCESS : check_room(comm, bytes);
     if (error || dest == MPI_PROC_NULL ||
-        ompi_send_at_once(buf, count, datatype, dest, tag, comm, OMPI_LANE_POINT))
+        ompi_send_at_once(buf, count, datatype, dest, tag, comm, OMPI_CONTEXT_POINT))
         return error;
     entry *message = malloc(sizeof *message + bytes);
     if (!message)
         return ompi_error(MPI_ERR_NO_MEM, "there is no memory to buffer %" PRId64 " bytes", bytes);
     *message = (entry){.buffer = buffer_for(comm), .bytes = bytes};
     ompi_gather_bytes(message->data, buf, datatype, 0, bytes);
-    ompi_request *send =
-        ompi_post_send(message->data, bytes, ompi_type(MPI_BYTE), dest, tag, comm, OMPI_LANE_POINT);
+    ompi_request *send = ompi_post_send(message->data, bytes, ompi_type(MPI_BYTE), dest, tag, comm,
+                                        OMPI_CONTEXT_POINT);
     if (send->complete) {
         free(message);
         return ompi_request_retire(send, NULL);
@@ -131,7 +131,7 @@ int ompi_bsend_init(const void *buf, int64_t count, ompi_datatype *datatype, int
                     ompi_comm *comm, ompi_request **request)
 {
     static const ompi_request_ops ops = {.start = start_persistent};
-    *request = ompi_transfer_new(&ops, buf, count, datatype, dest, tag, comm, OMPI_LANE_POINT);
+    *request = ompi_transfer_new(&ops, buf, count, datatype, dest, tag, comm, OMPI_CONTEXT_POINT);
     return MPI_SUCCESS;
 }
 

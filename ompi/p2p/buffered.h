@@ -1,6 +1,6 @@
 /* The calls that the process's, a communicator's and a session's buffers share. */
-#ifndef OMPI_BUFFERED_H
-#define OMPI_BUFFERED_H
+#ifndef OMPI_P2P_BUFFERED_H
+#define OMPI_P2P_BUFFERED_H
 
 #include "ompi/core/object.h"
 

@@ -5,7 +5,7 @@
 int ompi_isend(const void *buf, int64_t count, ompi_datatype *datatype, int dest, int tag,
                ompi_comm *comm, ompi_request **request)
 {
-    *request = ompi_post_send(buf, count, datatype, dest, tag, comm, OMPI_LANE_POINT);
+    *request = ompi_post_send(buf, count, datatype, dest, tag, comm, OMPI_CONTEXT_POINT);
     return MPI_SUCCESS;
 }
 
@@ -13,7 +13,7 @@ int ompi_send(const void *buf, int64_t count, ompi_datatype *datatype, int dest,
               ompi_comm *comm)
 {
     ompi_request *request =
-        ompi_post_attended_send(buf, count, datatype, dest, tag, comm, OMPI_LANE_POINT);
+        ompi_post_blocking_send(buf, count, datatype, dest, tag, comm, OMPI_CONTEXT_POINT);
     return request == &ompi_request_done ? MPI_SUCCESS : ompi_request_await(request, NULL);
 }
 
@@ -21,15 +21,15 @@ int ompi_send_init(const void *buf, int64_t count, ompi_datatype *datatype, int 
                    ompi_comm *comm, ompi_request **request)
 {
     *request = ompi_transfer_new(&ompi_persistent_send_ops, buf, count, datatype, dest, tag, comm,
-                                 OMPI_LANE_POINT);
+                                 OMPI_CONTEXT_POINT);
     return MPI_SUCCESS;
 }
 
 int ompi_issend(const void *buf, int64_t count, ompi_datatype *datatype, int dest, int tag,
                 ompi_comm *comm, ompi_request **request)
 {
-    *request =
-        ompi_transfer_new(&ompi_send_ops, buf, count, datatype, dest, tag, comm, OMPI_LANE_POINT);
+    *request = ompi_transfer_new(&ompi_send_ops, buf, count, datatype, dest, tag, comm,
+                                 OMPI_CONTEXT_POINT);
     (*request)->transfer.synchronous = true;
     return ompi_send_start(*request);
 }
@@ -37,9 +37,9 @@ int ompi_issend(const void *buf, int64_t count, ompi_datatype *datatype, int des
 int ompi_ssend(const void *buf, int64_t count, ompi_datatype *datatype, int dest, int tag,
                ompi_comm *comm)
 {
-    ompi_request *request =
-        ompi_transfer_new(&ompi_send_ops, buf, count, datatype, dest, tag, comm, OMPI_LANE_POINT);
-    request->transfer.synchronous = request->transfer.attended = true;
+    ompi_request *request = ompi_transfer_new(&ompi_send_ops, buf, count, datatype, dest, tag, comm,
+                                              OMPI_CONTEXT_POINT);
+    request->transfer.synchronous = request->transfer.blocking = true;
     ompi_send_start(request);
     return ompi_request_await(request, NULL);
 }
@@ -55,7 +55,7 @@ int ompi_ssend_init(const void *buf, int64_t count, ompi_datatype *datatype, int
 int ompi_irecv(void *buf, int64_t count, ompi_datatype *datatype, int source, int tag,
                ompi_comm *comm, ompi_request **request)
 {
-    *request = ompi_post_recv(buf, count, datatype, source, tag, comm, OMPI_LANE_POINT);
+    *request = ompi_post_recv(buf, count, datatype, source, tag, comm, OMPI_CONTEXT_POINT);
     return MPI_SUCCESS;
 }
 
@@ -63,13 +63,14 @@ int ompi_recv(void *buf, int64_t count, ompi_datatype *datatype, int source, int
               ompi_comm *comm, MPI_Status *status)
 {
     return ompi_request_await(
-        ompi_post_attended_recv(buf, count, datatype, source, tag, comm, OMPI_LANE_POINT), status);
+        ompi_post_blocking_recv(buf, count, datatype, source, tag, comm, OMPI_CONTEXT_POINT),
+        status);
 }
 
 int ompi_recv_init(void *buf, int64_t count, ompi_datatype *datatype, int source, int tag,
                    ompi_comm *comm, ompi_request **request)
 {
     *request = ompi_transfer_new(&ompi_persistent_receive_ops, buf, count, datatype, source, tag,
-                                 comm, OMPI_LANE_POINT);
+                                 comm, OMPI_CONTEXT_POINT);
     return MPI_SUCCESS;
 }

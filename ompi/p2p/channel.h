@@ -1,6 +1,6 @@
 /* What this process keeps about its traffic with one peer. Private to ompi/p2p. */
-#ifndef OMPI_CHANNEL_H
-#define OMPI_CHANNEL_H
+#ifndef OMPI_P2P_CHANNEL_H
+#define OMPI_P2P_CHANNEL_H
 
 #include "ompi/core/transfer.h"
 #include "ompi/p2p/packet.h"
@@ -13,8 +13,8 @@ typedef struct ompi_channel {
     opal_list backlog;       /* of ompi_outgoing; while there is any, we hold the peer */
     size_t backlog_length;
     opal_list busy;
-    opal_writer writer; /* if the transport shares memory */
-    int aloof_sends;    /* under way; see pipeline.c */
+    opal_writer writer;    /* if the transport shares memory */
+    int nonblocking_sends; /* under way; see pipeline.c */
     ompi_races *races;
     uint64_t *words_in_use; /* a bit for each; see ticket.c */
 
@@ -22,7 +22,7 @@ typedef struct ompi_channel {
      * `window` once all is repaid. As a receiver, we have yet to repay `owed`, and have `granted`
      * this much beyond the first window. */
     int64_t credit, window, owed, granted;
-    opal_list starved; /* of ompi_offer, oldest first */
+    opal_list starved; /* of ompi_rts, oldest first */
     opal_list in_starving;
     bool draining;
 

@@ -126,9 +126,9 @@ static void grant(ompi_channel *channel, int64_t units)
     int64_t spent = 0;
     units = OPAL_MIN(units, LARGEST_GRANT);
     while (spent < units && !opal_list_empty(&channel->starved)) {
-        ompi_offer *offer = OPAL_CONTAINER(channel->starved.next, ompi_offer, in_starved);
-        opal_list_remove(&offer->in_starved);
-        ompi_message *message = ompi_message_of(offer);
+        ompi_rts *rts = OPAL_CONTAINER(channel->starved.next, ompi_rts, in_starved);
+        opal_list_remove(&rts->in_starved);
+        ompi_message *message = ompi_message_of(rts);
         int64_t cost = ompi_credit_cost(message->bytes);
         if (ompi_message_prefetch(message))
             spent += cost;
@@ -242,7 +242,7 @@ static void await_stall(ompi_channel *channel)
 void ompi_credit_note_starved(ompi_channel *channel, ompi_message *unexpected)
 {
     if (unexpected)
-        opal_list_append(&channel->starved, &ompi_offer_of(unexpected)->in_starved);
+        opal_list_append(&channel->starved, &ompi_rts_of(unexpected)->in_starved);
     int64_t pool = limit_bytes ? OPAL_MIN(POOL, limit_bytes / OMPI_CREDIT_UNIT) : POOL;
     int64_t room = OPAL_MIN(pool - all_granted, MOST_FROM_POOL - doubling(channel));
     if (!window_bytes && room > 0 && opal_peer_introduced(channel->peer))

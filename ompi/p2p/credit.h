@@ -4,8 +4,8 @@
  * matches them. With no credit left, a short message is offered like a long one, and marked as
  * starved. The receiver may then grant more, and fetches the starved messages into its own memory.
  */
-#ifndef OMPI_CREDIT_H
-#define OMPI_CREDIT_H
+#ifndef OMPI_P2P_CREDIT_H
+#define OMPI_P2P_CREDIT_H
 
 #include "ompi/p2p/channel.h"
 #include "ompi/p2p/match.h"

@@ -10,11 +10,11 @@ int ompi_sendrecv(const void *sendbuf, int64_t sendcount, ompi_datatype *sendtyp
                   int sendtag, void *recvbuf, int64_t recvcount, ompi_datatype *recvtype,
                   int source, int recvtag, ompi_comm *comm, MPI_Status *status)
 {
-    ompi_request *send =
-        ompi_post_attended_send(sendbuf, sendcount, sendtype, dest, sendtag, comm, OMPI_LANE_POINT);
-    ompi_request *receive = ompi_post_attended_recv(recvbuf, recvcount, recvtype, source, recvtag,
-                                                    comm, OMPI_LANE_POINT);
-    ompi_attend(send); /* again, as a posted receive bears on how it goes */
+    ompi_request *send = ompi_post_blocking_send(sendbuf, sendcount, sendtype, dest, sendtag, comm,
+                                                 OMPI_CONTEXT_POINT);
+    ompi_request *receive = ompi_post_blocking_recv(recvbuf, recvcount, recvtype, source, recvtag,
+                                                    comm, OMPI_CONTEXT_POINT);
+    ompi_request_will_wait(send); /* again, as a posted receive bears on how it goes */
     int receive_error = ompi_request_await(receive, status);
     int send_error = ompi_request_await(send, NULL);
     return send_error ? send_error : receive_error;
@@ -77,9 +77,9 @@ int ompi_isendrecv(const void *sendbuf, int64_t sendcount, ompi_datatype *sendty
                    int source, int recvtag, ompi_comm *comm, ompi_request **request)
 {
     ompi_request *send =
-        ompi_post_send(sendbuf, sendcount, sendtype, dest, sendtag, comm, OMPI_LANE_POINT);
+        ompi_post_send(sendbuf, sendcount, sendtype, dest, sendtag, comm, OMPI_CONTEXT_POINT);
     ompi_request *receive =
-        ompi_post_recv(recvbuf, recvcount, recvtype, source, recvtag, comm, OMPI_LANE_POINT);
+        ompi_post_recv(recvbuf, recvcount, recvtype, source, recvtag, comm, OMPI_CONTEXT_POINT);
     *request = join(send, receive, NULL, comm);
     return MPI_SUCCESS;
 }
@@ -89,17 +89,17 @@ int ompi_isendrecv_replace(void *buf, int64_t count, ompi_datatype *datatype, in
 {
     ompi_request *send = &ompi_request_done;
     void *copy = NULL;
-    if (!ompi_send_at_once(buf, count, datatype, dest, sendtag, comm, OMPI_LANE_POINT)) {
+    if (!ompi_send_at_once(buf, count, datatype, dest, sendtag, comm, OMPI_CONTEXT_POINT)) {
         int64_t bytes = count * datatype->size;
         if (!(copy = malloc(bytes + 1)))
             return ompi_error(MPI_ERR_NO_MEM, "there is no memory for a copy of %" PRId64 " bytes",
                               bytes);
         ompi_gather_bytes(copy, buf, datatype, 0, bytes);
-        send =
-            ompi_post_send(copy, bytes, ompi_type(MPI_BYTE), dest, sendtag, comm, OMPI_LANE_POINT);
+        send = ompi_post_send(copy, bytes, ompi_type(MPI_BYTE), dest, sendtag, comm,
+                              OMPI_CONTEXT_POINT);
     }
     ompi_request *receive =
-        ompi_post_recv(buf, count, datatype, source, recvtag, comm, OMPI_LANE_POINT);
+        ompi_post_recv(buf, count, datatype, source, recvtag, comm, OMPI_CONTEXT_POINT);
     *request = join(send, receive, copy, comm);
     return MPI_SUCCESS;
 }

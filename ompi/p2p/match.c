@@ -19,7 +19,7 @@ typedef struct table {
     size_t count;
 } table;
 
-opal_list ompi_parked = OPAL_LIST_INIT(ompi_parked);
+opal_list ompi_unexpected = OPAL_LIST_INIT(ompi_unexpected);
 opal_list ompi_unhashed = OPAL_LIST_INIT(ompi_unhashed);
 size_t ompi_hashed_count;
 opal_counter *ompi_posted_level;
@@ -28,7 +28,7 @@ static table receives, messages;
 static size_t receives_with[OMPI_PATTERNS];
 static bool filed_under[OMPI_PATTERNS];
 static uint64_t stamps;
-static opal_counter *parked_level;
+static opal_counter *unexpected_level;
 
 static int pattern_of(const ompi_envelope *envelope)
 {
@@ -135,16 +135,16 @@ static void file_message(ompi_message *message, int pattern)
     insert(&messages, &message->nodes[pattern]);
 }
 
-void ompi_match_park(ompi_message *message)
+void ompi_match_add_unexpected(ompi_message *message)
 {
-    opal_list_append(&ompi_parked, &message->arrival);
+    opal_list_append(&ompi_unexpected, &message->arrival);
     for (int pattern = 0; pattern < OMPI_PATTERNS; pattern++)
         if (filed_under[pattern])
             file_message(message, pattern);
-    parked_level->value++;
+    unexpected_level->value++;
 }
 
-void ompi_match_unpark(ompi_message *message)
+void ompi_match_remove_unexpected(ompi_message *message)
 {
     opal_list_remove(&message->arrival);
     for (int pattern = 0; pattern < OMPI_PATTERNS; pattern++)
@@ -152,7 +152,7 @@ void ompi_match_unpark(ompi_message *message)
             opal_list_remove(&message->nodes[pattern].link);
             messages.count--;
         }
-    parked_level->value--;
+    unexpected_level->value--;
 }
 
 ompi_message *ompi_match_message(const ompi_envelope *receive)
@@ -162,20 +162,20 @@ ompi_message *ompi_match_message(const ompi_envelope *receive)
     int pattern = pattern_of(receive);
     if (OPAL_UNLIKELY(!filed_under[pattern])) {
         filed_under[pattern] = true;
-        OPAL_LIST_EACH (message, &ompi_parked, ompi_message, arrival)
+        OPAL_LIST_EACH (message, &ompi_unexpected, ompi_message, arrival)
             file_message(message, pattern);
     }
     ompi_match_node *node = find(&messages, receive);
     return node ? OPAL_CONTAINER(node - pattern, ompi_message, nodes) : NULL;
 }
 
-ompi_message *ompi_match_offer(const ompi_envelope *envelope, const opal_peer *from, uint64_t token)
+ompi_message *ompi_match_rts(const ompi_envelope *envelope, const opal_peer *from, uint64_t token)
 {
     OPAL_LIST_EACH (node, chain_of(&messages, envelope), ompi_match_node, link) {
         if (!same(&node->envelope, envelope))
             continue;
         ompi_message *message = OPAL_CONTAINER(node, ompi_message, nodes);
-        if (message->offered && message->from == from && ompi_offer_of(message)->token == token)
+        if (message->is_rendezvous && message->from == from && ompi_rts_of(message)->token == token)
             return message;
     }
     return NULL;
@@ -194,8 +194,8 @@ void ompi_match_open(void)
 {
     ompi_posted_level = opal_counter_named("p2p_posted_receives", OPAL_COUNTER_LEVEL,
                                            "Receives that wait for a message");
-    parked_level = opal_counter_named("p2p_unexpected_messages", OPAL_COUNTER_LEVEL,
-                                      "Messages that wait for a receive");
+    unexpected_level = opal_counter_named("p2p_unexpected_messages", OPAL_COUNTER_LEVEL,
+                                          "Messages that wait for a receive");
     filed_under[0] = true;
     resize(&receives, FIRST_BITS);
     resize(&messages, FIRST_BITS);

@@ -1,7 +1,7 @@
 /* The two matching queues: receives that wait for a message, and messages that wait for a receive.
  * Both take constant time, with or without wildcards. Private to ompi/p2p. */
-#ifndef OMPI_MATCH_H
-#define OMPI_MATCH_H
+#ifndef OMPI_P2P_MATCH_H
+#define OMPI_P2P_MATCH_H
 
 #include "ompi/core/request.h"
 #include "opal/util/counter.h"
@@ -16,26 +16,26 @@ struct ompi_message {
     opal_peer *from;                      /* a reference */
     ompi_comm *comm;                      /* a reference, after a matched probe */
     int64_t bytes, arrived;
-    bool offered;
-    _Alignas(8) char data[]; /* a short message, or an ompi_offer */
+    bool is_rendezvous;
+    _Alignas(8) char data[]; /* a short message, or an ompi_rts */
 };
 
-typedef struct ompi_offer {
+typedef struct ompi_rts {
     uint64_t token, ticket;
-    bool exposed;
+    bool registered;
     opal_region region;
     opal_list in_starved;   /* see credit.h */
     ompi_request *prefetch; /* a receive of our own that has matched it, or NULL */
-} ompi_offer;
+} ompi_rts;
 
-static inline ompi_offer *ompi_offer_of(ompi_message *message)
+static inline ompi_rts *ompi_rts_of(ompi_message *message)
 {
-    return (ompi_offer *)message->data;
+    return (ompi_rts *)message->data;
 }
 
-static inline ompi_message *ompi_message_of(ompi_offer *offer)
+static inline ompi_message *ompi_message_of(ompi_rts *rts)
 {
-    return OPAL_CONTAINER(offer, ompi_message, data);
+    return OPAL_CONTAINER(rts, ompi_message, data);
 }
 
 /* For the inline functions. */
@@ -47,7 +47,7 @@ ompi_request *ompi_match_hashed(const ompi_envelope *message); /* it stays poste
 /* With transfer.node.envelope set. */
 static inline void ompi_match_post(ompi_request *receive)
 {
-    receive->transfer.leg = OMPI_LEG_POSTED;
+    receive->transfer.state = OMPI_TRANSFER_POSTED;
     receive->transfer.stamp = 0;
     opal_list_append(&ompi_unhashed, &receive->transfer.node.link);
     ompi_posted_level->value++;
@@ -92,19 +92,18 @@ static inline ompi_request *ompi_match_receive(const ompi_envelope *message)
     return ompi_match_hashed(message);
 }
 
-void ompi_match_park(ompi_message *message); /* with nodes[0].envelope set */
-void ompi_match_unpark(ompi_message *message);
+void ompi_match_add_unexpected(ompi_message *message); /* with nodes[0].envelope set */
+void ompi_match_remove_unexpected(ompi_message *message);
 void ompi_match_free(ompi_message *message); /* one that is not parked */
 
 /* The earliest message that a receive matches, or NULL. It stays parked. */
 ompi_message *ompi_match_message(const ompi_envelope *receive);
 
 /* The parked offer with this envelope and token, or NULL. */
-ompi_message *ompi_match_offer(const ompi_envelope *envelope, const opal_peer *from,
-                               uint64_t token);
+ompi_message *ompi_match_rts(const ompi_envelope *envelope, const opal_peer *from, uint64_t token);
 
 /* Every parked message, oldest first, by `arrival`. */
-extern OPAL_NEAR opal_list ompi_parked;
+extern OPAL_NEAR opal_list ompi_unexpected;
 
 /* Bracket the runtime. The queues are empty at the close. */
 void ompi_match_open(void);

@@ -9,16 +9,18 @@
 #include "opal/progress/thread.h"
 #include "opal/util/map.h"
 
-ompi_request *ompi_request_with_token(uint64_t token, const opal_peer *peer, ompi_leg leg)
+ompi_request *ompi_request_with_token(uint64_t token, const opal_peer *peer,
+                                      ompi_transfer_state state)
 {
     ompi_request *request = ompi_lookup((void *)(uintptr_t)(uint32_t)token, OMPI_REQUEST);
-    bool fits = request && ompi_token_of(request) == token && request->transfer.leg == leg;
+    bool fits = request && ompi_token_of(request) == token && request->transfer.state == state;
     return fits && request->transfer.peer == peer ? request : NULL;
 }
 
 static bool is_sending(const ompi_request *request)
 {
-    return request->transfer.leg != OMPI_LEG_NONE && request->transfer.leg < OMPI_LEG_POSTED;
+    return request->transfer.state != OMPI_TRANSFER_NONE &&
+           request->transfer.state < OMPI_TRANSFER_POSTED;
 }
 
 /* Freed contexts. Only the latest are kept: a message for an older one waits until the close. */
@@ -30,16 +32,16 @@ static opal_map freed_set;
 
 bool ompi_context_is_freed(uint64_t context)
 {
-    return freed_count && opal_map_get(&freed_set, context - context % OMPI_LANES);
+    return freed_count && opal_map_get(&freed_set, context - context % OMPI_CONTEXT_OFFSETS);
 }
 
 static void discard_messages(const ompi_comm *comm)
 {
     /* Discarding one may answer its sender, and never touches the queue. */
-    OPAL_LIST_EACH (message, &ompi_parked, ompi_message, arrival)
-        if (!comm ||
-            message->nodes[0].envelope.context / OMPI_LANES == comm->context / OMPI_LANES) {
-            ompi_match_unpark(message);
+    OPAL_LIST_EACH (message, &ompi_unexpected, ompi_message, arrival)
+        if (!comm || message->nodes[0].envelope.context / OMPI_CONTEXT_OFFSETS ==
+                         comm->context / OMPI_CONTEXT_OFFSETS) {
+            ompi_match_remove_unexpected(message);
             ompi_message_discard(message);
         }
 }
@@ -56,9 +58,9 @@ void ompi_p2p_forget(ompi_comm *comm)
 
 /* Failures */
 
-int ompi_source_error(ompi_comm *comm, int source, ompi_lane lane)
+int ompi_source_error(ompi_comm *comm, int source, ompi_context_offset context_offset)
 {
-    if (ompi_is_revoked(comm, lane))
+    if (ompi_is_revoked(comm, context_offset))
         return MPIX_ERR_REVOKED;
     if (!opal_peer_failures || source == MPI_PROC_NULL)
         return MPI_SUCCESS;
@@ -69,8 +71,8 @@ int ompi_source_error(ompi_comm *comm, int source, ompi_lane lane)
 
 bool ompi_p2p_is_held_up(ompi_request *request)
 {
-    return request->transfer.leg == OMPI_LEG_POSTED && !request->transfer.peer &&
-           request->transfer.lane == OMPI_LANE_POINT &&
+    return request->transfer.state == OMPI_TRANSFER_POSTED && !request->transfer.peer &&
+           request->transfer.context_offset == OMPI_CONTEXT_POINT &&
            ompi_ft_unacknowledged(ompi_comm_of(request));
 }
 
@@ -97,9 +99,10 @@ void ompi_p2p_interrupt(ompi_comm *comm)
     ompi_retain(comm);
     ompi_request *request;
     for (size_t cursor = 0; (request = ompi_request_next(&cursor));) {
-        if (ompi_comm_of(request) != comm || request->transfer.lane == OMPI_LANE_RECOVERY)
+        if (ompi_comm_of(request) != comm ||
+            request->transfer.context_offset == OMPI_CONTEXT_RECOVERY)
             continue;
-        if (request->transfer.leg == OMPI_LEG_POSTED)
+        if (request->transfer.state == OMPI_TRANSFER_POSTED)
             ompi_receive_finish(request, MPIX_ERR_REVOKED);
         else if (is_sending(request))
             ompi_send_withdraw(request, MPIX_ERR_REVOKED);
@@ -113,11 +116,11 @@ static void end_transfers(const opal_peer *peer)
 {
     ompi_request *request;
     for (size_t cursor = 0; (request = ompi_request_next(&cursor));) {
-        ompi_leg leg = request->transfer.leg;
-        if (leg == OMPI_LEG_NONE || leg == OMPI_LEG_READING ||
+        ompi_transfer_state state = request->transfer.state;
+        if (state == OMPI_TRANSFER_NONE || state == OMPI_TRANSFER_READING ||
             (peer && request->transfer.peer != peer))
             continue;
-        if (leg == OMPI_LEG_OFFERED)
+        if (state == OMPI_TRANSFER_RTS_SENT)
             ompi_send_finish(request, MPIX_ERR_PROC_FAILED);
         else if (!is_sending(request))
             ompi_receive_finish(request, MPIX_ERR_PROC_FAILED);
@@ -140,7 +143,7 @@ static bool has_unfinished_sends(const ompi_comm *comm)
     const ompi_request *request;
     for (size_t cursor = 0; (request = ompi_request_next(&cursor));)
         if (is_sending(request) && (!comm || ompi_comm_of(request) == comm) &&
-            (request->transfer.leg != OMPI_LEG_OFFERED || request->abandoned ||
+            (request->transfer.state != OMPI_TRANSFER_RTS_SENT || request->abandoned ||
              request->on_complete))
             return true;
     return false;
@@ -180,7 +183,7 @@ void ompi_p2p_close(void)
     do {
         discard_messages(NULL);
         opal_wait(&waiter);
-    } while (!ompi_channels_idle() || !opal_peers_idle() || !opal_list_empty(&ompi_parked) ||
+    } while (!ompi_channels_idle() || !opal_peers_idle() || !opal_list_empty(&ompi_unexpected) ||
              has_unfinished_sends(NULL));
     end_transfers(NULL);
     ompi_ipc_close();

@@ -1,6 +1,6 @@
 /* Point-to-point messages, as other chapters see them. Callers hold the lock. */
-#ifndef OMPI_P2P_H
-#define OMPI_P2P_H
+#ifndef OMPI_P2P_P2P_H
+#define OMPI_P2P_P2P_H
 
 #include "ompi/core/comm.h"
 #include "ompi/core/request.h"
@@ -10,23 +10,25 @@
  * ompi_request_done. Errors come through the request. Neither runs progress or gives up the lock,
  * so a packet handler or a completion callback may call them. */
 ompi_request *ompi_post_send(const void *buffer, int64_t count, ompi_datatype *type, int dest,
-                             int tag, ompi_comm *comm, ompi_lane lane);
+                             int tag, ompi_comm *comm, ompi_context_offset context_offset);
 ompi_request *ompi_post_recv(void *buffer, int64_t count, ompi_datatype *type, int source, int tag,
-                             ompi_comm *comm, ompi_lane lane);
+                             ompi_comm *comm, ompi_context_offset context_offset);
 
 /* The same, for a caller that will run progress until the request is complete. */
-ompi_request *ompi_post_attended_recv(void *buffer, int64_t count, ompi_datatype *type, int source,
-                                      int tag, ompi_comm *comm, ompi_lane lane);
-ompi_request *ompi_post_attended_send(const void *buffer, int64_t count, ompi_datatype *type,
-                                      int dest, int tag, ompi_comm *comm, ompi_lane lane);
+ompi_request *ompi_post_blocking_recv(void *buffer, int64_t count, ompi_datatype *type, int source,
+                                      int tag, ompi_comm *comm, ompi_context_offset context_offset);
+ompi_request *ompi_post_blocking_send(const void *buffer, int64_t count, ompi_datatype *type,
+                                      int dest, int tag, ompi_comm *comm,
+                                      ompi_context_offset context_offset);
 
 /* Stands in for a send whose data a device's fault has spoiled: its receive ends with
  * OMPI_ERR_DEVICE, and so does it. */
 ompi_request *ompi_post_spoiled_send(int64_t bytes, int dest, int tag, ompi_comm *comm,
-                                     ompi_lane lane);
+                                     ompi_context_offset context_offset);
 
 /* Whether such a message has arrived; if so, fills the status. Never runs progress. */
-bool ompi_peek(int source, int tag, ompi_comm *comm, ompi_lane lane, MPI_Status *status);
+bool ompi_peek(int source, int tag, ompi_comm *comm, ompi_context_offset context_offset,
+               MPI_Status *status);
 
 /* Drops the unreceived messages of a communicator that is being destroyed, now and from now on. */
 void ompi_p2p_forget(ompi_comm *comm);
@@ -34,12 +36,12 @@ void ompi_p2p_forget(ompi_comm *comm);
 /* Runs progress until every send on the communicator has left this process. */
 void ompi_p2p_drain(ompi_comm *comm);
 
-/* Once comm->revoked is set: ends its operations, on every lane but OMPI_LANE_RECOVERY, with
+/* Once comm->revoked is set: ends its operations, on every lane but OMPI_CONTEXT_RECOVERY, with
  * MPIX_ERR_REVOKED. One that has matched may still succeed. Never runs progress. */
 void ompi_p2p_interrupt(ompi_comm *comm);
 
-/* For ompi_attend(). */
-void ompi_pipeline_attend(ompi_request *request);
+/* For ompi_request_will_wait(). */
+void ompi_pipeline_will_wait(ompi_request *request);
 
 /* Whether this is a receive from MPI_ANY_SOURCE that an unacknowledged failure holds up. */
 bool ompi_p2p_is_held_up(ompi_request *request);

@@ -1,17 +1,17 @@
 /* Packets between processes, below matching. The first byte of each is its type. Callers hold the
  * lock. */
-#ifndef OMPI_PACKET_H
-#define OMPI_PACKET_H
+#ifndef OMPI_P2P_PACKET_H
+#define OMPI_P2P_PACKET_H
 
 #include "opal/peer/peer.h"
 
 typedef enum ompi_packet_type {
     OMPI_PACKET_EAGER,
     OMPI_PACKET_MORE,
-    OMPI_PACKET_OFFER,
-    OMPI_PACKET_ACCEPT,
+    OMPI_PACKET_RTS,
+    OMPI_PACKET_CTS,
     OMPI_PACKET_DATA,
-    OMPI_PACKET_TAKEN,
+    OMPI_PACKET_FIN,
     OMPI_PACKET_WRITTEN,
     OMPI_PACKET_WITHDRAW,
     OMPI_PACKET_RETURNED,

@@ -53,7 +53,7 @@ static void move_part(partitioned *whole, int64_t part)
     bool sending = whole->request->ops == &send_ops;
     ompi_request *request = ompi_transfer_new(
         sending ? &ompi_send_ops : &ompi_receive_ops, all->buffer, all->count, all->type, all->rank,
-        tag_of(whole, part), ompi_comm_of(whole->request), OMPI_LANE_PARTS);
+        tag_of(whole, part), ompi_comm_of(whole->request), OMPI_CONTEXT_PARTS);
     request->transfer.skip = OPAL_MIN(part * whole->sender.partition_bytes, all->bytes);
     request->transfer.bytes =
         OPAL_MIN(whole->sender.partition_bytes, all->bytes - request->transfer.skip);
@@ -149,7 +149,7 @@ static int init(const ompi_request_ops *ops, const void *buf, int partitions, in
     if (rank == MPI_ANY_SOURCE)
         return ompi_error(MPI_ERR_RANK, "source is MPI_ANY_SOURCE, which cannot be partitioned");
 
-    *request = ompi_transfer_new(ops, buf, items, type, rank, tag, comm, OMPI_LANE_PARTS);
+    *request = ompi_transfer_new(ops, buf, items, type, rank, tag, comm, OMPI_CONTEXT_PARTS);
     partitioned *whole = (*request)->state = opal_alloc(1, sizeof *whole);
     *whole = (partitioned){*request, partitions};
     bool sending = ops == &send_ops;
@@ -160,7 +160,7 @@ static int init(const ompi_request_ops *ops, const void *buf, int partitions, in
     }
     whole->pairing = ompi_transfer_new(sending ? &ompi_send_ops : &ompi_receive_ops, &whole->sender,
                                        sizeof whole->sender, ompi_type(MPI_BYTE), rank, tag, comm,
-                                       OMPI_LANE_PARTITIONED);
+                                       OMPI_CONTEXT_PARTITIONED);
     whole->pairing->state = whole;
     whole->pairing->on_complete = have_paired;
     return (sending ? ompi_send_start : ompi_receive_start)(whole->pairing);

@@ -19,51 +19,51 @@ static const opal_param params[] = {
 OPAL_CORE_PARAMS(params)
 
 uint64_t ompi_bytes_fetched;
-static size_t open_offers; /* exposed ones */
+static size_t open_rts; /* exposed ones */
 
 static bool may_pipeline(void)
 {
-    return pipeline_limit && opal_core_company == OPAL_ALONE;
+    return pipeline_limit && opal_own_core == OPAL_ALONE;
 }
 
-static void set_aloof(ompi_transfer *transfer, bool aloof)
+static void set_nonblocking(ompi_transfer *transfer, bool nonblocking)
 {
     opal_peer *to = transfer->peer;
     ompi_channel *channel = to->channel;
-    channel->aloof_sends += aloof - transfer->aloof;
-    ompi_aloof_sends += aloof - transfer->aloof;
-    transfer->aloof = aloof;
+    channel->nonblocking_sends += nonblocking - transfer->nonblocking;
+    ompi_nonblocking_sends += nonblocking - transfer->nonblocking;
+    transfer->nonblocking = nonblocking;
     if (to->transport && to->transport->set_willing)
-        to->transport->set_willing(to, !channel->aloof_sends);
+        to->transport->set_willing(to, !channel->nonblocking_sends);
 }
 
-void ompi_pipeline_offer(ompi_transfer *transfer)
+void ompi_pipeline_note_rts(ompi_transfer *transfer)
 {
-    open_offers++;
+    open_rts++;
     if (transfer->peer->transport->set_willing)
-        set_aloof(transfer, !transfer->attended || !may_pipeline());
+        set_nonblocking(transfer, !transfer->blocking || !may_pipeline());
 }
 
 void ompi_pipeline_forget(ompi_transfer *transfer)
 {
-    open_offers -= transfer->leg == OMPI_LEG_OFFERED;
-    if (transfer->aloof)
-        set_aloof(transfer, false);
+    open_rts -= transfer->state == OMPI_TRANSFER_RTS_SENT;
+    if (transfer->nonblocking)
+        set_nonblocking(transfer, false);
 }
 
-void ompi_pipeline_attend(ompi_request *request)
+void ompi_pipeline_will_wait(ompi_request *request)
 {
     ompi_transfer *transfer = &request->transfer;
-    if (transfer->type && transfer->aloof)
-        set_aloof(transfer, !may_pipeline());
+    if (transfer->type && transfer->nonblocking)
+        set_nonblocking(transfer, !may_pipeline());
 }
 
-static bool sender_is_willing(const ompi_transfer *transfer, bool was_parked)
+static bool sender_is_willing(const ompi_transfer *transfer, bool was_unexpected)
 {
     opal_peer *from = transfer->peer;
     if (from->transport->is_willing(from))
         return true;
-    if (was_parked)
+    if (was_unexpected)
         return false;
     int64_t end = opal_now() + OPAL_MIN(transfer->total / BYTES_PER_NANOSECOND, LONGEST_HESITATION);
     while (!from->transport->is_willing(from))
@@ -74,7 +74,7 @@ static bool sender_is_willing(const ompi_transfer *transfer, bool was_parked)
 
 static ompi_runner runner_of(const ompi_transfer *transfer)
 {
-    return (ompi_runner){transfer, transfer->total, open_offers > 0};
+    return (ompi_runner){transfer, transfer->total, open_rts > 0};
 }
 
 static ompi_race_clock read_clock(void)
@@ -82,13 +82,13 @@ static ompi_race_clock read_clock(void)
     return (ompi_race_clock){opal_now(), ompi_bytes_fetched};
 }
 
-bool ompi_pipeline_chosen(ompi_transfer *transfer, bool was_parked)
+bool ompi_pipeline_chosen(ompi_transfer *transfer, bool was_unexpected)
 {
     bool is_long = transfer->total > pipeline_limit;
     /* MPI_Irecv is mostly followed by a wait, but a long message must not hang on that. */
-    bool stays = transfer->attended || (was_parked && !is_long);
+    bool stays = transfer->blocking || (was_unexpected && !is_long);
     if (!transfer->peer->transport->is_willing || !may_pipeline() || !stays ||
-        !sender_is_willing(transfer, was_parked))
+        !sender_is_willing(transfer, was_unexpected))
         return false;
     if (!is_long)
         return true;

@@ -11,15 +11,15 @@ __attribute__((constructor)) static void predefine(void)
     ompi_object_predefine(&no_process, OMPI_MESSAGE, MPI_MESSAGE_NO_PROC, NULL);
 }
 
-static ompi_message *peek(int source, int tag, ompi_comm *comm, ompi_lane lane, bool claim,
-                          MPI_Status *status)
+static ompi_message *peek(int source, int tag, ompi_comm *comm, ompi_context_offset context_offset,
+                          bool claim, MPI_Status *status)
 {
     if (source == MPI_PROC_NULL) {
         ompi_status_fill(status, MPI_PROC_NULL, MPI_ANY_TAG, 0);
         return &no_process;
     }
     ompi_message *message =
-        ompi_message_find(&(ompi_envelope){comm->context + lane, source, tag}, claim);
+        ompi_message_find(&(ompi_envelope){comm->context + context_offset, source, tag}, claim);
     if (message) {
         const ompi_envelope *envelope = &message->nodes[0].envelope;
         ompi_status_fill(status, envelope->source, envelope->tag, message->bytes);
@@ -27,9 +27,10 @@ static ompi_message *peek(int source, int tag, ompi_comm *comm, ompi_lane lane, 
     return message;
 }
 
-bool ompi_peek(int source, int tag, ompi_comm *comm, ompi_lane lane, MPI_Status *status)
+bool ompi_peek(int source, int tag, ompi_comm *comm, ompi_context_offset context_offset,
+               MPI_Status *status)
 {
-    return peek(source, tag, comm, lane, false, status);
+    return peek(source, tag, comm, context_offset, false, status);
 }
 
 enum { BLOCKING = 1, MATCHING = 2 };
@@ -39,11 +40,12 @@ static int probe(int source, int tag, ompi_comm *comm, int flags, ompi_message *
 {
     opal_waiter waiter = {0};
     for (bool polled = false;; polled = true) {
-        *found = comm->revoked ? NULL
-                               : peek(source, tag, comm, OMPI_LANE_POINT, flags & MATCHING, status);
+        *found = comm->revoked
+                     ? NULL
+                     : peek(source, tag, comm, OMPI_CONTEXT_POINT, flags & MATCHING, status);
         if (*found)
             return MPI_SUCCESS;
-        int error = ompi_source_error(comm, source, OMPI_LANE_POINT);
+        int error = ompi_source_error(comm, source, OMPI_CONTEXT_POINT);
         if (error)
             return ompi_error(error, comm->revoked ? "the communicator has been revoked"
                                                    : "a rank that might have sent has died");
@@ -79,7 +81,7 @@ static void set_aside(ompi_message *message, ompi_comm *comm)
 {
     if (!message || message == &no_process)
         return;
-    ompi_match_unpark(message);
+    ompi_match_remove_unexpected(message);
     ompi_object_init(message, OMPI_MESSAGE, lose_handle);
     message->comm = ompi_retain(comm);
 }
@@ -113,7 +115,7 @@ int ompi_imrecv(void *buf, int64_t count, ompi_datatype *datatype, ompi_message 
     }
     const ompi_envelope *envelope = &taken->nodes[0].envelope;
     *request = ompi_transfer_new(&ompi_receive_ops, buf, count, datatype, envelope->source,
-                                 envelope->tag, taken->comm, OMPI_LANE_POINT);
+                                 envelope->tag, taken->comm, OMPI_CONTEXT_POINT);
     ompi_release(taken->comm);
     ompi_release(taken);
     ompi_transfer_rewind(&(*request)->transfer);

@@ -7,8 +7,8 @@
  *                         or  <-  RETURNED         after WITHDRAW, or for a freed communicator
  *
  * A synchronous send is long, and so is any send while its peer's credit is spent (credit.h). */
-#ifndef OMPI_PROTOCOL_H
-#define OMPI_PROTOCOL_H
+#ifndef OMPI_P2P_PROTOCOL_H
+#define OMPI_P2P_PROTOCOL_H
 
 #include "ompi/datatype/datatype.h"
 #include "ompi/p2p/credit.h"
@@ -27,16 +27,16 @@ typedef struct ompi_eager_packet {
 enum { OMPI_TICKET_BITS = 48 };
 
 /* OFFER and WITHDRAW. It just fits in the slot of the shared-memory transport. */
-typedef struct ompi_offer_packet {
+typedef struct ompi_rts_packet {
     uint8_t type;
-    bool exposed : 1;
+    bool registered : 1;
     bool starved : 1;                   /* it is short, and lacked only credit */
     uint64_t ticket : OMPI_TICKET_BITS; /* or 0 */
     ompi_envelope envelope;
     int64_t bytes;
     uint64_t token;
     opal_region region;
-} ompi_offer_packet;
+} ompi_rts_packet;
 
 typedef struct ompi_credit_packet {
     uint8_t type;
@@ -70,9 +70,9 @@ static inline ompi_comm *ompi_comm_of(const ompi_request *request)
     return (ompi_comm *)request->owner;
 }
 
-static inline bool ompi_is_revoked(const ompi_comm *comm, ompi_lane lane)
+static inline bool ompi_is_revoked(const ompi_comm *comm, ompi_context_offset context_offset)
 {
-    return OPAL_UNLIKELY(comm->revoked) && lane != OMPI_LANE_RECOVERY;
+    return OPAL_UNLIKELY(comm->revoked) && context_offset != OMPI_CONTEXT_RECOVERY;
 }
 
 /* Room for a whole message that may leave now in one packet, or NULL. */
@@ -98,7 +98,7 @@ OPAL_INLINE void ompi_eager_header(ompi_eager_packet *packet, ompi_channel *chan
 /* A request for a transfer that has not started. */
 OPAL_INLINE ompi_request *ompi_transfer_new(const ompi_request_ops *ops, const void *buffer,
                                             int64_t count, ompi_datatype *type, int rank, int tag,
-                                            ompi_comm *comm, ompi_lane lane)
+                                            ompi_comm *comm, ompi_context_offset context_offset)
 {
     ompi_request *request = ompi_request_new(ops, comm);
     ompi_transfer *transfer = &request->transfer;
@@ -109,8 +109,8 @@ OPAL_INLINE ompi_request *ompi_transfer_new(const ompi_request_ops *ops, const v
     transfer->bytes = count * type->size;
     transfer->rank = rank;
     transfer->tag = tag;
-    transfer->lane = lane;
-    transfer->synchronous = transfer->attended = transfer->aloof = false;
+    transfer->context_offset = context_offset;
+    transfer->synchronous = transfer->blocking = transfer->nonblocking = false;
     return request;
 }
 
@@ -119,7 +119,7 @@ static inline void ompi_transfer_rewind_to(ompi_transfer *transfer, char *plain)
 {
     transfer->plain = plain;
     transfer->moved = 0;
-    transfer->exposed = false;
+    transfer->registered = false;
     transfer->withdrawn = 0;
     transfer->serial++;
 }
@@ -136,14 +136,14 @@ static inline void ompi_transfer_rewind(ompi_transfer *transfer)
 static inline void ompi_receive_address(ompi_transfer *transfer, const ompi_comm *comm)
 {
     transfer->node.envelope =
-        (ompi_envelope){comm->context + transfer->lane, transfer->rank, transfer->tag};
+        (ompi_envelope){comm->context + transfer->context_offset, transfer->rank, transfer->tag};
     transfer->peer = transfer->rank == MPI_ANY_SOURCE ? NULL : comm->peers[transfer->rank];
 }
 
 /* Ends each start, and returns its outcome. */
 static inline int ompi_transfer_end(ompi_transfer *transfer, int error)
 {
-    transfer->leg = OMPI_LEG_NONE;
+    transfer->state = OMPI_TRANSFER_NONE;
     return OPAL_UNLIKELY(transfer->stage) ? ompi_stage_close(transfer, error) : error;
 }
 
@@ -153,17 +153,18 @@ static inline uint64_t ompi_token_of(const ompi_request *request)
     return (uint64_t)request->transfer.serial << 32 | request->object.id;
 }
 
-ompi_request *ompi_request_with_token(uint64_t token, const opal_peer *peer, ompi_leg leg);
+ompi_request *ompi_request_with_token(uint64_t token, const opal_peer *peer,
+                                      ompi_transfer_state state);
 
 /* For ompi_packet_handlers. */
-ompi_packet_handler ompi_take_eager, ompi_take_more, ompi_take_offer, ompi_take_withdrawal,
+ompi_packet_handler ompi_take_eager, ompi_take_more, ompi_take_rts, ompi_take_withdrawal,
     ompi_take_data, ompi_take_written, ompi_take_answer, ompi_take_credit;
 
 /* send.c */
 extern const ompi_request_ops ompi_send_ops, ompi_persistent_send_ops;
 int ompi_send_start(ompi_request *request);
 bool ompi_send_at_once(const void *buffer, int64_t count, ompi_datatype *type, int dest, int tag,
-                       ompi_comm *comm, ompi_lane lane);
+                       ompi_comm *comm, ompi_context_offset context_offset);
 void ompi_send_withdraw(ompi_request *request, int outcome); /* MPI_SUCCESS: as cancelled */
 void ompi_send_finish(ompi_request *request, int error);
 
@@ -178,9 +179,9 @@ bool ompi_ticket_is_cancelled(opal_peer *from, uint64_t ticket);
 /* pipeline.c. The sender calls the first before an exposed offer leaves, and the second when the
  * exposure ends. The receiver asks the third before it reads, and calls the last once it has all.
  */
-void ompi_pipeline_offer(ompi_transfer *transfer);
+void ompi_pipeline_note_rts(ompi_transfer *transfer);
 void ompi_pipeline_forget(ompi_transfer *transfer);
-bool ompi_pipeline_chosen(ompi_transfer *transfer, bool was_parked);
+bool ompi_pipeline_chosen(ompi_transfer *transfer, bool was_unexpected);
 void ompi_pipeline_arrived(const ompi_transfer *transfer);
 extern OPAL_NEAR uint64_t ompi_bytes_fetched; /* of all long messages, as they come */
 
@@ -201,7 +202,7 @@ ompi_message *ompi_message_find(const ompi_envelope *receive, bool claim);
 bool ompi_message_prefetch(ompi_message *message);
 
 /* p2p.c: why no message can come from this source, or MPI_SUCCESS. It records no reason. */
-int ompi_source_error(ompi_comm *comm, int source, ompi_lane lane);
+int ompi_source_error(ompi_comm *comm, int source, ompi_context_offset context_offset);
 bool ompi_context_is_freed(uint64_t context);
 
 #endif

@@ -16,7 +16,7 @@ OPAL_INLINE bool ompi_quick_send(const void *buf, int64_t count, ompi_datatype *
     if (OPAL_UNLIKELY(!packet))
         return false;
     ompi_eager_header(packet, to->channel,
-                      (ompi_envelope){comm->context + OMPI_LANE_POINT, comm->rank, tag}, bytes);
+                      (ompi_envelope){comm->context + OMPI_CONTEXT_POINT, comm->rank, tag}, bytes);
     opal_copy(packet + 1, ompi_displace(buf, datatype->true_lb), bytes);
     to->transport->commit(to, sizeof *packet + bytes);
     return true;
@@ -33,10 +33,11 @@ OPAL_INLINE bool ompi_quick_irecv(void *buf, int64_t count, ompi_datatype *datat
                                   int tag, ompi_comm *comm, ompi_request **request)
 {
     if (OPAL_UNLIKELY(!datatype->dense || comm->revoked || source == MPI_PROC_NULL ||
-                      opal_peer_failures || !opal_list_empty(&ompi_parked) || !ompi_spare_requests))
+                      opal_peer_failures || !opal_list_empty(&ompi_unexpected) ||
+                      !ompi_spare_requests))
         return false;
     ompi_request *receive = *request = ompi_transfer_new(&ompi_receive_ops, buf, count, datatype,
-                                                         source, tag, comm, OMPI_LANE_POINT);
+                                                         source, tag, comm, OMPI_CONTEXT_POINT);
     ompi_transfer_rewind_to(&receive->transfer, ompi_displace(buf, datatype->true_lb));
     ompi_receive_address(&receive->transfer, comm);
     ompi_match_post(receive);

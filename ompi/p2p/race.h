@@ -1,8 +1,8 @@
 /* The fastest way for a very long message depends on the CPU, on how far apart the cores are, and
  * on what the program does with its buffers. So a receiver times each way for each kind of message,
  * and keeps to the fastest. Private to ompi/p2p. */
-#ifndef OMPI_RACE_H
-#define OMPI_RACE_H
+#ifndef OMPI_P2P_RACE_H
+#define OMPI_P2P_RACE_H
 
 #include "opal/util/base.h"
 

@@ -57,23 +57,23 @@ static inline void succeed(ompi_request *request)
 void ompi_receive_finish(ompi_request *request, int error)
 {
     ompi_transfer *transfer = &request->transfer;
-    if (transfer->leg == OMPI_LEG_POSTED)
+    if (transfer->state == OMPI_TRANSFER_POSTED)
         ompi_match_unpost(request);
-    if (transfer->leg == OMPI_LEG_FILLING)
+    if (transfer->state == OMPI_TRANSFER_FILLING)
         ompi_channel_of(transfer->peer)->filling = NULL;
-    if (transfer->leg == OMPI_LEG_READING || transfer->leg == OMPI_LEG_ACCEPTED)
+    if (transfer->state == OMPI_TRANSFER_READING || transfer->state == OMPI_TRANSFER_CTS_SENT)
         opal_outstanding_work--;
     ompi_request_complete(request, ompi_transfer_end(transfer, error));
 }
 
 /* After some bytes of a short message. */
-static inline void continue_short(ompi_request *request, ompi_channel *channel)
+static inline void continue_eager(ompi_request *request, ompi_channel *channel)
 {
     if (OPAL_LIKELY(request->transfer.moved == request->transfer.total)) {
         ompi_credit_repay(channel, request->transfer.total);
         succeed(request);
     } else {
-        request->transfer.leg = OMPI_LEG_FILLING;
+        request->transfer.state = OMPI_TRANSFER_FILLING;
         channel->filling = request;
     }
 }
@@ -93,8 +93,8 @@ static void ask_for_stream(ompi_request *request)
         ompi_receive_finish(request, MPIX_ERR_PROC_FAILED);
         return;
     }
-    transfer->leg = OMPI_LEG_ACCEPTED;
-    ompi_control_packet packet = {OMPI_PACKET_ACCEPT, transfer->token, ompi_token_of(request),
+    transfer->state = OMPI_TRANSFER_CTS_SENT;
+    ompi_control_packet packet = {OMPI_PACKET_CTS, transfer->token, ompi_token_of(request),
                                   ompi_status_bytes(&request->status)};
     if (!transfer->stage || !ompi_ipc_invite(transfer, &packet, sizeof packet))
         ompi_packet_send(transfer->peer, &packet, sizeof packet, NULL, 0);
@@ -107,9 +107,9 @@ static void have_fetched(ompi_request *request)
     succeed(request);
 }
 
-static void have_taken(ompi_request *request)
+static void have_read(ompi_request *request)
 {
-    answer(request->transfer.peer, OMPI_PACKET_TAKEN, request->transfer.token);
+    answer(request->transfer.peer, OMPI_PACKET_FIN, request->transfer.token);
     ompi_bytes_fetched += ompi_status_bytes(&request->status);
     have_fetched(request);
 }
@@ -118,24 +118,25 @@ static void read_is_over(opal_read *read, bool ok)
 {
     ompi_request *request = OPAL_CONTAINER(read, ompi_request, transfer.read);
     if (ok)
-        have_taken(request);
+        have_read(request);
     else
         ask_for_stream(request);
 }
 
-static void fetch(ompi_request *request, uint64_t token, const opal_region *region, bool was_parked)
+static void fetch(ompi_request *request, uint64_t token, const opal_region *region,
+                  bool was_unexpected)
 {
     ompi_transfer *transfer = &request->transfer;
     opal_peer *from = transfer->peer;
     int64_t bytes = ompi_status_bytes(&request->status);
     transfer->token = token;
-    transfer->leg = OMPI_LEG_READING;
+    transfer->state = OMPI_TRANSFER_READING;
     opal_outstanding_work++;
     transfer->past_caches = transfer->total >= OMPI_BEYOND_CACHES;
     if (bytes == 0) {
-        have_taken(request);
+        have_read(request);
     } else if (region && transfer->plain && ompi_channel_connect(ompi_channel_of(from)) &&
-               from->transport->read && !ompi_pipeline_chosen(transfer, was_parked)) {
+               from->transport->read && !ompi_pipeline_chosen(transfer, was_unexpected)) {
         transfer->read = (opal_read){transfer->plain, bytes, *region, read_is_over};
         from->transport->read(from, &transfer->read);
     } else {
@@ -147,13 +148,13 @@ static void fetch(ompi_request *request, uint64_t token, const opal_region *regi
 
 /* A sender's tickets may run out once we hold this many offers. It must then ask us to cancel one,
  * and so needs an answer while the program computes. */
-enum { MANY_OFFERS = OPAL_CLAIM_WORDS / 2 };
-static int64_t offers_held;
+enum { MANY_RTS = OPAL_CLAIM_WORDS / 2 };
+static int64_t rts_held;
 
-static ompi_message *park(opal_peer *from, const ompi_envelope *envelope, int64_t bytes,
-                          bool offered)
+static ompi_message *hold_unexpected(opal_peer *from, const ompi_envelope *envelope, int64_t bytes,
+                                     bool is_rendezvous)
 {
-    size_t room = offered ? sizeof(ompi_offer) : (size_t)bytes;
+    size_t room = is_rendezvous ? sizeof(ompi_rts) : (size_t)bytes;
     ompi_message *message = opal_resize(NULL, 1, sizeof *message + room);
     message->object = (ompi_object){0};
     message->nodes[0].envelope = *envelope;
@@ -161,10 +162,10 @@ static ompi_message *park(opal_peer *from, const ompi_envelope *envelope, int64_
     message->comm = NULL;
     message->bytes = bytes;
     message->arrived = 0;
-    message->offered = offered;
-    if (offered && ++offers_held == MANY_OFFERS)
+    message->is_rendezvous = is_rendezvous;
+    if (is_rendezvous && ++rts_held == MANY_RTS)
         opal_outstanding_work++;
-    ompi_match_park(message);
+    ompi_match_add_unexpected(message);
     return message;
 }
 
@@ -173,27 +174,26 @@ static void free_message(ompi_message *message)
     ompi_channel *channel = message->from->channel;
     if (channel && channel->gathering == message)
         channel->gathering = NULL;
-    if (message->offered)
-        opal_list_remove(&ompi_offer_of(message)->in_starved);
-    if (message->offered && offers_held-- == MANY_OFFERS)
+    if (message->is_rendezvous)
+        opal_list_remove(&ompi_rts_of(message)->in_starved);
+    if (message->is_rendezvous && rts_held-- == MANY_RTS)
         opal_outstanding_work--;
     opal_peer_release(message->from);
     ompi_match_free(message);
 }
 
 /* Returns whether an unexpected offer still stands, and frees it if not. */
-static bool check_offer(ompi_message *message, bool claim)
+static bool check_rts(ompi_message *message, bool claim)
 {
-    ompi_offer *offer = ompi_offer_of(message);
-    bool stands =
-        !offer->ticket || (claim ? ompi_ticket_match(message->from, offer->ticket)
-                                 : !ompi_ticket_is_cancelled(message->from, offer->ticket));
+    ompi_rts *rts = ompi_rts_of(message);
+    bool stands = !rts->ticket || (claim ? ompi_ticket_match(message->from, rts->ticket)
+                                         : !ompi_ticket_is_cancelled(message->from, rts->ticket));
     if (!stands) {
-        ompi_match_unpark(message);
+        ompi_match_remove_unexpected(message);
         free_message(message);
     } else if (claim) {
-        offer->ticket = 0;
-        opal_list_remove(&offer->in_starved);
+        rts->ticket = 0;
+        opal_list_remove(&rts->in_starved);
     }
     return stands;
 }
@@ -203,23 +203,22 @@ ompi_message *ompi_message_find(const ompi_envelope *receive, bool claim)
     ompi_message *message;
     do
         message = ompi_match_message(receive);
-    while (message && message->offered && !check_offer(message, claim));
+    while (message && message->is_rendezvous && !check_rts(message, claim));
     return message;
 }
 
 bool ompi_message_prefetch(ompi_message *message)
 {
-    if (!check_offer(message, true))
+    if (!check_rts(message, true))
         return false;
-    ompi_offer *offer = ompi_offer_of(message);
+    ompi_rts *rts = ompi_rts_of(message);
     const ompi_envelope *envelope = &message->nodes[0].envelope;
     void *copy = opal_resize(NULL, 1, message->bytes + 1);
-    offer->prefetch =
-        ompi_transfer_new(&ompi_receive_ops, copy, message->bytes, ompi_type(MPI_BYTE),
-                          envelope->source, envelope->tag, NULL, OMPI_LANE_RECOVERY);
-    ompi_transfer_rewind_to(&offer->prefetch->transfer, copy);
-    record_match(offer->prefetch, opal_peer_retain(message->from), envelope, message->bytes);
-    fetch(offer->prefetch, offer->token, offer->exposed ? &offer->region : NULL, false);
+    rts->prefetch = ompi_transfer_new(&ompi_receive_ops, copy, message->bytes, ompi_type(MPI_BYTE),
+                                      envelope->source, envelope->tag, NULL, OMPI_CONTEXT_RECOVERY);
+    ompi_transfer_rewind_to(&rts->prefetch->transfer, copy);
+    record_match(rts->prefetch, opal_peer_retain(message->from), envelope, message->bytes);
+    fetch(rts->prefetch, rts->token, rts->registered ? &rts->region : NULL, false);
     return true;
 }
 
@@ -243,7 +242,7 @@ static void deliver_prefetched(ompi_request *prefetch)
 static void follow_prefetch(ompi_request *prefetch, ompi_request *request)
 {
     if (request) {
-        request->transfer.leg = OMPI_LEG_READING;
+        request->transfer.state = OMPI_TRANSFER_READING;
         opal_outstanding_work++;
     }
     prefetch->state = request;
@@ -256,31 +255,31 @@ static void follow_prefetch(ompi_request *prefetch, ompi_request *request)
 /* Both take over a message that is no longer parked. */
 void ompi_message_discard(ompi_message *message)
 {
-    const ompi_offer *offer = message->offered ? ompi_offer_of(message) : NULL;
-    if (!offer)
+    const ompi_rts *rts = message->is_rendezvous ? ompi_rts_of(message) : NULL;
+    if (!rts)
         ompi_credit_repay(ompi_channel_of(message->from), message->bytes);
-    else if (offer->prefetch)
-        follow_prefetch(offer->prefetch, NULL);
+    else if (rts->prefetch)
+        follow_prefetch(rts->prefetch, NULL);
     else
-        answer(message->from, OMPI_PACKET_RETURNED, offer->token);
+        answer(message->from, OMPI_PACKET_RETURNED, rts->token);
     free_message(message);
 }
 
 void ompi_receive_message(ompi_request *request, ompi_message *message)
 {
-    const ompi_offer *offer = message->offered ? ompi_offer_of(message) : NULL;
+    const ompi_rts *rts = message->is_rendezvous ? ompi_rts_of(message) : NULL;
     ompi_channel *channel = ompi_channel_of(message->from);
     ompi_credit_note_drained(channel);
     note_match(request, message->from, &message->nodes[0].envelope, message->bytes);
-    if (offer && offer->prefetch) {
-        follow_prefetch(offer->prefetch, request);
-    } else if (offer) {
-        fetch(request, offer->token, offer->exposed ? &offer->region : NULL, true);
+    if (rts && rts->prefetch) {
+        follow_prefetch(rts->prefetch, request);
+    } else if (rts) {
+        fetch(request, rts->token, rts->registered ? &rts->region : NULL, true);
     } else if (message->arrived < message->bytes && message->from->failed) {
         ompi_receive_finish(request, MPIX_ERR_PROC_FAILED);
     } else {
         copy_in(&request->transfer, message->data, message->arrived);
-        continue_short(request, channel);
+        continue_eager(request, channel);
     }
     free_message(message);
 }
@@ -292,7 +291,7 @@ static inline void start(ompi_request *request)
     ompi_transfer *transfer = &request->transfer;
     ompi_comm *comm = ompi_comm_of(request);
     ompi_transfer_rewind(transfer);
-    if (ompi_is_revoked(comm, transfer->lane)) {
+    if (ompi_is_revoked(comm, transfer->context_offset)) {
         ompi_receive_finish(request, MPIX_ERR_REVOKED);
         return;
     }
@@ -302,10 +301,11 @@ static inline void start(ompi_request *request)
         return;
     }
     ompi_receive_address(transfer, comm);
-    ompi_message *message =
-        opal_list_empty(&ompi_parked) ? NULL : ompi_message_find(&transfer->node.envelope, true);
+    ompi_message *message = opal_list_empty(&ompi_unexpected)
+                                ? NULL
+                                : ompi_message_find(&transfer->node.envelope, true);
     if (message) {
-        ompi_match_unpark(message);
+        ompi_match_remove_unexpected(message);
         ompi_receive_message(request, message);
     } else if (OPAL_UNLIKELY(transfer->peer && transfer->peer->failed)) {
         ompi_receive_finish(request, MPIX_ERR_PROC_FAILED);
@@ -321,27 +321,27 @@ int ompi_receive_start(ompi_request *request)
 }
 
 ompi_request *ompi_post_recv(void *buffer, int64_t count, ompi_datatype *type, int source, int tag,
-                             ompi_comm *comm, ompi_lane lane)
+                             ompi_comm *comm, ompi_context_offset context_offset)
 {
-    ompi_request *request =
-        ompi_transfer_new(&ompi_receive_ops, buffer, count, type, source, tag, comm, lane);
+    ompi_request *request = ompi_transfer_new(&ompi_receive_ops, buffer, count, type, source, tag,
+                                              comm, context_offset);
     start(request);
     return request;
 }
 
-ompi_request *ompi_post_attended_recv(void *buffer, int64_t count, ompi_datatype *type, int source,
-                                      int tag, ompi_comm *comm, ompi_lane lane)
+ompi_request *ompi_post_blocking_recv(void *buffer, int64_t count, ompi_datatype *type, int source,
+                                      int tag, ompi_comm *comm, ompi_context_offset context_offset)
 {
-    ompi_request *request =
-        ompi_transfer_new(&ompi_receive_ops, buffer, count, type, source, tag, comm, lane);
-    request->transfer.attended = true;
+    ompi_request *request = ompi_transfer_new(&ompi_receive_ops, buffer, count, type, source, tag,
+                                              comm, context_offset);
+    request->transfer.blocking = true;
     start(request);
     return request;
 }
 
 static int cancel(ompi_request *request)
 {
-    if (request->transfer.leg == OMPI_LEG_POSTED) {
+    if (request->transfer.state == OMPI_TRANSFER_POSTED) {
         request->status.MPI_internal[OMPI_STATUS_CANCELLED] = true;
         ompi_receive_finish(request, MPI_SUCCESS);
     }
@@ -387,11 +387,12 @@ bool ompi_take_eager(opal_peer *from, const void *packet, size_t bytes)
         ompi_match_unpost(request);
         note_match(request, from, &header.envelope, header.bytes);
         copy_in(&request->transfer, payload, (int64_t)here);
-        continue_short(request, channel);
+        continue_eager(request, channel);
     } else if (ompi_context_is_freed(header.envelope.context)) {
         ompi_credit_repay(channel, header.bytes);
     } else {
-        gather(channel, park(from, &header.envelope, header.bytes, false), payload, (int64_t)here);
+        gather(channel, hold_unexpected(from, &header.envelope, header.bytes, false), payload,
+               (int64_t)here);
     }
     return true;
 }
@@ -419,7 +420,7 @@ void ompi_receive_packet(opal_peer *from, const void *packet, size_t bytes)
     channel->owed += ompi_credit_cost((int64_t)here);
     record_match(request, from, &header->envelope, (int64_t)here);
     opal_copy(request->transfer.plain, header + 1, here);
-    request->transfer.leg = OMPI_LEG_NONE;
+    request->transfer.state = OMPI_TRANSFER_NONE;
     ompi_request_complete(request, MPI_SUCCESS);
 }
 
@@ -429,7 +430,7 @@ static void match_late(ompi_message *message)
     ompi_request *request = ompi_match_receive(&message->nodes[0].envelope);
     if (request) {
         ompi_match_unpost(request);
-        ompi_match_unpark(message);
+        ompi_match_remove_unexpected(message);
         ompi_receive_message(request, message);
     }
 }
@@ -458,7 +459,7 @@ bool ompi_take_more(opal_peer *from, const void *packet, size_t bytes)
             return false;
         channel->filling = NULL;
         copy_in(&request->transfer, payload, here);
-        continue_short(request, channel);
+        continue_eager(request, channel);
     } else if (message) {
         if (here > message->bytes - message->arrived)
             return false;
@@ -469,46 +470,46 @@ bool ompi_take_more(opal_peer *from, const void *packet, size_t bytes)
     return true; /* with neither, the message was discarded */
 }
 
-bool ompi_take_offer(opal_peer *from, const void *packet, size_t bytes)
+bool ompi_take_rts(opal_peer *from, const void *packet, size_t bytes)
 {
-    if (bytes != sizeof(ompi_offer_packet))
+    if (bytes != sizeof(ompi_rts_packet))
         return false;
-    const ompi_offer_packet offer = *(const ompi_offer_packet *)packet;
-    if (offer.bytes < 0 || !is_concrete(&offer.envelope) ||
-        (offer.starved && offer.bytes > OMPI_LONGEST_EAGER))
+    const ompi_rts_packet rts = *(const ompi_rts_packet *)packet;
+    if (rts.bytes < 0 || !is_concrete(&rts.envelope) ||
+        (rts.starved && rts.bytes > OMPI_LONGEST_EAGER))
         return false;
-    announce(OMPI_EVENT_MESSAGE_ARRIVED, &offer.envelope, offer.bytes);
-    ompi_request *request = ompi_match_receive(&offer.envelope);
+    announce(OMPI_EVENT_MESSAGE_ARRIVED, &rts.envelope, rts.bytes);
+    ompi_request *request = ompi_match_receive(&rts.envelope);
     ompi_message *message = NULL;
     if (request) {
-        if (offer.ticket && !ompi_ticket_match(from, offer.ticket))
+        if (rts.ticket && !ompi_ticket_match(from, rts.ticket))
             return true; /* it has been cancelled */
         ompi_match_unpost(request);
-        note_match(request, from, &offer.envelope, offer.bytes);
-        fetch(request, offer.token, offer.exposed ? &offer.region : NULL, false);
-    } else if (ompi_context_is_freed(offer.envelope.context)) {
-        answer(from, OMPI_PACKET_RETURNED, offer.token);
+        note_match(request, from, &rts.envelope, rts.bytes);
+        fetch(request, rts.token, rts.registered ? &rts.region : NULL, false);
+    } else if (ompi_context_is_freed(rts.envelope.context)) {
+        answer(from, OMPI_PACKET_RETURNED, rts.token);
     } else {
-        message = park(from, &offer.envelope, offer.bytes, true);
-        *ompi_offer_of(message) = (ompi_offer){.token = offer.token,
-                                               .ticket = offer.ticket,
-                                               .exposed = offer.exposed,
-                                               .region = offer.region};
-        opal_list_init(&ompi_offer_of(message)->in_starved);
+        message = hold_unexpected(from, &rts.envelope, rts.bytes, true);
+        *ompi_rts_of(message) = (ompi_rts){.token = rts.token,
+                                           .ticket = rts.ticket,
+                                           .registered = rts.registered,
+                                           .region = rts.region};
+        opal_list_init(&ompi_rts_of(message)->in_starved);
     }
-    if (offer.starved)
+    if (rts.starved)
         ompi_credit_note_starved(ompi_channel_of(from), message);
     return true;
 }
 
 bool ompi_take_withdrawal(opal_peer *from, const void *packet, size_t bytes)
 {
-    const ompi_offer_packet *offer = packet;
-    if (bytes != sizeof *offer || !is_concrete(&offer->envelope))
+    const ompi_rts_packet *rts = packet;
+    if (bytes != sizeof *rts || !is_concrete(&rts->envelope))
         return false;
-    ompi_message *message = ompi_match_offer(&offer->envelope, from, offer->token);
-    if (message && !ompi_offer_of(message)->prefetch) {
-        ompi_match_unpark(message);
+    ompi_message *message = ompi_match_rts(&rts->envelope, from, rts->token);
+    if (message && !ompi_rts_of(message)->prefetch) {
+        ompi_match_remove_unexpected(message);
         ompi_message_discard(message);
     }
     return true;
@@ -532,7 +533,7 @@ bool ompi_take_data(opal_peer *from, const void *packet, size_t bytes)
     int64_t here = open_piece(header, bytes, &payload);
     if (here < 0)
         return false;
-    ompi_request *request = ompi_request_with_token(header->token, from, OMPI_LEG_ACCEPTED);
+    ompi_request *request = ompi_request_with_token(header->token, from, OMPI_TRANSFER_CTS_SENT);
     if (!request)
         return true; /* it ended with an error meanwhile */
     if (OPAL_UNLIKELY(header->spoiled))
@@ -549,7 +550,7 @@ bool ompi_take_written(opal_peer *from, const void *packet, size_t bytes)
     const ompi_control_packet *news = packet;
     if (bytes != sizeof *news)
         return false;
-    ompi_request *request = ompi_request_with_token(news->token, from, OMPI_LEG_ACCEPTED);
+    ompi_request *request = ompi_request_with_token(news->token, from, OMPI_TRANSFER_CTS_SENT);
     if (request)
         have_fetched(request);
     return true;

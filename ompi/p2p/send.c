@@ -15,12 +15,12 @@ static ompi_request *request_of(ompi_outgoing *item)
 static ompi_envelope envelope_of(const ompi_request *request)
 {
     const ompi_comm *comm = ompi_comm_of(request);
-    return (ompi_envelope){comm->context + request->transfer.lane, comm->rank,
+    return (ompi_envelope){comm->context + request->transfer.context_offset, comm->rank,
                            request->transfer.tag};
 }
 
 bool ompi_send_at_once(const void *buffer, int64_t count, ompi_datatype *type, int dest, int tag,
-                       ompi_comm *comm, ompi_lane lane)
+                       ompi_comm *comm, ompi_context_offset context_offset)
 {
     if (OPAL_UNLIKELY(comm->revoked || dest == MPI_PROC_NULL))
         return !comm->revoked;
@@ -36,8 +36,8 @@ bool ompi_send_at_once(const void *buffer, int64_t count, ompi_datatype *type, i
         opal_copy(packet + 1, plain, bytes);
     else if (bytes)
         ompi_gather_bytes(packet + 1, buffer, type, 0, bytes);
-    ompi_eager_header(packet, to->channel, (ompi_envelope){comm->context + lane, comm->rank, tag},
-                      bytes);
+    ompi_eager_header(packet, to->channel,
+                      (ompi_envelope){comm->context + context_offset, comm->rank, tag}, bytes);
     to->transport->commit(to, sizeof *packet + bytes);
     return true;
 }
@@ -101,9 +101,9 @@ static bool push_pieces(ompi_transfer *transfer, opal_peer *to)
         ompi_piece_packet *packet = to->transport->reserve(to, sizeof *packet + skew + bytes);
         if (!packet)
             return false;
-        bool is_short = transfer->leg == OMPI_LEG_SPILLING;
-        *packet = (ompi_piece_packet){is_short ? OMPI_PACKET_MORE : OMPI_PACKET_DATA, skew,
-                                      is_short ? 0 : transfer->token};
+        bool is_eager = transfer->state == OMPI_TRANSFER_SPILLING;
+        *packet = (ompi_piece_packet){is_eager ? OMPI_PACKET_MORE : OMPI_PACKET_DATA, skew,
+                                      is_eager ? 0 : transfer->token};
         copy_out(transfer, (char *)(packet + 1) + skew, bytes);
         if (OPAL_UNLIKELY(transfer->stage))
             packet->spoiled = transfer->stage->spoiled;
@@ -113,7 +113,7 @@ static bool push_pieces(ompi_transfer *transfer, opal_peer *to)
     return true;
 }
 
-static bool push_short(ompi_request *request, opal_peer *to)
+static bool push_eager(ompi_request *request, opal_peer *to)
 {
     ompi_transfer *transfer = &request->transfer;
     ompi_channel *channel = to->channel;
@@ -126,34 +126,36 @@ static bool push_short(ompi_request *request, opal_peer *to)
     packet->skew = skew;
     copy_out(transfer, (char *)(packet + 1) + skew, bytes);
     to->transport->commit(to, sizeof *packet + skew + bytes);
-    transfer->leg = OMPI_LEG_SPILLING;
+    transfer->state = OMPI_TRANSFER_SPILLING;
     return push_pieces(transfer, to);
 }
 
-static bool push_offer(ompi_request *request, opal_peer *to, bool starved)
+static bool push_rts(ompi_request *request, opal_peer *to, bool starved)
 {
     ompi_transfer *transfer = &request->transfer;
-    if (!transfer->exposed && transfer->plain && transfer->bytes && to->transport->expose)
-        transfer->exposed =
-            to->transport->expose(to, transfer->plain, transfer->bytes, &transfer->region);
-    ompi_offer_packet *packet = to->transport->reserve(to, sizeof *packet);
+    if (!transfer->registered && transfer->plain && transfer->bytes &&
+        to->transport->register_region)
+        transfer->registered =
+            to->transport->register_region(to, transfer->plain, transfer->bytes, &transfer->region);
+    ompi_rts_packet *packet = to->transport->reserve(to, sizeof *packet);
     if (!packet)
         return false;
-    if (transfer->lane == OMPI_LANE_POINT && !transfer->attended) /* it may be cancelled */
+    if (transfer->context_offset == OMPI_CONTEXT_POINT &&
+        !transfer->blocking) /* it may be cancelled */
         transfer->ticket = ompi_ticket_issue(to->channel);
-    *packet = (ompi_offer_packet){.type = OMPI_PACKET_OFFER,
-                                  .exposed = transfer->exposed,
-                                  .starved = starved,
-                                  .ticket = transfer->ticket,
-                                  .envelope = envelope_of(request),
-                                  .bytes = transfer->bytes,
-                                  .token = ompi_token_of(request)};
-    if (transfer->exposed) {
+    *packet = (ompi_rts_packet){.type = OMPI_PACKET_RTS,
+                                .registered = transfer->registered,
+                                .starved = starved,
+                                .ticket = transfer->ticket,
+                                .envelope = envelope_of(request),
+                                .bytes = transfer->bytes,
+                                .token = ompi_token_of(request)};
+    if (transfer->registered) {
         packet->region = transfer->region;
-        ompi_pipeline_offer(transfer);
+        ompi_pipeline_note_rts(transfer);
     }
     to->transport->commit(to, sizeof *packet);
-    transfer->leg = OMPI_LEG_OFFERED;
+    transfer->state = OMPI_TRANSFER_RTS_SENT;
     return true;
 }
 
@@ -170,33 +172,33 @@ static bool push(ompi_outgoing *item, opal_peer *to)
 {
     ompi_request *request = request_of(item);
     ompi_transfer *transfer = &request->transfer;
-    if (transfer->leg != OMPI_LEG_QUEUED)
+    if (transfer->state != OMPI_TRANSFER_QUEUED)
         return push_pieces(transfer, to);
     /* The notice of a partitioned send is no larger than an offer, and may never be received. */
-    bool is_notice = transfer->lane == OMPI_LANE_PARTITIONED;
-    bool is_short = is_notice || suits_eager(transfer, to);
-    if (is_short && !is_notice && ((const ompi_channel *)to->channel)->credit <= 0)
-        return push_offer(request, to, true);
-    if (OPAL_UNLIKELY(transfer->stage) && is_short)
-        is_short = ompi_stage_load(transfer);
-    return is_short ? push_short(request, to) : push_offer(request, to, false);
+    bool is_notice = transfer->context_offset == OMPI_CONTEXT_PARTITIONED;
+    bool is_eager = is_notice || suits_eager(transfer, to);
+    if (is_eager && !is_notice && ((const ompi_channel *)to->channel)->credit <= 0)
+        return push_rts(request, to, true);
+    if (OPAL_UNLIKELY(transfer->stage) && is_eager)
+        is_eager = ompi_stage_load(transfer);
+    return is_eager ? push_eager(request, to) : push_rts(request, to, false);
 }
 
-static void end_offer(ompi_transfer *transfer)
+static void end_rts(ompi_transfer *transfer)
 {
     if (transfer->ticket)
         ompi_ticket_retire(transfer->peer->channel, transfer->ticket);
     transfer->ticket = 0;
-    if (transfer->exposed)
+    if (transfer->registered)
         ompi_pipeline_forget(transfer);
-    if (transfer->exposed && transfer->peer->transport)
-        transfer->peer->transport->conceal(transfer->peer, &transfer->region);
-    transfer->exposed = false;
+    if (transfer->registered && transfer->peer->transport)
+        transfer->peer->transport->deregister_region(transfer->peer, &transfer->region);
+    transfer->registered = false;
 }
 
 void ompi_send_finish(ompi_request *request, int error)
 {
-    end_offer(&request->transfer);
+    end_rts(&request->transfer);
     ompi_request_complete(request, ompi_transfer_end(&request->transfer, error));
 }
 
@@ -205,7 +207,7 @@ static void pushed(ompi_outgoing *item, bool written)
     ompi_request *request = request_of(item);
     if (!written)
         ompi_send_finish(request, MPIX_ERR_PROC_FAILED);
-    else if (request->transfer.leg != OMPI_LEG_OFFERED)
+    else if (request->transfer.state != OMPI_TRANSFER_RTS_SENT)
         ompi_send_finish(request, MPI_SUCCESS);
 }
 
@@ -215,14 +217,14 @@ int ompi_send_start(ompi_request *request)
     const ompi_comm *comm = ompi_comm_of(request);
     ompi_transfer_rewind(transfer);
     transfer->ticket = 0;
-    bool revoked = ompi_is_revoked(comm, transfer->lane);
+    bool revoked = ompi_is_revoked(comm, transfer->context_offset);
     if (revoked || transfer->rank == MPI_PROC_NULL) {
         ompi_send_finish(request, revoked ? MPIX_ERR_REVOKED : MPI_SUCCESS);
         return MPI_SUCCESS;
     }
     transfer->peer = comm->peers[transfer->rank];
     transfer->total = transfer->bytes;
-    transfer->leg = OMPI_LEG_QUEUED;
+    transfer->state = OMPI_TRANSFER_QUEUED;
     transfer->outgoing.push = push;
     transfer->outgoing.over = pushed;
     ompi_channel_send(transfer->peer, &transfer->outgoing);
@@ -230,34 +232,36 @@ int ompi_send_start(ompi_request *request)
 }
 
 static inline ompi_request *post(const void *buffer, int64_t count, ompi_datatype *type, int dest,
-                                 int tag, ompi_comm *comm, ompi_lane lane, bool attended)
+                                 int tag, ompi_comm *comm, ompi_context_offset context_offset,
+                                 bool blocking)
 {
-    if (OPAL_LIKELY(ompi_send_at_once(buffer, count, type, dest, tag, comm, lane)))
+    if (OPAL_LIKELY(ompi_send_at_once(buffer, count, type, dest, tag, comm, context_offset)))
         return &ompi_request_done;
     ompi_request *request =
-        ompi_transfer_new(&ompi_send_ops, buffer, count, type, dest, tag, comm, lane);
-    request->transfer.attended = attended;
+        ompi_transfer_new(&ompi_send_ops, buffer, count, type, dest, tag, comm, context_offset);
+    request->transfer.blocking = blocking;
     ompi_send_start(request);
     return request;
 }
 
 ompi_request *ompi_post_send(const void *buffer, int64_t count, ompi_datatype *type, int dest,
-                             int tag, ompi_comm *comm, ompi_lane lane)
+                             int tag, ompi_comm *comm, ompi_context_offset context_offset)
 {
-    return post(buffer, count, type, dest, tag, comm, lane, false);
+    return post(buffer, count, type, dest, tag, comm, context_offset, false);
 }
 
-ompi_request *ompi_post_attended_send(const void *buffer, int64_t count, ompi_datatype *type,
-                                      int dest, int tag, ompi_comm *comm, ompi_lane lane)
+ompi_request *ompi_post_blocking_send(const void *buffer, int64_t count, ompi_datatype *type,
+                                      int dest, int tag, ompi_comm *comm,
+                                      ompi_context_offset context_offset)
 {
-    return post(buffer, count, type, dest, tag, comm, lane, true);
+    return post(buffer, count, type, dest, tag, comm, context_offset, true);
 }
 
 ompi_request *ompi_post_spoiled_send(int64_t bytes, int dest, int tag, ompi_comm *comm,
-                                     ompi_lane lane)
+                                     ompi_context_offset context_offset)
 {
-    ompi_request *request =
-        ompi_transfer_new(&ompi_send_ops, NULL, bytes, ompi_type(MPI_BYTE), dest, tag, comm, lane);
+    ompi_request *request = ompi_transfer_new(&ompi_send_ops, NULL, bytes, ompi_type(MPI_BYTE),
+                                              dest, tag, comm, context_offset);
     ompi_stage_spoil(&request->transfer);
     ompi_send_start(request);
     return request;
@@ -280,13 +284,13 @@ void ompi_send_withdraw(ompi_request *request, int outcome)
     if (transfer->withdrawn)
         return;
     transfer->withdrawn = 1 + outcome;
-    if (transfer->leg == OMPI_LEG_QUEUED) {
+    if (transfer->state == OMPI_TRANSFER_QUEUED) {
         ompi_channel_recall(transfer->peer, &transfer->outgoing);
         end_withdrawn(request);
-    } else if (transfer->leg == OMPI_LEG_OFFERED) {
-        ompi_offer_packet packet = {.type = OMPI_PACKET_WITHDRAW,
-                                    .envelope = envelope_of(request),
-                                    .token = ompi_token_of(request)};
+    } else if (transfer->state == OMPI_TRANSFER_RTS_SENT) {
+        ompi_rts_packet packet = {.type = OMPI_PACKET_WITHDRAW,
+                                  .envelope = envelope_of(request),
+                                  .token = ompi_token_of(request)};
         bool won = transfer->ticket && ompi_ticket_cancel(transfer->peer, transfer->ticket);
         ompi_packet_send(transfer->peer, &packet, sizeof packet, NULL, 0);
         if (won)
@@ -307,9 +311,9 @@ static void finish_from_copy(ompi_request *request)
     ompi_transfer *transfer = &request->transfer;
     void *copy = opal_resize(NULL, 1, transfer->total);
     ompi_gather_bytes(copy, transfer->buffer, transfer->type, transfer->skip, transfer->total);
-    ompi_request *successor =
-        ompi_transfer_new(&ompi_send_ops, copy, transfer->total, ompi_type(MPI_BYTE),
-                          transfer->rank, transfer->tag, ompi_comm_of(request), transfer->lane);
+    ompi_request *successor = ompi_transfer_new(&ompi_send_ops, copy, transfer->total,
+                                                ompi_type(MPI_BYTE), transfer->rank, transfer->tag,
+                                                ompi_comm_of(request), transfer->context_offset);
     successor->on_complete = free_copy;
     ompi_transfer *rest = &successor->transfer;
     ompi_transfer_rewind_to(rest, copy);
@@ -317,7 +321,7 @@ static void finish_from_copy(ompi_request *request)
     rest->peer = transfer->peer;
     rest->total = transfer->total;
     rest->moved = transfer->moved;
-    rest->leg = OMPI_LEG_SPILLING;
+    rest->state = OMPI_TRANSFER_SPILLING;
     rest->outgoing = transfer->outgoing;
     ompi_channel_replace(&transfer->outgoing, &rest->outgoing);
     ompi_send_finish(request, MPI_SUCCESS);
@@ -325,7 +329,7 @@ static void finish_from_copy(ompi_request *request)
 
 static int cancel(ompi_request *request)
 {
-    if (request->transfer.leg == OMPI_LEG_SPILLING && !request->transfer.stage)
+    if (request->transfer.state == OMPI_TRANSFER_SPILLING && !request->transfer.stage)
         finish_from_copy(request);
     else
         ompi_send_withdraw(request, MPI_SUCCESS);
@@ -342,17 +346,17 @@ bool ompi_take_answer(opal_peer *from, const void *packet, size_t bytes)
     const ompi_control_packet *answer = packet;
     if (bytes < sizeof *answer)
         return false;
-    ompi_request *request = ompi_request_with_token(answer->token, from, OMPI_LEG_OFFERED);
+    ompi_request *request = ompi_request_with_token(answer->token, from, OMPI_TRANSFER_RTS_SENT);
     if (!request)
         return true; /* it ended with an error meanwhile */
     ompi_transfer *transfer = &request->transfer;
-    if (answer->type == OMPI_PACKET_TAKEN) {
+    if (answer->type == OMPI_PACKET_FIN) {
         ompi_send_finish(request, MPI_SUCCESS);
     } else if (answer->type == OMPI_PACKET_RETURNED) {
         end_withdrawn(request);
     } else if (answer->amount > 0 && answer->amount <= transfer->bytes) {
-        end_offer(transfer);
-        transfer->leg = OMPI_LEG_STREAMING;
+        end_rts(transfer);
+        transfer->state = OMPI_TRANSFER_STREAMING;
         transfer->token = answer->own_token;
         transfer->total = answer->amount;
         if (!transfer->stage || !ompi_ipc_follow(request, answer + 1, bytes - sizeof *answer))

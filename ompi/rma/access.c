@@ -209,7 +209,7 @@ static bool update_word(const void *origin, void *result, ompi_datatype *type, i
     bool reads = is_op(op, MPI_NO_OP);
     if (OPAL_UNLIKELY(!place || (!adds && ompi_rma_check_op(op, type) != MPI_SUCCESS) ||
                       (!reads && opal_on_device(origin)) || (result && opal_on_device(result)) ||
-                      !ompi_rma_visit(win, &win->members[rank])))
+                      !ompi_rma_atomic_section(win, &win->members[rank])))
         return false;
     bool wide = type->size == sizeof(uint64_t);
     ompi_rma_word operand = reads ? (ompi_rma_word){.wide = 0} : ompi_rma_load_word(origin, wide);
@@ -331,7 +331,7 @@ int ompi_compare_and_swap(const void *origin_addr, const void *compare_addr, voi
 
     void *place = ompi_rma_plain_word(win, target_rank, target_disp, datatype);
     if (place && !opal_on_device(origin_addr) && !opal_on_device(compare_addr) &&
-        !opal_on_device(result_addr) && ompi_rma_visit(win, &win->members[target_rank])) {
+        !opal_on_device(result_addr) && ompi_rma_atomic_section(win, &win->members[target_rank])) {
         bool wide = datatype->size == sizeof(uint64_t);
         ompi_rma_word old = ompi_rma_load_word(compare_addr, wide);
         swap_word(place, wide, &old, ompi_rma_load_word(origin_addr, wide));

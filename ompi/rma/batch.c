@@ -1,7 +1,7 @@
 /* Performs a batch on memory that is mapped or within reach of single copies. */
 #include "ompi/rma/batch.h"
 
-#include "ompi/rma/guard.h"
+#include "ompi/rma/accumulate_lock.h"
 #include "opal/framework/smsc.h"
 #include "opal/util/copy.h"
 
@@ -170,8 +170,8 @@ int64_t ompi_rma_perform(ompi_win *win, ompi_rma_member *target, const ompi_rma_
         return move(win, target, batch, WRITE, operand);
     if (batch->header.kind == OMPI_RMA_GET)
         return move(win, target, batch, READ, fetched);
-    ompi_rma_guard_take(win, target);
+    ompi_rma_accumulate_lock_take(win, target);
     int64_t done = update(win, target, batch, operand, fetched);
-    ompi_rma_guard_drop(target);
+    ompi_rma_accumulate_lock_drop(target);
     return done - done % ompi_rma_element(&batch->header)->size;
 }

@@ -17,7 +17,7 @@ typedef enum ompi_rma_kind {
     OMPI_RMA_FLUSH,      /* this and the rest have no runs */
     OMPI_RMA_LOCK_SHARED,
     OMPI_RMA_LOCK_EXCLUSIVE,
-    OMPI_RMA_INSIST,
+    OMPI_RMA_BYPASS,
     OMPI_RMA_UNLOCK,
 } ompi_rma_kind;
 

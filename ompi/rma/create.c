@@ -231,7 +231,7 @@ static int set_up(ompi_win *win, ompi_comm *comm, ompi_info *info)
         error = place_memory(win, plan, &mine);
     place_controls(win);
     if (!error && win->flavour != MPI_WIN_FLAVOR_DYNAMIC)
-        ompi_rma_expose(win, (void *)win->self->base, win->self->size);
+        ompi_rma_register(win, (void *)win->self->base, win->self->size);
     return introduce(win, comm, error ? error : ompi_win_set_info(win, info));
 }
 

@@ -63,7 +63,7 @@ bool ompi_rma_serve_lock(ompi_win *win, ompi_rma_member *origin, int lock_type, 
     return true;
 }
 
-void ompi_rma_serve_insist(ompi_win *win, ompi_rma_member *origin)
+void ompi_rma_serve_bypass(ompi_win *win, ompi_rma_member *origin)
 {
     origin->insists = true;
     grant_waiting(win);
@@ -138,7 +138,7 @@ static int acquire_by_packet(ompi_win *win, ompi_rma_member *target, int lock_ty
         bool insisted = wait.insists;
         error = wait_a_turn(win, &wait);
         if (wait.insists && !insisted)
-            ompi_rma_signal(win, target, OMPI_RMA_INSIST, 0);
+            ompi_rma_signal(win, target, OMPI_RMA_BYPASS, 0);
     }
     if (grant->complete)
         return ompi_request_retire(grant, NULL);

@@ -105,8 +105,9 @@ static int expect(reply *due, const ompi_rma_buffer *into)
     due->serial = due->win->serial;
     opal_list_append(&due->target->replies, &due->link);
     due->target->reply_count++;
-    ompi_request *receive = ompi_post_recv(into->address, into->count, into->type,
-                                           due->target->rank, tag, due->win->comm, OMPI_LANE_POINT);
+    ompi_request *receive =
+        ompi_post_recv(into->address, into->count, into->type, due->target->rank, tag,
+                       due->win->comm, OMPI_CONTEXT_POINT);
     receive->state = due;
     if (receive->complete)
         take_reply(receive);
@@ -267,7 +268,7 @@ static int64_t send_stream(ompi_win *win, ompi_rma_member *target, ompi_rma_acce
         target->unconfirmed = true;
         ompi_request_abandon(ompi_post_send(origin->address, origin->count, origin->type,
                                             target->rank, batch.header.tag + 1, win->comm,
-                                            OMPI_LANE_POINT));
+                                            OMPI_CONTEXT_POINT));
     }
     return access->bytes;
 }

@@ -4,7 +4,7 @@
 #define OMPI_RMA_QUICK_H
 
 #include "ompi/op/op.h"
-#include "ompi/rma/guard.h"
+#include "ompi/rma/accumulate_lock.h"
 #include "opal/util/copy.h"
 
 /* The target buffer, if it is plain mapped memory that an open epoch lets us touch, or NULL. */
@@ -78,7 +78,7 @@ OPAL_INLINE bool ompi_quick_fetch_and_op(const void *origin_addr, void *result_a
     if (OPAL_UNLIKELY(!place || ompi_handle(op) != MPI_SUM ||
                       !(datatype->element.family & OMPI_INTEGER) ||
                       !ompi_rma_is_element(origin_addr) || !ompi_rma_is_element(result_addr) ||
-                      !ompi_rma_visit(win, &win->members[target_rank])))
+                      !ompi_rma_atomic_section(win, &win->members[target_rank])))
         return false;
     bool wide = datatype->size == sizeof(uint64_t);
     ompi_rma_store_word(result_addr, wide,

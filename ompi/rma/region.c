@@ -1,8 +1,8 @@
 /* The memory that a window exposes: attaching and detaching it, and checking ranges against it. */
 #include <inttypes.h>
 
+#include "ompi/rma/accumulate_lock.h"
 #include "ompi/rma/batch.h"
-#include "ompi/rma/guard.h"
 
 /* How many regions start at or below this address. */
 static size_t count_up_to(const ompi_rma_regions *regions, uint64_t address)
@@ -67,13 +67,13 @@ static bool refresh(ompi_win *win, ompi_rma_member *target)
     const ompi_rma_control *control = target->control;
     if (known->version == atomic_load(&control->region_version))
         return true;
-    ompi_rma_guard_take(win, target);
+    ompi_rma_accumulate_lock_take(win, target);
     known->version = atomic_load(&control->region_version);
     known->count = control->region_count;
     known->items = opal_resize(known->items, known->count, sizeof *known->items);
     bool read = ompi_rma_read(win, target, known->items, control->region_address,
                               known->count * sizeof *known->items);
-    ompi_rma_guard_drop(target);
+    ompi_rma_accumulate_lock_drop(target);
     return read;
 }
 
@@ -104,17 +104,17 @@ static void publish(ompi_rma_member *self)
     atomic_store(&self->control->region_version, ++self->regions.version);
 }
 
-void ompi_rma_expose(ompi_win *win, const void *start, int64_t bytes)
+void ompi_rma_register(ompi_win *win, const void *start, int64_t bytes)
 {
     ompi_rma_regions *regions = &win->self->regions;
     size_t place = count_up_to(regions, (uintptr_t)start);
-    ompi_rma_guard_take(win, win->self);
+    ompi_rma_accumulate_lock_take(win, win->self);
     regions->items = opal_resize(regions->items, regions->count + 1, sizeof *regions->items);
     memmove(&regions->items[place + 1], &regions->items[place],
             (regions->count++ - place) * sizeof *regions->items);
     regions->items[place] = (ompi_rma_region){(uintptr_t)start, bytes};
     publish(win->self);
-    ompi_rma_guard_drop(win->self);
+    ompi_rma_accumulate_lock_drop(win->self);
 }
 
 static int check_dynamic(const ompi_win *win)
@@ -137,7 +137,7 @@ int ompi_win_attach(ompi_win *win, void *base, MPI_Aint size)
         return ompi_error(MPI_ERR_RMA_ATTACH,
                           "the memory overlaps the %" PRIu64 " bytes attached at %#" PRIx64,
                           near->bytes, near->start);
-    ompi_rma_expose(win, base, size);
+    ompi_rma_register(win, base, size);
     return MPI_SUCCESS;
 }
 
@@ -150,10 +150,10 @@ int ompi_win_detach(ompi_win *win, const void *base)
     size_t after = count_up_to(regions, (uintptr_t)base);
     if (after == 0 || regions->items[after - 1].start != (uintptr_t)base)
         return ompi_error(MPI_ERR_RMA_ATTACH, "base is %p, where no attached memory starts", base);
-    ompi_rma_guard_take(win, win->self);
+    ompi_rma_accumulate_lock_take(win, win->self);
     memmove(&regions->items[after - 1], &regions->items[after],
             (regions->count-- - after) * sizeof *regions->items);
     publish(win->self);
-    ompi_rma_guard_drop(win->self);
+    ompi_rma_accumulate_lock_drop(win->self);
     return MPI_SUCCESS;
 }

@@ -7,7 +7,7 @@
 void ompi_rma_notify(ompi_comm *comm, int rank, int tag)
 {
     ompi_request_abandon(
-        ompi_post_send(NULL, 0, ompi_type(MPI_BYTE), rank, tag, comm, OMPI_LANE_POINT));
+        ompi_post_send(NULL, 0, ompi_type(MPI_BYTE), rank, tag, comm, OMPI_CONTEXT_POINT));
 }
 
 static void free_reply(ompi_request *send)
@@ -20,7 +20,7 @@ static void free_reply(ompi_request *send)
 static void reply(ompi_win *win, const ompi_rma_header *header, void *data, int64_t bytes)
 {
     ompi_request *send = ompi_post_send(data, bytes, ompi_type(MPI_BYTE), header->origin,
-                                        header->tag, win->comm, OMPI_LANE_POINT);
+                                        header->tag, win->comm, OMPI_CONTEXT_POINT);
     if (send->complete) {
         free(data);
         ompi_request_retire(send, NULL);
@@ -33,7 +33,7 @@ static void reply(ompi_win *win, const ompi_rma_header *header, void *data, int6
 static void reply_spoiled(ompi_win *win, const ompi_rma_header *header, int64_t bytes)
 {
     ompi_request_abandon(
-        ompi_post_spoiled_send(bytes, header->origin, header->tag, win->comm, OMPI_LANE_POINT));
+        ompi_post_spoiled_send(bytes, header->origin, header->tag, win->comm, OMPI_CONTEXT_POINT));
 }
 
 static bool in_range(const ompi_win *win, const ompi_rma_batch *batch)
@@ -75,8 +75,8 @@ static void acknowledge_stream(ompi_request *receive)
     int origin = (int)(both >> 32), tag = (int)(uint32_t)both;
     ompi_request_abandon(
         receive->status.MPI_ERROR == OMPI_ERR_DEVICE
-            ? ompi_post_spoiled_send(1, origin, tag, comm, OMPI_LANE_POINT)
-            : ompi_post_send("", 1, ompi_type(MPI_BYTE), origin, tag, comm, OMPI_LANE_POINT));
+            ? ompi_post_spoiled_send(1, origin, tag, comm, OMPI_CONTEXT_POINT)
+            : ompi_post_send("", 1, ompi_type(MPI_BYTE), origin, tag, comm, OMPI_CONTEXT_POINT));
     ompi_request_retire(receive, NULL);
 }
 
@@ -88,12 +88,12 @@ static void serve_stream(ompi_win *win, const ompi_rma_batch *batch)
     int64_t bytes = in_range(win, batch) ? header->bytes : 0;
     if (header->kind == OMPI_RMA_STREAM_GET) {
         ompi_request_abandon(ompi_post_send(block, bytes, ompi_type(MPI_BYTE), header->origin,
-                                            header->tag, win->comm, OMPI_LANE_POINT));
+                                            header->tag, win->comm, OMPI_CONTEXT_POINT));
         return;
     }
     win->members[header->origin].refused |= bytes == 0;
     ompi_request *receive = ompi_post_recv(block, bytes, ompi_type(MPI_BYTE), header->origin,
-                                           header->tag + 1, win->comm, OMPI_LANE_POINT);
+                                           header->tag + 1, win->comm, OMPI_CONTEXT_POINT);
     receive->state = (void *)((uintptr_t)header->origin << 32 | (uintptr_t)header->tag);
     if (receive->complete)
         acknowledge_stream(receive);
@@ -114,8 +114,8 @@ static bool serve_signal(ompi_win *win, const ompi_rma_header *header)
     }
     if (win->controls) /* its locks are in shared memory */
         return false;
-    if (header->kind == OMPI_RMA_INSIST)
-        ompi_rma_serve_insist(win, origin);
+    if (header->kind == OMPI_RMA_BYPASS)
+        ompi_rma_serve_bypass(win, origin);
     else if (header->kind == OMPI_RMA_UNLOCK)
         ompi_rma_serve_unlock(win, origin);
     else if (header->kind == OMPI_RMA_LOCK_SHARED)
@@ -174,7 +174,7 @@ static bool is_sound(const ompi_rma_batch *batch)
     case OMPI_RMA_LOCK_EXCLUSIVE:
         return replies;
     default:
-        return header->kind == OMPI_RMA_INSIST || header->kind == OMPI_RMA_UNLOCK;
+        return header->kind == OMPI_RMA_BYPASS || header->kind == OMPI_RMA_UNLOCK;
     }
 }
 

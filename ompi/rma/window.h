@@ -36,7 +36,7 @@ typedef struct ompi_rma_control {
     opal_sleep_flag sleeping; /* this rank, while it waits for any rank's lock */
 
     /* Accumulates; see guard.h. */
-    _Alignas(OPAL_CACHE_LINE) atomic_int guard; /* its holder */
+    _Alignas(OPAL_CACHE_LINE) atomic_int accumulate_lock; /* its holder */
     /* The regions of a dynamic window, in their rank's memory. They change under the guard. */
     uint64_t region_address, region_count;
     _Atomic uint64_t region_version;
@@ -192,11 +192,11 @@ void ompi_rma_close_epochs(ompi_win *win);
 int ompi_rma_acquire(ompi_win *win, ompi_rma_member *target, int lock_type);
 void ompi_rma_release(ompi_win *win, ompi_rma_member *target);
 bool ompi_rma_serve_lock(ompi_win *win, ompi_rma_member *origin, int lock_type, int tag);
-void ompi_rma_serve_insist(ompi_win *win, ompi_rma_member *origin);
+void ompi_rma_serve_bypass(ompi_win *win, ompi_rma_member *origin);
 void ompi_rma_serve_unlock(ompi_win *win, ompi_rma_member *origin);
 
 /* region.c */
-void ompi_rma_expose(ompi_win *win, const void *start, int64_t bytes);
+void ompi_rma_register(ompi_win *win, const void *start, int64_t bytes);
 bool ompi_rma_covers(const ompi_rma_regions *regions, uint64_t address, const ompi_run *run);
 /* Whether an access to a dynamic window is in range, or only its target can tell. */
 bool ompi_rma_attached(ompi_win *win, ompi_rma_member *target, const ompi_rma_access *access);
@@ -210,7 +210,7 @@ void ompi_rma_notify(ompi_comm *comm, int rank, int tag);
 
 static inline ompi_request *ompi_rma_expect_notice(ompi_win *win, int rank, int tag)
 {
-    return ompi_post_recv(NULL, 0, ompi_type(MPI_BYTE), rank, tag, win->comm, OMPI_LANE_POINT);
+    return ompi_post_recv(NULL, 0, ompi_type(MPI_BYTE), rank, tag, win->comm, OMPI_CONTEXT_POINT);
 }
 
 /* serve.c */

@@ -1,6 +1,6 @@
 /* What the World Model and the Sessions Model share. Callers hold the lock. */
-#ifndef OMPI_SESSION_RUNTIME_H
-#define OMPI_SESSION_RUNTIME_H
+#ifndef OMPI_RUNTIME_RUNTIME_H
+#define OMPI_RUNTIME_RUNTIME_H
 
 #include "ompi/core/session.h"
 

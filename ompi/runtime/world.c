@@ -37,7 +37,7 @@ int ompi_init_thread(int *argc, char ***argv, int required, int *provided)
     opal_pm_note_world(OPAL_WORLD_MET);
     ompi_comm_open_world(ompi_world_session);
     const ompi_comm *world = ompi_lookup(MPI_COMM_WORLD, OMPI_COMM);
-    opal_lifeline_tie_ring(world->peers, world->size, world->rank);
+    opal_heartbeat_start_ring(world->peers, world->size, world->rank);
     if (opal_process.parent)
         error = ompi_dpm_meet_parent();
     ompi_diagnose_start_world();

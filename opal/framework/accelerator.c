@@ -37,7 +37,7 @@ typedef struct census {
 
 static census last;      /* that has been acted on */
 static unsigned present; /* the vendors' libraries, by the latest census */
-static void *bookmark;
+static void *sentinel;
 static bool moving; /* a thread has taken the bookmark to the loader */
 
 static unsigned bit_of(size_t vendor, size_t library)
@@ -88,11 +88,11 @@ int opal_accelerator_presence(const char *name)
 
 /* If it cannot be loaded, or stays where it was, every call takes a census: slower, but right.
  * So they do while it moves. The loader may be running a constructor that waits for our lock. */
-static void move_bookmark(void)
+static void move_sentinel(void)
 {
-    char *path = opal_format("%s/bookmark.so", opal_path(OPAL_PLUGINDIR));
-    void *handle = bookmark;
-    bookmark = NULL;
+    char *path = opal_format("%s/link_map_sentinel.so", opal_path(OPAL_PLUGINDIR));
+    void *handle = sentinel;
+    sentinel = NULL;
     moving = true;
     opal_accelerator_alarm = &ringing;
 
@@ -106,7 +106,7 @@ static void move_bookmark(void)
 
     free(path);
     moving = false;
-    bookmark = handle;
+    sentinel = handle;
     if (placed && opal_accelerator_alarm != &quiet)
         opal_accelerator_alarm = (void *const *)&entry->l_next;
 }
@@ -137,7 +137,7 @@ void opal_accelerator_look(void)
     if (take_census().loads == last.loads)
         return;
     if (!moving)
-        move_bookmark(); /* first, so that what the census misses rings the alarm */
+        move_sentinel(); /* first, so that what the census misses rings the alarm */
     if (opal_accelerator_alarm == &quiet)
         return; /* another thread has woken a component, or closed the framework */
     census now = take_census();
@@ -170,10 +170,10 @@ void opal_accelerator_close(void)
 
 void opal_accelerator_unload(void)
 {
-    void *handle = bookmark;
+    void *handle = sentinel;
     if (!handle || opal_accelerator_alarm != &quiet)
         return;
-    bookmark = NULL;
+    sentinel = NULL;
     opal_dlclose(handle);
 }
 

@@ -2,8 +2,8 @@
  *
  * A vendor's component sleeps until the process has loaded that vendor's library, and then takes
  * the place of "null" for as long as the framework is open. */
-#ifndef OPAL_ACCELERATOR_H
-#define OPAL_ACCELERATOR_H
+#ifndef OPAL_FRAMEWORK_ACCELERATOR_H
+#define OPAL_FRAMEWORK_ACCELERATOR_H
 
 #include "opal/registry/registry.h"
 

@@ -1,7 +1,7 @@
 /* The launch framework: how mpirun starts a process here, or hands a whole job to a launcher that
  * reaches other hosts. Only mpirun uses it, from its one thread. */
-#ifndef OPAL_LAUNCH_H
-#define OPAL_LAUNCH_H
+#ifndef OPAL_FRAMEWORK_LAUNCH_H
+#define OPAL_FRAMEWORK_LAUNCH_H
 
 #include <sched.h>
 #include <signal.h>

@@ -2,8 +2,8 @@
  *
  * The connection is made at the first opal_pm_open() and lasts until exit, while the plugin comes
  * and goes. Callers hold the lock and have the framework open. */
-#ifndef OPAL_PM_H
-#define OPAL_PM_H
+#ifndef OPAL_FRAMEWORK_PM_H
+#define OPAL_FRAMEWORK_PM_H
 
 #include <sys/types.h>
 
@@ -21,7 +21,7 @@ void opal_pm_close(void);
 void opal_pm_note_world(opal_world_stage stage);
 void opal_pm_note_alone(bool alone);
 
-/* Publishes up to OPAL_CARD_MAX bytes under a key of lower-case letters, once for each key. */
+/* Publishes up to OPAL_ENDPOINT_MAX bytes under a key of lower-case letters, once for each key. */
 void opal_pm_put(const char *key, const void *data, size_t bytes);
 
 /* Copies what a rank put before a fence that has ended, and returns its size, or -1 if there is
@@ -61,10 +61,10 @@ typedef struct opal_spawn {
     const opal_app *apps;
     int app_count;
     const char *parent;
-    bool has_door; /* other hosts can reach what `parent` names */
+    bool has_listener; /* other hosts can reach what `parent` names */
 
-    uint64_t job;    /* the answer */
-    bool needs_door; /* it failed only for want of that */
+    uint64_t job;        /* the answer */
+    bool needs_listener; /* it failed only for want of that */
 } opal_spawn;
 
 /* Starts a new job. Runs progress until all its processes have opened this framework, or fails,

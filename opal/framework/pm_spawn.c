@@ -83,7 +83,7 @@ static struct evbuffer *describe(const opal_spawn *spawn)
 {
     struct evbuffer *request = opal_pmi_buffer();
     /* The children get the processors of whoever launched us, which may have bound us to one. */
-    evbuffer_add_printf(request, " like=%d door=%d", opal_process.launcher, spawn->has_door);
+    evbuffer_add_printf(request, " like=%d door=%d", opal_process.launcher, spawn->has_listener);
     add_text(request, "parent", spawn->parent);
     char *folder = getcwd(NULL, 0);
     add_text(request, "cwd", folder);
@@ -114,7 +114,7 @@ static opal_verdict ask_for(opal_pmi_client *server, struct evbuffer *request, o
                                ? opal_available()
                                : opal_unavailable("%s", reason ? reason : "mpirun refused");
     spawn->job = opal_pmi_job(&answer);
-    spawn->needs_door = opal_pmi_number(&answer, "needs_door", 0) == 1;
+    spawn->needs_listener = opal_pmi_number(&answer, "needs_door", 0) == 1;
     free(reason);
     free(answer.text);
     return verdict;

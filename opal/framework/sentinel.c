@@ -1,3 +1,3 @@
 /* An empty library, which accelerator.c keeps at the end of the loader's list. */
-extern const char opal_bookmark;
-const char opal_bookmark = 0;
+extern const char opal_link_map_sentinel;
+const char opal_link_map_sentinel = 0;

@@ -1,7 +1,7 @@
 /* The shmem framework: memory that processes of one host share by passing a descriptor.
  * A segment has no name in any file system, so none can outlive the job. */
-#ifndef OPAL_SHMEM_H
-#define OPAL_SHMEM_H
+#ifndef OPAL_FRAMEWORK_SHMEM_H
+#define OPAL_FRAMEWORK_SHMEM_H
 
 #include "opal/util/base.h"
 

@@ -2,8 +2,8 @@
  *
  * A copy can be refused for any peer at any time, so every caller has another way. Before trusting
  * a process id, read a cookie that the peer has told you about: ids differ between namespaces. */
-#ifndef OPAL_SMSC_H
-#define OPAL_SMSC_H
+#ifndef OPAL_FRAMEWORK_SMSC_H
+#define OPAL_FRAMEWORK_SMSC_H
 
 #include <sys/types.h>
 

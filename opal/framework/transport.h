@@ -5,8 +5,8 @@
  * to opal_peer_events.deliver, which may send. Packets can come from a process that we have not
  * been introduced to yet. Every operation runs under the lock and returns without waiting for a
  * peer. While one that does not share memory is open, the progress thread may be the caller. */
-#ifndef OPAL_TRANSPORT_H
-#define OPAL_TRANSPORT_H
+#ifndef OPAL_FRAMEWORK_TRANSPORT_H
+#define OPAL_FRAMEWORK_TRANSPORT_H
 
 #include "opal/progress/wait.h"
 #include "opal/registry/registry.h"
@@ -76,8 +76,8 @@ typedef struct opal_transport_ops {
     bool (*idle)(void);
 
     /* Optional, all or none. expose() lets the peer read a range until conceal(), or declines. */
-    bool (*expose)(opal_peer *peer, const void *start, size_t bytes, opal_region *region);
-    void (*conceal)(opal_peer *peer, const opal_region *region);
+    bool (*register_region)(opal_peer *peer, const void *start, size_t bytes, opal_region *region);
+    void (*deregister_region)(opal_peer *peer, const opal_region *region);
     void (*read)(opal_peer *peer, opal_read *read);
 
     /* Optional, both or neither. One bit for each direction, false at first: whether the exposer

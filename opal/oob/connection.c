@@ -16,8 +16,8 @@
 enum { MOST_TRIES = 3, MS_PER_SECOND = 1000 };
 
 typedef struct attempt {
-    opal_courier *courier;
-    opal_knock knock;
+    opal_connection *connection;
+    opal_handshake handshake;
     int fd, tries;
     opal_watch *watch; /* NULL while it is not under way */
     bool connected;    /* ever */
@@ -26,14 +26,14 @@ typedef struct attempt {
     uint64_t word;
 } attempt;
 
-struct opal_courier {
-    opal_door door;
-    opal_courier_fn *ended;
+struct opal_connection {
+    opal_listener listener;
+    opal_connection_fn *ended;
     void *context;
     opal_watch *herald; /* a timer, which reports the end */
-    opal_courier_end state, worst;
+    opal_connection_end state, worst;
     char detail[128];
-    char *letter;
+    char *oob_message;
     size_t bytes; /* to send after the welcome */
     int attempt_count;
     attempt attempts[];
@@ -48,45 +48,45 @@ static void stop(attempt *current)
     close(current->fd);
 }
 
-static void stop_all_but(opal_courier *courier, const attempt *spared)
+static void stop_all_but(opal_connection *connection, const attempt *spared)
 {
-    for (int i = 0; i < courier->attempt_count; i++)
-        if (&courier->attempts[i] != spared)
-            stop(&courier->attempts[i]);
+    for (int i = 0; i < connection->attempt_count; i++)
+        if (&connection->attempts[i] != spared)
+            stop(&connection->attempts[i]);
 }
 
 static void announce(void *context, int events)
 {
-    opal_courier *courier = context;
-    opal_watch_set(courier->herald, 0, 0);
-    courier->state = courier->worst;
+    opal_connection *connection = context;
+    opal_watch_set(connection->herald, 0, 0);
+    connection->state = connection->worst;
     opal_wake_threads();
-    if (courier->ended)
-        courier->ended(courier->context, courier->state, courier->detail);
+    if (connection->ended)
+        connection->ended(connection->context, connection->state, connection->detail);
 }
 
-static bool is_under_way(const opal_courier *courier)
+static bool is_under_way(const opal_connection *connection)
 {
-    for (int i = 0; i < courier->attempt_count; i++)
-        if (courier->attempts[i].watch)
+    for (int i = 0; i < connection->attempt_count; i++)
+        if (connection->attempts[i].watch)
             return true;
     return false;
 }
 
-static void give_up(attempt *current, opal_courier_end end, const char *trouble)
+static void give_up(attempt *current, opal_connection_end end, const char *trouble)
 {
-    opal_courier *courier = current->courier;
+    opal_connection *connection = current->connection;
     stop(current);
-    if (end < courier->worst)
+    if (end < connection->worst)
         return;
-    courier->worst = end;
-    const struct in6_addr *ip = &current->knock.dialled;
+    connection->worst = end;
+    const struct in6_addr *ip = &current->handshake.dialled;
     bool ipv4 = IN6_IS_ADDR_V4MAPPED(ip);
     char text[INET6_ADDRSTRLEN] = "";
     inet_ntop(ipv4 ? AF_INET : AF_INET6, ip->s6_addr + (ipv4 ? OPAL_IPV4_AT : 0), text,
               sizeof text);
-    snprintf(courier->detail, sizeof courier->detail, "%s port %d: %s", text, courier->door.port,
-             trouble);
+    snprintf(connection->detail, sizeof connection->detail, "%s port %d: %s", text,
+             connection->listener.port, trouble);
 }
 
 /* The connection may have come and gone while we were computing. */
@@ -107,10 +107,10 @@ static void fail(attempt *current, int error)
         stop(current);
         begin(current);
     } else if (hung_up || error == ECONNREFUSED) {
-        give_up(current, current->connected ? OPAL_COURIER_BROKEN : OPAL_COURIER_REFUSED,
+        give_up(current, current->connected ? OPAL_CONNECTION_BROKEN : OPAL_CONNECTION_REFUSED,
                 strerror(error));
     } else {
-        give_up(current, current->connected ? OPAL_COURIER_SILENT : OPAL_COURIER_UNREACHABLE,
+        give_up(current, current->connected ? OPAL_CONNECTION_SILENT : OPAL_CONNECTION_UNREACHABLE,
                 strerror(error));
     }
 }
@@ -118,9 +118,10 @@ static void fail(attempt *current, int error)
 /* Sends what the socket takes. Returns 0 or an errno value. */
 static int speak(attempt *current)
 {
-    const opal_courier *courier = current->courier;
-    const char *text = current->welcomed ? courier->letter : (const char *)&current->knock;
-    size_t bytes = current->welcomed ? courier->bytes : sizeof current->knock;
+    const opal_connection *connection = current->connection;
+    const char *text =
+        current->welcomed ? connection->oob_message : (const char *)&current->handshake;
+    size_t bytes = current->welcomed ? connection->bytes : sizeof current->handshake;
     if (current->sent < bytes) {
         ssize_t sent = send(current->fd, text + current->sent, bytes - current->sent, MSG_NOSIGNAL);
         if (sent < 0 && errno != EAGAIN)
@@ -133,20 +134,22 @@ static int speak(attempt *current)
 
 static void obey(attempt *current)
 {
-    opal_courier *courier = current->courier;
+    opal_connection *connection = current->connection;
     current->received = 0;
-    if (current->word == OPAL_DOOR_BYE) {
+    if (current->word == OPAL_LISTENER_BYE) {
         bool undelivered =
-            courier->bytes && !(current->welcomed && current->sent == courier->bytes);
-        give_up(current, undelivered ? OPAL_COURIER_REFUSED : OPAL_COURIER_DONE, "it has closed");
-        stop_all_but(courier, NULL);
+            connection->bytes && !(current->welcomed && current->sent == connection->bytes);
+        give_up(current, undelivered ? OPAL_CONNECTION_REFUSED : OPAL_CONNECTION_DONE,
+                "it has closed");
+        stop_all_but(connection, NULL);
     } else if (!current->welcomed &&
-               current->word == opal_knock_welcome(&current->knock, &courier->door)) {
+               current->word ==
+                   opal_handshake_welcome(&current->handshake, &connection->listener)) {
         current->connected = current->welcomed = true;
         current->sent = 0;
-        stop_all_but(courier, current);
+        stop_all_but(connection, current);
     } else {
-        give_up(current, OPAL_COURIER_REFUSED, "something else listens there");
+        give_up(current, OPAL_CONNECTION_REFUSED, "something else listens there");
     }
 }
 
@@ -173,20 +176,20 @@ static void on_event(void *context, int events)
         error = speak(current);
     if (error)
         fail(current, error);
-    if (!is_under_way(current->courier))
-        announce(current->courier, events);
+    if (!is_under_way(current->connection))
+        announce(current->connection, events);
 }
 
 static void begin(attempt *current)
 {
     struct sockaddr_storage where;
     socklen_t length =
-        opal_ip_to_sockaddr(current->knock.dialled, current->courier->door.port, &where);
+        opal_ip_to_sockaddr(current->handshake.dialled, current->connection->listener.port, &where);
     current->tries++;
     current->sent = current->received = 0;
     current->fd = socket(where.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (current->fd < 0) {
-        give_up(current, OPAL_COURIER_UNREACHABLE, strerror(errno));
+        give_up(current, OPAL_CONNECTION_UNREACHABLE, strerror(errno));
         return;
     }
     current->watch = opal_watch_new(current->fd, on_event, current);
@@ -201,72 +204,74 @@ static void begin(attempt *current)
         fail(current, error);
 }
 
-static opal_courier *start(const opal_door *to, opal_knock knock, opal_courier_fn *ended,
-                           void *context)
+static opal_connection *start(const opal_listener *to, opal_handshake handshake,
+                              opal_connection_fn *ended, void *context)
 {
     int count = 0;
-    while (opal_door_ip(to, count, &knock.dialled))
+    while (opal_listener_ip(to, count, &handshake.dialled))
         count++;
-    opal_courier *courier = opal_alloc(1, sizeof *courier + count * sizeof(attempt));
-    *courier = (opal_courier){.door = *to,
-                              .ended = ended,
-                              .context = context,
-                              .herald = opal_watch_new(-1, announce, courier),
-                              .worst = OPAL_COURIER_UNREACHABLE,
-                              .detail = "it listens on no network",
-                              .attempt_count = count};
-    knock.nonce = opal_random();
-    knock.from = *opal_contact_self();
+    opal_connection *connection = opal_alloc(1, sizeof *connection + count * sizeof(attempt));
+    *connection = (opal_connection){.listener = *to,
+                                    .ended = ended,
+                                    .context = context,
+                                    .herald = opal_watch_new(-1, announce, connection),
+                                    .worst = OPAL_CONNECTION_UNREACHABLE,
+                                    .detail = "it listens on no network",
+                                    .attempt_count = count};
+    handshake.nonce = opal_random();
+    handshake.from = *opal_oob_self();
     for (int i = 0; i < count; i++) {
-        opal_door_ip(to, i, &knock.dialled);
-        knock.signature = opal_knock_signature(&knock, to);
-        courier->attempts[i] = (attempt){.courier = courier, .knock = knock};
-        begin(&courier->attempts[i]);
+        opal_listener_ip(to, i, &handshake.dialled);
+        handshake.signature = opal_handshake_signature(&handshake, to);
+        connection->attempts[i] = (attempt){.connection = connection, .handshake = handshake};
+        begin(&connection->attempts[i]);
     }
-    if (!is_under_way(courier))
-        opal_watch_set(courier->herald, 0, 1);
-    return courier;
+    if (!is_under_way(connection))
+        opal_watch_set(connection->herald, 0, 1);
+    return connection;
 }
 
-opal_courier *opal_courier_send(const opal_door *to, uint64_t key, const void *data, size_t bytes,
-                                opal_courier_fn *ended, void *context)
+opal_connection *opal_connection_send(const opal_listener *to, uint64_t key, const void *data,
+                                      size_t bytes, opal_connection_fn *ended, void *context)
 {
-    opal_courier *courier = start(to, (opal_knock){.key = key, .bytes = bytes}, ended, context);
-    courier->bytes = bytes + 1;
-    courier->letter = memcpy(opal_alloc(1, courier->bytes), data, bytes);
-    return courier;
+    opal_connection *connection =
+        start(to, (opal_handshake){.key = key, .bytes = bytes}, ended, context);
+    connection->bytes = bytes + 1;
+    connection->oob_message = memcpy(opal_alloc(1, connection->bytes), data, bytes);
+    return connection;
 }
 
-opal_courier *opal_courier_tether(const opal_door *to, uint64_t subject, opal_courier_fn *ended,
-                                  void *context)
+opal_connection *opal_connection_heartbeat(const opal_listener *to, uint64_t subject,
+                                           opal_connection_fn *ended, void *context)
 {
-    return start(to, (opal_knock){.key = subject, .bytes = OPAL_DOOR_TETHER}, ended, context);
+    return start(to, (opal_handshake){.key = subject, .bytes = OPAL_LISTENER_HEARTBEAT}, ended,
+                 context);
 }
 
-opal_courier_end opal_courier_state(const opal_courier *courier)
+opal_connection_end opal_connection_state(const opal_connection *connection)
 {
-    return courier->state;
+    return connection->state;
 }
 
-const char *opal_courier_detail(const opal_courier *courier)
+const char *opal_connection_detail(const opal_connection *connection)
 {
-    return courier->detail;
+    return connection->detail;
 }
 
-opal_courier_end opal_courier_wait(const opal_courier *courier)
+opal_connection_end opal_connection_wait(const opal_connection *connection)
 {
     opal_waiter waiter = {0};
-    while (courier->state == OPAL_COURIER_UNDER_WAY)
+    while (connection->state == OPAL_CONNECTION_UNDER_WAY)
         opal_wait(&waiter);
-    return courier->state;
+    return connection->state;
 }
 
-void opal_courier_free(opal_courier *courier)
+void opal_connection_free(opal_connection *connection)
 {
-    if (!courier)
+    if (!connection)
         return;
-    stop_all_but(courier, NULL);
-    opal_watch_free(courier->herald);
-    free(courier->letter);
-    free(courier);
+    stop_all_but(connection, NULL);
+    opal_watch_free(connection->herald);
+    free(connection->oob_message);
+    free(connection);
 }

@@ -20,56 +20,56 @@
 enum { ACCEPTS_PER_TURN = 64, BACKLOG = 65535, SECOND = 1000000000 };
 enum { IPV4_BYTES = 4, IPV6_BYTES = 16, PORT_ATTEMPTS = 8 };
 
-typedef struct visitor {
+typedef struct incoming {
     opal_list link; /* among the strangers until its knock is checked, and then the guests */
     int fd;
     opal_watch *watch;
     int64_t deadline; /* for the knock */
     size_t received;
-    opal_knock knock;
-    opal_letter *letter;
-} visitor;
+    opal_handshake handshake;
+    opal_oob_message *oob_message;
+} incoming;
 
-typedef struct listener {
+typedef struct listening_socket {
     int fd;
     opal_watch *watch;
-} listener;
+} listening_socket;
 
-static opal_door self;
-static listener listeners[sizeof self.ips / IPV4_BYTES];
-static int listener_count;
+static opal_listener self;
+static listening_socket sockets[sizeof self.ips / IPV4_BYTES];
+static int socket_count;
 static opal_map subjects; /* the values mean nothing */
 static opal_list strangers = OPAL_LIST_INIT(strangers), guests = OPAL_LIST_INIT(guests);
 static int stranger_count;
 
 /* Addresses and signatures */
 
-static size_t ip_offset(const opal_door *door, int index)
+static size_t ip_offset(const opal_listener *listener, int index)
 {
-    int ipv4 = OPAL_MIN(index, door->ipv4_count);
+    int ipv4 = OPAL_MIN(index, listener->ipv4_count);
     return (size_t)ipv4 * IPV4_BYTES + (size_t)(index - ipv4) * IPV6_BYTES;
 }
 
-bool opal_door_ip(const opal_door *door, int index, struct in6_addr *ip)
+bool opal_listener_ip(const opal_listener *listener, int index, struct in6_addr *ip)
 {
-    if (index >= door->ipv4_count + door->ipv6_count ||
-        ip_offset(door, index + 1) > sizeof door->ips)
+    if (index >= listener->ipv4_count + listener->ipv6_count ||
+        ip_offset(listener, index + 1) > sizeof listener->ips)
         return false;
-    if (index < door->ipv4_count)
-        *ip = opal_ip_mapped(door->ips + ip_offset(door, index));
+    if (index < listener->ipv4_count)
+        *ip = opal_ip_mapped(listener->ips + ip_offset(listener, index));
     else
-        memcpy(ip, door->ips + ip_offset(door, index), sizeof *ip);
+        memcpy(ip, listener->ips + ip_offset(listener, index), sizeof *ip);
     return true;
 }
 
-uint64_t opal_knock_signature(const opal_knock *knock, const opal_door *door)
+uint64_t opal_handshake_signature(const opal_handshake *handshake, const opal_listener *listener)
 {
-    return opal_sign(door->secret, knock, offsetof(opal_knock, signature));
+    return opal_sign(listener->secret, handshake, offsetof(opal_handshake, signature));
 }
 
-uint64_t opal_knock_welcome(const opal_knock *knock, const opal_door *door)
+uint64_t opal_handshake_welcome(const opal_handshake *handshake, const opal_listener *listener)
 {
-    return opal_sign(door->secret, &knock->signature, sizeof knock->signature);
+    return opal_sign(listener->secret, &handshake->signature, sizeof handshake->signature);
 }
 
 /* A rank keeps to the interfaces that it was given for TCP. mpirun's host may have none of them. */
@@ -80,15 +80,16 @@ static const char *interface_list(const char *name)
 }
 
 /* Returns whether the user's lists left any out. */
-static bool add_ips(opal_door *door, const struct ifaddrs *interfaces, int family)
+static bool add_ips(opal_listener *listener, const struct ifaddrs *interfaces, int family)
 {
     const char *include = interface_list("transport_tcp_if_include");
     const char *exclude = interface_list("transport_tcp_if_exclude");
     bool narrowed = false;
     size_t bytes = family == AF_INET ? IPV4_BYTES : IPV6_BYTES;
     for (const struct ifaddrs *at = interfaces; at; at = at->ifa_next) {
-        size_t end = ip_offset(door, door->ipv4_count + door->ipv6_count);
-        if (!at->ifa_addr || at->ifa_addr->sa_family != family || end + bytes > sizeof door->ips ||
+        size_t end = ip_offset(listener, listener->ipv4_count + listener->ipv6_count);
+        if (!at->ifa_addr || at->ifa_addr->sa_family != family ||
+            end + bytes > sizeof listener->ips ||
             (at->ifa_flags & (IFF_UP | IFF_LOOPBACK)) != IFF_UP)
             continue;
         struct in6_addr ip = opal_ip_of(at->ifa_addr);
@@ -99,15 +100,15 @@ static bool add_ips(opal_door *door, const struct ifaddrs *interfaces, int famil
             narrowed = true;
             continue;
         }
-        memcpy(door->ips + end, ip.s6_addr + IPV6_BYTES - bytes, bytes);
-        ++*(family == AF_INET ? &door->ipv4_count : &door->ipv6_count);
+        memcpy(listener->ips + end, ip.s6_addr + IPV6_BYTES - bytes, bytes);
+        ++*(family == AF_INET ? &listener->ipv4_count : &listener->ipv6_count);
     }
     return narrowed;
 }
 
 /* Visitors */
 
-static bool is_stranger(const visitor *caller)
+static bool is_stranger(const incoming *caller)
 {
     return caller->deadline != 0;
 }
@@ -118,24 +119,24 @@ static void say(int fd, uint64_t word)
     send(fd, &word, sizeof word, MSG_NOSIGNAL);
 }
 
-static void dismiss(visitor *caller)
+static void dismiss(incoming *caller)
 {
     stranger_count -= is_stranger(caller);
     opal_list_remove(&caller->link);
     opal_watch_free(caller->watch);
     close(caller->fd);
-    free(caller->letter);
+    free(caller->oob_message);
     free(caller);
 }
 
-static void see_off(visitor *caller)
+static void see_off(incoming *caller)
 {
-    say(caller->fd, OPAL_DOOR_BYE);
+    say(caller->fd, OPAL_LISTENER_BYE);
     dismiss(caller);
 }
 
 /* Reads up to `end`, where `into` is for the byte at `start`. Returns 0 or an errno value. */
-static int hear(visitor *caller, void *into, size_t start, size_t end)
+static int hear(incoming *caller, void *into, size_t start, size_t end)
 {
     while (caller->received < end) {
         ssize_t got =
@@ -147,53 +148,55 @@ static int hear(visitor *caller, void *into, size_t start, size_t end)
     return 0;
 }
 
-static bool is_genuine(const visitor *caller)
+static bool is_genuine(const incoming *caller)
 {
     struct sockaddr_in6 here = {0};
     if (getsockname(caller->fd, (struct sockaddr *)&here, &(socklen_t){sizeof here}) != 0)
         return false;
     struct in6_addr ip = opal_ip_of((struct sockaddr *)&here);
-    return caller->knock.signature == opal_knock_signature(&caller->knock, &self) &&
-           IN6_ARE_ADDR_EQUAL(&ip, &caller->knock.dialled);
+    return caller->handshake.signature == opal_handshake_signature(&caller->handshake, &self) &&
+           IN6_ARE_ADDR_EQUAL(&ip, &caller->handshake.dialled);
 }
 
-static void hear_letter(visitor *caller)
+static void hear_message(incoming *caller)
 {
-    const opal_knock *knock = &caller->knock;
-    int error = hear(caller, caller->letter->data, sizeof *knock, sizeof *knock + knock->bytes + 1);
+    const opal_handshake *handshake = &caller->handshake;
+    int error = hear(caller, caller->oob_message->data, sizeof *handshake,
+                     sizeof *handshake + handshake->bytes + 1);
     if (!error) {
-        opal_letter *letter = caller->letter;
-        *letter =
-            (opal_letter){.key = knock->key, .from = knock->from, .fd = -1, .bytes = knock->bytes};
-        caller->letter = NULL;
+        opal_oob_message *oob_message = caller->oob_message;
+        *oob_message = (opal_oob_message){
+            .key = handshake->key, .from = handshake->from, .fd = -1, .bytes = handshake->bytes};
+        caller->oob_message = NULL;
         see_off(caller);
-        opal_contact_post(letter);
+        opal_oob_post(oob_message);
     } else if (error != EAGAIN) {
         dismiss(caller);
     }
 }
 
-static void admit(visitor *caller)
+static void admit(incoming *caller)
 {
-    const opal_knock *knock = &caller->knock;
+    const opal_handshake *handshake = &caller->handshake;
     caller->deadline = 0;
     stranger_count--;
     opal_list_remove(&caller->link);
     opal_list_append(&guests, &caller->link);
     opal_watch_set(caller->watch, OPAL_READABLE, 0);
-    say(caller->fd, opal_knock_welcome(knock, &self));
-    if (knock->bytes == OPAL_DOOR_TETHER) {
-        if (!opal_map_get(&subjects, knock->key))
+    say(caller->fd, opal_handshake_welcome(handshake, &self));
+    if (handshake->bytes == OPAL_LISTENER_HEARTBEAT) {
+        if (!opal_map_get(&subjects, handshake->key))
             see_off(caller);
-    } else if (knock->bytes > OPAL_LONGEST_LETTER ||
-               !(caller->letter = malloc(sizeof *caller->letter + knock->bytes + 1))) {
+    } else if (handshake->bytes > OPAL_OOB_MAX_BYTES ||
+               !(caller->oob_message =
+                     malloc(sizeof *caller->oob_message + handshake->bytes + 1))) {
         dismiss(caller);
     }
 }
 
-static void hear_knock(visitor *caller)
+static void hear_handshake(incoming *caller)
 {
-    int error = hear(caller, &caller->knock, 0, sizeof caller->knock);
+    int error = hear(caller, &caller->handshake, 0, sizeof caller->handshake);
     int64_t time_left = caller->deadline - opal_now();
     if (error == EAGAIN && time_left > 0)
         opal_watch_set(caller->watch, OPAL_READABLE, time_left);
@@ -203,14 +206,14 @@ static void hear_knock(visitor *caller)
         dismiss(caller);
 }
 
-static void on_visitor(void *context, int events)
+static void on_incoming(void *context, int events)
 {
-    visitor *caller = context;
+    incoming *caller = context;
     char end;
     if (is_stranger(caller))
-        hear_knock(caller);
-    else if (caller->letter)
-        hear_letter(caller);
+        hear_handshake(caller);
+    else if (caller->oob_message)
+        hear_message(caller);
     else if (recv(caller->fd, &end, 1, 0) >= 0 || errno != EAGAIN)
         dismiss(caller);
 }
@@ -218,30 +221,30 @@ static void on_visitor(void *context, int events)
 /* Gives the oldest stranger its last chance. A courier that is turned away knocks again. */
 static void evict(void)
 {
-    visitor *oldest = OPAL_CONTAINER(strangers.next, visitor, link);
+    incoming *oldest = OPAL_CONTAINER(strangers.next, incoming, link);
     oldest->deadline = 1;
-    hear_knock(oldest);
+    hear_handshake(oldest);
 }
 
-static void accept_visitors(void *context, int events)
+static void accept_incoming(void *context, int events)
 {
-    const listener *entrance = context;
+    const listening_socket *entrance = context;
     for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
         int fd = accept4(entrance->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
         bool exhausted = fd < 0 && (errno == EMFILE || errno == ENFILE);
         if (exhausted && i == 0 && stranger_count == 0)
-            opal_contact_out_of_descriptors();
+            opal_oob_out_of_descriptors();
         if (exhausted ? stranger_count > 0 : stranger_count >= opal_most_strangers())
             evict();
         if (fd < 0)
             return;
-        visitor *caller = opal_alloc(1, sizeof *caller);
+        incoming *caller = opal_alloc(1, sizeof *caller);
         caller->fd = fd;
         caller->deadline = opal_now() + opal_network_timeout * SECOND;
-        caller->watch = opal_watch_new(fd, on_visitor, caller);
+        caller->watch = opal_watch_new(fd, on_incoming, caller);
         opal_list_append(&strangers, &caller->link);
         stranger_count++;
-        hear_knock(caller);
+        hear_handshake(caller);
     }
 }
 
@@ -268,7 +271,7 @@ static bool listen_at(struct in6_addr ip, uint16_t *port)
         close(fd);
         return false;
     }
-    listeners[listener_count++].fd = fd;
+    sockets[socket_count++].fd = fd;
     *port = ntohs(address.v6.sin6_port);
     return true;
 }
@@ -276,28 +279,29 @@ static bool listen_at(struct in6_addr ip, uint16_t *port)
 /* Also in a forked child, which must not make its parent seem alive. */
 static void close_listeners(void)
 {
-    while (listener_count > 0)
-        close(listeners[--listener_count].fd);
+    while (socket_count > 0)
+        close(sockets[--socket_count].fd);
 }
 
-static bool listen_everywhere(opal_door *door)
+static bool listen_everywhere(opal_listener *listener)
 {
-    return (door->ipv6_count && listen_at(in6addr_any, &door->port)) ||
-           (door->ipv4_count && listen_at(opal_ip_mapped(&(in_addr_t){INADDR_ANY}), &door->port));
+    return (listener->ipv6_count && listen_at(in6addr_any, &listener->port)) ||
+           (listener->ipv4_count &&
+            listen_at(opal_ip_mapped(&(in_addr_t){INADDR_ANY}), &listener->port));
 }
 
 /* The port that the first address gets may be taken at another. */
-static bool listen_at_each(opal_door *door)
+static bool listen_at_each(opal_listener *listener)
 {
-    for (int attempt = 0; attempt < PORT_ATTEMPTS && !listener_count; attempt++) {
+    for (int attempt = 0; attempt < PORT_ATTEMPTS && !socket_count; attempt++) {
         struct in6_addr ip;
-        door->port = 0;
-        while (opal_door_ip(door, listener_count, &ip) && listen_at(ip, &door->port))
+        listener->port = 0;
+        while (opal_listener_ip(listener, socket_count, &ip) && listen_at(ip, &listener->port))
             continue;
-        if (listener_count < door->ipv4_count + door->ipv6_count)
+        if (socket_count < listener->ipv4_count + listener->ipv6_count)
             close_listeners();
     }
-    return listener_count > 0;
+    return socket_count > 0;
 }
 
 static void start_listening(void)
@@ -305,26 +309,26 @@ static void start_listening(void)
     struct ifaddrs *interfaces;
     if (getifaddrs(&interfaces) != 0)
         return;
-    opal_door door = {.secret = {opal_random(), opal_random()}};
-    bool narrowed = add_ips(&door, interfaces, AF_INET);
-    narrowed |= add_ips(&door, interfaces, AF_INET6);
+    opal_listener listener = {.secret = {opal_random(), opal_random()}};
+    bool narrowed = add_ips(&listener, interfaces, AF_INET);
+    narrowed |= add_ips(&listener, interfaces, AF_INET6);
     freeifaddrs(interfaces);
-    if (!(narrowed ? listen_at_each(&door) : listen_everywhere(&door)))
+    if (!(narrowed ? listen_at_each(&listener) : listen_everywhere(&listener)))
         return;
     static bool watching_forks;
     watching_forks = watching_forks || pthread_atfork(NULL, NULL, close_listeners) == 0;
-    self = door;
-    for (listener *each = listeners; each < listeners + listener_count; each++) {
-        each->watch = opal_watch_new(each->fd, accept_visitors, each);
+    self = listener;
+    for (listening_socket *each = sockets; each < sockets + socket_count; each++) {
+        each->watch = opal_watch_new(each->fd, accept_incoming, each);
         opal_watch_set(each->watch, OPAL_READABLE, 0);
     }
 }
 
 static void see_off_queue(void)
 {
-    for (int i = 0; i < listener_count; i++) {
-        for (int fd; (fd = accept4(listeners[i].fd, NULL, NULL, SOCK_CLOEXEC)) >= 0;) {
-            say(fd, OPAL_DOOR_BYE);
+    for (int i = 0; i < socket_count; i++) {
+        for (int fd; (fd = accept4(sockets[i].fd, NULL, NULL, SOCK_CLOEXEC)) >= 0;) {
+            say(fd, OPAL_LISTENER_BYE);
             close(fd);
         }
     }
@@ -333,42 +337,42 @@ static void see_off_queue(void)
 static void stop_listening(void)
 {
     see_off_queue();
-    OPAL_LIST_EACH (caller, &strangers, visitor, link)
+    OPAL_LIST_EACH (caller, &strangers, incoming, link)
         see_off(caller);
-    OPAL_LIST_EACH (caller, &guests, visitor, link)
+    OPAL_LIST_EACH (caller, &guests, incoming, link)
         see_off(caller);
-    for (int i = 0; i < listener_count; i++)
-        opal_watch_free(listeners[i].watch);
+    for (int i = 0; i < socket_count; i++)
+        opal_watch_free(sockets[i].watch);
     close_listeners();
-    self = (opal_door){0};
+    self = (opal_listener){0};
 }
 
 /* Tethers that came after our last progress must not take an orderly exit for a death. */
 __attribute__((destructor)) static void leave(void)
 {
-    if (!listener_count || opal_map_get(&subjects, OPAL_DOOR_TRANSPORTS))
+    if (!socket_count || opal_map_get(&subjects, OPAL_LISTENER_TRANSPORTS))
         return;
     see_off_queue();
-    OPAL_LIST_EACH (caller, &strangers, visitor, link)
-        say(caller->fd, OPAL_DOOR_BYE);
+    OPAL_LIST_EACH (caller, &strangers, incoming, link)
+        say(caller->fd, OPAL_LISTENER_BYE);
 }
 
-opal_door opal_door_open(uint64_t subject)
+opal_listener opal_listener_open(uint64_t subject)
 {
-    if (!listener_count)
+    if (!socket_count)
         start_listening();
     opal_map_put(&subjects, subject, &subjects);
     return self;
 }
 
-void opal_door_close(uint64_t subject)
+void opal_listener_close(uint64_t subject)
 {
     if (!opal_map_get(&subjects, subject))
         return;
     opal_map_remove(&subjects, subject);
-    OPAL_LIST_EACH (caller, &guests, visitor, link)
-        if (!caller->letter && caller->knock.key == subject)
+    OPAL_LIST_EACH (caller, &guests, incoming, link)
+        if (!caller->oob_message && caller->handshake.key == subject)
             see_off(caller);
-    if (subjects.count == 0 && listener_count)
+    if (subjects.count == 0 && socket_count)
         stop_listening();
 }

@@ -1,7 +1,7 @@
 /* What all TCP connections between hosts share: how a lost host is noticed, signatures, and the
  * choice of interfaces. */
-#ifndef OPAL_NETWORK_H
-#define OPAL_NETWORK_H
+#ifndef OPAL_OOB_NETWORK_H
+#define OPAL_OOB_NETWORK_H
 
 #include <ifaddrs.h>
 #include <netinet/in.h>

@@ -21,17 +21,17 @@
 
 enum { ACCEPTS_PER_TURN = 32, RETRY_AFTER = 1000000 /* ns */ };
 
-typedef struct letterhead {
+typedef struct oob_header {
     uint64_t key, bytes;
     opal_address from;
-} letterhead;
+} oob_header;
 
 typedef struct departure {
     opal_list link;
     opal_address to;
     int socket, fd;
     size_t sent, bytes;
-    letterhead head; /* the data follows */
+    oob_header head; /* the data follows */
 } departure;
 
 typedef struct arrival {
@@ -39,8 +39,8 @@ typedef struct arrival {
     pid_t pid;
     opal_watch *watch;
     size_t received;
-    letterhead head;
-    opal_letter *letter;
+    oob_header head;
+    opal_oob_message *oob_message;
 } arrival;
 
 typedef union descriptor_message {
@@ -48,12 +48,12 @@ typedef union descriptor_message {
     char room[CMSG_SPACE(sizeof(int))];
 } descriptor_message;
 
-uint64_t opal_contact_arrivals;
+uint64_t opal_oob_arrivals;
 
 static opal_address self;
 static int listener = -1, doorbell = -1;
 static opal_list mailbox = OPAL_LIST_INIT(mailbox), departures = OPAL_LIST_INIT(departures);
-static void (*readers[OPAL_LETTER_SUBJECTS])(opal_letter *letter);
+static void (*readers[OPAL_OOB_SUBJECTS])(opal_oob_message *oob_message);
 
 /* Stream and datagram sockets have separate name spaces, so one name serves both. */
 static socklen_t socket_name(const opal_address *address, struct sockaddr_un *name)
@@ -91,7 +91,7 @@ static bool same_user(int socket, pid_t *pid)
     return known && other.uid == geteuid();
 }
 
-void opal_contact_out_of_descriptors(void)
+void opal_oob_out_of_descriptors(void)
 {
     opal_fatal("has too many open files to hear from its peers.\n"
                "Close some, or raise the limit with \"ulimit -n\".");
@@ -99,43 +99,43 @@ void opal_contact_out_of_descriptors(void)
 
 /* Receiving */
 
-void opal_letter_free(opal_letter *letter)
+void opal_oob_message_free(opal_oob_message *oob_message)
 {
-    if (letter)
-        close_if_open(letter->fd);
-    free(letter);
+    if (oob_message)
+        close_if_open(oob_message->fd);
+    free(oob_message);
 }
 
-opal_letter *opal_contact_take(uint64_t key)
+opal_oob_message *opal_oob_take(uint64_t key)
 {
-    OPAL_LIST_EACH (letter, &mailbox, opal_letter, link)
-        if (letter->key == key) {
-            opal_list_remove(&letter->link);
-            return letter;
+    OPAL_LIST_EACH (oob_message, &mailbox, opal_oob_message, link)
+        if (oob_message->key == key) {
+            opal_list_remove(&oob_message->link);
+            return oob_message;
         }
     return NULL;
 }
 
 static void hand_to_reader(uint64_t key)
 {
-    opal_letter *letter;
-    while (key < OPAL_LETTER_SUBJECTS && readers[key] && (letter = opal_contact_take(key))) {
-        readers[key](letter);
-        opal_letter_free(letter);
+    opal_oob_message *oob_message;
+    while (key < OPAL_OOB_SUBJECTS && readers[key] && (oob_message = opal_oob_take(key))) {
+        readers[key](oob_message);
+        opal_oob_message_free(oob_message);
     }
 }
 
-void opal_contact_subscribe(uint64_t key, void (*reader)(opal_letter *letter))
+void opal_oob_subscribe(uint64_t key, void (*reader)(opal_oob_message *oob_message))
 {
     readers[key] = reader;
     hand_to_reader(key);
 }
 
-void opal_contact_post(opal_letter *letter)
+void opal_oob_post(opal_oob_message *oob_message)
 {
-    opal_list_append(&mailbox, &letter->link);
-    opal_contact_arrivals++;
-    hand_to_reader(letter->key);
+    opal_list_append(&mailbox, &oob_message->link);
+    opal_oob_arrivals++;
+    hand_to_reader(oob_message->key);
 }
 
 static ssize_t receive_piece(arrival *in, void *into, size_t bytes)
@@ -151,7 +151,7 @@ static ssize_t receive_piece(arrival *in, void *into, size_t bytes)
     if (header && header->cmsg_type == SCM_RIGHTS && header->cmsg_len == CMSG_LEN(sizeof(int)))
         memcpy(&in->fd, CMSG_DATA(header), sizeof in->fd);
     else if (message.msg_flags & MSG_CTRUNC && in->fd < 0)
-        opal_contact_out_of_descriptors();
+        opal_oob_out_of_descriptors();
     in->received += got;
     return got;
 }
@@ -166,12 +166,13 @@ static int receive(arrival *in)
                 receive_piece(in, (char *)&in->head + in->received, sizeof in->head - in->received);
         } else {
             size_t have = in->received - sizeof in->head;
-            if (in->head.bytes > OPAL_LONGEST_LETTER ||
-                (!in->letter && !(in->letter = malloc(sizeof *in->letter + in->head.bytes))))
+            if (in->head.bytes > OPAL_OOB_MAX_BYTES ||
+                (!in->oob_message &&
+                 !(in->oob_message = malloc(sizeof *in->oob_message + in->head.bytes))))
                 return EMSGSIZE;
             if (have == in->head.bytes)
                 return 0;
-            got = receive_piece(in, in->letter->data + have, in->head.bytes - have);
+            got = receive_piece(in, in->oob_message->data + have, in->head.bytes - have);
         }
         if (got <= 0)
             return got == 0 ? ECONNRESET : errno;
@@ -191,23 +192,23 @@ static void continue_arrival(void *context, int events)
     }
     opal_watch_free(in->watch);
     close(in->socket);
-    if (error || !in->letter) {
+    if (error || !in->oob_message) {
         close_if_open(in->fd);
-        free(in->letter);
+        free(in->oob_message);
     } else {
-        *in->letter =
-            (opal_letter){{0}, in->head.key, in->head.from, in->pid, in->fd, in->head.bytes};
-        opal_contact_post(in->letter);
+        *in->oob_message =
+            (opal_oob_message){{0}, in->head.key, in->head.from, in->pid, in->fd, in->head.bytes};
+        opal_oob_post(in->oob_message);
     }
     free(in);
 }
 
-static void accept_letters(void *context, int events)
+static void accept_messages(void *context, int events)
 {
     for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
         int socket = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
         if (socket < 0 && (errno == EMFILE || errno == ENFILE))
-            opal_contact_out_of_descriptors();
+            opal_oob_out_of_descriptors();
         if (socket < 0)
             return;
         pid_t pid;
@@ -243,7 +244,7 @@ static int transmit(departure *out)
     if (out->socket < 0) {
         out->socket = open_socket(SOCK_STREAM, &out->to, false);
         if (out->socket == -EMFILE || out->socket == -ENFILE)
-            opal_contact_out_of_descriptors();
+            opal_oob_out_of_descriptors();
         if (out->socket < 0)
             return -out->socket;
         if (!same_user(out->socket, &pid))
@@ -282,20 +283,20 @@ static int retry_departures(void)
             free(out);
         }
     }
-    if (opal_contact_idle())
+    if (opal_oob_idle())
         opal_poller_remove(&retrier);
     return events;
 }
 
-int opal_contact_send(const opal_address *to, uint64_t key, const void *data, size_t bytes, int fd)
+int opal_oob_send(const opal_address *to, uint64_t key, const void *data, size_t bytes, int fd)
 {
     if (to->host != self.host)
         return EHOSTUNREACH;
-    if (bytes > OPAL_LONGEST_LETTER)
+    if (bytes > OPAL_OOB_MAX_BYTES)
         return EMSGSIZE;
     departure *out = opal_alloc(1, sizeof *out + bytes);
     *out = (departure){.to = *to, .socket = -1, .fd = fd, .bytes = sizeof out->head + bytes};
-    out->head = (letterhead){key, bytes, self};
+    out->head = (oob_header){key, bytes, self};
     if (bytes)
         memcpy(out + 1, data, bytes);
     int error = transmit(out);
@@ -305,14 +306,14 @@ int opal_contact_send(const opal_address *to, uint64_t key, const void *data, si
         return error;
     }
     if (fd >= 0 && (out->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0)) < 0)
-        opal_contact_out_of_descriptors();
+        opal_oob_out_of_descriptors();
     opal_list_append(&departures, &out->link);
     opal_outstanding_work++;
     opal_poller_add(&retrier);
     return 0;
 }
 
-bool opal_contact_idle(void)
+bool opal_oob_idle(void)
 {
     return opal_list_empty(&departures);
 }
@@ -326,7 +327,7 @@ static void silence_doorbell(void *context, int events)
         opal_note_waking(rung_at);
 }
 
-void opal_contact_ring(const opal_address *address)
+void opal_oob_wake(const opal_address *address)
 {
     struct sockaddr_un name;
     socklen_t length = socket_name(address, &name);
@@ -341,7 +342,7 @@ void opal_contact_ring(const opal_address *address)
     close_if_open(spare);
 }
 
-bool opal_contact_alive(const opal_address *address)
+bool opal_oob_alive(const opal_address *address)
 {
     int probe = open_socket(SOCK_DGRAM, address, false);
     close_if_open(probe);
@@ -373,10 +374,10 @@ static void leave_to_parent(void)
     listener = doorbell = -1;
 }
 
-int opal_contact_open(void)
+int opal_oob_open(void)
 {
-    static opal_watch *letters, *rings;
-    if (letters)
+    static opal_watch *oob_messages, *rings;
+    if (oob_messages)
         return 0;
     self = (opal_address){host_identity(), opal_random()};
     listener = open_socket(SOCK_STREAM, &self, true);
@@ -390,12 +391,13 @@ int opal_contact_open(void)
         return error;
     }
     pthread_atfork(NULL, NULL, leave_to_parent);
-    opal_watch_set(letters = opal_watch_new(listener, accept_letters, NULL), OPAL_READABLE, 0);
+    opal_watch_set(oob_messages = opal_watch_new(listener, accept_messages, NULL), OPAL_READABLE,
+                   0);
     opal_watch_set(rings = opal_watch_new(doorbell, silence_doorbell, NULL), OPAL_READABLE, 0);
     return 0;
 }
 
-const opal_address *opal_contact_self(void)
+const opal_address *opal_oob_self(void)
 {
     return &self;
 }

@@ -4,8 +4,8 @@
  * They need no action of the receiver to leave, wait in its mailbox under a key until they are
  * taken, and keep no order. Only the same user's are accepted. Those from other hosts come through
  * the door (opal/oob/listener.h). Callers hold the lock. */
-#ifndef OPAL_CONTACT_H
-#define OPAL_CONTACT_H
+#ifndef OPAL_OOB_OOB_H
+#define OPAL_OOB_OOB_H
 
 #include <sys/types.h>
 
@@ -16,7 +16,7 @@ typedef struct opal_address {
     uint64_t id;
 } opal_address;
 
-typedef struct opal_letter {
+typedef struct opal_oob_message {
     opal_list link;
     uint64_t key;
     opal_address from;
@@ -24,53 +24,53 @@ typedef struct opal_letter {
     int fd;    /* or -1; set it to -1 to keep the descriptor */
     size_t bytes;
     _Alignas(8) unsigned char data[]; /* not yet checked */
-} opal_letter;
+} opal_oob_message;
 
-enum { OPAL_LONGEST_LETTER = 1 << 30 };
+enum { OPAL_OOB_MAX_BYTES = 1 << 30 };
 
 /* Opens the contact point, the first time. Returns 0 or an errno value. */
-int opal_contact_open(void);
-OPAL_API const opal_address *opal_contact_self(void);
+int opal_oob_open(void);
+OPAL_API const opal_address *opal_oob_self(void);
 
 /* Sends a copy of the data and of `fd` (or -1), now or during later progress. Returns 0, or an
  * errno value if nobody is at the address, which must be on this host. */
-OPAL_API int opal_contact_send(const opal_address *to, uint64_t key, const void *data, size_t bytes,
-                               int fd);
+OPAL_API int opal_oob_send(const opal_address *to, uint64_t key, const void *data, size_t bytes,
+                           int fd);
 
 /* For the door: puts a letter from malloc() into the mailbox, or ends the job with a message. */
-void opal_contact_post(opal_letter *letter);
-_Noreturn void opal_contact_out_of_descriptors(void);
+void opal_oob_post(opal_oob_message *oob_message);
+_Noreturn void opal_oob_out_of_descriptors(void);
 
 /* Whether every letter has left. */
-bool opal_contact_idle(void);
+bool opal_oob_idle(void);
 
 /* The oldest letter with this key, or NULL. Never runs progress. */
-OPAL_API opal_letter *opal_contact_take(uint64_t key);
-OPAL_API void opal_letter_free(opal_letter *letter);
+OPAL_API opal_oob_message *opal_oob_take(uint64_t key);
+OPAL_API void opal_oob_message_free(opal_oob_message *oob_message);
 
 /* From now on gives each letter with one of the keys below, waiting ones too, to `reader`, unless
  * that is NULL. The letter is freed afterwards. */
-OPAL_API void opal_contact_subscribe(uint64_t key, void (*reader)(opal_letter *letter));
+OPAL_API void opal_oob_subscribe(uint64_t key, void (*reader)(opal_oob_message *oob_message));
 
 /* The keys that are not hashes or secrets. */
 enum {
-    OPAL_LETTER_RING = 1,
-    OPAL_LETTER_FAREWELL,
-    OPAL_LETTER_FALLBACK,
-    OPAL_LETTER_OFI,
-    OPAL_LETTER_UCX,
-    OPAL_LETTER_VERBS,
-    OPAL_LETTER_POOL,
-    OPAL_LETTER_SUBJECTS
+    OPAL_OOB_RING = 1,
+    OPAL_OOB_FAREWELL,
+    OPAL_OOB_FALLBACK,
+    OPAL_OOB_OFI,
+    OPAL_OOB_UCX,
+    OPAL_OOB_VERBS,
+    OPAL_OOB_POOL,
+    OPAL_OOB_SUBJECTS
 };
 
 /* The number of letters that have ever arrived, so that a poller can tell when to look. */
-extern OPAL_API uint64_t opal_contact_arrivals;
+extern OPAL_API uint64_t opal_oob_arrivals;
 
 /* Whether a process is still at this address on our host. */
-OPAL_API bool opal_contact_alive(const opal_address *address);
+OPAL_API bool opal_oob_alive(const opal_address *address);
 
 /* Wakes a process on our host if it sleeps in opal_wait(). */
-OPAL_API void opal_contact_ring(const opal_address *address);
+OPAL_API void opal_oob_wake(const opal_address *address);
 
 #endif

@@ -1,7 +1,7 @@
 /* Run-time parameters. One declaration serves the environment, the files, --mca, ompi_info, MPI_T
  * and the reference page. Callers hold the lock (opal/progress/lock.h), or are the only thread. */
-#ifndef OPAL_PARAM_H
-#define OPAL_PARAM_H
+#ifndef OPAL_PARAM_PARAM_H
+#define OPAL_PARAM_PARAM_H
 
 #include "opal/util/base.h"
 

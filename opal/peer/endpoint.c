@@ -15,9 +15,9 @@ static size_t entry_bytes(const entry *item)
     return sizeof *item + (((size_t)item->address_bytes + 7) & ~(size_t)7);
 }
 
-static const entry *entry_at(const opal_card *card, size_t offset)
+static const entry *entry_at(const opal_endpoint *endpoint, size_t offset)
 {
-    return (const entry *)((const char *)card + offset);
+    return (const entry *)((const char *)endpoint + offset);
 }
 
 static uint64_t name_of(const opal_component *transport)
@@ -26,37 +26,39 @@ static uint64_t name_of(const opal_component *transport)
     return opal_hash(ops->network ? ops->network() : 0, transport->name, strlen(transport->name));
 }
 
-static const entry *find(const opal_card *card, uint64_t name)
+static const entry *find(const opal_endpoint *endpoint, uint64_t name)
 {
-    for (size_t at = sizeof *card; at < card->bytes; at += entry_bytes(entry_at(card, at)))
-        if (entry_at(card, at)->name == name)
-            return entry_at(card, at);
+    for (size_t at = sizeof *endpoint; at < endpoint->bytes;
+         at += entry_bytes(entry_at(endpoint, at)))
+        if (entry_at(endpoint, at)->name == name)
+            return entry_at(endpoint, at);
     return NULL;
 }
 
-opal_card *opal_card_make(opal_name name, uint32_t generation)
+opal_endpoint *opal_endpoint_make(opal_name name, uint32_t generation)
 {
-    opal_card *card = opal_alloc(1, OPAL_CARD_MAX + sizeof(entry) + OPAL_TRANSPORT_ADDRESS_MAX);
-    *card = (opal_card){sizeof *card, generation, name, *opal_contact_self()};
+    opal_endpoint *endpoint =
+        opal_alloc(1, OPAL_ENDPOINT_MAX + sizeof(entry) + OPAL_TRANSPORT_ADDRESS_MAX);
+    *endpoint = (opal_endpoint){sizeof *endpoint, generation, name, *opal_oob_self()};
     const opal_component *transport;
     for (int i = 0; (transport = opal_registry_component(OPAL_TRANSPORT, i)); i++) {
         const opal_transport_ops *ops = transport->ops;
-        entry *item = (entry *)entry_at(card, card->bytes);
+        entry *item = (entry *)entry_at(endpoint, endpoint->bytes);
         *item = (entry){name_of(transport), transport->priority, 0};
         item->address_bytes = ops->address ? ops->address(item + 1) : 0;
-        if (card->bytes + entry_bytes(item) <= OPAL_CARD_MAX)
-            card->bytes += entry_bytes(item);
+        if (endpoint->bytes + entry_bytes(item) <= OPAL_ENDPOINT_MAX)
+            endpoint->bytes += entry_bytes(item);
     }
-    return card;
+    return endpoint;
 }
 
-opal_card *opal_card_read(const void *bytes, size_t available)
+opal_endpoint *opal_endpoint_read(const void *bytes, size_t available)
 {
-    opal_card head;
+    opal_endpoint head;
     if (available < sizeof head)
         return NULL;
     memcpy(&head, bytes, sizeof head);
-    if (head.bytes < sizeof head || head.bytes > OPAL_MIN(available, OPAL_CARD_MAX))
+    if (head.bytes < sizeof head || head.bytes > OPAL_MIN(available, OPAL_ENDPOINT_MAX))
         return NULL;
     size_t at = sizeof head;
     for (entry item; at + sizeof item <= head.bytes; at += entry_bytes(&item))
@@ -64,7 +66,7 @@ opal_card *opal_card_read(const void *bytes, size_t available)
     return at == head.bytes ? memcpy(opal_alloc(1, at), bytes, at) : NULL;
 }
 
-opal_route opal_card_route(const opal_card *ours, const opal_card *theirs)
+opal_route opal_endpoint_route(const opal_endpoint *ours, const opal_endpoint *theirs)
 {
     opal_route route = {0};
     int64_t best = INT64_MIN;
@@ -73,7 +75,7 @@ opal_route opal_card_route(const opal_card *ours, const opal_card *theirs)
         const opal_transport_ops *ops = transport->ops;
         const entry *here = find(ours, name_of(transport));
         const entry *there = find(theirs, name_of(transport));
-        if (!here || !there || (ops->shares_memory && ours->contact.host != theirs->contact.host))
+        if (!here || !there || (ops->shares_memory && ours->oob.host != theirs->oob.host))
             continue;
         int64_t merit = (int64_t)here->priority + there->priority;
         if (!route.transport || merit > best ||

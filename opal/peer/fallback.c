@@ -20,7 +20,7 @@ enum { BRANCHES = 64, LONGEST_REPORT = 3000 };
 static const char *const FABRICS[] = {"ofi", "ucx", "verbs"};
 
 static bool reported;
-static opal_courier *courier;
+static opal_connection *connection;
 
 opal_device_list opal_fabric_devices(void)
 {
@@ -39,10 +39,10 @@ opal_device_list opal_fabric_devices(void)
     return list;
 }
 
-static void dismiss_courier(void *context, opal_courier_end end, const char *detail)
+static void dismiss_connection(void *context, opal_connection_end end, const char *detail)
 {
-    opal_courier_free(courier);
-    courier = NULL;
+    opal_connection_free(connection);
+    connection = NULL;
 }
 
 /* A parent that has ended by now is no failure, and so this does not use opal_peer_post(). */
@@ -50,20 +50,20 @@ static bool tell_parent(const char *text, size_t length)
 {
     opal_peer *parent =
         opal_peer_get((opal_name){opal_process.job, (opal_process.rank - 1) / BRANCHES});
-    const opal_card *card =
-        opal_peer_introduced(parent) && !parent->failed ? opal_peer_card(parent) : NULL;
-    if (card && opal_peer_on_host(parent))
-        opal_contact_send(&card->contact, OPAL_LETTER_FALLBACK, text, length, -1);
-    else if (card)
-        courier = opal_courier_send(&card->door, OPAL_LETTER_FALLBACK, text, length,
-                                    dismiss_courier, NULL);
+    const opal_endpoint *endpoint =
+        opal_peer_introduced(parent) && !parent->failed ? opal_peer_endpoint(parent) : NULL;
+    if (endpoint && opal_peer_on_host(parent))
+        opal_oob_send(&endpoint->oob, OPAL_OOB_FALLBACK, text, length, -1);
+    else if (endpoint)
+        connection = opal_connection_send(&endpoint->listener, OPAL_OOB_FALLBACK, text, length,
+                                          dismiss_connection, NULL);
     opal_peer_release(parent);
-    return card;
+    return endpoint;
 }
 
 bool opal_fallback_idle(void)
 {
-    return !courier;
+    return !connection;
 }
 
 static void report(const char *text, size_t length)
@@ -77,14 +77,14 @@ static void report(const char *text, size_t length)
     reported = true;
 }
 
-static void read_report(opal_letter *letter)
+static void read_report(opal_oob_message *oob_message)
 {
-    report((const char *)letter->data, letter->bytes);
+    report((const char *)oob_message->data, oob_message->bytes);
 }
 
 void opal_fallback_listen(void)
 {
-    opal_contact_subscribe(OPAL_LETTER_FALLBACK, read_report);
+    opal_oob_subscribe(OPAL_OOB_FALLBACK, read_report);
 }
 
 static void explain(FILE *out, const char *fabric)

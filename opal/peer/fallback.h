@@ -1,6 +1,6 @@
 /* Notices a job that uses TCP although it has a faster network, and says so once. */
-#ifndef OPAL_FALLBACK_H
-#define OPAL_FALLBACK_H
+#ifndef OPAL_PEER_FALLBACK_H
+#define OPAL_PEER_FALLBACK_H
 
 #include "opal/peer/peer.h"
 

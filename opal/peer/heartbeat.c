@@ -12,24 +12,24 @@
 #include "opal/util/process.h"
 
 enum {
-    MOST_LIFELINES = 64,
+    MOST_HEARTBEATS = 64,
     /* When a rank dies, its launcher should be the first to say so, since it knows why. */
     LAUNCHERS_HEAD_START = 1000000000, /* ns */
 };
 
-typedef struct lifeline {
+typedef struct heartbeat {
     opal_peer *peer;
-    opal_courier *tether;
-    opal_watch *doom;
-} lifeline;
+    opal_connection *connection;
+    opal_watch *failure_timer;
+} heartbeat;
 
-static opal_map lifelines; /* by the address of their peer */
+static opal_map heartbeats; /* by the address of their peer */
 
 static void report_death(void *context, int events)
 {
-    const lifeline *line = context;
+    const heartbeat *watch = context;
     opal_fatal("has lost rank %" PRIu64 ", which ended without finalising MPI.",
-               line->peer->name.rank);
+               watch->peer->name.rank);
 }
 
 static void report_silence(opal_peer *peer, bool ours, const char *detail)
@@ -47,55 +47,55 @@ static void report_silence(opal_peer *peer, bool ours, const char *detail)
 }
 
 /* A firewall may block a door and not the transport, so one that never answered proves nothing. */
-static void on_end(void *context, opal_courier_end end, const char *detail)
+static void on_end(void *context, opal_connection_end end, const char *detail)
 {
-    lifeline *line = context;
-    opal_peer *peer = line->peer;
+    heartbeat *watch = context;
+    opal_peer *peer = watch->peer;
     bool ours = peer->name.job == opal_process.job;
-    if (end == OPAL_COURIER_SILENT) {
+    if (end == OPAL_CONNECTION_SILENT) {
         report_silence(peer, ours, detail);
-    } else if (end == OPAL_COURIER_BROKEN && !ours) {
+    } else if (end == OPAL_CONNECTION_BROKEN && !ours) {
         opal_peer_fail(peer);
-    } else if (end == OPAL_COURIER_BROKEN) {
-        line->doom = opal_watch_new(-1, report_death, line);
-        opal_watch_set(line->doom, 0, LAUNCHERS_HEAD_START);
+    } else if (end == OPAL_CONNECTION_BROKEN) {
+        watch->failure_timer = opal_watch_new(-1, report_death, watch);
+        opal_watch_set(watch->failure_timer, 0, LAUNCHERS_HEAD_START);
     } else {
         opal_verbose(OPAL_TRANSPORT, 10, "stops watching rank %" PRIu64 " (%s).", peer->name.rank,
                      detail);
-        opal_lifeline_untie(peer);
+        opal_heartbeat_stop(peer);
     }
 }
 
-void opal_lifeline_tie(opal_peer *peer)
+void opal_heartbeat_start(opal_peer *peer)
 {
-    if (opal_peer_on_host(peer) || opal_map_get(&lifelines, (uintptr_t)peer) ||
-        lifelines.count == MOST_LIFELINES)
+    if (opal_peer_on_host(peer) || opal_map_get(&heartbeats, (uintptr_t)peer) ||
+        heartbeats.count == MOST_HEARTBEATS)
         return;
-    lifeline *line = opal_alloc(1, sizeof *line);
-    line->peer = peer;
-    line->tether =
-        opal_courier_tether(&opal_peer_card(peer)->door, OPAL_DOOR_TRANSPORTS, on_end, line);
-    opal_map_put(&lifelines, (uintptr_t)peer, line);
+    heartbeat *watch = opal_alloc(1, sizeof *watch);
+    watch->peer = peer;
+    watch->connection = opal_connection_heartbeat(&opal_peer_endpoint(peer)->listener,
+                                                  OPAL_LISTENER_TRANSPORTS, on_end, watch);
+    opal_map_put(&heartbeats, (uintptr_t)peer, watch);
 }
 
-void opal_lifeline_untie(opal_peer *peer)
+void opal_heartbeat_stop(opal_peer *peer)
 {
-    lifeline *line = opal_map_get(&lifelines, (uintptr_t)peer);
-    if (!line)
+    heartbeat *watch = opal_map_get(&heartbeats, (uintptr_t)peer);
+    if (!watch)
         return;
-    opal_map_remove(&lifelines, (uintptr_t)peer);
-    opal_courier_free(line->tether);
-    opal_watch_free(line->doom);
-    free(line);
+    opal_map_remove(&heartbeats, (uintptr_t)peer);
+    opal_connection_free(watch->connection);
+    opal_watch_free(watch->failure_timer);
+    free(watch);
 }
 
 /* Starting a host's worth of ranks ahead spreads the lifelines over the next host's ranks. */
-void opal_lifeline_tie_ring(opal_peer *const *members, int count, int own)
+void opal_heartbeat_start_ring(opal_peer *const *members, int count, int own)
 {
     for (int64_t i = 0; opal_process.spans_hosts && i < count; i++) {
         opal_peer *member = members[((int64_t)own + opal_process.local_size + i) % count];
         if (!opal_peer_on_host(member)) {
-            opal_lifeline_tie(member);
+            opal_heartbeat_start(member);
             return;
         }
     }

@@ -1,16 +1,16 @@
 /* Lifelines: tethers to peers on other hosts, by which a lost host or link ends in an error even
  * where no message is under way, whatever the transport. Callers hold the lock. */
-#ifndef OPAL_LIFELINE_H
-#define OPAL_LIFELINE_H
+#ifndef OPAL_PEER_HEARTBEAT_H
+#define OPAL_PEER_HEARTBEAT_H
 
 #include "opal/peer/peer.h"
 
 /* Watches a peer that has been introduced, unless it is on this host or too many are watched. */
-void opal_lifeline_tie(opal_peer *peer);
-void opal_lifeline_untie(opal_peer *peer);
+void opal_heartbeat_start(opal_peer *peer);
+void opal_heartbeat_stop(opal_peer *peer);
 
 /* Watches one member on another host, such that every host of the group is watched by another.
  * `own` is our index. */
-void opal_lifeline_tie_ring(opal_peer *const *members, int count, int own);
+void opal_heartbeat_start_ring(opal_peer *const *members, int count, int own);
 
 #endif

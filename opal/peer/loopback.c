@@ -70,13 +70,13 @@ static void commit(opal_peer *peer, size_t bytes)
     opal_poller_add(&poller);
 }
 
-static bool expose(opal_peer *peer, const void *start, size_t bytes, opal_region *region)
+static bool register_region(opal_peer *peer, const void *start, size_t bytes, opal_region *region)
 {
     region->words[0] = (uintptr_t)start;
     return true;
 }
 
-static void conceal(opal_peer *peer, const opal_region *region)
+static void deregister_region(opal_peer *peer, const opal_region *region)
 {
 }
 
@@ -92,7 +92,7 @@ const opal_transport_ops opal_loopback = {
     .disconnect = disconnect,
     .reserve = reserve,
     .commit = commit,
-    .expose = expose,
-    .conceal = conceal,
+    .register_region = register_region,
+    .deregister_region = deregister_region,
     .read = read_region,
 };

@@ -9,23 +9,23 @@
 #include "opal/util/message.h"
 
 typedef struct whereabouts {
-    opal_address contact;
-    opal_door door;
+    opal_address oob;
+    opal_listener listener;
 } whereabouts;
 
 typedef struct posting {
     opal_list link;
     opal_peer *peer;
-    opal_courier *courier;
+    opal_connection *connection;
 } posting;
 
 static opal_list postings = OPAL_LIST_INIT(postings);
 
 void opal_peer_publish_whereabouts(void)
 {
-    whereabouts ours = {*opal_contact_self()};
+    whereabouts ours = {*opal_oob_self()};
     if (opal_process.spans_hosts)
-        ours.door = opal_door_open(OPAL_DOOR_UNTIL_EXIT);
+        ours.listener = opal_listener_open(OPAL_LISTENER_UNTIL_EXIT);
     opal_pm_put("contact", &ours, sizeof ours);
     opal_pm_commit();
 }
@@ -44,7 +44,7 @@ static bool find(opal_peer *peer, whereabouts *to)
     if (peer->failed)
         return false;
     if (opal_peer_introduced(peer))
-        *to = (whereabouts){opal_peer_card(peer)->contact, opal_peer_card(peer)->door};
+        *to = (whereabouts){opal_peer_endpoint(peer)->oob, opal_peer_endpoint(peer)->listener};
     else if (peer->name.job != opal_process.job ||
              opal_pm_await((int)peer->name.rank, "contact", to, sizeof *to) != sizeof *to)
         opal_peer_fail(peer);
@@ -62,45 +62,46 @@ bool opal_peer_write(opal_peer *peer, uint64_t key, const void *data, size_t byt
     whereabouts to = {0};
     if (!find(peer, &to))
         return false;
-    if (to.contact.host == opal_contact_self()->host)
-        return opal_contact_send(&to.contact, key, data, bytes, -1) == 0;
-    opal_courier *courier = opal_courier_send(&to.door, key, data, bytes, NULL, NULL);
-    if (opal_courier_wait(courier) != OPAL_COURIER_DONE)
-        lose(peer, opal_courier_detail(courier));
-    opal_courier_free(courier);
+    if (to.oob.host == opal_oob_self()->host)
+        return opal_oob_send(&to.oob, key, data, bytes, -1) == 0;
+    opal_connection *connection = opal_connection_send(&to.listener, key, data, bytes, NULL, NULL);
+    if (opal_connection_wait(connection) != OPAL_CONNECTION_DONE)
+        lose(peer, opal_connection_detail(connection));
+    opal_connection_free(connection);
     return !peer->failed;
 }
 
-static void drop(posting *letter)
+static void drop(posting *oob_message)
 {
-    opal_list_remove(&letter->link);
-    opal_courier_free(letter->courier);
-    free(letter);
+    opal_list_remove(&oob_message->link);
+    opal_connection_free(oob_message->connection);
+    free(oob_message);
 }
 
-static void on_end(void *context, opal_courier_end end, const char *detail)
+static void on_end(void *context, opal_connection_end end, const char *detail)
 {
-    posting *letter = context;
-    if (end != OPAL_COURIER_DONE)
-        lose(letter->peer, detail);
-    drop(letter);
+    posting *oob_message = context;
+    if (end != OPAL_CONNECTION_DONE)
+        lose(oob_message->peer, detail);
+    drop(oob_message);
 }
 
 int opal_peer_post(opal_peer *peer, uint64_t key, const void *data, size_t bytes)
 {
-    const opal_card *card = opal_peer_card(peer);
+    const opal_endpoint *endpoint = opal_peer_endpoint(peer);
     if (opal_peer_on_host(peer))
-        return opal_contact_send(&card->contact, key, data, bytes, -1);
-    posting *letter = opal_alloc(1, sizeof *letter);
-    letter->peer = peer;
-    letter->courier = opal_courier_send(&card->door, key, data, bytes, on_end, letter);
-    opal_list_append(&postings, &letter->link);
+        return opal_oob_send(&endpoint->oob, key, data, bytes, -1);
+    posting *oob_message = opal_alloc(1, sizeof *oob_message);
+    oob_message->peer = peer;
+    oob_message->connection =
+        opal_connection_send(&endpoint->listener, key, data, bytes, on_end, oob_message);
+    opal_list_append(&postings, &oob_message->link);
     return 0;
 }
 
-void opal_peer_recall_letters(const opal_peer *peer)
+void opal_peer_recall_messages(const opal_peer *peer)
 {
-    OPAL_LIST_EACH (letter, &postings, posting, link)
-        if (letter->peer == peer)
-            drop(letter);
+    OPAL_LIST_EACH (oob_message, &postings, posting, link)
+        if (oob_message->peer == peer)
+            drop(oob_message);
 }

@@ -30,7 +30,7 @@ static bool is_open, job_has_met;
 static uint32_t generation;
 static opal_watch *roll_call_timer;
 static int strangers; /* introduced processes of other jobs */
-static opal_list chores = OPAL_LIST_INIT(chores);
+static opal_list deferred_work = OPAL_LIST_INIT(deferred_work);
 
 static uint64_t key_of(opal_name name)
 {
@@ -54,7 +54,7 @@ opal_peer *opal_peer_get(opal_name name)
     if (!peer) {
         peer = opal_alloc(1, sizeof *peer);
         peer->name = name;
-        opal_list_init(&peer->chore);
+        opal_list_init(&peer->deferred);
         opal_map_put(&peers, key_of(name), peer);
         if (opal_pm_is_dead(name.job, name.rank))
             opal_peer_fail(peer);
@@ -73,21 +73,21 @@ static void disconnect(opal_peer *peer)
     peer->link = NULL;
 }
 
-static void drop_card(opal_peer *peer)
+static void drop_endpoint(opal_peer *peer)
 {
-    opal_lifeline_untie(peer);
-    opal_peer_recall_letters(peer);
-    if (peer->card && !in_job(peer)) {
+    opal_heartbeat_stop(peer);
+    opal_peer_recall_messages(peer);
+    if (peer->endpoint && !in_job(peer)) {
         if (peer->standing == PRESENT)
-            opal_contact_send(&peer->card->contact, OPAL_LETTER_FAREWELL, &opal_self->name,
-                              sizeof opal_self->name, -1);
+            opal_oob_send(&peer->endpoint->oob, OPAL_OOB_FAREWELL, &opal_self->name,
+                          sizeof opal_self->name, -1);
         if (--strangers == 0) {
             opal_watch_set(roll_call_timer, 0, 0);
             opal_pm_note_alone(true);
         }
     }
-    free(peer->card);
-    peer->card = NULL;
+    free(peer->endpoint);
+    peer->endpoint = NULL;
 }
 
 static void cut_links(opal_peer *peer)
@@ -99,7 +99,7 @@ static void cut_links(opal_peer *peer)
     for (int i = 0; transport_at(i); i++)
         if (transport_at(i)->forget)
             transport_at(i)->forget(peer);
-    drop_card(peer);
+    drop_endpoint(peer);
 }
 
 static void destroy(opal_peer *peer)
@@ -107,21 +107,21 @@ static void destroy(opal_peer *peer)
     peer->references = 1; /* the hooks may retain and release it */
     if (is_open)
         cut_links(peer);
-    opal_list_remove(&peer->chore);
+    opal_list_remove(&peer->deferred);
     opal_map_remove(&peers, key_of(peer->name));
     free(peer);
 }
 
-static int do_chores(void);
-static const opal_poller chore_poller = {do_chores, NULL};
+static int do_all_deferred_work(void);
+static const opal_poller deferred_poller = {do_all_deferred_work, NULL};
 
 /* Failures and frees wait for this point, where no transport is in the middle of anything. */
-static int do_chores(void)
+static int do_all_deferred_work(void)
 {
     int count = 0;
-    for (; !opal_list_empty(&chores); count++) {
-        opal_peer *peer = OPAL_CONTAINER(chores.next, opal_peer, chore);
-        opal_list_remove(&peer->chore);
+    for (; !opal_list_empty(&deferred_work); count++) {
+        opal_peer *peer = OPAL_CONTAINER(deferred_work.next, opal_peer, deferred);
+        opal_list_remove(&peer->deferred);
         if (peer->failed && peer->standing != MOURNED) {
             peer->standing = MOURNED;
             peer->references++;
@@ -135,29 +135,29 @@ static int do_chores(void)
         if (peer->references == 0 && !in_job(peer))
             destroy(peer);
     }
-    opal_poller_remove(&chore_poller);
+    opal_poller_remove(&deferred_poller);
     return count;
 }
 
-static void add_chore(opal_peer *peer)
+static void defer_work(opal_peer *peer)
 {
-    opal_list_remove(&peer->chore);
-    opal_list_append(&chores, &peer->chore);
-    opal_poller_add(&chore_poller);
+    opal_list_remove(&peer->deferred);
+    opal_list_append(&deferred_work, &peer->deferred);
+    opal_poller_add(&deferred_poller);
 }
 
 void opal_peer_dismiss(opal_peer *peer)
 {
     if (peer->references == 0 && !in_job(peer))
-        add_chore(peer);
+        defer_work(peer);
 }
 
 void opal_peer_release(opal_peer *peer)
 {
-    if (--peer->references > 0 || in_job(peer) || (is_open && !peer->card))
+    if (--peer->references > 0 || in_job(peer) || (is_open && !peer->endpoint))
         return;
     if (is_open && opal_progressing)
-        add_chore(peer);
+        defer_work(peer);
     else
         destroy(peer);
 }
@@ -169,7 +169,7 @@ void opal_peer_fail(opal_peer *peer)
     peer->failed = true;
     opal_peer_failures++;
     if (is_open)
-        add_chore(peer);
+        defer_work(peer);
 }
 
 bool opal_peer_has_departed(const opal_peer *peer)
@@ -184,12 +184,12 @@ void opal_peer_note_death(opal_name name)
     opal_peer_release(peer);
 }
 
-static void read_farewell(opal_letter *letter)
+static void read_farewell(opal_oob_message *oob_message)
 {
     opal_name name;
-    if (letter->bytes != sizeof name)
+    if (oob_message->bytes != sizeof name)
         return;
-    memcpy(&name, letter->data, sizeof name);
+    memcpy(&name, oob_message->data, sizeof name);
     opal_peer *peer = opal_map_get(&peers, key_of(name));
     if (peer && !peer->failed)
         peer->standing = DEPARTED;
@@ -199,8 +199,8 @@ static void call_roll(void *context, int events)
 {
     opal_peer *peer;
     for (size_t cursor = 0; (peer = opal_map_next(&peers, &cursor));) {
-        if (in_job(peer) || !peer->card || peer->standing >= DEPARTED || !opal_peer_on_host(peer) ||
-            opal_contact_alive(&peer->card->contact))
+        if (in_job(peer) || !peer->endpoint || peer->standing >= DEPARTED ||
+            !opal_peer_on_host(peer) || opal_oob_alive(&peer->endpoint->oob))
             continue;
         if (peer->standing == MISSED_ONCE)
             opal_peer_fail(peer);
@@ -211,25 +211,25 @@ static void call_roll(void *context, int events)
 /* Cards */
 
 /* Takes over the card. */
-static void accept_card(opal_peer *peer, opal_card *card)
+static void accept_endpoint(opal_peer *peer, opal_endpoint *endpoint)
 {
-    const opal_card *old = peer->card;
+    const opal_endpoint *old = peer->endpoint;
     if (peer == opal_self ||
-        (old && (card->generation < old->generation ||
-                 (card->generation == old->generation && card->bytes <= old->bytes &&
-                  (old->door.port || !card->door.port))))) {
-        free(card);
+        (old && (endpoint->generation < old->generation ||
+                 (endpoint->generation == old->generation && endpoint->bytes <= old->bytes &&
+                  (old->listener.port || !endpoint->listener.port))))) {
+        free(endpoint);
     } else {
-        if (old && card->generation > old->generation)
+        if (old && endpoint->generation > old->generation)
             disconnect(peer);
         if (!old && !in_job(peer) && strangers++ == 0) {
             opal_watch_set(roll_call_timer, 0, ROLL_CALL_EVERY);
             opal_pm_note_alone(false);
         }
-        free(peer->card);
-        peer->card = card;
+        free(peer->endpoint);
+        peer->endpoint = endpoint;
         if (!in_job(peer))
-            opal_lifeline_tie(peer);
+            opal_heartbeat_start(peer);
     }
     if (!peer->failed)
         peer->standing = PRESENT;
@@ -238,60 +238,60 @@ static void accept_card(opal_peer *peer, opal_card *card)
 
 opal_peer *opal_peer_introduce(const void *bytes, size_t available, size_t *used)
 {
-    opal_card *card = opal_card_read(bytes, available);
-    if (!card)
+    opal_endpoint *endpoint = opal_endpoint_read(bytes, available);
+    if (!endpoint)
         return NULL;
-    *used = card->bytes;
-    opal_peer *peer = opal_peer_get(card->name);
-    accept_card(peer, card);
+    *used = endpoint->bytes;
+    opal_peer *peer = opal_peer_get(endpoint->name);
+    accept_endpoint(peer, endpoint);
     return peer;
 }
 
-static void fetch_card(opal_peer *peer)
+static void fetch_endpoint(opal_peer *peer)
 {
-    char bytes[OPAL_CARD_MAX];
+    char bytes[OPAL_ENDPOINT_MAX];
     ssize_t length = opal_pm_get((int)peer->name.rank, "card", bytes, sizeof bytes);
-    opal_card *card = length < 0 ? NULL : opal_card_read(bytes, length);
-    if (card)
-        accept_card(peer, card);
+    opal_endpoint *endpoint = length < 0 ? NULL : opal_endpoint_read(bytes, length);
+    if (endpoint)
+        accept_endpoint(peer, endpoint);
 }
 
 bool opal_peer_introduced(const opal_peer *peer)
 {
-    return peer->card || (job_has_met && in_job(peer));
+    return peer->endpoint || (job_has_met && in_job(peer));
 }
 
-const opal_card *opal_peer_card(opal_peer *peer)
+const opal_endpoint *opal_peer_endpoint(opal_peer *peer)
 {
-    if (!peer->card && opal_peer_introduced(peer))
-        fetch_card(peer);
-    if (!peer->card && opal_process.fault_tolerant && in_job(peer)) {
+    if (!peer->endpoint && opal_peer_introduced(peer))
+        fetch_endpoint(peer);
+    if (!peer->endpoint && opal_process.fault_tolerant && in_job(peer)) {
         /* It died before it published one. */
-        peer->card = opal_alloc(1, sizeof *peer->card);
-        *peer->card = (opal_card){.bytes = sizeof *peer->card, .name = peer->name};
+        peer->endpoint = opal_alloc(1, sizeof *peer->endpoint);
+        *peer->endpoint = (opal_endpoint){.bytes = sizeof *peer->endpoint, .name = peer->name};
         opal_peer_fail(peer);
     }
-    if (!peer->card)
+    if (!peer->endpoint)
         opal_fatal("cannot learn where rank %" PRIu64 " is.", peer->name.rank);
-    return peer->card;
+    return peer->endpoint;
 }
 
 void opal_peers_meet_job(void)
 {
-    opal_pm_put("card", opal_self->card, opal_self->card->bytes);
+    opal_pm_put("card", opal_self->endpoint, opal_self->endpoint->bytes);
     opal_pm_fence();
     job_has_met = true;
     opal_peer *peer; /* cards from an earlier session may be stale */
     for (size_t cursor = 0; (peer = opal_map_next(&peers, &cursor));)
-        if (peer->card && peer != opal_self && in_job(peer))
-            fetch_card(peer);
+        if (peer->endpoint && peer != opal_self && in_job(peer))
+            fetch_endpoint(peer);
 }
 
 /* Links */
 
 static opal_route route_to(opal_peer *peer)
 {
-    return opal_card_route(opal_self->card, opal_peer_card(peer));
+    return opal_endpoint_route(opal_self->endpoint, opal_peer_endpoint(peer));
 }
 
 void opal_peer_connect(opal_peer *peer)
@@ -322,7 +322,7 @@ void opal_peer_connect(opal_peer *peer)
 
 bool opal_peer_on_host(opal_peer *peer)
 {
-    return opal_peer_card(peer)->contact.host == opal_contact_self()->host;
+    return opal_peer_endpoint(peer)->oob.host == opal_oob_self()->host;
 }
 
 bool opal_peer_shares_memory(opal_peer *peer)
@@ -353,16 +353,16 @@ static void note_network(bool in_use)
     was_in_use = in_use;
 }
 
-static void make_card(void)
+static void make_endpoint(void)
 {
     for (int i = 0; transport_at(i); i++)
         if (!transport_at(i)->shares_memory)
             note_network(true);
-    free(opal_self->card);
-    opal_self->card = opal_card_make(opal_self->name, generation);
+    free(opal_self->endpoint);
+    opal_self->endpoint = opal_endpoint_make(opal_self->name, generation);
     if (opal_process.spans_hosts) {
-        opal_door_open(OPAL_DOOR_UNTIL_EXIT);
-        opal_self->card->door = opal_door_open(OPAL_DOOR_TRANSPORTS);
+        opal_listener_open(OPAL_LISTENER_UNTIL_EXIT);
+        opal_self->endpoint->listener = opal_listener_open(OPAL_LISTENER_TRANSPORTS);
     }
 }
 
@@ -379,20 +379,20 @@ void opal_peers_widen(void)
         if (transport_at(i)->widen)
             transport_at(i)->widen();
     opal_registry_widen(OPAL_TRANSPORT);
-    make_card();
+    make_endpoint();
     widening = false;
     opal_wake_threads();
 }
 
 opal_verdict opal_peers_open(const opal_peer_hooks *hooks)
 {
-    int error = opal_contact_open();
+    int error = opal_oob_open();
     if (error)
         return opal_unavailable("cannot open a Unix socket: %s.", strerror(error));
     if (!opal_self) {
         opal_self = opal_peer_get((opal_name){opal_process.job, opal_process.rank});
         roll_call_timer = opal_watch_new(-1, call_roll, NULL);
-        opal_contact_subscribe(OPAL_LETTER_FAREWELL, read_farewell);
+        opal_oob_subscribe(OPAL_OOB_FAREWELL, read_farewell);
         opal_peer_publish_whereabouts();
     }
     opal_peer_events = *hooks;
@@ -402,7 +402,7 @@ opal_verdict opal_peers_open(const opal_peer_hooks *hooks)
     if (opal_process.spans_hosts)
         opal_registry_widen(OPAL_TRANSPORT);
     generation++;
-    make_card();
+    make_endpoint();
     is_open = true;
     opal_fallback_listen();
     opal_pm_report_deaths(true);
@@ -414,7 +414,7 @@ bool opal_peers_idle(void)
     for (int i = 0; transport_at(i); i++)
         if (transport_at(i)->idle && !transport_at(i)->idle())
             return false;
-    return opal_contact_idle() && opal_fallback_idle() && opal_list_empty(&chores);
+    return opal_oob_idle() && opal_fallback_idle() && opal_list_empty(&deferred_work);
 }
 
 void opal_peers_close(void)
@@ -427,10 +427,10 @@ void opal_peers_close(void)
         all[i] = opal_peer_retain(opal_map_next(&peers, &cursor));
     for (size_t i = 0; i < count; i++)
         cut_links(all[i]);
-    opal_door_close(OPAL_DOOR_TRANSPORTS);
+    opal_listener_close(OPAL_LISTENER_TRANSPORTS);
     is_open = job_has_met = false;
     for (size_t i = 0; i < count; i++) {
-        opal_list_remove(&all[i]->chore);
+        opal_list_remove(&all[i]->deferred);
         opal_peer_release(all[i]);
     }
     free(all);

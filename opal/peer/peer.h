@@ -3,36 +3,36 @@
  * A card says where a process is and how its open transports are reached. It goes stale when the
  * process closes them, so every call that introduces processes to each other carries fresh cards:
  * MPI_Init through the process manager, the others in their own messages. */
-#ifndef OPAL_PEER_H
-#define OPAL_PEER_H
+#ifndef OPAL_PEER_PEER_H
+#define OPAL_PEER_PEER_H
 
 #include "opal/framework/transport.h"
 #include "opal/oob/listener.h"
 #include "opal/util/process.h"
 
-enum { OPAL_CARD_MAX = 4096 };
+enum { OPAL_ENDPOINT_MAX = 4096 };
 
 /* Travels as `bytes` bytes, a multiple of 8. */
-typedef struct opal_card {
+typedef struct opal_endpoint {
     uint32_t bytes;
     uint32_t generation; /* how often the process has opened its transports */
     opal_name name;
-    opal_address contact;
-    opal_door door;             /* none until it has opened its network transports */
+    opal_address oob;
+    opal_listener listener;     /* none until it has opened its network transports */
     unsigned char transports[]; /* private to card.c */
-} opal_card;
+} opal_endpoint;
 
 struct opal_peer {
     const struct opal_transport_ops *transport; /* NULL until opal_peer_connect() */
     void *link;                                 /* the transport's */
     void *channel;                              /* the layer above's */
-    opal_card *card;                            /* use opal_peer_card() */
+    opal_endpoint *endpoint;                    /* use opal_peer_endpoint() */
     opal_name name;
     int references;
     bool failed;
     bool warm_room;   /* the transport's latest reserve() gave memory that this core holds */
     uint8_t standing; /* the rest is private */
-    opal_list chore;
+    opal_list deferred;
 };
 
 extern OPAL_API opal_peer *opal_self;
@@ -82,13 +82,13 @@ static inline opal_peer *opal_peer_retain(opal_peer *peer)
 
 /* Takes in the card at the start of these unchecked bytes. Returns a new reference to its process
  * and stores the card's size, or returns NULL if it is malformed. */
-opal_peer *opal_peer_introduce(const void *card, size_t available, size_t *used);
+opal_peer *opal_peer_introduce(const void *endpoint, size_t available, size_t *used);
 
-/* Whether opal_peer_card() has an answer. */
+/* Whether opal_peer_endpoint() has an answer. */
 bool opal_peer_introduced(const opal_peer *peer);
 
 /* The card of a process that has been introduced. Never runs progress. */
-OPAL_API const opal_card *opal_peer_card(opal_peer *peer);
+OPAL_API const opal_endpoint *opal_peer_endpoint(opal_peer *peer);
 
 /* Sends a letter to a peer, or to any rank of this job, introduced or not. May run progress until
  * that rank has an address and, if it is on another host, has the letter. False if it has failed.
@@ -126,7 +126,7 @@ extern OPAL_NEAR int opal_peer_failures;
 static inline void opal_peer_wake(opal_peer *peer, opal_sleep_flag *flag)
 {
     if (OPAL_UNLIKELY(atomic_load_explicit(flag, memory_order_relaxed)) && atomic_exchange(flag, 0))
-        opal_contact_ring(&opal_peer_card(peer)->contact);
+        opal_oob_wake(&opal_peer_endpoint(peer)->oob);
 }
 
 #endif

@@ -2,8 +2,8 @@
  * from a process, while pm/pmi is unloaded between sessions. Callers hold the lock.
  *
  * A server that goes away or breaks the protocol ends the process with a message. */
-#ifndef OPAL_PM_CLIENT_H
-#define OPAL_PM_CLIENT_H
+#ifndef OPAL_PMI_CLIENT_H
+#define OPAL_PMI_CLIENT_H
 
 #include "opal/pmi/wire.h"
 #include "opal/progress/event.h"

@@ -18,8 +18,8 @@
  *
  * The launcher may send sonde_query, "sonde_died job= rank=" and "sonde_end status=" at any time.
  */
-#ifndef OPAL_PM_WIRE_H
-#define OPAL_PM_WIRE_H
+#ifndef OPAL_PMI_WIRE_H
+#define OPAL_PMI_WIRE_H
 
 #include <event2/buffer.h>
 #include <sys/socket.h>

@@ -1,7 +1,7 @@
 /* Descriptors and timers, on libevent. Callbacks run under the lock, from opal_wait() and
  * opal_poll(), and may change or free any watch. */
-#ifndef OPAL_EVENT_H
-#define OPAL_EVENT_H
+#ifndef OPAL_PROGRESS_EVENT_H
+#define OPAL_PROGRESS_EVENT_H
 
 #include "opal/util/base.h"
 

@@ -7,8 +7,8 @@
  * The lock belongs to the first thread that takes it, which pays two plain stores, until a second
  * thread turns it into a mutex for good. So it is right at every thread level. The progress thread
  * only borrows it, and leaves it as cheap as it was. */
-#ifndef OPAL_LOCK_H
-#define OPAL_LOCK_H
+#ifndef OPAL_PROGRESS_LOCK_H
+#define OPAL_PROGRESS_LOCK_H
 
 #include <stdatomic.h>
 

@@ -13,12 +13,12 @@
 enum {
     LONG_YIELD = 700000, /* ns: somebody ran for a time slice */
     RUN = 4,             /* so many such slices show that we starve */
-    PATIENCE = 8,        /* the most that pass before we yield again */
+    MOST_SLICES = 8,     /* the most that pass before we yield again */
     LONGEST_SLICE = 10000000,
     SAMPLE = 64, /* yields between checks that the crowd is still there */
 };
 
-opal_company opal_core_company;
+opal_core_load opal_own_core;
 bool opal_ranks_outnumber_cores;
 
 /* How often this thread has lost the core since it last asked. */
@@ -41,7 +41,7 @@ static int64_t starvation(int64_t began, int64_t away)
     if (began < ended)
         return 0; /* another thread has counted it */
     int64_t slice = OPAL_MIN(away, LONGEST_SLICE), forgiven = 2 * (began - ended) / slice;
-    slices = OPAL_MIN(OPAL_MAX(slices - forgiven, 0) + 1, PATIENCE);
+    slices = OPAL_MIN(OPAL_MAX(slices - forgiven, 0) + 1, MOST_SLICES);
     int64_t time = slices < RUN ? 0 : slices * slice;
     ended = began + away + time;
     return time;
@@ -56,7 +56,7 @@ bool opal_yield(int64_t now, bool always)
         quota_read = true;
         opal_ranks_outnumber_cores = opal_process.local_size > sysconf(_SC_NPROCESSORS_ONLN);
         if (opal_core_quota() < opal_process.local_size)
-            opal_core_company = OPAL_STARVED, starved_until = INT64_MAX;
+            opal_own_core = OPAL_STARVED, starved_until = INT64_MAX;
         now = opal_now();
     }
     if (now < starved_until && !always)
@@ -71,13 +71,13 @@ bool opal_yield(int64_t now, bool always)
         return true;
     int64_t hunger = away > LONG_YIELD ? starvation(now, away) : 0;
     if (hunger) {
-        opal_core_company = OPAL_STARVED;
+        opal_own_core = OPAL_STARVED;
         starved_until = now + away + hunger;
-    } else if (opal_core_company != OPAL_CROWDED) {
-        opal_core_company = recent_switches() ? OPAL_CROWDED : OPAL_ALONE;
+    } else if (opal_own_core != OPAL_OVERSUBSCRIBED) {
+        opal_own_core = recent_switches() ? OPAL_OVERSUBSCRIBED : OPAL_ALONE;
         yields = 0;
     } else if (++yields % SAMPLE == 0 && recent_switches() < SAMPLE / 16) {
-        opal_core_company = OPAL_ALONE;
+        opal_own_core = OPAL_ALONE;
     }
     return true;
 }

@@ -21,7 +21,7 @@ enum {
     SPIN = 20 * MICROSECOND,       /* before the first yield, unless crowded */
     LONE_SPIN = 8 * SPIN,          /* between the yields of a loop of tests that has its core */
     LOOK_EVERY = 50 * MICROSECOND, /* at the descriptors, which is a system call */
-    CROWD_LOOK_EVERY = 8 * LOOK_EVERY,
+    OVERSUBSCRIBED_LOOK_EVERY = 8 * LOOK_EVERY,
     TIGHT = 2 * MICROSECOND, /* between readings of the clock in opal_poll() */
     POLLS_PER_CLOCK = 15,
     TURNS_PER_CLOCK = 32, /* idle turns between readings of the clock */
@@ -221,7 +221,7 @@ void opal_note_waking(int64_t rung_at)
 static int64_t patience(void)
 {
     int64_t least = sleep_after * MICROSECOND;
-    if (opal_core_company == OPAL_STARVED || opal_ranks_outnumber_cores)
+    if (opal_own_core == OPAL_STARVED || opal_ranks_outnumber_cores)
         return least;
     return OPAL_MAX(least, OPAL_MIN(WAKINGS_PER_WAIT * waking_cost, MOST_PATIENCE * least));
 }
@@ -233,7 +233,8 @@ static void rest(opal_waiter *waiter)
         waiter->since = now;
     int64_t waited = now - waiter->since;
     /* In a crowd most waits end with the first yield, and each rank's turns are few. */
-    bool overdue = opal_core_company == OPAL_CROWDED && now - last_look >= CROWD_LOOK_EVERY;
+    bool overdue =
+        opal_own_core == OPAL_OVERSUBSCRIBED && now - last_look >= OVERSUBSCRIBED_LOOK_EVERY;
     if ((waited || overdue || waiter->idler) && look_if_due(now)) {
         waiter->since = 0;
         return;
@@ -253,7 +254,7 @@ void opal_wait(opal_waiter *waiter)
     if (progress(!slow_pollers)) {
         waiter->since = 0;
         waiter->turns = 0;
-    } else if (++waiter->turns % TURNS_PER_CLOCK == 0 || opal_core_company == OPAL_CROWDED ||
+    } else if (++waiter->turns % TURNS_PER_CLOCK == 0 || opal_own_core == OPAL_OVERSUBSCRIBED ||
                waiter->idler) {
         rest(waiter);
     }
@@ -279,18 +280,18 @@ static OPAL_NOINLINE int rest_between_polls(void)
     int64_t now = opal_now();
     /* The clock costs more than a poll, so a tight loop reads it seldom. In a crowd each reading
      * brings a yield, and the first ones after news are the likeliest to bring more. */
-    bool tight = now - polled_at < TIGHT && (polling_since || opal_core_company != OPAL_CROWDED);
+    bool tight = now - polled_at < TIGHT && (polling_since || opal_own_core != OPAL_OVERSUBSCRIBED);
     if (!polling_since || now - polled_at > SPIN)
         polling_since = now;
     polls_until_clock = stride = tight ? OPAL_MIN(2 * stride + 1, POLLS_PER_CLOCK) : 0;
     polled_at = now;
 
     int events = look_if_due(now);
-    int64_t spin = opal_core_company == OPAL_ALONE ? LONE_SPIN : SPIN;
-    if (events || (opal_core_company != OPAL_CROWDED && now - polling_since <= spin))
+    int64_t spin = opal_own_core == OPAL_ALONE ? LONE_SPIN : SPIN;
+    if (events || (opal_own_core != OPAL_OVERSUBSCRIBED && now - polling_since <= spin))
         return events;
     yield(now, true);
-    if (opal_core_company == OPAL_ALONE)
+    if (opal_own_core == OPAL_ALONE)
         polling_since = 0;
     polled_at = opal_now();
     return run_pollers(false);

@@ -6,8 +6,8 @@
  *
  * Callers hold the lock. Other threads may run inside opal_wait() and opal_poll(). Packet handlers,
  * watches and completion callbacks run inside them too, and so never call them. */
-#ifndef OPAL_WAIT_H
-#define OPAL_WAIT_H
+#ifndef OPAL_PROGRESS_WAIT_H
+#define OPAL_PROGRESS_WAIT_H
 
 #include <stdatomic.h>
 

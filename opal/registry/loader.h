@@ -3,8 +3,8 @@
  * The loader has a lock of its own, which it holds while a library's constructors run, and those
  * may call MPI. So each of these gives up our lock meanwhile, as must any call of another library
  * that loads modules. dl_iterate_phdr() and dlerror() do not wait for constructors. */
-#ifndef OPAL_LOADER_H
-#define OPAL_LOADER_H
+#ifndef OPAL_REGISTRY_LOADER_H
+#define OPAL_REGISTRY_LOADER_H
 
 #include <dlfcn.h>
 

@@ -1,8 +1,8 @@
 /* The registry: the only way to a component. It loads, probes, opens, closes and unloads plugins,
  * by reference count on their framework. Callers hold the lock, or are the only thread. Loading and
  * unloading give up the lock, and callers see to it that only one opens or closes a framework. */
-#ifndef OPAL_REGISTRY_H
-#define OPAL_REGISTRY_H
+#ifndef OPAL_REGISTRY_REGISTRY_H
+#define OPAL_REGISTRY_REGISTRY_H
 
 #include "opal/param/param.h"
 

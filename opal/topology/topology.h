@@ -1,6 +1,6 @@
 /* The host's hardware, through hwloc. Callers hold the lock, or are the only thread. */
-#ifndef OPAL_TOPOLOGY_H
-#define OPAL_TOPOLOGY_H
+#ifndef OPAL_TOPOLOGY_TOPOLOGY_H
+#define OPAL_TOPOLOGY_TOPOLOGY_H
 
 #include <hwloc.h>
 

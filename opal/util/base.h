@@ -1,6 +1,6 @@
 /* What every file needs: symbol export, branch hints, allocation, time and hashing. */
-#ifndef OPAL_BASE_H
-#define OPAL_BASE_H
+#ifndef OPAL_UTIL_BASE_H
+#define OPAL_UTIL_BASE_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,7 +1,7 @@
 /* The job's clock. It is the host's monotonic one, from an origin near the job's start, so that its
  * readings keep their precision in a float. Any thread may call at any time, without the lock. */
-#ifndef OPAL_CLOCK_H
-#define OPAL_CLOCK_H
+#ifndef OPAL_UTIL_CLOCK_H
+#define OPAL_UTIL_CLOCK_H
 
 #include "opal/util/base.h"
 

@@ -1,6 +1,6 @@
 /* Copy kernels for memory that another core is about to read or has just written. */
-#ifndef OPAL_COPY_H
-#define OPAL_COPY_H
+#ifndef OPAL_UTIL_COPY_H
+#define OPAL_UTIL_COPY_H
 
 #include <string.h>
 

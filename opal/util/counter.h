@@ -1,6 +1,6 @@
 /* Named counters, which MPI_T shows. The core owns them, so they outlive the plugin that counts. */
-#ifndef OPAL_COUNTER_H
-#define OPAL_COUNTER_H
+#ifndef OPAL_UTIL_COUNTER_H
+#define OPAL_UTIL_COUNTER_H
 
 #include "opal/util/base.h"
 

@@ -1,7 +1,7 @@
 /* The calls from a folder of opal to code that stands above it. ompi/runtime/hooks.c says where
  * each one goes. */
-#ifndef OPAL_HOOKS_H
-#define OPAL_HOOKS_H
+#ifndef OPAL_UTIL_HOOKS_H
+#define OPAL_UTIL_HOOKS_H
 
 #include "opal/util/process.h"
 

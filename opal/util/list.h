@@ -1,6 +1,6 @@
 /* An intrusive, circular, doubly linked list. The head is a link like any other. */
-#ifndef OPAL_LIST_H
-#define OPAL_LIST_H
+#ifndef OPAL_UTIL_LIST_H
+#define OPAL_UTIL_LIST_H
 
 #include "opal/util/base.h"
 

@@ -1,6 +1,6 @@
 /* A hash map from 64-bit keys to pointers. A zeroed map is empty, and an empty one owns nothing. */
-#ifndef OPAL_MAP_H
-#define OPAL_MAP_H
+#ifndef OPAL_UTIL_MAP_H
+#define OPAL_UTIL_MAP_H
 
 #include "opal/util/base.h"
 

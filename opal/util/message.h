@@ -2,8 +2,8 @@
  *
  * The text continues the sentence "sonde: rank 3 on node7 " in a rank, or "sonde: " in a tool, and
  * ends with a full stop and no newline. Further lines are indented for it. Any thread may call. */
-#ifndef OPAL_MESSAGE_H
-#define OPAL_MESSAGE_H
+#ifndef OPAL_UTIL_MESSAGE_H
+#define OPAL_UTIL_MESSAGE_H
 
 #include "opal/util/base.h"
 

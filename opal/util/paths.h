@@ -1,6 +1,6 @@
 /* Where the installation is, worked out from where libsonde was loaded, so the tree can move. */
-#ifndef OPAL_PATHS_H
-#define OPAL_PATHS_H
+#ifndef OPAL_UTIL_PATHS_H
+#define OPAL_UTIL_PATHS_H
 
 #include "opal/util/base.h"
 

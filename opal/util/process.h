@@ -1,6 +1,6 @@
 /* Who this process is, as the process manager has told it. */
-#ifndef OPAL_PROCESS_H
-#define OPAL_PROCESS_H
+#ifndef OPAL_UTIL_PROCESS_H
+#define OPAL_UTIL_PROCESS_H
 
 #include <sys/types.h>
 

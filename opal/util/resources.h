@@ -1,6 +1,6 @@
 /* What the host grants this process, after the limits of its control groups. */
-#ifndef OPAL_RESOURCES_H
-#define OPAL_RESOURCES_H
+#ifndef OPAL_UTIL_RESOURCES_H
+#define OPAL_UTIL_RESOURCES_H
 
 #include "opal/util/base.h"
 

@@ -1,8 +1,8 @@
 /* Writing for another core. A plain store must first win its line back from the reader. Which
  * kernel does best depends on the CPU, and on whether the two cores share a cache. A virtual
  * machine hides that, and changes it, so the writer times them all now and then. */
-#ifndef OPAL_WRITER_H
-#define OPAL_WRITER_H
+#ifndef OPAL_UTIL_WRITER_H
+#define OPAL_UTIL_WRITER_H
 
 #include "opal/util/copy.h"
 

@@ -1,7 +1,7 @@
 /* The outside bytes of dynamic processes: port names, rosters with their cards, and "soft". */
-/* fuzz: ompi/dpm/port_name.c ompi/dpm/soft.c ompi/comm/roster_check.c opal/peer/endpoint.c */
+/* fuzz: ompi/dpm/port_name.c ompi/dpm/soft.c ompi/comm/packed_group_check.c opal/peer/endpoint.c */
 #include "check.h"
-#include "ompi/comm/roster.h"
+#include "ompi/comm/packed_group.h"
 #include "ompi/dpm/port.h"
 #include "ompi/dpm/soft.h"
 #include "opal/peer/endpoint.h"
@@ -36,23 +36,24 @@ static void a_soft_count_is_the_largest_allowed(const char *text, int most)
     CHECK(largest < 0 || (ompi_soft_largest(text, largest, &again) && again == largest));
 }
 
-static void the_cards_of_a_sound_roster_fill_it(const uint8_t *data, size_t bytes)
+static void the_endpoints_of_a_sound_packed_group_fill_it(const uint8_t *data, size_t bytes)
 {
-    ompi_roster *roster = memcpy(allocate(bytes, 1), data, bytes);
-    if (bytes >= sizeof *roster && bytes % 16 != 1) /* helps the fuzzer past the first check */
-        roster->bytes = bytes;
-    if (ompi_roster_is_sound(roster, bytes)) {
-        const unsigned char *next = roster->cards;
-        for (uint64_t rank = 0; rank < roster->size; rank++) {
-            const opal_card *card = (const opal_card *)next;
-            opal_card *copy = opal_card_read(card, card->bytes);
-            CHECK(!copy || memcmp(copy, card, card->bytes) == 0);
+    ompi_packed_group *packed_group = memcpy(allocate(bytes, 1), data, bytes);
+    if (bytes >= sizeof *packed_group &&
+        bytes % 16 != 1) /* helps the fuzzer past the first check */
+        packed_group->bytes = bytes;
+    if (ompi_packed_group_is_sound(packed_group, bytes)) {
+        const unsigned char *next = packed_group->endpoints;
+        for (uint64_t rank = 0; rank < packed_group->size; rank++) {
+            const opal_endpoint *endpoint = (const opal_endpoint *)next;
+            opal_endpoint *copy = opal_endpoint_read(endpoint, endpoint->bytes);
+            CHECK(!copy || memcmp(copy, endpoint, endpoint->bytes) == 0);
             free(copy);
-            next += card->bytes;
+            next += endpoint->bytes;
         }
-        CHECK(next == (const unsigned char *)roster + bytes);
+        CHECK(next == (const unsigned char *)packed_group + bytes);
     }
-    free(roster);
+    free(packed_group);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
@@ -61,7 +62,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
     an_accepted_name_is_that_of_its_port(text);
     every_port_has_a_name(data, bytes);
     a_soft_count_is_the_largest_allowed(text, (int)bytes);
-    the_cards_of_a_sound_roster_fill_it(data, bytes);
+    the_endpoints_of_a_sound_packed_group_fill_it(data, bytes);
     free(text);
     return 0;
 }

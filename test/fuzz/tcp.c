@@ -9,8 +9,8 @@
 
 enum { LINES = 2, REGION_BYTES = 300 };
 
-static opal_card card;
-static opal_peer self = {.card = &card, .name = {1, 1}}, caller;
+static opal_endpoint endpoint;
+static opal_peer self = {.endpoint = &endpoint, .name = {1, 1}}, caller;
 static const tcp_endpoint here = {4, 8, 1, {127, 0, 0, 1}};
 static int lines[LINES], open_reads;
 static uint64_t calls, regions;
@@ -203,7 +203,7 @@ static void begin(void)
     opal_peer_events.deliver = deliver;
     /* Regions are numbered from the instance, which makes them start at 0 in each run. */
     tcp_self = (tcp_address){{{opal_random(), opal_random()}}, -regions, 1, {here}};
-    caller = (opal_peer){.card = &card, .name = {1, 0}, .references = 1};
+    caller = (opal_peer){.endpoint = &endpoint, .name = {1, 0}, .references = 1};
     calls = 0;
     has_proved_itself = false;
     lines[0] = lines[1] = -1;

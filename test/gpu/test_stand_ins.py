@@ -17,7 +17,7 @@ def test_a_job_without_a_gpu_loads_no_part_of_one():
     loaded = run(program("tools/hello.c"), env=env).stderr
     assert "mca_accelerator_null" in loaded
     assert not re.search(r"libcuda|libamdhip|accelerator_(cuda|rocm)", loaded)
-    assert len(re.findall(r"bookmark.so.*generating link map", loaded)) == 1
+    assert len(re.findall(r"link_map_sentinel.so.*generating link map", loaded)) == 1
 
 
 def test_a_required_component_without_a_device_says_why():

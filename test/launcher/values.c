@@ -7,7 +7,7 @@
 #include "opal/peer/peer.h"
 #include "opal/progress/lock.h"
 
-static const size_t lengths[] = {0, 1, 255, 256, 257, 512, OPAL_CARD_MAX};
+static const size_t lengths[] = {0, 1, 255, 256, 257, 512, OPAL_ENDPOINT_MAX};
 
 static void make_value(int rank, int index, char key[2], unsigned char *value)
 {
@@ -21,7 +21,7 @@ static void make_value(int rank, int index, char key[2], unsigned char *value)
 static void values_arrive_whole(const opal_pm_ops *pm)
 {
     char key[2];
-    unsigned char expected[OPAL_CARD_MAX], got[OPAL_CARD_MAX];
+    unsigned char expected[OPAL_ENDPOINT_MAX], got[OPAL_ENDPOINT_MAX];
     for (int i = 0; i < LENGTH(lengths); i++) {
         make_value(opal_process.rank, i, key, expected);
         pm->put(key, expected, lengths[i]);
@@ -33,7 +33,7 @@ static void values_arrive_whole(const opal_pm_ops *pm)
             CHECK_EQ(pm->get(rank, key, got, sizeof got), lengths[i]);
             CHECK_EQ(memcmp(got, expected, lengths[i]), 0);
         }
-        CHECK_EQ(pm->get(rank, key, got, OPAL_CARD_MAX - 1), -1);
+        CHECK_EQ(pm->get(rank, key, got, OPAL_ENDPOINT_MAX - 1), -1);
         CHECK_EQ(pm->get(rank, "absent", got, sizeof got), -1);
     }
 }

@@ -3,7 +3,7 @@
 #include <mpi-ext.h>
 #include <pthread.h>
 
-#include "cards.h"
+#include "endpoints.h"
 #include "mca/transport/tcp/wire.h"
 #include "opal/peer/peer.h"
 #include "sockets.h"
@@ -21,18 +21,18 @@ static tcp_endpoint true_endpoint;
 
 static tcp_endpoint endpoint_of(int rank)
 {
-    return ((const tcp_address *)address_in_card(rank))->endpoints[0];
+    return ((const tcp_address *)address_in_endpoint(rank))->endpoints[0];
 }
 
-static void rewrite_card(int rank, const tcp_endpoint *endpoints, int count)
+static void rewrite_endpoint(int rank, const tcp_endpoint *endpoints, int count)
 {
-    opal_card *card = card_of(rank);
-    card_entry *entry = (card_entry *)(card + 1);
+    opal_endpoint *endpoint = endpoint_of(rank);
+    endpoint_entry *entry = (endpoint_entry *)(endpoint + 1);
     tcp_address *address = (tcp_address *)entry->address;
     memcpy(address->endpoints, endpoints, count * sizeof *endpoints);
     address->endpoint_count = count;
     entry->address_bytes = offsetof(tcp_address, endpoints) + count * sizeof *endpoints;
-    card->bytes = sizeof *card + sizeof *entry + (entry->address_bytes + 7) / 8 * 8;
+    endpoint->bytes = sizeof *endpoint + sizeof *entry + (entry->address_bytes + 7) / 8 * 8;
 }
 
 static struct sockaddr_in loopback(int port)
@@ -98,7 +98,7 @@ static void wrong_addresses_are_passed_over(void)
         endpoints[how] = start_mock(how);
     endpoints[MANNERS] = endpoint_of(2);
     endpoints[MANNERS + 1] = true_endpoint = endpoint_of(1);
-    rewrite_card(1, endpoints, LENGTH(endpoints));
+    rewrite_endpoint(1, endpoints, LENGTH(endpoints));
     for (int i = 0; i < 3; i++)
         CHECK_EQ((i < 2 ? MPI_Send : MPI_Ssend)(&i, 1, MPI_INT, 1, 0, WORLD), MPI_SUCCESS);
     for (manner how = CHATTY; how < MANNERS; how++)
@@ -109,7 +109,7 @@ static void wrong_addresses_are_passed_over(void)
 static void with_no_true_address_a_send_fails(void)
 {
     tcp_endpoint endpoints[] = {mocks[CLOSED].endpoint, mocks[DEAF].endpoint, true_endpoint};
-    rewrite_card(2, endpoints, LENGTH(endpoints));
+    rewrite_endpoint(2, endpoints, LENGTH(endpoints));
     CHECK_CLASS(MPI_Ssend(NULL, 0, MPI_INT, 2, 0, WORLD), MPIX_ERR_PROC_FAILED);
 }
 

@@ -111,17 +111,17 @@ static void a_daemon_and_ranks_that_compute_starve_nobody(void)
         CHECK_EQ(yields_made(1, MICROSECOND, SLICE) + yields_made(5000, MICROSECOND, MICROSECOND),
                  5001);
     CHECK_EQ(yields_made(100, SLICE, 3L * SLICE / 2), 100);
-    CHECK_EQ(opal_core_company, OPAL_CROWDED);
+    CHECK_EQ(opal_own_core, OPAL_OVERSUBSCRIBED);
 }
 
 static void a_program_that_keeps_the_core_is_not_fed_until_it_leaves(void)
 {
     begin(MICROSECOND);
     CHECK_EQ(yields_made(100, MICROSECOND, SLICE), RUN);
-    CHECK_EQ(opal_core_company, OPAL_STARVED);
+    CHECK_EQ(opal_own_core, OPAL_STARVED);
     CHECK(yields_made(100 * PATIENCE, SLICE / 10, SLICE) <= 12);
     CHECK_EQ(yields_made(1, (int64_t)PATIENCE * SLICE, 0) + yields_made(100, MICROSECOND, 0), 101);
-    CHECK(opal_core_company != OPAL_STARVED);
+    CHECK(opal_own_core != OPAL_STARVED);
 }
 
 static void tests_in_a_crowd_yield_soon_after_news_and_then_seldom(void)

@@ -2,8 +2,8 @@
  *
  * A driver sends frames reliably, in any order, and may read a peer's memory. This folder makes a
  * transport of that, and is compiled into each of the three plugins. Callers hold the lock. */
-#ifndef FABRIC_DRIVER_H
-#define FABRIC_DRIVER_H
+#ifndef MCA_COMMON_FABRIC_FABRIC_H
+#define MCA_COMMON_FABRIC_FABRIC_H
 
 #include "opal/peer/peer.h"
 #include "opal/util/map.h"
@@ -18,8 +18,8 @@ enum {
 
 /* Where a process takes letters. */
 typedef struct fabric_home {
-    opal_address contact;
-    opal_door door;
+    opal_address oob;
+    opal_listener listener;
 } fabric_home;
 
 /* All that we know of one opening of a peer's transport. It lasts until that closes, so it may
@@ -37,10 +37,11 @@ typedef struct fabric_link {
     opal_peer *peer;             /* or NULL */
     struct fabric_link *sibling; /* the next of the same peer */
     enum { FABRIC_ALIVE, FABRIC_BROKEN, FABRIC_LOST, FABRIC_GONE } state;
-    opal_list in_all, in_chores;
+    opal_list in_all, in_deferred_work;
 
     uint32_t frames_sent, frames_received;
-    opal_list queue, early; /* of fabric_copy: not yet taken by the driver; not yet in turn */
+    opal_list queue,
+        out_of_order; /* of fabric_copy: not yet taken by the driver; not yet in turn */
     int in_flight;
     bool flowing; /* a frame has left */
     bool greeted; /* we have said hello */
@@ -50,7 +51,7 @@ typedef struct fabric_link {
     uint64_t welcome, expected_welcome;
     bool proved;
 
-    opal_map exposed, offered; /* regions of ours and of the peer's, by id */
+    opal_map registered, offered; /* regions of ours and of the peer's, by id */
     opal_list reads, waiting_reads;
 
     uint64_t packets_sent, packets_received, packets_confirmed;
@@ -59,8 +60,8 @@ typedef struct fabric_link {
     bool excused;     /* it has */
 
     bool moved; /* since the last round of the watchdog */
-    bool knocked, absent;
-    int still_rounds, answers, letters /* under way to another host */;
+    bool pinged, absent;
+    int still_rounds, answers, oob_messages /* under way to another host */;
     char *trouble;
 } fabric_link;
 
@@ -97,7 +98,8 @@ typedef struct fabric_driver {
     void (*connect)(fabric_link *link); /* sets link->end, or breaks the link */
     void (*cut)(fabric_link *link);     /* optional: makes its operations end soon */
     void (*release)(fabric_link *link); /* frees link->end */
-    void (*letter)(fabric_link *link, const void *data, size_t bytes); /* optional; unchecked */
+    void (*oob_message)(fabric_link *link, const void *data,
+                        size_t bytes); /* optional; unchecked */
 
     /* Registers memory, for as long as one transfer takes unless it is ours. Nothing is cached, so
      * nothing goes stale when the user unmaps a buffer. A pin may be NULL. */
@@ -158,7 +160,7 @@ void fabric_complete(fabric_op *op, bool ok);
 void fabric_break(fabric_link *link, const char *format, ...) OPAL_PRINTF(2, 3);
 
 /* Sends a few bytes to the peer's letter(), by way of its contact point. */
-void fabric_write_letter(fabric_link *link, const void *data, size_t bytes);
+void fabric_write_message(fabric_link *link, const void *data, size_t bytes);
 
 /* A pinned buffer of FABRIC_FRAME_MAX bytes, or NULL if no more can be pinned. */
 fabric_op *fabric_buffer_take(void);

@@ -52,7 +52,7 @@ static bool post(fabric_link *link, fabric_op *op, size_t bytes)
 static void enqueue(fabric_link *link, const void *frame, size_t bytes)
 {
     opal_list_append(&link->queue, &fabric_copy_of(frame, bytes)->item);
-    fabric_link_attend(link);
+    fabric_link_defer_work(link);
 }
 
 int fabric_push_queue(fabric_link *link)
@@ -103,7 +103,7 @@ void fabric_greet(fabric_link *link)
     size_t bytes = sizeof(fabric_hello) + fabric_self.address_bytes;
     fabric_hello *hello = opal_alloc(1, bytes);
     hello->name = opal_self->name;
-    hello->home = fabric_home_of(opal_self->card);
+    hello->home = fabric_home_of(opal_self->endpoint);
     memcpy(hello->address, fabric_self.address, fabric_self.address_bytes);
     if (awaits_call(link))
         fabric_invite(link, hello, bytes);
@@ -291,10 +291,10 @@ static fabric_copy *copy_at(opal_list *item)
     return OPAL_CONTAINER(item, fabric_copy, item);
 }
 
-static void keep_early(fabric_link *link, const void *frame, size_t bytes)
+static void keep_out_of_order(fabric_link *link, const void *frame, size_t bytes)
 {
-    opal_list *next = &link->early;
-    while (next->prev != &link->early &&
+    opal_list *next = &link->out_of_order;
+    while (next->prev != &link->out_of_order &&
            lead_of(link, copy_at(next->prev)->data) > lead_of(link, frame))
         next = next->prev;
     opal_list_append(next, &fabric_copy_of(frame, bytes)->item);
@@ -310,11 +310,11 @@ void fabric_receive(const void *data, size_t bytes)
         return;
     link->heard = link->moved = true;
     if (OPAL_UNLIKELY(lead_of(link, frame) != 0)) {
-        keep_early(link, frame, bytes);
+        keep_out_of_order(link, frame, bytes);
         return;
     }
     take_in_turn(link, frame, bytes);
-    OPAL_LIST_EACH (copy, &link->early, fabric_copy, item) {
+    OPAL_LIST_EACH (copy, &link->out_of_order, fabric_copy, item) {
         if (link->state >= FABRIC_LOST || lead_of(link, copy->data) != 0)
             break;
         opal_list_remove(&copy->item);

@@ -2,8 +2,8 @@
  *
  * These libraries patch functions and take signals as they load, unless the environment forbids it.
  * So no plugin links one: merely listing its parameters would do the harm. */
-#ifndef FABRIC_LIBRARY_H
-#define FABRIC_LIBRARY_H
+#ifndef MCA_COMMON_FABRIC_LIBRARY_H
+#define MCA_COMMON_FABRIC_LIBRARY_H
 
 #include "opal/param/param.h"
 

@@ -24,7 +24,7 @@ bool fabric_closing;
 
 static uint64_t secret[2];
 static opal_map by_instance, by_peer;
-static opal_list chores = OPAL_LIST_INIT(chores);
+static opal_list deferred_work = OPAL_LIST_INIT(deferred_work);
 static opal_watch *doorbell;
 static bool stopped;
 
@@ -42,9 +42,9 @@ fabric_link *fabric_link_to(uint64_t instance)
         return link;
     link = opal_alloc(1, sizeof *link);
     link->instance = instance;
-    opal_list_init(&link->in_chores);
+    opal_list_init(&link->in_deferred_work);
     opal_list_init(&link->queue);
-    opal_list_init(&link->early);
+    opal_list_init(&link->out_of_order);
     opal_list_init(&link->reads);
     opal_list_init(&link->waiting_reads);
     opal_list_append(&fabric_links, &link->in_all);
@@ -58,10 +58,10 @@ void fabric_link_set_address(fabric_link *link, const void *address, size_t byte
     link->address_bytes = bytes;
 }
 
-void fabric_link_attend(fabric_link *link)
+void fabric_link_defer_work(fabric_link *link)
 {
-    if (opal_list_empty(&link->in_chores)) {
-        opal_list_append(&chores, &link->in_chores);
+    if (opal_list_empty(&link->in_deferred_work)) {
+        opal_list_append(&deferred_work, &link->in_deferred_work);
         opal_wake_threads();
     }
 }
@@ -76,9 +76,9 @@ static void release_end(fabric_link *link)
 static void free_link(fabric_link *link)
 {
     fabric_regions_free(link);
-    fabric_copies_free(&link->early);
+    fabric_copies_free(&link->out_of_order);
     opal_list_remove(&link->in_all);
-    opal_list_remove(&link->in_chores);
+    opal_list_remove(&link->in_deferred_work);
     opal_map_remove(&by_instance, link->instance);
     free(link->address);
     free(link->trouble);
@@ -91,7 +91,7 @@ static void free_link(fabric_link *link)
 static void detach(fabric_link *link)
 {
     link->peer = NULL;
-    fabric_link_attend(link);
+    fabric_link_defer_work(link);
 }
 
 static void attach(fabric_link *link, opal_peer *peer)
@@ -127,7 +127,7 @@ void fabric_link_end(fabric_link *link, int state)
         fabric.cut(link);
     fabric_copies_free(&link->queue);
     fabric_regions_end(link);
-    fabric_link_attend(link);
+    fabric_link_defer_work(link);
     if (link->peer)
         opal_peer_dismiss(link->peer);
 }
@@ -135,13 +135,13 @@ void fabric_link_end(fabric_link *link, int state)
 /* Progress */
 
 /* Returns how much moved. `drained` says that the driver holds no completions. */
-static int do_chore(fabric_link *link, bool drained)
+static int do_deferred_work(fabric_link *link, bool drained)
 {
     if (link->state >= FABRIC_LOST) {
         if (!drained || link->holds)
             return 0;
         release_end(link);
-        opal_list_remove(&link->in_chores);
+        opal_list_remove(&link->in_deferred_work);
         if (!link->peer)
             free_link(link);
         return 1;
@@ -151,7 +151,7 @@ static int do_chore(fabric_link *link, bool drained)
     bool waits = !opal_list_empty(&link->queue) || !opal_list_empty(&link->waiting_reads) ||
                  (link->greeted && !link->flowing);
     if (!waits || link->state == FABRIC_BROKEN)
-        opal_list_remove(&link->in_chores);
+        opal_list_remove(&link->in_deferred_work);
     return events;
 }
 
@@ -159,8 +159,8 @@ static int progress(void)
 {
     int events = fabric.poll();
     bool drained = events == 0;
-    OPAL_LIST_EACH (link, &chores, fabric_link, in_chores)
-        events += do_chore(link, drained);
+    OPAL_LIST_EACH (link, &deferred_work, fabric_link, in_deferred_work)
+        events += do_deferred_work(link, drained);
     return events;
 }
 
@@ -169,7 +169,7 @@ static int64_t arm(bool sleeping)
     bool will_ring = sleeping && doorbell && fabric.arm();
     if (doorbell)
         opal_watch_set(doorbell, will_ring ? OPAL_READABLE : 0, 0);
-    return will_ring && opal_list_empty(&chores) ? 0 : NAP;
+    return will_ring && opal_list_empty(&deferred_work) ? 0 : NAP;
 }
 
 static const opal_poller poller = {progress, arm};
@@ -224,7 +224,7 @@ static opal_verdict connect_peer(opal_peer *peer, const void *address, size_t by
         return opal_unavailable("Its address is that of another process.");
     if (!link->address) {
         link->name = peer->name;
-        link->home = fabric_home_of(opal_peer_card(peer));
+        link->home = fabric_home_of(opal_peer_endpoint(peer));
         fabric_link_set_address(link, (const char *)address + sizeof identity,
                                 bytes - sizeof identity);
     }
@@ -306,8 +306,8 @@ const opal_transport_ops fabric_ops = {
     .reserve = fabric_reserve,
     .commit = fabric_commit,
     .idle = idle,
-    .expose = fabric_expose,
-    .conceal = fabric_conceal,
+    .register_region = fabric_register,
+    .deregister_region = fabric_deregister,
     .read = fabric_read,
     .drain = drain,
 };
@@ -335,7 +335,7 @@ void fabric_start(void)
     doorbell = fabric_self.wait_fd < 0 ? NULL : opal_watch_new(fabric_self.wait_fd, rung, NULL);
     opal_poller_add(&poller);
     fabric_watchdog_start();
-    fabric_letters_start();
+    fabric_messages_start();
 }
 
 static bool goodbyes_have_left(void)
@@ -349,7 +349,7 @@ static bool goodbyes_have_left(void)
 void fabric_stop(void)
 {
     stopped = true;
-    fabric_letters_stop();
+    fabric_messages_stop();
     fabric_watchdog_stop();
     opal_poller_remove(&poller);
     opal_watch_free(doorbell);

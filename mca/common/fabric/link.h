@@ -1,6 +1,6 @@
 /* What the files of this folder say to one another, and what travels between two of them. */
-#ifndef FABRIC_LINK_H
-#define FABRIC_LINK_H
+#ifndef MCA_COMMON_FABRIC_LINK_H
+#define MCA_COMMON_FABRIC_LINK_H
 
 #include "mca/common/fabric/fabric.h"
 #include "opal/util/counter.h"
@@ -71,7 +71,7 @@ opal_peer *fabric_link_peer(fabric_link *link);
 void fabric_link_end(fabric_link *link, int state);
 
 /* Has the poller look at the link: it has something to retry, or may be ready to be freed. */
-void fabric_link_attend(fabric_link *link);
+void fabric_link_defer_work(fabric_link *link);
 
 /* frame.c */
 
@@ -102,8 +102,8 @@ void fabric_buffers_free(void);
 
 /* region.c */
 
-bool fabric_expose(opal_peer *peer, const void *start, size_t bytes, opal_region *region);
-void fabric_conceal(opal_peer *peer, const opal_region *region);
+bool fabric_register(opal_peer *peer, const void *start, size_t bytes, opal_region *region);
+void fabric_deregister(opal_peer *peer, const opal_region *region);
 void fabric_read(opal_peer *peer, opal_read *read);
 
 /* Both return false if the body is malformed. */
@@ -121,13 +121,13 @@ void fabric_regions_free(fabric_link *link);
 
 /* letter.c */
 
-fabric_home fabric_home_of(const opal_card *card);
-void fabric_letters_start(void);
-void fabric_letters_stop(void);
+fabric_home fabric_home_of(const opal_endpoint *endpoint);
+void fabric_messages_start(void);
+void fabric_messages_stop(void);
 
 /* Asks whether the peer's end is still open. It counts in link->answers if so, and ends the link if
  * not, once the peer makes progress. */
-void fabric_knock(fabric_link *link);
+void fabric_ping(fabric_link *link);
 void fabric_invite(fabric_link *link, const fabric_hello *hello, size_t bytes); /* to greet us */
 
 /* Whether the peer's process is known to have ended, or its host to be silent. */

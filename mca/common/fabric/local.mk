@@ -2,5 +2,5 @@
 FABRIC_COMMON = mca/common/fabric/buffer.c mca/common/fabric/fabric.h \
 	mca/common/fabric/frame.c mca/common/fabric/library.c mca/common/fabric/library.h \
 	mca/common/fabric/link.c mca/common/fabric/link.h mca/common/fabric/region.c \
-	mca/common/fabric/letter.c mca/common/fabric/watchdog.c
+	mca/common/fabric/oob.c mca/common/fabric/watchdog.c
 FABRIC_LINK_FLAGS = $(PLUGIN_LINK_FLAGS) $(filter-out -l%,$(1))

@@ -8,9 +8,9 @@
 /* Short enough for the watchdog to see a long read move. */
 enum { LONGEST_PIECE = 16 * OPAL_MIB, OFFER_HEAD = offsetof(fabric_offer, key.data) };
 
-typedef struct exposure {
+typedef struct registration {
     void *pin;
-} exposure;
+} registration;
 
 typedef struct fetch {
     fabric_op op; /* the current piece */
@@ -31,7 +31,7 @@ static bool allows_reads(const fabric_link *link)
 
 /* The sender */
 
-bool fabric_expose(opal_peer *peer, const void *start, size_t bytes, opal_region *region)
+bool fabric_register(opal_peer *peer, const void *start, size_t bytes, opal_region *region)
 {
     static uint64_t count;
     fabric_link *link = peer->link;
@@ -44,29 +44,29 @@ bool fabric_expose(opal_peer *peer, const void *start, size_t bytes, opal_region
         fabric.unpin(pin);
         return false;
     }
-    exposure *exposed = opal_alloc(1, sizeof *exposed);
-    exposed->pin = pin;
-    opal_map_put(&link->exposed, offer.id, exposed);
+    registration *registered = opal_alloc(1, sizeof *registered);
+    registered->pin = pin;
+    opal_map_put(&link->registered, offer.id, registered);
     fabric_send(link, FABRIC_OFFER, &offer, OFFER_HEAD + offer.key.bytes);
     *region = (opal_region){{offer.id, fabric_instance}};
     return true;
 }
 
-static void free_exposure(exposure *exposed)
+static void free_registration(registration *registered)
 {
-    fabric.unpin(exposed->pin);
-    free(exposed);
+    fabric.unpin(registered->pin);
+    free(registered);
 }
 
-void fabric_conceal(opal_peer *peer, const opal_region *region)
+void fabric_deregister(opal_peer *peer, const opal_region *region)
 {
     fabric_link *link = peer->link;
     uint64_t id = region->words[0];
-    exposure *exposed = opal_map_get(&link->exposed, id);
-    if (!exposed)
+    registration *registered = opal_map_get(&link->registered, id);
+    if (!registered)
         return;
-    opal_map_remove(&link->exposed, id);
-    free_exposure(exposed);
+    opal_map_remove(&link->registered, id);
+    free_registration(registered);
     fabric_send(link, FABRIC_RETRACT, &id, sizeof id);
 }
 
@@ -124,7 +124,7 @@ void fabric_read_completed(fabric_op *op, bool ok)
     }
     if (ok && current->read && current->done < current->read->bytes) {
         move_to(&op->link->waiting_reads, current);
-        fabric_link_attend(op->link);
+        fabric_link_defer_work(op->link);
     } else {
         finish(current, ok);
     }
@@ -167,7 +167,7 @@ void fabric_read(opal_peer *peer, opal_read *read)
     *added = (fetch){{.kind = FABRIC_READ, .link = link, .pin = pin}, .read = read, .offer = offer};
     opal_list_append(&link->waiting_reads, &added->item);
     fabric_greet(link);
-    fabric_link_attend(link);
+    fabric_link_defer_work(link);
 }
 
 /* Ending */
@@ -175,11 +175,11 @@ void fabric_read(opal_peer *peer, opal_read *read)
 void fabric_regions_end(fabric_link *link)
 {
     void *entry;
-    for (size_t cursor = 0; (entry = opal_map_next(&link->exposed, &cursor));)
-        free_exposure(entry);
+    for (size_t cursor = 0; (entry = opal_map_next(&link->registered, &cursor));)
+        free_registration(entry);
     for (size_t cursor = 0; (entry = opal_map_next(&link->offered, &cursor));)
         free(entry);
-    opal_map_clear(&link->exposed);
+    opal_map_clear(&link->registered);
     opal_map_clear(&link->offered);
 
     OPAL_LIST_EACH (waiting, &link->waiting_reads, fetch, item)

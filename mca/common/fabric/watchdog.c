@@ -16,7 +16,7 @@
 
 enum {
     ROUNDS_PER_SECOND = 2,
-    PATIENCE = 8,             /* rounds before the first knock, unless we are in a hurry */
+    ROUNDS_BEFORE_PING = 8,   /* rounds before the first knock, unless we are in a hurry */
     LAUNCHERS_HEAD_START = 3, /* rounds: it knows why a rank has died */
 };
 
@@ -77,12 +77,12 @@ static void note_absence(fabric_link *link)
 }
 
 /* An unanswered knock is repeated ever more rarely, since the peer may have ended meanwhile. */
-static void knock(fabric_link *link)
+static void ping(fabric_link *link)
 {
     if (fabric_is_absent(link))
         note_absence(link);
-    else if (!link->knocked || (link->still_rounds & (link->still_rounds - 1)) == 0)
-        fabric_knock(link);
+    else if (!link->pinged || (link->still_rounds & (link->still_rounds - 1)) == 0)
+        fabric_ping(link);
 }
 
 static bool awaits_peer(const fabric_link *link)
@@ -104,14 +104,14 @@ static void examine_broken(fabric_link *link)
     } else if (link->answers || overdue) {
         give_up(link, link->trouble);
     } else {
-        knock(link);
+        ping(link);
     }
 }
 
 static void examine_alive(fabric_link *link)
 {
     if (link->moved || !awaits_peer(link)) {
-        link->moved = link->knocked = false;
+        link->moved = link->pinged = false;
         link->still_rounds = link->answers = 0;
         return;
     }
@@ -123,8 +123,8 @@ static void examine_alive(fabric_link *link)
                                    fabric_timeout, fabric.name);
         give_up(link, reason);
         free(reason);
-    } else if (++link->still_rounds >= PATIENCE || fabric_closing || link->excused) {
-        knock(link);
+    } else if (++link->still_rounds >= ROUNDS_BEFORE_PING || fabric_closing || link->excused) {
+        ping(link);
     }
 }
 

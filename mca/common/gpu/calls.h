@@ -1,6 +1,6 @@
 /* The calls and constants that CUDA's runtime and HIP have in common. */
-#ifndef MCA_ACCELERATOR_CALLS_H
-#define MCA_ACCELERATOR_CALLS_H
+#ifndef MCA_COMMON_GPU_CALLS_H
+#define MCA_COMMON_GPU_CALLS_H
 
 #include <stddef.h>
 

@@ -3,8 +3,8 @@
  *
  * The declarations are ours, so that building needs no toolkit. test/gpu/declarations.cc compares
  * them with the vendors'. */
-#ifndef MCA_ACCELERATOR_RUNTIME_H
-#define MCA_ACCELERATOR_RUNTIME_H
+#ifndef MCA_COMMON_GPU_RUNTIME_H
+#define MCA_COMMON_GPU_RUNTIME_H
 
 #include "mca/common/gpu/calls.h"
 #include "opal/framework/accelerator.h"

@@ -192,7 +192,7 @@ static bool arm(void)
 
 const fabric_driver fabric = {
     .name = "ofi",
-    .subject = OPAL_LETTER_OFI,
+    .subject = OPAL_OOB_OFI,
     .connect = connect_link,
     .release = release_link,
     .pin = pin,

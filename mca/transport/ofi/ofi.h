@@ -1,6 +1,6 @@
 /* The parts of the libfabric transport. */
-#ifndef OFI_H
-#define OFI_H
+#ifndef MCA_TRANSPORT_OFI_OFI_H
+#define MCA_TRANSPORT_OFI_OFI_H
 
 #include <rdma/fabric.h>
 #include <rdma/fi_cm.h>

@@ -54,22 +54,22 @@ void shm_seek_pool(opal_peer *peer, size_t block_bytes)
     pool_offer offer = {opal_self->name, link->address.cookie, opal_random() | 1};
     adopt(inbox, segment, offer.id, 0);
     inbox->pool->shuttle->number = 1; /* as if the other side had passed it to us */
-    opal_contact_send(&link->end.other, OPAL_LETTER_POOL, &offer, sizeof offer, fd);
+    opal_oob_send(&link->end.other, OPAL_OOB_POOL, &offer, sizeof offer, fd);
     close(fd);
 }
 
-void shm_read_pool_offer(opal_letter *letter)
+void shm_read_pool_offer(opal_oob_message *oob_message)
 {
     pool_offer offer;
-    if (letter->bytes != sizeof offer || letter->fd < 0)
+    if (oob_message->bytes != sizeof offer || oob_message->fd < 0)
         return;
-    memcpy(&offer, letter->data, sizeof offer);
+    memcpy(&offer, oob_message->data, sizeof offer);
     if (offer.cookie != shm_self.cookie || pool_count >= shm_most_pools)
         return;
     opal_peer *peer = opal_peer_get(offer.sender);
     shm_inbox *inbox = shm_inbox_of(peer);
     opal_segment segment;
-    if (inbox && !inbox->pool && opal_segment_attach(&segment, letter->fd) == 0) {
+    if (inbox && !inbox->pool && opal_segment_attach(&segment, oob_message->fd) == 0) {
         if (segment.bytes >= sizeof(shm_slot))
             adopt(inbox, segment, offer.id, 1);
         else

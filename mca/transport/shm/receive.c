@@ -178,14 +178,14 @@ static bool is_power_of_two(uint32_t number)
     return number && !(number & (number - 1));
 }
 
-void shm_read_offer(opal_letter *letter)
+void shm_read_offer(opal_oob_message *oob_message)
 {
     shm_offer offer;
-    if (letter->bytes != sizeof offer || letter->fd < 0)
+    if (oob_message->bytes != sizeof offer || oob_message->fd < 0)
         return;
-    memcpy(&offer, letter->data, sizeof offer);
-    shm_inbox inbox = {.end.other = letter->from};
-    int error = opal_segment_attach(&inbox.end.segment, letter->fd);
+    memcpy(&offer, oob_message->data, sizeof offer);
+    shm_inbox inbox = {.end.other = oob_message->from};
+    int error = opal_segment_attach(&inbox.end.segment, oob_message->fd);
     if (error)
         opal_fatal("cannot map a peer's shared memory: %s.", strerror(error));
     bool sound = is_power_of_two(offer.slot_count) && is_power_of_two(offer.data_bytes) &&

@@ -51,9 +51,9 @@ opal_verdict shm_connect(opal_peer *peer, const void *address, size_t bytes)
         return opal_unavailable("It runs another version of Sonde MPI.");
     shm_link *link = peer->link = opal_alloc(1, sizeof *link);
     memcpy(&link->address, address, bytes);
-    link->end.other = opal_peer_card(peer)->contact;
+    link->end.other = opal_peer_endpoint(peer)->oob;
     link->end.data_bytes = data_bytes();
-    opal_list_init(&link->exposing);
+    opal_list_init(&link->registering);
     opal_list_append(&links, &link->all);
     return opal_available();
 }
@@ -94,7 +94,7 @@ void shm_disconnect(opal_peer *peer)
         shm_finish_read(inbox, true);
     abandon_ring(link);
     opal_list_remove(&link->all);
-    opal_list_remove(&link->exposing);
+    opal_list_remove(&link->registering);
     free(link);
 }
 
@@ -107,7 +107,7 @@ static void offer_ring(shm_link *link)
         opal_fatal("cannot get shared memory for its messages: %s.", strerror(-fd));
     shm_end_start(&link->end, &offer);
     link->packets_taken = link->bytes_taken = 0;
-    int error = opal_contact_send(&link->end.other, OPAL_LETTER_RING, &offer, sizeof offer, fd);
+    int error = opal_oob_send(&link->end.other, OPAL_OOB_RING, &offer, sizeof offer, fd);
     close(fd);
     if (error == EACCES)
         opal_fatal("cannot share memory with a process of another user.");
@@ -297,11 +297,11 @@ bool shm_arm_links(bool sleeping)
 {
     bool starved = false;
     OPAL_LIST_EACH (link, &links, shm_link, all) {
-        if (!link->end.ring || !(link->starved || link->exposed))
+        if (!link->end.ring || !(link->starved || link->registered))
             continue;
         link->end.ring->sender_asleep = sleeping;
         starved |= link->starved;
-        if (sleeping && link->starved && !opal_contact_alive(&link->end.other))
+        if (sleeping && link->starved && !opal_oob_alive(&link->end.other))
             link->end.ring->reader = SHM_CLOSED;
     }
     return starved;

@@ -34,7 +34,7 @@ static int poll_all(void)
     int events = shm_poll_inboxes();
     if (shm_cold_bytes && !events)
         shm_warm_ring();
-    return opal_list_empty(&shm_exposing) ? events : events + shm_help_receivers();
+    return opal_list_empty(&shm_registering) ? events : events + shm_help_receivers();
 }
 
 static int64_t arm(bool sleeping)
@@ -67,8 +67,8 @@ static opal_verdict open_shm(void)
                                            "Bytes received with a single copy");
     shm_fallbacks = opal_counter_named("transport_shm_fallback_transfers", OPAL_COUNTER_TOTAL,
                                        "Transfers that took the ring as single copy was refused");
-    opal_contact_subscribe(OPAL_LETTER_RING, shm_read_offer);
-    opal_contact_subscribe(OPAL_LETTER_POOL, shm_read_pool_offer);
+    opal_oob_subscribe(OPAL_OOB_RING, shm_read_offer);
+    opal_oob_subscribe(OPAL_OOB_POOL, shm_read_pool_offer);
     opal_poller_add(&poller);
     return opal_available();
 }
@@ -76,8 +76,8 @@ static opal_verdict open_shm(void)
 static void close_shm(void)
 {
     opal_poller_remove(&poller);
-    opal_contact_subscribe(OPAL_LETTER_RING, NULL);
-    opal_contact_subscribe(OPAL_LETTER_POOL, NULL);
+    opal_oob_subscribe(OPAL_OOB_RING, NULL);
+    opal_oob_subscribe(OPAL_OOB_POOL, NULL);
     shm_close_inboxes();
     shm_self.cookie = 0;
 }
@@ -111,8 +111,8 @@ static const opal_transport_ops ops = {
     .reserve = shm_reserve,
     .commit = shm_commit,
     .has_room = shm_has_room,
-    .expose = shm_expose,
-    .conceal = shm_conceal,
+    .register_region = shm_register,
+    .deregister_region = shm_deregister,
     .read = shm_read,
     .set_willing = shm_set_willing,
     .is_willing = shm_is_willing,

@@ -4,8 +4,8 @@
  * takes one slot, a cache line with its own sequence number. A small one lies in the slot, and a
  * longer one next in the data area, starting over at its beginning if it would not fit, or else
  * in a block of the pair's pool. */
-#ifndef MCA_TRANSPORT_SHM_H
-#define MCA_TRANSPORT_SHM_H
+#ifndef MCA_TRANSPORT_SHM_SHM_H
+#define MCA_TRANSPORT_SHM_SHM_H
 
 #include "opal/framework/shmem.h"
 #include "opal/peer/peer.h"
@@ -106,9 +106,9 @@ typedef struct shm_link {
     bool in_block;  /* the room for a long packet, from reserve to commit */
     enum { SHM_UNTRIED, SHM_PERMITTED, SHM_REFUSED } single_copy;
     bool cannot_write;
-    int exposed; /* regions that the peer may be reading */
+    int registered; /* regions that the peer may be reading */
     shm_address address;
-    opal_list all, exposing;
+    opal_list all, registering;
 } shm_link;
 
 /* The receiving end. */
@@ -177,7 +177,7 @@ static inline char *shm_block(const shm_pool *pool, uint32_t block)
 static inline void shm_wake(const shm_end *end, opal_sleep_flag *flag)
 {
     if (OPAL_UNLIKELY(atomic_load_explicit(flag, memory_order_relaxed)) && atomic_exchange(flag, 0))
-        opal_contact_ring(&end->other);
+        opal_oob_wake(&end->other);
 }
 
 /* send.c */
@@ -196,7 +196,7 @@ extern OPAL_NEAR uint32_t shm_cold_bytes;
 void shm_warm_ring(void);
 
 /* receive.c */
-void shm_read_offer(opal_letter *letter);
+void shm_read_offer(opal_oob_message *oob_message);
 int shm_poll_inboxes(void);
 void shm_arm_inboxes(bool sleeping);
 shm_inbox *shm_inbox_of(const opal_peer *peer);
@@ -207,17 +207,17 @@ void shm_close_inboxes(void);
 /* pool.c */
 void shm_seek_pool(opal_peer *peer, size_t block_bytes); /* sets link->pool, or works towards it */
 bool shm_find_block(shm_pool *pool, size_t bytes);       /* puts the best for a packet on top */
-void shm_read_pool_offer(opal_letter *letter);
+void shm_read_pool_offer(opal_oob_message *oob_message);
 void shm_drop_pool(shm_inbox *inbox);
 
 /* single_copy.c */
-bool shm_expose(opal_peer *peer, const void *start, size_t bytes, opal_region *region);
-void shm_conceal(opal_peer *peer, const opal_region *region);
+bool shm_register(opal_peer *peer, const void *start, size_t bytes, opal_region *region);
+void shm_deregister(opal_peer *peer, const opal_region *region);
 void shm_read(opal_peer *peer, opal_read *read);
 void shm_set_willing(opal_peer *peer, bool willing);
 bool shm_is_willing(opal_peer *peer);
 int shm_help_receivers(void);
 int shm_finish_read(shm_inbox *inbox, bool give_up);
-extern OPAL_NEAR opal_list shm_exposing;
+extern OPAL_NEAR opal_list shm_registering;
 
 #endif

@@ -11,7 +11,7 @@ enum {
     PAGE = 4096,
 };
 
-opal_list shm_exposing = OPAL_LIST_INIT(shm_exposing);
+opal_list shm_registering = OPAL_LIST_INIT(shm_registering);
 
 /* The operations, if we may use them on this peer. The cookie shows that its id means it here. */
 static const opal_smsc_ops *copier(shm_link *link)
@@ -26,7 +26,7 @@ static const opal_smsc_ops *copier(shm_link *link)
     return link->single_copy == SHM_PERMITTED ? smsc : NULL;
 }
 
-bool shm_expose(opal_peer *peer, const void *start, size_t bytes, opal_region *region)
+bool shm_register(opal_peer *peer, const void *start, size_t bytes, opal_region *region)
 {
     shm_link *link = peer->link;
     if (!opal_registry_ops(OPAL_SMSC) || (link->end.ring && link->end.ring->cannot_read)) {
@@ -34,16 +34,16 @@ bool shm_expose(opal_peer *peer, const void *start, size_t bytes, opal_region *r
         return false;
     }
     *region = (opal_region){{(uintptr_t)start, bytes}};
-    if (link->exposed++ == 0)
-        opal_list_append(&shm_exposing, &link->exposing);
+    if (link->registered++ == 0)
+        opal_list_append(&shm_registering, &link->registering);
     return true;
 }
 
-void shm_conceal(opal_peer *peer, const opal_region *region)
+void shm_deregister(opal_peer *peer, const opal_region *region)
 {
     shm_link *link = peer->link;
-    if (link->exposed > 0 && --link->exposed == 0)
-        opal_list_remove(&link->exposing);
+    if (link->registered > 0 && --link->registered == 0)
+        opal_list_remove(&link->registering);
 }
 
 /* Relaxed, since shm_commit() publishes it. */
@@ -90,7 +90,7 @@ static bool is_open(shm_task *task)
 int shm_help_receivers(void)
 {
     int chunks = 0;
-    OPAL_LIST_EACH (link, &shm_exposing, shm_link, exposing) {
+    OPAL_LIST_EACH (link, &shm_registering, shm_link, registering) {
         shm_ring *ring = link->end.ring;
         if (!ring || !is_open(&ring->task) || link->cannot_write)
             continue;
@@ -156,7 +156,7 @@ static void read_together(shm_inbox *inbox, opal_read *read)
      * when the buffer is passed on or sent back. But in an exchange the sender is busy, and a copy
      * made alone is faster in order. */
     const shm_link *link = inbox->peer->link;
-    task->backwards = !link->exposed && shm_self.pid > link->address.pid;
+    task->backwards = !link->registered && shm_self.pid > link->address.pid;
     /* These are published by the store to `unclaimed`, which claim() reads. */
     atomic_store_explicit(&task->helped, 0, memory_order_relaxed);
     atomic_store_explicit(&task->refused, false, memory_order_relaxed);

@@ -100,7 +100,8 @@ void tcp_link_hello(const tcp_greeting *hello, int fd, bool on_host)
 /* Where frames for the peer go, or NULL if it is lost or gone. */
 static tcp_output *output_of(tcp_link *link)
 {
-    if (!link->writer && !link->call && !link->doom && !link->gone && link->peer->link == link) {
+    if (!link->writer && !link->call && !link->failure_timer && !link->gone &&
+        link->peer->link == link) {
         link->writer = lasting_connection(link);
         if (!link->writer)
             tcp_call_start(link);
@@ -136,10 +137,10 @@ static void fail_reads(tcp_link *link)
     }
 }
 
-static void call_off_doom(tcp_link *link)
+static void cancel_failure_timer(tcp_link *link)
 {
-    opal_watch_free(link->doom);
-    link->doom = NULL;
+    opal_watch_free(link->failure_timer);
+    link->failure_timer = NULL;
 }
 
 static void report_loss(void *context, int events)
@@ -147,12 +148,12 @@ static void report_loss(void *context, int events)
     tcp_link *link = context;
     opal_peer *peer = link->peer;
     if (link->said_goodbye && !link->broken) {
-        call_off_doom(link);
+        cancel_failure_timer(link);
         link->gone = true;
         fail_reads(link);
         return;
     }
-    opal_watch_set(link->doom, 0, 0);
+    opal_watch_set(link->failure_timer, 0, 0);
     const char *whose = peer->name.job == opal_process.job ? "" : " of another job";
     char *text = opal_format("cannot reach rank %" PRIu64 "%s over TCP.\n%s.\n"
                              "If it is running, check the firewall, or name a network that the "
@@ -177,19 +178,19 @@ static bool loss_ends_job(const tcp_link *link)
 
 void tcp_link_lose(tcp_link *link, const char *reason)
 {
-    if (link->doom)
+    if (link->failure_timer)
         return;
     bool excused = link->said_goodbye && !link->broken;
     snprintf(link->trouble, sizeof link->trouble, "%s", reason);
-    link->doom = opal_watch_new(-1, report_loss, link);
-    opal_watch_set(link->doom, 0,
+    link->failure_timer = opal_watch_new(-1, report_loss, link);
+    opal_watch_set(link->failure_timer, 0,
                    loss_ends_job(link) && !excused ? LAUNCHERS_HEAD_START : GOODBYES_HEAD_START);
 }
 
 void tcp_link_ended(tcp_link *link, bool was_writer, const char *reason)
 {
     opal_peer *peer = link->peer;
-    bool known = peer->card || peer->name.job == opal_process.job;
+    bool known = peer->endpoint || peer->name.job == opal_process.job;
     if (reason && known) {
         link->silent = reason == tcp_silence;
         link->broken = true;
@@ -236,18 +237,18 @@ static bool idle(void)
 
 /* Regions, which go from the user's buffer to the socket, and from the socket to the user's. */
 
-static bool expose(opal_peer *peer, const void *start, size_t bytes, opal_region *name)
+static bool register_region(opal_peer *peer, const void *start, size_t bytes, opal_region *name)
 {
     static uint64_t count;
     tcp_link *link = peer->link;
-    region *exposed = opal_alloc(1, sizeof *exposed);
-    *exposed = (region){.id = tcp_self.instance + count++, .start = start, .bytes = bytes};
-    opal_map_put(&link->regions, exposed->id, exposed);
-    *name = (opal_region){{exposed->id}};
+    region *registered = opal_alloc(1, sizeof *registered);
+    *registered = (region){.id = tcp_self.instance + count++, .start = start, .bytes = bytes};
+    opal_map_put(&link->regions, registered->id, registered);
+    *name = (opal_region){{registered->id}};
     return true;
 }
 
-static void conceal(opal_peer *peer, const opal_region *name)
+static void deregister_region(opal_peer *peer, const opal_region *name)
 {
     tcp_link *link = opal_map_get(&links, (uintptr_t)peer);
     if (!link)
@@ -257,27 +258,28 @@ static void conceal(opal_peer *peer, const opal_region *name)
     opal_map_remove(&link->regions, name->words[0]);
 }
 
-static void conceal_all(tcp_link *link)
+static void deregister_all(tcp_link *link)
 {
-    region *exposed;
-    for (size_t cursor = 0; (exposed = opal_map_next(&link->regions, &cursor));) {
-        tcp_recall_loans(exposed->id);
-        free(exposed);
+    region *registered;
+    for (size_t cursor = 0; (registered = opal_map_next(&link->regions, &cursor));) {
+        tcp_recall_loans(registered->id);
+        free(registered);
     }
     opal_map_clear(&link->regions);
 }
 
 void tcp_link_serve(tcp_link *link, tcp_control request)
 {
-    const region *exposed = opal_map_get(&link->regions, request.id);
+    const region *registered = opal_map_get(&link->regions, request.id);
     tcp_output *output = output_of(link);
     if (!output)
         return;
-    bool allowed = exposed && request.bytes <= exposed->bytes;
+    bool allowed = registered && request.bytes <= registered->bytes;
     tcp_output_control(output, allowed ? TCP_FRAME_DATA : TCP_FRAME_REFUSAL, request);
     /* A program that survives a loss reuses its buffer, while the peer may still be reading. */
     if (allowed)
-        tcp_output_lend(output, exposed->id, exposed->start, request.bytes, loss_ends_job(link));
+        tcp_output_lend(output, registered->id, registered->start, request.bytes,
+                        loss_ends_job(link));
     flush(link);
 }
 
@@ -318,7 +320,7 @@ static opal_verdict connect_peer(opal_peer *peer, const void *bytes, size_t leng
     tcp_address address;
     if (!tcp_address_read(&address, bytes, length))
         return opal_unavailable("Its address is malformed.");
-    tcp_rank_endpoints(&address, opal_peer_card(peer)->contact.host == opal_contact_self()->host);
+    tcp_rank_endpoints(&address, opal_peer_endpoint(peer)->oob.host == opal_oob_self()->host);
     if (address.endpoint_count == 0)
         return opal_unavailable("It listens on no address that can be reached from here. Name an "
                                 "interface for it with \"--mca transport_tcp_if_include\".");
@@ -357,8 +359,8 @@ static void disconnect(opal_peer *peer)
     if (peer->failed)
         OPAL_LIST_EACH (connection, &link->connections, tcp_connection, in_link)
             tcp_connection_abandon(connection);
-    call_off_doom(link);
-    conceal_all(link);
+    cancel_failure_timer(link);
+    deregister_all(link);
     fail_reads(link);
 }
 
@@ -384,8 +386,8 @@ const opal_transport_ops tcp_ops = {
     .reserve = reserve,
     .commit = commit,
     .idle = idle,
-    .expose = expose,
-    .conceal = conceal,
+    .register_region = register_region,
+    .deregister_region = deregister_region,
     .read = read_region,
     .drain = drain,
 };

@@ -4,8 +4,8 @@
  * connection that the peer made, or else one that a call of our own brings about. If two calls
  * cross, the process with the greater name moves over to the other's connection and closes its own.
  * Calls and connections outlive their link until what they hold has left. */
-#ifndef TCP_H
-#define TCP_H
+#ifndef MCA_TRANSPORT_TCP_TCP_H
+#define MCA_TRANSPORT_TCP_TCP_H
 
 #include <errno.h>
 #include <sys/socket.h>
@@ -176,11 +176,11 @@ typedef struct tcp_link {
     tcp_address address; /* from its card, while peer->link is set */
 
     bool said_goodbye;
-    bool broken;       /* a connection ended with no goodbye */
-    bool silent;       /* because its host stopped answering */
-    bool gone;         /* it closed its transport in order, so packets for it are dropped */
-    opal_watch *doom;  /* a timer that runs between a loss and its report */
-    char trouble[384]; /* what was lost, and how */
+    bool broken;               /* a connection ended with no goodbye */
+    bool silent;               /* because its host stopped answering */
+    bool gone;                 /* it closed its transport in order, so packets for it are dropped */
+    opal_watch *failure_timer; /* a timer that runs between a loss and its report */
+    char trouble[384];         /* what was lost, and how */
 
     opal_map regions; /* that it may read, by id */
     opal_list reads;  /* that await its answer */

@@ -1,7 +1,7 @@
 /* What travels: the address in a card, the two greetings that open a connection, and the frames
  * that follow. Numbers are in the host's byte order; the magic number turns any other away. */
-#ifndef TCP_WIRE_H
-#define TCP_WIRE_H
+#ifndef MCA_TRANSPORT_TCP_WIRE_H
+#define MCA_TRANSPORT_TCP_WIRE_H
 
 #include "opal/peer/peer.h"
 

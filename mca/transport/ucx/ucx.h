@@ -1,6 +1,6 @@
 /* The parts of the UCX transport. */
-#ifndef UCX_H
-#define UCX_H
+#ifndef MCA_TRANSPORT_UCX_UCX_H
+#define MCA_TRANSPORT_UCX_UCX_H
 
 #include <ucp/api/ucp.h>
 #include <ucs/debug/log_def.h>

@@ -251,7 +251,7 @@ static bool arm(void)
 
 const fabric_driver fabric = {
     .name = "ucx",
-    .subject = OPAL_LETTER_UCX,
+    .subject = OPAL_OOB_UCX,
     .connect = connect_link,
     .cut = cut_link,
     .release = release_link,

@@ -200,7 +200,7 @@ static void call_peer(fabric_link *link)
 {
     const verbs_end *end = link->end;
     verbs_call call = {verbs_port.address, end->pair->qp_num, end->sequence, end->joined};
-    fabric_write_letter(link, &call, sizeof call);
+    fabric_write_message(link, &call, sizeof call);
 }
 
 static void connect_link(fabric_link *link)
@@ -319,11 +319,11 @@ static bool arm(void)
 
 const fabric_driver fabric = {
     .name = "verbs",
-    .subject = OPAL_LETTER_VERBS,
+    .subject = OPAL_OOB_VERBS,
     .connect = connect_link,
     .cut = cut_link,
     .release = release_link,
-    .letter = take_call,
+    .oob_message = take_call,
     .pin = pin,
     .unpin = unpin,
     .key = write_key,

@@ -1,6 +1,6 @@
 /* The parts of the verbs transport. */
-#ifndef VERBS_H
-#define VERBS_H
+#ifndef MCA_TRANSPORT_VERBS_VERBS_H
+#define MCA_TRANSPORT_VERBS_VERBS_H
 
 #include <infiniband/verbs.h>
 

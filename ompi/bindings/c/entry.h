@@ -1,6 +1,6 @@
 /* What the generated entry points use. */
-#ifndef OMPI_ENTRY_H
-#define OMPI_ENTRY_H
+#ifndef OMPI_BINDINGS_C_ENTRY_H
+#define OMPI_BINDINGS_C_ENTRY_H
 
 #include <limits.h>
 

@@ -1,7 +1,7 @@
 /* The types and constants of the ABI that a drop-in library has. Everything in such a library is
  * compiled once with DROPIN_MPICH, and once without it for Open MPI. */
-#ifndef OMPI_DROPIN_ABI_H
-#define OMPI_DROPIN_ABI_H
+#ifndef OMPI_BINDINGS_DROPIN_ABI_H
+#define OMPI_BINDINGS_DROPIN_ABI_H
 
 #include "opal/util/base.h"
 

@@ -1,6 +1,6 @@
 /* System calls and strings for code that must not load a C library. */
-#ifndef OMPI_DROPIN_BARE_H
-#define OMPI_DROPIN_BARE_H
+#ifndef OMPI_BINDINGS_DROPIN_BARE_H
+#define OMPI_BINDINGS_DROPIN_BARE_H
 
 #include <fcntl.h>
 #include <linux/limits.h> /* Clang's freestanding <limits.h> has no PATH_MAX */

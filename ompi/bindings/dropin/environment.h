@@ -1,7 +1,7 @@
 /* Which drop-in's ABI the libraries in a place use. Each returns OMPI_ABI_NONE if the place does
  * not tell. They are part of the audit library, and run under the loader's lock. */
-#ifndef OMPI_DROPIN_ENVIRONMENT_H
-#define OMPI_DROPIN_ENVIRONMENT_H
+#ifndef OMPI_BINDINGS_DROPIN_ENVIRONMENT_H
+#define OMPI_BINDINGS_DROPIN_ENVIRONMENT_H
 
 #include "ompi/bindings/dropin/linkage.h"
 

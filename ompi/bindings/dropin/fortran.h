@@ -1,8 +1,8 @@
 /* A drop-in library's ABI, as the Fortran glue sees it. ompi/bindings/fortran/glue.h says what it
  * defines.
  */
-#ifndef OMPI_DROPIN_FORTRAN_H
-#define OMPI_DROPIN_FORTRAN_H
+#ifndef OMPI_BINDINGS_DROPIN_FORTRAN_H
+#define OMPI_BINDINGS_DROPIN_FORTRAN_H
 
 #include "ompi/bindings/dropin/fortran_support.h"
 

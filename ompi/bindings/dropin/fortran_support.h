@@ -1,6 +1,6 @@
 /* What a drop-in library offers the Fortran library of its ABI, beyond C's MPI. */
-#ifndef OMPI_DROPIN_FORTRAN_SUPPORT_H
-#define OMPI_DROPIN_FORTRAN_SUPPORT_H
+#ifndef OMPI_BINDINGS_DROPIN_FORTRAN_SUPPORT_H
+#define OMPI_BINDINGS_DROPIN_FORTRAN_SUPPORT_H
 
 #include "ompi/bindings/dropin/abi.h"
 

@@ -1,7 +1,7 @@
 /* Tells from an ELF file's dynamic section which MPI ABI it has or was built for. The file may hold
  * anything. The audit library uses this too, so it calls no C library. */
-#ifndef OMPI_DROPIN_LINKAGE_H
-#define OMPI_DROPIN_LINKAGE_H
+#ifndef OMPI_BINDINGS_DROPIN_LINKAGE_H
+#define OMPI_BINDINGS_DROPIN_LINKAGE_H
 
 #include "ompi/bindings/dropin/bare.h"
 #include "ompi/bindings/dropin/segment.h"

@@ -3,8 +3,8 @@
  * That alone is no fault: libraries that are loaded apart and share no handle work, and so does one
  * whose MPI calls are never reached. So these are for when something has gone wrong, or must. Any
  * thread may call, with or without the lock, unless it says otherwise. */
-#ifndef OMPI_DROPIN_MIXING_H
-#define OMPI_DROPIN_MIXING_H
+#ifndef OMPI_BINDINGS_DROPIN_MIXING_H
+#define OMPI_BINDINGS_DROPIN_MIXING_H
 
 #include "opal/util/base.h"
 

@@ -1,7 +1,7 @@
 /* Bodies for the procedures that other MPIs' Fortran modules contain. The generated glue exports
  * them under each name that a compiled program may use. */
-#ifndef OMPI_DROPIN_MODULES_H
-#define OMPI_DROPIN_MODULES_H
+#ifndef OMPI_BINDINGS_DROPIN_MODULES_H
+#define OMPI_BINDINGS_DROPIN_MODULES_H
 
 #include "ompi/bindings/fortran/glue.h"
 

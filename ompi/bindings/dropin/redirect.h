@@ -1,6 +1,6 @@
 /* Makes a program that is about to start load Sonde, whichever MPI it was built with. */
-#ifndef OMPI_DROPIN_REDIRECT_H
-#define OMPI_DROPIN_REDIRECT_H
+#ifndef OMPI_BINDINGS_DROPIN_REDIRECT_H
+#define OMPI_BINDINGS_DROPIN_REDIRECT_H
 
 #include "opal/util/base.h"
 

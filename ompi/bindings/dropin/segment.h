@@ -1,6 +1,6 @@
 /* Reads the program headers of an ELF file, which may hold anything. */
-#ifndef OMPI_DROPIN_SEGMENT_H
-#define OMPI_DROPIN_SEGMENT_H
+#ifndef OMPI_BINDINGS_DROPIN_SEGMENT_H
+#define OMPI_BINDINGS_DROPIN_SEGMENT_H
 
 #include <elf.h>
 

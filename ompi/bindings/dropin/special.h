@@ -1,7 +1,7 @@
 /* The parts of a drop-in library that do more than translate, for ompi/bindings/dropin.api. They
  * take and return the standard ABI's values unless it says otherwise. */
-#ifndef OMPI_DROPIN_SPECIAL_H
-#define OMPI_DROPIN_SPECIAL_H
+#ifndef OMPI_BINDINGS_DROPIN_SPECIAL_H
+#define OMPI_BINDINGS_DROPIN_SPECIAL_H
 
 #include "ompi/bindings/dropin/translate.h"
 

@@ -1,7 +1,7 @@
 /* Turns values of a drop-in library's ABI ("their") into the standard ABI's ("own"), and back. A
  * value that is invalid on one side stays invalid on the other. Any thread may call. */
-#ifndef OMPI_DROPIN_TRANSLATE_H
-#define OMPI_DROPIN_TRANSLATE_H
+#ifndef OMPI_BINDINGS_DROPIN_TRANSLATE_H
+#define OMPI_BINDINGS_DROPIN_TRANSLATE_H
 
 #include <stdlib.h>
 

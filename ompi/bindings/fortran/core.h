@@ -1,7 +1,7 @@
 /* What the Fortran libraries of every ABI need from libsonde, beyond C's MPI. Handles are the
  * standard ABI's, as integers. Callers do not hold the lock. */
-#ifndef OMPI_FORTRAN_CORE_H
-#define OMPI_FORTRAN_CORE_H
+#ifndef OMPI_BINDINGS_FORTRAN_CORE_H
+#define OMPI_BINDINGS_FORTRAN_CORE_H
 
 #include "ompi/core/cell.h"
 

@@ -12,8 +12,8 @@
  * It may also replace the macros that have a default below.
  *
  * A `c_function` is the MPI_ or PMPI_ function that does a call's work. */
-#ifndef OMPI_FORTRAN_GLUE_H
-#define OMPI_FORTRAN_GLUE_H
+#ifndef OMPI_BINDINGS_FORTRAN_GLUE_H
+#define OMPI_BINDINGS_FORTRAN_GLUE_H
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 /* The bodies of Fortran's predefined callbacks. The generated glue exports them under each name
  * that a compiled program may use. */
-#ifndef OMPI_FORTRAN_PREDEFINED_H
-#define OMPI_FORTRAN_PREDEFINED_H
+#ifndef OMPI_BINDINGS_FORTRAN_PREDEFINED_H
+#define OMPI_BINDINGS_FORTRAN_PREDEFINED_H
 
 #include "ompi/bindings/fortran/glue.h"
 

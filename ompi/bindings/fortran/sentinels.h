@@ -5,8 +5,8 @@
  * table of the definitions that the loader chose for it. ompi/bindings/sentinels.py writes both.
  *
  * Any thread may call, without the lock. */
-#ifndef OMPI_FORTRAN_SENTINELS_H
-#define OMPI_FORTRAN_SENTINELS_H
+#ifndef OMPI_BINDINGS_FORTRAN_SENTINELS_H
+#define OMPI_BINDINGS_FORTRAN_SENTINELS_H
 
 #include <stdatomic.h>
 

@@ -1,6 +1,6 @@
 /* The standard ABI, as the Fortran glue sees it. glue.h says what such a header defines. */
-#ifndef OMPI_FORTRAN_STANDARD_H
-#define OMPI_FORTRAN_STANDARD_H
+#ifndef OMPI_BINDINGS_FORTRAN_STANDARD_H
+#define OMPI_BINDINGS_FORTRAN_STANDARD_H
 
 #define SONDE_NO_INLINE
 #pragma GCC visibility push(default)

@@ -10,7 +10,7 @@
 #include "ompi/tools/mpirun/relay.h"
 #include "opal/pmi/wire.h"
 
-enum { PIECE_BYTES = 4000, DOOR = 0, FOLDER, HOSTS, OPTIONS };
+enum { PIECE_BYTES = 4000, LISTENER = 0, FOLDER, HOSTS, OPTIONS };
 
 typedef struct variable {
     char name[32];
@@ -106,10 +106,11 @@ void brief_export(const relay_brief *brief)
 {
     const job_plan *plan = &options.plan;
     struct evbuffer *words = opal_pmi_buffer();
-    char *door = opal_pmi_encode(&brief->door, sizeof brief->door), *folder = getcwd(NULL, 0);
-    add_word(words, door);
+    char *listener = opal_pmi_encode(&brief->listener, sizeof brief->listener),
+         *folder = getcwd(NULL, 0);
+    add_word(words, listener);
     add_word(words, folder ? folder : "");
-    free(door);
+    free(listener);
     free(folder);
     add_runs(words, brief->host_of, (int)plan_size(plan));
     add_options(words);
@@ -168,8 +169,8 @@ relay_brief brief_import(void)
     static texts words; /* the options point into these */
     relay_brief brief;
     take_words(&words);
-    if (words.count <= OPTIONS ||
-        opal_pmi_decode(words.items[DOOR], &brief.door, sizeof brief.door) != sizeof brief.door)
+    if (words.count <= OPTIONS || opal_pmi_decode(words.items[LISTENER], &brief.listener,
+                                                  sizeof brief.listener) != sizeof brief.listener)
         refuse();
     for (size_t i = 0; i < OPAL_LENGTH(search_paths); i++)
         unsetenv(search_paths[i]);

@@ -1,6 +1,6 @@
 /* The server's end of PMI connections. Sending never blocks, and never closes one. */
-#ifndef MPIRUN_CONNECTION_H
-#define MPIRUN_CONNECTION_H
+#ifndef OMPI_TOOLS_MPIRUN_CONNECTION_H
+#define OMPI_TOOLS_MPIRUN_CONNECTION_H
 
 #include "ompi/tools/mpirun/job.h"
 #include "opal/pmi/wire.h"

@@ -1,7 +1,7 @@
 /* Spawning on other hosts. The job that we serve is then one process, the deputy: another mpirun,
  * which hands the real job to a launcher, and speaks to us for all its ranks. */
-#ifndef MPIRUN_DEPUTY_H
-#define MPIRUN_DEPUTY_H
+#ifndef OMPI_TOOLS_MPIRUN_DEPUTY_H
+#define OMPI_TOOLS_MPIRUN_DEPUTY_H
 
 #include "ompi/tools/mpirun/job.h"
 #include "opal/param/param.h"

@@ -100,8 +100,8 @@ static void refuse_for(const job_rank *rank)
 static void end_alone(int fd, short kinds, void *context)
 {
     job_state *job = context;
-    event_free(job->doom);
-    job->doom = NULL;
+    event_free(job->failure_timer);
+    job->failure_timer = NULL;
     if (!job->culprit->aborted) {
         char *text = describe(job->culprit, ".");
         output_say("%s", text);
@@ -118,8 +118,8 @@ static bool fails_alone(job_rank *rank)
     job_state *job = rank->job;
     if (!job->culprit && rank->alone && !failure.begun) {
         job->culprit = rank;
-        job->doom = loop_event(-1, 0, end_alone, job);
-        loop_after(job->doom, GRACE_MS);
+        job->failure_timer = loop_event(-1, 0, end_alone, job);
+        loop_after(job->failure_timer, GRACE_MS);
     }
     return job->culprit;
 }
@@ -217,7 +217,7 @@ static void judge_end(job_rank *rank)
 
 static void retire(job_state *job)
 {
-    if (job->doom)
+    if (job->failure_timer)
         end_alone(-1, 0, job);
     OPAL_LIST_EACH (client, &all_connections, connection, link) {
         if (client->rank && client->rank->job == job)

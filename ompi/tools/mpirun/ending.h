@@ -1,6 +1,6 @@
 /* How jobs end: what counts as a failure, who is named for it, and with which status. */
-#ifndef MPIRUN_ENDING_H
-#define MPIRUN_ENDING_H
+#ifndef OMPI_TOOLS_MPIRUN_ENDING_H
+#define OMPI_TOOLS_MPIRUN_ENDING_H
 
 #include <signal.h>
 

@@ -2,8 +2,8 @@
  *
  * mpirun is two processes. The first only guards the second, which is the parent of the ranks and
  * does all the work. Each adopts the orphans below it and removes them if the other is killed. */
-#ifndef MPIRUN_FAMILY_H
-#define MPIRUN_FAMILY_H
+#ifndef OMPI_TOOLS_MPIRUN_FAMILY_H
+#define OMPI_TOOLS_MPIRUN_FAMILY_H
 
 #include <signal.h>
 #include <sys/types.h>

@@ -35,8 +35,8 @@ static bool has_waiter, signalled;
 
 /* Of each host. */
 static struct first_relay {
-    opal_door door;
-    opal_courier *tether, *signal;
+    opal_listener listener;
+    opal_connection *heartbeat, *signal;
 } * first_relays;
 
 static struct {
@@ -59,9 +59,9 @@ static void fail(bool ends_job, int status, char *message)
     failure.message = message;
 }
 
-static void on_tether_end(void *host, opal_courier_end end, const char *detail)
+static void on_heartbeat_end(void *host, opal_connection_end end, const char *detail)
 {
-    if (end == OPAL_COURIER_SILENT)
+    if (end == OPAL_CONNECTION_SILENT)
         fail(true, 1,
              opal_format("mpirun has heard nothing from %s for %" PRId64 " seconds (%s).\n"
                          "That host or the link to it is down. To wait longer, raise "
@@ -69,20 +69,20 @@ static void on_tether_end(void *host, opal_courier_end end, const char *detail)
                          (char *)host, opal_network_timeout, detail));
 }
 
-static void read_letter(const opal_letter *letter)
+static void read_message(const opal_oob_message *oob_message)
 {
-    relay_letter said;
-    if (letter->bytes != sizeof said)
+    relay_message said;
+    if (oob_message->bytes != sizeof said)
         return;
-    memcpy(&said, letter->data, sizeof said);
+    memcpy(&said, oob_message->data, sizeof said);
     if (said.rank < 0 || said.rank >= plan_size(&options.plan))
         return;
     int host = layout->host_of[said.rank];
     said.text[sizeof said.text - 1] = '\0';
     if (said.news == RELAY_PRESENT) {
-        first_relays[host].door = said.door;
-        first_relays[host].tether = opal_courier_tether(&said.door, RELAY_SUBJECT, on_tether_end,
-                                                        layout->hosts.items[host].name);
+        first_relays[host].listener = said.listener;
+        first_relays[host].heartbeat = opal_connection_heartbeat(
+            &said.listener, RELAY_SUBJECT, on_heartbeat_end, layout->hosts.items[host].name);
     } else if (said.news == RELAY_MET) {
         dprintf(superior, "cmd=sonde_open\n");
     } else if (said.news == RELAY_WAITING) {
@@ -106,9 +106,9 @@ static void read_letter(const opal_letter *letter)
 
 static bool launcher_runs(void)
 {
-    for (opal_letter *letter; (letter = opal_contact_take(RELAY_SUBJECT));) {
-        read_letter(letter);
-        opal_letter_free(letter);
+    for (opal_oob_message *oob_message; (oob_message = opal_oob_take(RELAY_SUBJECT));) {
+        read_message(oob_message);
+        opal_oob_message_free(oob_message);
     }
     return launcher;
 }
@@ -121,14 +121,14 @@ static bool all_is_well(void)
 /* Launchers differ in which signals they pass on, and die of some. */
 static void signal_ranks(int signal)
 {
-    opal_door own = opal_door_open(RELAY_SUBJECT);
-    relay_signal letter = {signal, relay_sign_signal(&own, signal)};
+    opal_listener own = opal_listener_open(RELAY_SUBJECT);
+    relay_signal oob_message = {signal, relay_sign_signal(&own, signal)};
     for (int host = 0; host < layout->hosts.count; host++) {
         struct first_relay *relay = &first_relays[host];
-        if (relay->signal && opal_courier_state(relay->signal) != OPAL_COURIER_UNDER_WAY)
-            opal_courier_free(relay->signal);
-        relay->signal =
-            opal_courier_send(&relay->door, RELAY_SUBJECT, &letter, sizeof letter, NULL, NULL);
+        if (relay->signal && opal_connection_state(relay->signal) != OPAL_CONNECTION_UNDER_WAY)
+            opal_connection_free(relay->signal);
+        relay->signal = opal_connection_send(&relay->listener, RELAY_SUBJECT, &oob_message,
+                                             sizeof oob_message, NULL, NULL);
     }
 }
 
@@ -278,7 +278,7 @@ int handover_run(const job_layout *decided)
         unsetenv(stale[i]);
         texts_set(&options.plan.environment, opal_strdup(stale[i]));
     }
-    brief_export(&(relay_brief){opal_door_open(RELAY_SUBJECT), layout->host_of});
+    brief_export(&(relay_brief){opal_listener_open(RELAY_SUBJECT), layout->host_of});
     command = make_command();
     start_launcher(command.words);
 
@@ -291,7 +291,7 @@ int handover_run(const job_layout *decided)
     if (launcher)
         kill(launcher, SIGTERM);
     relay_wait_while(launcher_runs, TERMINATE_MS);
-    opal_door_close(RELAY_SUBJECT);
+    opal_listener_close(RELAY_SUBJECT);
     family_remove();
 
     if (!failure.message && launchers_status)

@@ -1,6 +1,6 @@
 /* Lists of hosts, as options, files and Slurm give them. A zeroed one is empty. */
-#ifndef MPIRUN_HOSTFILE_H
-#define MPIRUN_HOSTFILE_H
+#ifndef OMPI_TOOLS_MPIRUN_HOSTFILE_H
+#define OMPI_TOOLS_MPIRUN_HOSTFILE_H
 
 #include "opal/param/param.h"
 #include "opal/util/map.h"

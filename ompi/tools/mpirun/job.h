@@ -1,6 +1,6 @@
 /* The jobs that mpirun serves: the one on its command line, and those that ranks spawn. */
-#ifndef MPIRUN_JOB_H
-#define MPIRUN_JOB_H
+#ifndef OMPI_TOOLS_MPIRUN_JOB_H
+#define OMPI_TOOLS_MPIRUN_JOB_H
 
 #include <sys/types.h>
 
@@ -62,8 +62,8 @@ typedef struct job_state {
     int ticket;
     char *refusal; /* why the spawn failed, while its ranks are being removed */
 
-    job_rank *culprit;  /* has failed alone, so that only this job ends */
-    struct event *doom; /* ends it, and is NULL afterwards */
+    job_rank *culprit;           /* has failed alone, so that only this job ends */
+    struct event *failure_timer; /* ends it, and is NULL afterwards */
 } job_state;
 
 extern opal_list all_jobs;

@@ -1,6 +1,6 @@
 /* Which host each rank runs on. */
-#ifndef MPIRUN_LAYOUT_H
-#define MPIRUN_LAYOUT_H
+#ifndef OMPI_TOOLS_MPIRUN_LAYOUT_H
+#define OMPI_TOOLS_MPIRUN_LAYOUT_H
 
 #include "ompi/tools/mpirun/hostfile.h"
 

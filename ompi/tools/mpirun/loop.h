@@ -1,6 +1,6 @@
 /* mpirun's one event loop. Unlike a rank's, it never spins. */
-#ifndef MPIRUN_LOOP_H
-#define MPIRUN_LOOP_H
+#ifndef OMPI_TOOLS_MPIRUN_LOOP_H
+#define OMPI_TOOLS_MPIRUN_LOOP_H
 
 #include <event2/event.h>
 

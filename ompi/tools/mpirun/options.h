@@ -1,6 +1,6 @@
 /* mpirun's command line. */
-#ifndef MPIRUN_OPTIONS_H
-#define MPIRUN_OPTIONS_H
+#ifndef OMPI_TOOLS_MPIRUN_OPTIONS_H
+#define OMPI_TOOLS_MPIRUN_OPTIONS_H
 
 #include "ompi/tools/mpirun/job.h"
 

@@ -1,6 +1,6 @@
 /* Carries the ranks' output to mpirun's own, in whole lines, without ever blocking on a reader. */
-#ifndef MPIRUN_OUTPUT_H
-#define MPIRUN_OUTPUT_H
+#ifndef OMPI_TOOLS_MPIRUN_OUTPUT_H
+#define OMPI_TOOLS_MPIRUN_OUTPUT_H
 
 #include "ompi/tools/mpirun/job.h"
 

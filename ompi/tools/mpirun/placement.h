@@ -1,6 +1,6 @@
 /* How many ranks there are, and which processors each gets. */
-#ifndef MPIRUN_PLACEMENT_H
-#define MPIRUN_PLACEMENT_H
+#ifndef OMPI_TOOLS_MPIRUN_PLACEMENT_H
+#define OMPI_TOOLS_MPIRUN_PLACEMENT_H
 
 #include <hwloc.h>
 #include <stdbool.h>

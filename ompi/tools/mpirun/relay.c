@@ -37,7 +37,7 @@ static relay_brief brief;
 static job_rank rank;
 static int dismissed; /* the signal with which the launcher ends the job, or 0 */
 static bool orphaned; /* mpirun is gone or out of reach */
-static opal_courier *report;
+static opal_connection *report;
 static int signal_socket;
 
 /* The MPI process, which says when it opens and closes MPI, and why it aborts. */
@@ -85,13 +85,13 @@ void relay_wait_while(bool (*condition)(void), long milliseconds)
 /* Each of these is sent at most once, and nothing waits for it. */
 static void mention(relay_news news)
 {
-    static opal_courier *couriers[RELAY_MET + 1];
-    relay_letter letter = {news, rank.number};
+    static opal_connection *couriers[RELAY_MET + 1];
+    relay_message oob_message = {news, rank.number};
     if (news == RELAY_PRESENT)
-        letter.door = opal_door_open(RELAY_SUBJECT);
+        oob_message.listener = opal_listener_open(RELAY_SUBJECT);
     if (!couriers[news])
-        couriers[news] =
-            opal_courier_send(&brief.door, RELAY_SUBJECT, &letter, sizeof letter, NULL, NULL);
+        couriers[news] = opal_connection_send(&brief.listener, RELAY_SUBJECT, &oob_message,
+                                              sizeof oob_message, NULL, NULL);
 }
 
 /* Under PMI-1, even a session needs every rank. */
@@ -174,14 +174,14 @@ static uint64_t listen_for_client(void)
 
 /* Signals that mpirun passes on */
 
-uint64_t relay_sign_signal(const opal_door *door, int64_t number)
+uint64_t relay_sign_signal(const opal_listener *listener, int64_t number)
 {
-    return opal_sign(door->secret, (int64_t[]){RELAY_SUBJECT, number}, 2 * sizeof number);
+    return opal_sign(listener->secret, (int64_t[]){RELAY_SUBJECT, number}, 2 * sizeof number);
 }
 
 static socklen_t signal_address(int number, struct sockaddr_un *name)
 {
-    return opal_pmi_address(opal_sign(brief.door.secret, &(int64_t){number}, sizeof(int64_t)),
+    return opal_pmi_address(opal_sign(brief.listener.secret, &(int64_t){number}, sizeof(int64_t)),
                             name);
 }
 
@@ -190,7 +190,7 @@ static void take_signals(void *context, int events)
 {
     relay_signal said;
     while (recv(signal_socket, &said, sizeof said, 0) == sizeof said)
-        if (rank.pid && said.signature == relay_sign_signal(&brief.door, said.number) &&
+        if (rank.pid && said.signature == relay_sign_signal(&brief.listener, said.number) &&
             (said.number != SIGUSR1 || stall_process_takes(rank.pid, SIGUSR1)))
             kill(rank.pid, (int)said.number);
 }
@@ -207,15 +207,16 @@ static void listen_for_signals(void)
 /* For the first relay of a host. */
 static void spread_signals(void)
 {
-    for (opal_letter *letter; (letter = opal_contact_take(RELAY_SUBJECT));) {
+    for (opal_oob_message *oob_message; (oob_message = opal_oob_take(RELAY_SUBJECT));) {
         for (int other = 0, size = (int)plan_size(&options.plan); other < size; other++) {
             if (brief.host_of[other] != brief.host_of[rank.number])
                 continue;
             struct sockaddr_un name;
             socklen_t length = signal_address(other, &name);
-            sendto(signal_socket, letter->data, letter->bytes, 0, (struct sockaddr *)&name, length);
+            sendto(signal_socket, oob_message->data, oob_message->bytes, 0,
+                   (struct sockaddr *)&name, length);
         }
-        opal_letter_free(letter);
+        opal_oob_message_free(oob_message);
     }
 }
 
@@ -236,9 +237,9 @@ static void on_signal(int signal, bool from_terminal)
 
 /* Telling mpirun */
 
-static void on_tether_end(void *context, opal_courier_end end, const char *detail)
+static void on_heartbeat_end(void *context, opal_connection_end end, const char *detail)
 {
-    if (end >= OPAL_COURIER_BROKEN && !dismissed) {
+    if (end >= OPAL_CONNECTION_BROKEN && !dismissed) {
         orphaned = true;
         family_signal(getpid(), SIGTERM);
     }
@@ -247,9 +248,10 @@ static void on_tether_end(void *context, opal_courier_end end, const char *detai
 /* So each notices if the other's host is lost. */
 static void tie_to_mpirun(void)
 {
-    static opal_courier *tether;
+    static opal_connection *heartbeat;
     mention(RELAY_PRESENT);
-    tether = opal_courier_tether(&brief.door, RELAY_SUBJECT, on_tether_end, &tether);
+    heartbeat =
+        opal_connection_heartbeat(&brief.listener, RELAY_SUBJECT, on_heartbeat_end, &heartbeat);
 }
 
 static bool is_on_duty(void)
@@ -259,19 +261,20 @@ static bool is_on_duty(void)
 
 static bool report_is_under_way(void)
 {
-    return opal_courier_state(report) == OPAL_COURIER_UNDER_WAY;
+    return opal_connection_state(report) == OPAL_CONNECTION_UNDER_WAY;
 }
 
 /* Returns our exit status. The launcher is left to judge only what mpirun does not hear of. */
 static int tell(relay_news news, int status, const char *text)
 {
-    relay_letter letter = {news, rank.number, status};
-    snprintf(letter.text, sizeof letter.text, "%s", text);
-    report = opal_courier_send(&brief.door, RELAY_SUBJECT, &letter, sizeof letter, NULL, NULL);
+    relay_message oob_message = {news, rank.number, status};
+    snprintf(oob_message.text, sizeof oob_message.text, "%s", text);
+    report = opal_connection_send(&brief.listener, RELAY_SUBJECT, &oob_message, sizeof oob_message,
+                                  NULL, NULL);
     relay_wait_while(report_is_under_way, REPORT_MS);
     if (news == RELAY_ABSENT)
         return 0;
-    if (opal_courier_state(report) != OPAL_COURIER_DONE) {
+    if (opal_connection_state(report) != OPAL_CONNECTION_DONE) {
         opal_warn("%s", text);
         return status;
     }
@@ -399,6 +402,6 @@ int relay_run(void)
     if (!rank.aborted)
         relay_wait_while(rank_runs, TERMINATE_MS);
     family_remove();
-    opal_door_close(RELAY_SUBJECT);
+    opal_listener_close(RELAY_SUBJECT);
     return status;
 }

@@ -1,8 +1,8 @@
 /* A job on several hosts. mpirun hands it to another launcher, which starts "mpirun --relay" for
  * each rank. That relay gives the rank its environment and processors, as mpirun does on one host,
  * and writes back how it ended. So options, messages and exit statuses are the same under all. */
-#ifndef MPIRUN_RELAY_H
-#define MPIRUN_RELAY_H
+#ifndef OMPI_TOOLS_MPIRUN_RELAY_H
+#define OMPI_TOOLS_MPIRUN_RELAY_H
 
 #include <signal.h>
 
@@ -11,8 +11,8 @@
 
 /* What mpirun tells its relays, besides the options. */
 typedef struct relay_brief {
-    opal_door door; /* mpirun's */
-    int *host_of;   /* for each rank */
+    opal_listener listener; /* mpirun's */
+    int *host_of;           /* for each rank */
 } relay_brief;
 
 /* Puts both into the environment, which every launcher carries and no other user can read. */
@@ -35,11 +35,11 @@ typedef enum relay_news {
     RELAY_MET,         /* to a deputy: the whole job has */
 } relay_news;
 
-typedef struct relay_letter {
+typedef struct relay_message {
     int32_t news, rank, status;
-    opal_door door;
+    opal_listener listener;
     char text[4096];
-} relay_letter;
+} relay_message;
 
 /* A signal for a host's ranks. mpirun writes to the first relay, which tells the others. */
 typedef struct relay_signal {
@@ -48,7 +48,7 @@ typedef struct relay_signal {
 } relay_signal;
 
 /* With the secret of mpirun's door. */
-uint64_t relay_sign_signal(const opal_door *door, int64_t number);
+uint64_t relay_sign_signal(const opal_listener *listener, int64_t number);
 
 /* Call first, to speak to the mpirun that started us for a spawner (see deputy.h). */
 void handover_become_deputy(void);

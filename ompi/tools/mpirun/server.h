@@ -1,6 +1,6 @@
 /* The PMI-1 server, with the extensions that opal/pmi/wire.h lists. */
-#ifndef MPIRUN_SERVER_H
-#define MPIRUN_SERVER_H
+#ifndef OMPI_TOOLS_MPIRUN_SERVER_H
+#define OMPI_TOOLS_MPIRUN_SERVER_H
 
 #include "ompi/tools/mpirun/connection.h"
 

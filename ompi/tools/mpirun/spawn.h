@@ -1,7 +1,7 @@
 /* Jobs that a rank asks for. Until all their ranks have started MPI, a failure is only an answer.
  */
-#ifndef MPIRUN_SPAWN_H
-#define MPIRUN_SPAWN_H
+#ifndef OMPI_TOOLS_MPIRUN_SPAWN_H
+#define OMPI_TOOLS_MPIRUN_SPAWN_H
 
 #include "ompi/tools/mpirun/connection.h"
 

@@ -1,6 +1,6 @@
 /* The deadlock report and the stall report. */
-#ifndef MPIRUN_STALL_H
-#define MPIRUN_STALL_H
+#ifndef OMPI_TOOLS_MPIRUN_STALL_H
+#define OMPI_TOOLS_MPIRUN_STALL_H
 
 #include "ompi/tools/mpirun/connection.h"
 

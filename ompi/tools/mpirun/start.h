@@ -1,6 +1,6 @@
 /* Starts the ranks of a job. */
-#ifndef MPIRUN_START_H
-#define MPIRUN_START_H
+#ifndef OMPI_TOOLS_MPIRUN_START_H
+#define OMPI_TOOLS_MPIRUN_START_H
 
 #include <hwloc.h>
 

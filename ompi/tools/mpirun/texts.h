@@ -1,6 +1,6 @@
 /* A growing array of texts, fit to be a command line or an environment. A zeroed one is empty. */
-#ifndef MPIRUN_TEXTS_H
-#define MPIRUN_TEXTS_H
+#ifndef OMPI_TOOLS_MPIRUN_TEXTS_H
+#define OMPI_TOOLS_MPIRUN_TEXTS_H
 
 #include "opal/util/base.h"
 

@@ -1,6 +1,6 @@
 /* What the user asked ompi_info for, and the reports that answer. */
-#ifndef OMPI_INFO_INFO_H
-#define OMPI_INFO_INFO_H
+#ifndef OMPI_TOOLS_OMPI_INFO_INFO_H
+#define OMPI_TOOLS_OMPI_INFO_INFO_H
 
 #include "ompi/tools/ompi_info/output.h"
 

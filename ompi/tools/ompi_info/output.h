@@ -1,6 +1,6 @@
 /* Writes facts, and lists of items, in the form that the user chose. */
-#ifndef OMPI_INFO_OUTPUT_H
-#define OMPI_INFO_OUTPUT_H
+#ifndef OMPI_TOOLS_OMPI_INFO_OUTPUT_H
+#define OMPI_TOOLS_OMPI_INFO_OUTPUT_H
 
 #include "opal/util/base.h"
 

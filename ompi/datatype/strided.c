@@ -1,7 +1,7 @@
 /* Copies tiles. A call to memcpy for each short block would cost far more than its bytes, so short
  * blocks are cut into moves of a fixed width, and a loop makes a few such moves in each turn with
  * their offsets in registers. */
-#include "ompi/datatype/tile.h"
+#include "ompi/datatype/strided.h"
 
 #include "ompi/datatype/datatype.h"
 #include "opal/util/copy.h"
@@ -126,13 +126,13 @@ static void add_moves(pass *moves, char *to, const char *from, int64_t length)
 }
 
 /* Copies `count` repetitions, a few blocks of each in one pass. */
-static void copy_strip(const ompi_tile *tile, char *packed, void *memory, int64_t count,
+static void copy_strip(const ompi_strided_block *strided, char *packed, void *memory, int64_t count,
                        bool gather)
 {
-    const ompi_step *block = tile->blocks, *end = block + tile->block_count;
+    const ompi_step *block = strided->blocks, *end = block + strided->block_count;
     while (block < end) {
-        pass moves = {.to_stride = gather ? tile->length : tile->stride,
-                      .from_stride = gather ? tile->stride : tile->length};
+        pass moves = {.to_stride = gather ? strided->length : strided->stride,
+                      .from_stride = gather ? strided->stride : strided->length};
         for (int64_t left = plan_width(block, end - block, &moves.width); left > 0; left--) {
             char *place = ompi_displace(memory, block->displacement);
             add_moves(&moves, gather ? packed : place, gather ? place : packed, block->length);
@@ -143,11 +143,11 @@ static void copy_strip(const ompi_tile *tile, char *packed, void *memory, int64_
 }
 
 /* Copies one repetition. `width` is the length of every block, or 0. */
-OPAL_INLINE void copy_blocks(const ompi_tile *tile, char *packed, void *memory, bool gather,
-                             int width)
+OPAL_INLINE void copy_blocks(const ompi_strided_block *strided, char *packed, void *memory,
+                             bool gather, int width)
 {
-    const ompi_step *end = tile->blocks + tile->block_count;
-    for (const ompi_step *block = tile->blocks; block < end; block++) {
+    const ompi_step *end = strided->blocks + strided->block_count;
+    for (const ompi_step *block = strided->blocks; block < end; block++) {
         char *place = ompi_displace(memory, block->displacement);
         int64_t length = width ? width : block->length;
         opal_copy(gather ? packed : place, gather ? place : packed, length);
@@ -155,35 +155,36 @@ OPAL_INLINE void copy_blocks(const ompi_tile *tile, char *packed, void *memory, 
     }
 }
 
-OPAL_INLINE void copy_once(const ompi_tile *tile, char *packed, void *memory, bool gather)
+OPAL_INLINE void copy_once(const ompi_strided_block *strided, char *packed, void *memory,
+                           bool gather)
 {
-    if (tile->even && tile->blocks->length == 8)
-        copy_blocks(tile, packed, memory, gather, 8);
-    else if (tile->even && tile->blocks->length == 4)
-        copy_blocks(tile, packed, memory, gather, 4);
+    if (strided->even && strided->blocks->length == 8)
+        copy_blocks(strided, packed, memory, gather, 8);
+    else if (strided->even && strided->blocks->length == 4)
+        copy_blocks(strided, packed, memory, gather, 4);
     else
-        copy_blocks(tile, packed, memory, gather, 0);
+        copy_blocks(strided, packed, memory, gather, 0);
 }
 
-bool ompi_copy_tile(void *packing, const ompi_tile *tile)
+bool ompi_copy_strided(void *packing, const ompi_strided_block *strided)
 {
     ompi_packing *state = packing;
-    bool by_strips = tile->block_count == 1 || tile->length <= OPAL_KIB / 4;
-    for (int64_t done = 0, count; done < tile->count; done += count) {
-        void *memory = ompi_displace(state->buffer, tile->displacement + done * tile->stride);
-        count = tile->count - done;
+    bool by_strips = strided->block_count == 1 || strided->length <= OPAL_KIB / 4;
+    for (int64_t done = 0, count; done < strided->count; done += count) {
+        void *memory = ompi_displace(state->buffer, strided->displacement + done * strided->stride);
+        count = strided->count - done;
         if (by_strips && count >= FEW_REPETITIONS) {
-            if (tile->block_count > 1)
+            if (strided->block_count > 1)
                 count = OPAL_MIN(count, STRIP_REPETITIONS);
-            copy_strip(tile, state->packed, memory, count, state->gather);
+            copy_strip(strided, state->packed, memory, count, state->gather);
         } else {
             count = 1;
             if (state->gather)
-                copy_once(tile, state->packed, memory, true);
+                copy_once(strided, state->packed, memory, true);
             else
-                copy_once(tile, state->packed, memory, false);
+                copy_once(strided, state->packed, memory, false);
         }
-        state->packed += count * tile->length;
+        state->packed += count * strided->length;
     }
     return true;
 }

@@ -1,23 +1,23 @@
 /* Writes and reads rosters. */
-#include "ompi/comm/roster.h"
+#include "ompi/comm/packed_group.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-ompi_roster *ompi_roster_of(const ompi_group *group, uint64_t context)
+ompi_packed_group *ompi_packed_group_of(const ompi_group *group, uint64_t context)
 {
-    size_t bytes = sizeof(ompi_roster);
+    size_t bytes = sizeof(ompi_packed_group);
     for (int rank = 0; rank < group->size; rank++)
-        bytes += opal_peer_card(group->peers[rank])->bytes;
-    ompi_roster *roster = opal_alloc(1, bytes);
-    *roster = (ompi_roster){
+        bytes += opal_peer_endpoint(group->peers[rank])->bytes;
+    ompi_packed_group *packed_group = opal_alloc(1, bytes);
+    *packed_group = (ompi_packed_group){
         .bytes = bytes, .context = context, .size = group->size, .maker = group->rank};
-    unsigned char *next = roster->cards;
+    unsigned char *next = packed_group->endpoints;
     for (int rank = 0; rank < group->size; rank++) {
-        const opal_card *card = opal_peer_card(group->peers[rank]);
-        next = mempcpy(next, card, card->bytes);
+        const opal_endpoint *endpoint = opal_peer_endpoint(group->peers[rank]);
+        next = mempcpy(next, endpoint, endpoint->bytes);
     }
-    return roster;
+    return packed_group;
 }
 
 static bool has_repeats(ompi_group *group)
@@ -28,13 +28,14 @@ static bool has_repeats(ompi_group *group)
     return false;
 }
 
-ompi_group *ompi_roster_introduce(const ompi_roster *roster, ompi_session *session)
+ompi_group *ompi_packed_group_introduce(const ompi_packed_group *packed_group,
+                                        ompi_session *session)
 {
-    int size = (int)roster->size, count = 0;
+    int size = (int)packed_group->size, count = 0;
     opal_peer **peers = opal_alloc(size, sizeof *peers);
-    size_t room = roster->bytes - sizeof *roster;
+    size_t room = packed_group->bytes - sizeof *packed_group;
     for (size_t offset = 0, used = 0; count < size; count++, offset += used) {
-        peers[count] = opal_peer_introduce(roster->cards + offset, room - offset, &used);
+        peers[count] = opal_peer_introduce(packed_group->endpoints + offset, room - offset, &used);
         if (!peers[count])
             break;
     }

@@ -1,5 +1,5 @@
 /* Gets boards, and holds meetings on them. */
-#include "ompi/coll/board.h"
+#include "ompi/coll/shm.h"
 
 #include <stdlib.h>
 
@@ -22,25 +22,25 @@ typedef struct coll_group {
     _Alignas(OPAL_CACHE_LINE) atomic_int arrived;
 } coll_group;
 
-static int64_t calls_before, most_boards;
+static int64_t calls_before, most_shm;
 
 static const opal_param params[] = {
     {"coll_shared_after", OPAL_PARAM_INT, &calls_before, "128", .min = 0, .max = INT32_MAX,
      .unit = "calls", .level = 5,
      .help = "How many collectives a communicator makes before it gets shared memory for them; "
              "the same on all ranks"},
-    {"coll_shared_segments", OPAL_PARAM_INT, &most_boards, "16", .level = 4,
+    {"coll_shared_segments", OPAL_PARAM_INT, &most_shm, "16", .level = 4,
      .help = "How many of a process's communicators may have shared memory for collectives; "
              "0 turns that path off"},
     {0}};
 OPAL_CORE_PARAMS(params)
 
-static opal_counter *boards, *meetings;
+static opal_counter *shm_count, *meetings;
 
 __attribute__((constructor)) static void make_counters(void)
 {
-    boards = opal_counter_named("coll_shared_segments", OPAL_COUNTER_LEVEL,
-                                "Communicators that have shared memory for collectives");
+    shm_count = opal_counter_named("coll_shared_segments", OPAL_COUNTER_LEVEL,
+                                   "Communicators that have shared memory for collectives");
     meetings = opal_counter_named("coll_shared_meetings", OPAL_COUNTER_TOTAL,
                                   "Steps of collectives that went through shared memory");
 }
@@ -53,79 +53,79 @@ static size_t carve(size_t *end, size_t bytes, size_t alignment)
     return start;
 }
 
-static void try_for_board(ompi_comm *comm, coll_board *board)
+static void try_for_shm(ompi_comm *comm, coll_shm *shm)
 {
     /* Two members share one line, so that taking it to write also brings the other's word. */
-    size_t size = comm->size, cell_bytes = size == 2 ? OPAL_CACHE_LINE / 4 : OPAL_CACHE_LINE;
+    size_t size = comm->size, flag_bytes = size == 2 ? OPAL_CACHE_LINE / 4 : OPAL_CACHE_LINE;
     size_t bytes = 0;
-    size_t cells = carve(&bytes, 2 * (size + 1) * cell_bytes, PAGE);
-    size_t sleeping = carve(&bytes, size * sizeof *board->sleeping, PAGE);
-    size_t groups = carve(&bytes, size * sizeof *board->groups, OPAL_CACHE_LINE);
+    size_t flags = carve(&bytes, 2 * (size + 1) * flag_bytes, PAGE);
+    size_t sleeping = carve(&bytes, size * sizeof *shm->sleeping, PAGE);
+    size_t groups = carve(&bytes, size * sizeof *shm->groups, OPAL_CACHE_LINE);
     size_t slots = carve(&bytes, 2 * (size + (size > COLL_FLAT_RANKS)) * COLL_SLOT_BYTES, PAGE);
 
     /* Hold a place in the pool meanwhile, since other threads may be trying too. */
-    bool room = boards->value++ < (uint64_t)most_boards;
+    bool room = shm_count->value++ < (uint64_t)most_shm;
     bool willing = room && coll_each_member(comm, opal_peer_shares_memory);
     opal_segment segment;
     if (coll_share_segment_if(comm, willing, bytes, &segment) || !segment.start) {
-        boards->value--;
+        shm_count->value--;
         return;
     }
     char *start = segment.start;
-    *board = (coll_board){.segment = segment,
-                          .comm = comm,
-                          .leaves = coll_leaves_of(comm->size),
-                          .cell_bytes = cell_bytes,
-                          .cells = start + cells,
-                          .slots = start + slots,
-                          .sleeping = (opal_sleep_flag *)(start + sleeping),
-                          .groups = (coll_group *)(start + groups)};
+    *shm = (coll_shm){.segment = segment,
+                      .comm = comm,
+                      .leaves = coll_leaves_of(comm->size),
+                      .flag_bytes = flag_bytes,
+                      .flags = start + flags,
+                      .slots = start + slots,
+                      .sleeping = (opal_sleep_flag *)(start + sleeping),
+                      .groups = (coll_group *)(start + groups)};
 }
 
-coll_board *coll_board_seek(ompi_comm *comm)
+coll_shm *coll_shm_seek(ompi_comm *comm)
 {
     if (comm->remote || comm->size == 1 || comm->size > MOST_RANKS)
         return NULL;
     uint32_t call = comm->blocking_calls++;
-    coll_board *board = comm->coll;
-    if (board ? (int32_t)(call - board->next_try) < 0 : call < calls_before)
+    coll_shm *shm = comm->coll;
+    if (shm ? (int32_t)(call - shm->next_try) < 0 : call < calls_before)
         return NULL;
-    if (!board)
-        board = comm->coll = opal_alloc(1, sizeof *board);
+    if (!shm)
+        shm = comm->coll = opal_alloc(1, sizeof *shm);
 
     /* Set first, as trying takes collectives too. */
-    board->interval = OPAL_MIN(OPAL_MAX(2 * board->interval, FIRST_INTERVAL), LAST_INTERVAL);
-    board->next_try = call + board->interval;
-    try_for_board(comm, board);
-    return board->segment.start ? board : NULL;
+    shm->interval = OPAL_MIN(OPAL_MAX(2 * shm->interval, FIRST_INTERVAL), LAST_INTERVAL);
+    shm->next_try = call + shm->interval;
+    try_for_shm(comm, shm);
+    return shm->segment.start ? shm : NULL;
 }
 
 void ompi_coll_forget(ompi_comm *comm)
 {
     if (comm->coll && comm->coll->segment.start) {
         opal_segment_detach(&comm->coll->segment);
-        boards->value--;
+        shm_count->value--;
     }
     free(comm->coll);
     comm->coll = NULL;
 }
 
-static void announce(const coll_board *board, coll_cell *cell)
+static void announce(const coll_shm *shm, coll_flag *flag)
 {
     /* The release pairs with the acquire in is_announced(). */
-    atomic_store_explicit(&cell->meeting, board->meeting, memory_order_release);
+    atomic_store_explicit(&flag->phase, shm->phase, memory_order_release);
 }
 
-static bool is_announced(const coll_board *board, coll_cell *cell)
+static bool is_announced(const coll_shm *shm, coll_flag *flag)
 {
     /* The acquire pairs with the release in announce(). */
-    return atomic_load_explicit(&cell->meeting, memory_order_acquire) == board->meeting;
+    return atomic_load_explicit(&flag->phase, memory_order_acquire) == shm->phase;
 }
 
-static int await_cell(const coll_board *board, coll_cell *cell, opal_waiter *waiter)
+static int await_flag(const coll_shm *shm, coll_flag *flag, opal_waiter *waiter)
 {
-    while (!is_announced(board, cell)) {
-        int error = ompi_ft_interruption(board->comm);
+    while (!is_announced(shm, flag)) {
+        int error = ompi_ft_interruption(shm->comm);
         if (error)
             return error;
         waiter->nap = ompi_ft_nap();
@@ -134,11 +134,11 @@ static int await_cell(const coll_board *board, coll_cell *cell, opal_waiter *wai
     return MPI_SUCCESS;
 }
 
-static void wake_others(const coll_board *board)
+static void wake_others(const coll_shm *shm)
 {
-    for (int rank = 0; rank < board->comm->size; rank++)
-        if (rank != board->comm->rank)
-            opal_peer_wake(board->comm->peers[rank], &board->sleeping[rank]);
+    for (int rank = 0; rank < shm->comm->size; rank++)
+        if (rank != shm->comm->rank)
+            opal_peer_wake(shm->comm->peers[rank], &shm->sleeping[rank]);
 }
 
 static int sizes_differ(void)
@@ -148,21 +148,21 @@ static int sizes_differ(void)
 }
 
 /* Everyone watches everyone, which takes one hop. */
-static int meet_flat(coll_board *board, coll_cell *own, uint32_t size, opal_waiter *waiter)
+static int meet_flat(coll_shm *shm, coll_flag *own, uint32_t size, opal_waiter *waiter)
 {
-    announce(board, own);
+    announce(shm, own);
     opal_progress();
     bool alike = true;
-    for (int rank = 0; rank < board->comm->size; rank++) {
-        if (rank == board->comm->rank)
+    for (int rank = 0; rank < shm->comm->size; rank++) {
+        if (rank == shm->comm->rank)
             continue;
-        coll_cell *cell = coll_cell_at(board, board->meeting, rank);
-        int error = await_cell(board, cell, waiter);
+        coll_flag *flag = coll_flag_at(shm, shm->phase, rank);
+        int error = await_flag(shm, flag, waiter);
         if (error)
             return error;
-        alike &= cell->size == size;
+        alike &= flag->size == size;
     }
-    wake_others(board);
+    wake_others(shm);
     return alike ? MPI_SUCCESS : sizes_differ();
 }
 
@@ -176,69 +176,68 @@ static bool arrive(coll_group *group, int expected)
 }
 
 /* The size on which a group agrees, or SIZES_DIFFER. The arguments are as for a merger. */
-static uint32_t common_size(const coll_board *board, int first, int width, int part)
+static uint32_t common_size(const coll_shm *shm, int first, int width, int part)
 {
-    int rank = coll_first_rank(board->leaves, first);
-    int end = coll_first_rank(board->leaves, first + width);
-    uint32_t size = coll_cell_at(board, board->meeting, rank)->size;
+    int rank = coll_first_rank(shm->leaves, first);
+    int end = coll_first_rank(shm->leaves, first + width);
+    uint32_t size = coll_flag_at(shm, shm->phase, rank)->size;
     for (int leaf = first; rank < end; leaf += part) {
-        if (coll_cell_at(board, board->meeting, rank)->size != size)
+        if (coll_flag_at(shm, shm->phase, rank)->size != size)
             return SIZES_DIFFER;
-        rank = part ? coll_first_rank(board->leaves, leaf + part) : rank + 1;
+        rank = part ? coll_first_rank(shm->leaves, leaf + part) : rank + 1;
     }
     return size;
 }
 
 /* A combining tree, in which the last to arrive in a group goes on for it. So nobody waits for a
  * certain rank to run again, which on a crowded host would take another turn of the scheduler. */
-static void climb(coll_board *board, coll_merger *merger)
+static void climb(coll_shm *shm, coll_merger *merger)
 {
-    coll_leaves leaves = board->leaves;
-    int leaf = coll_leaf_of(leaves, board->comm->rank);
+    coll_leaves leaves = shm->leaves;
+    int leaf = coll_leaf_of(leaves, shm->comm->rank);
     for (int level = 0, part = 0; part < leaves.count; level++) {
         int width = OPAL_MIN(OPAL_MAX(part, 1) * RADIX, leaves.count);
         int first = leaf - leaf % width, first_rank = coll_first_rank(leaves, first);
         int expected = part ? width / part : coll_first_rank(leaves, first + width) - first_rank;
-        if (!arrive(&board->groups[first + level], expected))
+        if (!arrive(&shm->groups[first + level], expected))
             return;
-        int target = width == leaves.count ? board->comm->size : first_rank;
-        uint32_t size = common_size(board, first, width, part);
-        coll_cell_at(board, board->meeting, target)->size = size;
+        int target = width == leaves.count ? shm->comm->size : first_rank;
+        uint32_t size = common_size(shm, first, width, part);
+        coll_flag_at(shm, shm->phase, target)->size = size;
         if (merger && size != (uint32_t)SIZES_DIFFER)
             merger->merge(merger, first, width, part, target);
         part = width;
     }
-    announce(board, coll_cell_at(board, board->meeting, board->comm->size));
-    wake_others(board);
+    announce(shm, coll_flag_at(shm, shm->phase, shm->comm->size));
+    wake_others(shm);
 }
 
-static int meet_in_groups(coll_board *board, uint32_t size, coll_merger *merger,
-                          opal_waiter *waiter)
+static int meet_in_groups(coll_shm *shm, uint32_t size, coll_merger *merger, opal_waiter *waiter)
 {
-    climb(board, merger);
+    climb(shm, merger);
     opal_progress();
-    coll_cell *outcome = coll_cell_at(board, board->meeting, board->comm->size);
-    int error = await_cell(board, outcome, waiter);
+    coll_flag *outcome = coll_flag_at(shm, shm->phase, shm->comm->size);
+    int error = await_flag(shm, outcome, waiter);
     return error || outcome->size == size ? error : sizes_differ();
 }
 
-int coll_meet(coll_board *board, int64_t size, coll_merger *merger)
+int coll_meet(coll_shm *shm, int64_t size, coll_merger *merger)
 {
-    ompi_comm *comm = board->comm;
+    ompi_comm *comm = shm->comm;
     int error = ompi_ft_check(comm);
     if (error)
         return error;
     if (ompi_device_failed()) /* nobody may use our slot */
         size = ~size;
     meetings->value++;
-    coll_cell *own = coll_cell_at(board, ++board->meeting, comm->rank);
+    coll_flag *own = coll_flag_at(shm, ++shm->phase, comm->rank);
     own->size = size & SIZE_BITS;
 
-    opal_waiter waiter = {.flag = &board->sleeping[comm->rank]};
+    opal_waiter waiter = {.flag = &shm->sleeping[comm->rank]};
     if (comm->size <= COLL_FLAT_RANKS)
-        error = meet_flat(board, own, size & SIZE_BITS, &waiter);
+        error = meet_flat(shm, own, size & SIZE_BITS, &waiter);
     else
-        error = meet_in_groups(board, size & SIZE_BITS, merger, &waiter);
+        error = meet_in_groups(shm, size & SIZE_BITS, merger, &waiter);
     if (OPAL_UNLIKELY(atomic_load(waiter.flag)))
         atomic_store(waiter.flag, 0);
     return error;

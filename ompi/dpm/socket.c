@@ -1,5 +1,5 @@
 /* Beacons, and the list of them that a forked child closes. */
-#include "ompi/dpm/beacon.h"
+#include "ompi/dpm/socket.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -54,29 +54,29 @@ static int open_socket(int type, const char *label, bool bound)
     return -error;
 }
 
-int ompi_beacon_raise(int type, const char *label)
+int ompi_socket_listen(int type, const char *label)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, watch_forks);
     lock_guard();
-    int beacon = open_socket(type, label, true);
-    if (beacon >= 0)
-        opal_map_put(&raised, beacon, &raised);
+    int listening_socket = open_socket(type, label, true);
+    if (listening_socket >= 0)
+        opal_map_put(&raised, listening_socket, &raised);
     unlock_guard();
-    return beacon;
+    return listening_socket;
 }
 
-int ompi_beacon_reach(int type, const char *label)
+int ompi_socket_connect(int type, const char *label)
 {
     return open_socket(type, label, false);
 }
 
-void ompi_beacon_lower(int beacon)
+void ompi_socket_close(int listening_socket)
 {
     lock_guard();
-    if (opal_map_get(&raised, beacon)) {
-        opal_map_remove(&raised, beacon);
-        close(beacon);
+    if (opal_map_get(&raised, listening_socket)) {
+        opal_map_remove(&raised, listening_socket);
+        close(listening_socket);
     }
     unlock_guard();
 }

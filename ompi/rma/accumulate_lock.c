@@ -1,5 +1,5 @@
 /* Takes a target's accumulate guard. */
-#include "ompi/rma/guard.h"
+#include "ompi/rma/accumulate_lock.h"
 
 #include <sched.h>
 #include <time.h>
@@ -17,26 +17,27 @@ static bool give_time(const ompi_win *win, int rank, int64_t turn)
     }
     nanosleep(&(struct timespec){.tv_nsec = NAP_NS}, NULL);
     opal_peer *peer = win->comm->peers[rank];
-    return !peer->failed && opal_contact_alive(&opal_peer_card(peer)->contact);
+    return !peer->failed && opal_oob_alive(&opal_peer_endpoint(peer)->oob);
 }
 
-static void await_visitor(ompi_win *win, const ompi_rma_member *visitor, int target)
+static void await_atomic_section(ompi_win *win, const ompi_rma_member *atomic_origin, int target)
 {
-    atomic_int *visiting = &visitor->control->visiting;
+    atomic_int *visiting = &atomic_origin->control->visiting;
     for (int64_t turn = 0; atomic_load(visiting) == target + 1; turn++)
-        if (!give_time(win, visitor->rank, turn))
+        if (!give_time(win, atomic_origin->rank, turn))
             atomic_store(visiting, 0);
 }
 
-void ompi_rma_guard_take(ompi_win *win, ompi_rma_member *target)
+void ompi_rma_accumulate_lock_take(ompi_win *win, ompi_rma_member *target)
 {
-    atomic_int *guard = &target->control->guard;
+    atomic_int *accumulate_lock = &target->control->accumulate_lock;
     int holder = 0;
-    for (int64_t turn = 0; !atomic_compare_exchange_strong(guard, &holder, win->self->rank + 1);) {
+    for (int64_t turn = 0;
+         !atomic_compare_exchange_strong(accumulate_lock, &holder, win->self->rank + 1);) {
         /* A dead holder stays in `holder`, so the next attempt takes the guard from it. */
         while (holder && give_time(win, holder - 1, turn++))
-            holder = atomic_load(guard);
+            holder = atomic_load(accumulate_lock);
     }
     for (int rank = 0; win->mapped && rank < win->size; rank++)
-        await_visitor(win, &win->members[rank], target->rank);
+        await_atomic_section(win, &win->members[rank], target->rank);
 }

@@ -1,6 +1,6 @@
 /* The copy kernels of the datatype engine, for host memory. */
-#ifndef OMPI_TILE_H
-#define OMPI_TILE_H
+#ifndef OMPI_DATATYPE_STRIDED_H
+#define OMPI_DATATYPE_STRIDED_H
 
 #include "ompi/datatype/program.h"
 
@@ -11,6 +11,6 @@ typedef struct ompi_packing {
 } ompi_packing;
 
 /* A visitor for ompi_program_run(), whose context is an ompi_packing. */
-bool ompi_copy_tile(void *packing, const ompi_tile *tile);
+bool ompi_copy_strided(void *packing, const ompi_strided_block *strided);
 
 #endif

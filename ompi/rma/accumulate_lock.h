@@ -4,30 +4,30 @@
  * Every other holds its target's guard, which keeps out both kinds. So the two mix freely, and long
  * accumulates use vector loops. Neither kind waits or runs progress half-way, which is why even a
  * packet handler may take the guard. */
-#ifndef OMPI_RMA_GUARD_H
-#define OMPI_RMA_GUARD_H
+#ifndef OMPI_RMA_ACCUMULATE_LOCK_H
+#define OMPI_RMA_ACCUMULATE_LOCK_H
 
 #include "ompi/rma/window.h"
 
-void ompi_rma_guard_take(ompi_win *win, ompi_rma_member *target);
+void ompi_rma_accumulate_lock_take(ompi_win *win, ompi_rma_member *target);
 
-static inline void ompi_rma_guard_drop(ompi_rma_member *target)
+static inline void ompi_rma_accumulate_lock_drop(ompi_rma_member *target)
 {
-    /* Pairs with the accesses in ompi_rma_guard_take() and ompi_rma_visit(). */
-    atomic_store_explicit(&target->control->guard, 0, memory_order_release);
+    /* Pairs with the accesses in ompi_rma_accumulate_lock_take() and ompi_rma_atomic_section(). */
+    atomic_store_explicit(&target->control->accumulate_lock, 0, memory_order_release);
 }
 
 static inline void ompi_rma_leave(ompi_win *win)
 {
-    /* Pairs with the loads in ompi_rma_guard_take(). */
+    /* Pairs with the loads in ompi_rma_accumulate_lock_take(). */
     atomic_store_explicit(&win->self->control->visiting, 0, memory_order_release);
 }
 
 /* Whether a CPU atomic may run now. If so, ompi_rma_leave() follows it. */
-static inline bool ompi_rma_visit(ompi_win *win, ompi_rma_member *target)
+static inline bool ompi_rma_atomic_section(ompi_win *win, ompi_rma_member *target)
 {
     atomic_store(&win->self->control->visiting, target->rank + 1);
-    if (OPAL_LIKELY(!atomic_load(&target->control->guard)))
+    if (OPAL_LIKELY(!atomic_load(&target->control->accumulate_lock)))
         return true;
     ompi_rma_leave(win);
     return false;

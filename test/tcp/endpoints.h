@@ -1,6 +1,6 @@
 /* Lets a test change what this rank knows of a peer whose card names one transport. */
-#ifndef TEST_CARDS_H
-#define TEST_CARDS_H
+#ifndef TEST_ENDPOINTS_H
+#define TEST_ENDPOINTS_H
 
 #include <mpi.h>
 
@@ -10,27 +10,27 @@
 #include "opal/progress/lock.h"
 
 /* What follows the fixed part of the card. */
-typedef struct card_entry {
+typedef struct endpoint_entry {
     uint64_t name;
     int32_t priority;
     uint32_t address_bytes;
     _Alignas(8) char address[];
-} card_entry;
+} endpoint_entry;
 
 /* It has room to grow. */
-static inline opal_card *card_of(int rank)
+static inline opal_endpoint *endpoint_of(int rank)
 {
     opal_lock_mutex();
     opal_peer *peer = opal_peer_get((opal_name){opal_process.job, rank});
-    opal_peer_card(peer);
-    CHECK((peer->card = realloc(peer->card, OPAL_CARD_MAX)));
+    opal_peer_endpoint(peer);
+    CHECK((peer->endpoint = realloc(peer->endpoint, OPAL_ENDPOINT_MAX)));
     opal_unlock_mutex();
-    return peer->card;
+    return peer->endpoint;
 }
 
-static inline void *address_in_card(int rank)
+static inline void *address_in_endpoint(int rank)
 {
-    return ((card_entry *)(card_of(rank) + 1))->address;
+    return ((endpoint_entry *)(endpoint_of(rank) + 1))->address;
 }
 
 #endif

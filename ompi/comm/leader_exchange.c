@@ -1,0 +1,215 @@
+/* How a leader that has met another one tells its own group. */
+#include "ompi/comm/leader_exchange.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "ompi/coll/coll.h"
+#include "ompi/core/error.h"
+#include "ompi/datatype/datatype.h"
+
+/* What follows it is the other group's roster or, after an error, the reason. */
+typedef struct announcement {
+    int64_t error;
+    uint64_t bytes;
+} announcement;
+
+/* In place of an error: the members widen their cards, and another announcement follows. */
+enum { WIDEN = -1 };
+
+void ompi_leader_exchange_await_group(ompi_comm *local)
+{
+    ompi_barrier(local, OMPI_BLOCKING);
+}
+
+ompi_leader_exchange ompi_leader_exchange_begin(ompi_comm *local)
+{
+    return (ompi_leader_exchange){
+        .local = local, .ours = ompi_packed_group_of(local->group, ompi_context_random())};
+}
+
+void ompi_leader_exchange_receive(ompi_leader_exchange *leader_exchange, const void *packed_group,
+                                  size_t bytes, int error_class)
+{
+    if (ompi_packed_group_is_sound(packed_group, bytes))
+        leader_exchange->theirs = memcpy(opal_alloc(1, bytes), packed_group, bytes);
+    else
+        leader_exchange->error =
+            ompi_error(error_class, "the other side sent a malformed list of members");
+}
+
+static int broadcast(void *data, size_t bytes, int leader, ompi_comm *local)
+{
+    return ompi_bcast(data, (int64_t)bytes, ompi_type(MPI_BYTE), leader, local, OMPI_BLOCKING);
+}
+
+/* Collective. A group that was on one host opens its network transports, and swaps new cards. */
+static int widen(ompi_comm *local)
+{
+    opal_peers_widen();
+    char *endpoints = opal_alloc(local->size, OPAL_ENDPOINT_MAX);
+    const opal_endpoint *own = opal_peer_endpoint(opal_self);
+    memcpy(endpoints + (size_t)local->rank * OPAL_ENDPOINT_MAX, own, own->bytes);
+    ompi_datatype *byte = ompi_type(MPI_BYTE);
+    int error = ompi_allgather(MPI_IN_PLACE, 0, byte, endpoints, OPAL_ENDPOINT_MAX, byte, local,
+                               OMPI_BLOCKING);
+    for (size_t rank = 0, used; !error && rank < (size_t)local->size; rank++) {
+        opal_peer *peer =
+            opal_peer_introduce(endpoints + rank * OPAL_ENDPOINT_MAX, OPAL_ENDPOINT_MAX, &used);
+        if (peer)
+            opal_peer_release(peer);
+    }
+    free(endpoints);
+    return error;
+}
+
+/* How many of a sound roster's processes have a door, or are on another host if that counts. */
+static uint64_t count_networked(const ompi_packed_group *packed_group, bool abroad_counts)
+{
+    uint64_t count = 0;
+    const unsigned char *next = packed_group->endpoints;
+    for (uint64_t rank = 0; rank < packed_group->size; rank++) {
+        const opal_endpoint *endpoint = (const opal_endpoint *)next;
+        count += endpoint->listener.port ||
+                 (abroad_counts && endpoint->oob.host != opal_oob_self()->host);
+        next += endpoint->bytes;
+    }
+    return count;
+}
+
+int ompi_leader_exchange_widen_for(ompi_leader_exchange *leader_exchange,
+                                   const ompi_packed_group *theirs)
+{
+    if (!count_networked(theirs, true) ||
+        count_networked(leader_exchange->ours, false) == leader_exchange->ours->size)
+        return MPI_SUCCESS;
+    ompi_comm *local = leader_exchange->local;
+    int error = broadcast(&(announcement){WIDEN}, sizeof(announcement), local->rank, local);
+    if (!error)
+        error = widen(local);
+    uint64_t context = leader_exchange->ours->context;
+    free(leader_exchange->ours);
+    leader_exchange->ours = ompi_packed_group_of(local->group, context);
+    return error;
+}
+
+/* Moves what the leader has to say out of the meeting. */
+static void *prepare(ompi_leader_exchange *leader_exchange, announcement *head)
+{
+    head->error = leader_exchange->error;
+    if (leader_exchange->error) {
+        char *reason = opal_strdup(ompi_error_last_reason());
+        head->bytes = strlen(reason) + 1;
+        return reason;
+    }
+    ompi_packed_group *packed_group = leader_exchange->theirs;
+    leader_exchange->theirs = NULL;
+    packed_group->context = OPAL_MAX(packed_group->context, leader_exchange->ours->context);
+    head->bytes = packed_group->bytes;
+    return packed_group;
+}
+
+/* Tells the other leader whether our group is ready, and returns an error unless both are. */
+static int swap_readiness(const ompi_leader_exchange *leader_exchange, opal_peer *other,
+                          uint64_t key, int error)
+{
+    bool written = opal_peer_write(other, key, &error, sizeof error);
+    ompi_flush_oob_messages();
+    opal_oob_message *oob_message = NULL;
+    opal_waiter waiter = {0};
+    while (written && !error && !(oob_message = opal_oob_take(key)) && !other->failed &&
+           !(leader_exchange->bridge && leader_exchange->bridge->revoked))
+        opal_wait(&waiter);
+    bool ready = oob_message && oob_message->bytes == sizeof error &&
+                 !memcmp(oob_message->data, &error, sizeof error);
+    opal_oob_message_free(oob_message);
+    return error || ready ? error : MPIX_ERR_PROC_FAILED;
+}
+
+/* A process that lets go of one of another job cuts their links, with whatever is in them. That may
+ * be happening now, for an earlier communicator. So nobody sends until every member of both groups
+ * holds the other group, and until it has seen which of its own links were cut. */
+static int await_both_groups(const ompi_leader_exchange *leader_exchange, ompi_comm *local,
+                             int leader, const ompi_packed_group *packed_group,
+                             const ompi_group *remote, int error)
+{
+    if (!error)
+        error = ompi_barrier(local, OMPI_BLOCKING);
+    int outcome = error;
+    if (local->rank == leader)
+        outcome = swap_readiness(leader_exchange, remote->peers[packed_group->maker],
+                                 packed_group->context, error);
+    if (!error)
+        error = broadcast(&outcome, sizeof outcome, leader, local);
+    if (!error && outcome)
+        return ompi_error(outcome, "a member of the other group has failed or given up");
+    bool linked = false;
+    for (int rank = 0; rank < remote->size; rank++)
+        linked |= remote->peers[rank]->transport != NULL;
+    if (linked)
+        ompi_collect_oob_messages();
+    return error;
+}
+
+/* A leader comes here even with an error of its own group's, since the other one awaits its word.
+ */
+static int join_groups(const ompi_leader_exchange *leader_exchange, ompi_comm *local, int leader,
+                       const ompi_packed_group *packed_group, int error, ompi_comm **inter)
+{
+    ompi_group *remote = ompi_packed_group_introduce(packed_group, local->session);
+    if (!remote)
+        error = ompi_error(MPI_ERR_OTHER, "the other side sent a malformed address");
+    else if (ompi_group_overlap(remote, local->group) > 0)
+        error = ompi_error(MPI_ERR_COMM, "the local and the remote group have a member in common");
+    else if (local->group->spans_jobs || remote->spans_jobs ||
+             remote->peers[0]->name.job != opal_self->name.job)
+        error = await_both_groups(leader_exchange, local, leader, packed_group, remote, error);
+    if (!error)
+        *inter = ompi_comm_new(local->session, local->group, remote, packed_group->context, local);
+    ompi_release(remote);
+    return error;
+}
+
+int ompi_leader_exchange_conclude(ompi_leader_exchange *leader_exchange, ompi_comm *local,
+                                  int leader, ompi_comm **inter)
+{
+    announcement head = {0};
+    bool leading = local->rank == leader;
+    void *body = leading ? prepare(leader_exchange, &head) : NULL;
+    free(leader_exchange->ours);
+    free(leader_exchange->theirs);
+    int error = broadcast(&head, sizeof head, leader, local);
+    while (!error && head.error == WIDEN && !(error = widen(local)))
+        error = broadcast(&head, sizeof head, leader, local);
+    if (!error && !body)
+        body = opal_alloc(1, head.bytes);
+    if (!error)
+        error = broadcast(body, head.bytes, leader, local);
+    if (!error && head.error)
+        error = ompi_error((int)head.error, "%s", (const char *)body);
+    if (!error || (leading && !head.error))
+        error = join_groups(leader_exchange, local, leader, body, error, inter);
+    free(body);
+    if (!error)
+        ompi_coll_confirm(local);
+    return error;
+}
+
+void ompi_flush_oob_messages(void)
+{
+    opal_waiter waiter = {0};
+    while (!opal_oob_idle())
+        opal_wait(&waiter);
+}
+
+void ompi_collect_oob_messages(void)
+{
+    uint64_t key = opal_random();
+    if (opal_oob_send(opal_oob_self(), key, "", 0, -1) != 0)
+        return;
+    opal_waiter waiter = {0};
+    opal_oob_message *last;
+    while (!(last = opal_oob_take(key)))
+        opal_wait(&waiter);
+    opal_oob_message_free(last);
+}
