@@ -3,7 +3,6 @@
 #include <strings.h>
 
 #include "generated/error.h"
-#include "ompi/bindings/dropin/mixing.h"
 #include "ompi/core/error.h"
 #include "ompi/core/error_code.h"
 #include "ompi/core/front.h"
@@ -70,7 +69,7 @@ int ompi_errhandler_check(const ompi_errhandler *handler, ompi_kind kind)
 static _Noreturn void end_job(const ompi_errhandler *handler, int code, const char *function)
 {
     const char *reason = ompi_reason_for(code);
-    const char *mixing = ompi_describe_mixed_abis();
+    const char *mixing = ompi_hooks.describe_mixed_abis();
     opal_abort(OPAL_MAX(ompi_exit_status(code), 1),
                "failed in %s%s%s.\n%s.\n"
                "The error handler is %s, so the job ends.%s%s",

@@ -31,6 +31,9 @@ typedef struct ompi_hook_table {
 
     /* A handle names no object of the kind that `noun` says. This may end the job. */
     void (*bad_handle)(const char *noun);
+
+    /* Lines about libraries that were built for different ABIs, to be freed; or NULL. */
+    char *(*describe_mixed_abis)(void);
 } ompi_hook_table;
 
 extern OPAL_NEAR const ompi_hook_table ompi_hooks;

@@ -37,6 +37,7 @@ const ompi_hook_table ompi_hooks = {
     .peer_failed = ompi_ft_note_failure,
     .queue_event = ompi_event_queue,
     .bad_handle = ompi_stop_if_abis_are_mixed,
+    .describe_mixed_abis = ompi_describe_mixed_abis,
 };
 
 ompi_packet_handler *const ompi_packet_handlers[OMPI_PACKET_TYPES] = {

@@ -5,6 +5,7 @@
 #include "opal/framework/pm.h"
 #include "opal/peer/peer.h"
 #include "opal/pmi/client.h"
+#include "opal/util/hooks.h"
 
 enum { PIECE_MAX = 2000, SIZE = 7 };
 
@@ -51,6 +52,13 @@ ssize_t send(int fd, const void *buf, size_t n, int flags)
     input += length + (input + length < input_end);
     return (ssize_t)n;
 }
+
+static char *no_state(void)
+{
+    return opal_strdup("");
+}
+
+const opal_hook_table opal_hooks = {.encode_state = no_state};
 
 static void use(const opal_pm_ops *ops)
 {

@@ -170,9 +170,9 @@ static void take_step(int step, int line, const uint8_t *data, size_t bytes)
     if (step == 5)
         start_read(2 * bytes + 2);
     if (step == 6 && ++regions)
-        tcp_ops.expose(&caller, region, sizeof region, &(opal_region){0});
+        tcp_ops.register_region(&caller, region, sizeof region, &(opal_region){0});
     if (step == 7)
-        tcp_ops.conceal(&caller, &(opal_region){{bytes}});
+        tcp_ops.deregister_region(&caller, &(opal_region){{bytes}});
     if (step == 8)
         recv(lines[line], answers, sizeof answers, 0);
     if (step == 9)

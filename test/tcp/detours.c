@@ -19,7 +19,7 @@ typedef struct mock {
 static mock mocks[MANNERS];
 static tcp_endpoint true_endpoint;
 
-static tcp_endpoint endpoint_of(int rank)
+static tcp_endpoint first_address_of(int rank)
 {
     return ((const tcp_address *)address_in_endpoint(rank))->endpoints[0];
 }
@@ -96,8 +96,8 @@ static void wrong_addresses_are_passed_over(void)
     tcp_endpoint endpoints[MANNERS + 2];
     for (manner how = 0; how < MANNERS; how++)
         endpoints[how] = start_mock(how);
-    endpoints[MANNERS] = endpoint_of(2);
-    endpoints[MANNERS + 1] = true_endpoint = endpoint_of(1);
+    endpoints[MANNERS] = first_address_of(2);
+    endpoints[MANNERS + 1] = true_endpoint = first_address_of(1);
     rewrite_endpoint(1, endpoints, LENGTH(endpoints));
     for (int i = 0; i < 3; i++)
         CHECK_EQ((i < 2 ? MPI_Send : MPI_Ssend)(&i, 1, MPI_INT, 1, 0, WORLD), MPI_SUCCESS);

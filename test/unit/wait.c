@@ -24,6 +24,12 @@ static bool has_news;
 __typeof__(opal_process) opal_process = {.rank = -1}; /* so that no quota is read */
 int opal_event_urgent;
 
+static void ignore_long_wait(int64_t since, int64_t now)
+{
+}
+
+const opal_hook_table opal_hooks = {.long_wait = ignore_long_wait};
+
 int64_t opal_now(void)
 {
     return ++clock_now;
@@ -119,8 +125,9 @@ static void a_program_that_keeps_the_core_is_not_fed_until_it_leaves(void)
     begin(MICROSECOND);
     CHECK_EQ(yields_made(100, MICROSECOND, SLICE), RUN);
     CHECK_EQ(opal_own_core, OPAL_STARVED);
-    CHECK(yields_made(100 * PATIENCE, SLICE / 10, SLICE) <= 12);
-    CHECK_EQ(yields_made(1, (int64_t)PATIENCE * SLICE, 0) + yields_made(100, MICROSECOND, 0), 101);
+    CHECK(yields_made(100 * MOST_SLICES, SLICE / 10, SLICE) <= 12);
+    CHECK_EQ(yields_made(1, (int64_t)MOST_SLICES * SLICE, 0) + yields_made(100, MICROSECOND, 0),
+             101);
     CHECK(opal_own_core != OPAL_STARVED);
 }
 

@@ -5,15 +5,14 @@ import re
 from harness import BUILD, OMPI_INFO, program, run
 
 
-def test_no_part_of_the_library_calls_a_function_that_a_tool_can_replace():
+def test_no_part_of_the_c_library_calls_a_function_that_a_tool_can_replace():
     libraries = [path for path in (BUILD / "lib").rglob("*.so*") if not path.is_symlink()]
     assert len(libraries) > 2
     for library in libraries:
+        if re.search("fort|mpifh|usempi", library.name):
+            continue  # a tool must see its calls, and fortran/test_linking.py counts them
         relocations = run("readelf", "--relocs", "--wide", library).stdout
-        called = re.findall(r" (P?MPIX?_\w+)", relocations)
-        if re.search("fort|mpifh|usempi", library.name):  # a layer over C's profiling interface
-            called = [name for name in called if not name.startswith("PMPI")]
-        assert not called, library
+        assert not re.findall(r" (P?MPIX?_\w+)", relocations), library
 
 
 def test_every_parameter_is_a_control_variable():
