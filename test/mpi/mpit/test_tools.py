@@ -12,7 +12,8 @@ def test_no_part_of_the_c_library_calls_a_function_that_a_tool_can_replace():
         if re.search("fort|mpifh|usempi", library.name):
             continue  # a tool must see its calls, and fortran/test_linking.py counts them
         relocations = run("readelf", "--relocs", "--wide", library).stdout
-        assert not re.findall(r" (P?MPIX?_\w+)", relocations), library
+        called = set(re.findall(r" (P?MPIX?_[A-Z][a-z_]\w*[a-z])\b", relocations))
+        assert called <= {"PMPI_Init"}, library  # whose address shows another MPI in front of ours
 
 
 def test_every_parameter_is_a_control_variable():
