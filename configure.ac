@@ -43,6 +43,9 @@ sonde_pmix=/usr/lib/$($CC -print-multiarch 2>/dev/null)/pmix2
 AS_CASE([$with_pmix], [""|yes], [AS_IF([test -f "$sonde_pmix/include/pmix.h"], [with_pmix=$sonde_pmix])])
 SONDE_PACKAGE([pmix], [PMIX], [pmix.h], [pmix], [PMIx_Init], [libpmix-dev])
 
+dnl A build with a sanitizer checks the assertions too.
+AS_CASE([$CFLAGS], [*-fsanitize=*], [CPPFLAGS="$CPPFLAGS -DOPAL_DEBUG"])
+
 AC_ARG_ENABLE([drop-ins],
   [AS_HELP_STRING([--disable-drop-ins], [leave out the libraries for Open MPI's and MPICH's programs])],
   [], [AS_CASE([$CFLAGS], [*-fsanitize=*], [enable_drop_ins=no])])

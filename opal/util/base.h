@@ -2,6 +2,7 @@
 #ifndef OPAL_UTIL_BASE_H
 #define OPAL_UTIL_BASE_H
 
+#include <assert.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -19,6 +20,14 @@
 #define OPAL_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define OPAL_MAX(a, b) ((a) > (b) ? (a) : (b))
 #define OPAL_CONTAINER(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+
+/* States an invariant, which no argument of the user's and no packet may be able to break. Other
+ * builds compile the condition, and never evaluate it. */
+#if defined(OPAL_DEBUG)
+#define OPAL_ASSERT(condition) assert(condition)
+#else
+#define OPAL_ASSERT(condition) ((void)sizeof(!(condition)))
+#endif
 
 enum { OPAL_CACHE_LINE = 64, OPAL_KIB = 1024, OPAL_MIB = 1024 * 1024 };
 
