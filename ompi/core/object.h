@@ -104,6 +104,8 @@ static inline void *ompi_retain(void *object)
 
 static inline void ompi_release(void *object)
 {
+    OPAL_ASSERT(!object || !((ompi_object *)object)->destroy ||
+                ((ompi_object *)object)->references > 0);
     if (object && OPAL_UNLIKELY(--((ompi_object *)object)->references == 0))
         ompi_object_destroy(object);
 }

@@ -92,6 +92,7 @@ extern OPAL_NEAR ompi_request ompi_request_done;
 /* Marks an active request complete with this outcome. The request may be gone afterwards. */
 static inline void ompi_request_complete(ompi_request *request, int error)
 {
+    OPAL_ASSERT(request->active && request != &ompi_request_done);
     request->status.MPI_ERROR = error;
     request->complete = true;
     if (OPAL_UNLIKELY(opal_sleeping_threads || request->on_complete || request->abandoned))

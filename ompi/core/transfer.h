@@ -52,10 +52,11 @@ typedef struct ompi_transfer {
 
     uint8_t state; /* an ompi_transfer_state */
     bool registered;
-    bool past_caches;     /* how a long receive stores its pieces */
-    uint8_t withdrawn;    /* 0, or 1 + the outcome that it has if the receiver gives it back */
-    uint32_t serial;      /* tells this use of the request from earlier ones */
-    char *plain;          /* the range as plain memory, if it is that */
+    bool past_caches;         /* how a long receive stores its pieces */
+    bool withdrawn;           /* a send that its receiver has been asked to give back */
+    uint8_t withdrawal_error; /* its outcome then; MPI_SUCCESS if it was cancelled */
+    uint32_t serial;          /* tells this use of the request from earlier ones */
+    char *plain;              /* the range as plain memory, if it is that */
     opal_peer *peer;      /* held by the communicator; NULL for a wildcard that has not matched */
     int64_t moved, total; /* so far; and the message's own length */
     uint64_t token;       /* the other side's name for its request */

@@ -50,6 +50,8 @@ static bool unqueue(ompi_channel *channel, ompi_outgoing *item)
 {
     opal_list_remove(&item->link);
     opal_outstanding_work--;
+    OPAL_ASSERT(channel->backlog_length > 0 &&
+                (channel->backlog_length == 1) == opal_list_empty(&channel->backlog));
     if (--channel->backlog_length == 0)
         opal_list_remove(&channel->busy);
     return channel->backlog_length == 0;

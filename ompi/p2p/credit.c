@@ -21,7 +21,7 @@ enum {
     LARGEST_GRANT = INT32_MAX,
 };
 
-/* Time is counted in ticks of a timer, which passes only while the program is inside MPI. An idle
+/* Time is counted in ticks of a timer, which passes only while the program waits or tests. An idle
  * receiver doubles the windows. It waits longer for larger ones, so that a pause in a flood costs
  * little memory. A busy receiver is less likely to be stuck, and grants only a trickle. */
 enum {
@@ -99,6 +99,7 @@ static void count_grant(ompi_channel *channel, int64_t units)
 {
     channel->granted += units;
     all_granted += units;
+    OPAL_ASSERT(channel->granted >= 0 && all_granted >= channel->granted);
 }
 
 void ompi_credit_return(ompi_channel *channel)
@@ -129,7 +130,7 @@ static void grant(ompi_channel *channel, int64_t units)
         ompi_rts *rts = OPAL_CONTAINER(channel->starved.next, ompi_rts, in_starved);
         opal_list_remove(&rts->in_starved);
         ompi_message *message = ompi_message_of(rts);
-        int64_t cost = ompi_credit_cost(message->bytes);
+        int64_t cost = ompi_credit_cost(message->bytes + OMPI_PREFETCH_OVERHEAD);
         if (ompi_message_prefetch(message))
             spent += cost;
     }
@@ -202,15 +203,17 @@ static int64_t count_starving(void)
 
 static void tick(void *context, int events)
 {
-    static unsigned busy_turns, ticks;
+    static unsigned busy_turns, idle_polls, ticks;
     int64_t wanted = count_starving();
     if (!wanted) {
         opal_watch_free(timer);
         timer = NULL;
         return;
     }
-    if (opal_in_progress_thread())
+    /* The progress thread gets every tick of a program that sleeps between its tests. */
+    if (opal_in_progress_thread() && opal_idle_polls == idle_polls)
         return;
+    idle_polls = opal_idle_polls;
     bool idle = !ompi_credit_draining && opal_busy_turns == busy_turns;
     idle_ticks = idle ? idle_ticks + 1 : 0;
     ompi_credit_draining = false;

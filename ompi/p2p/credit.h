@@ -12,7 +12,8 @@
 
 enum {
     OMPI_CREDIT_UNIT = 256,
-    OMPI_CREDIT_RETURN = 256 /* units; a quarter of the least window */
+    OMPI_PREFETCH_OVERHEAD = 2 * OMPI_CREDIT_UNIT, /* bytes, for a prefetched message's request */
+    OMPI_CREDIT_RETURN = 256                       /* units; a quarter of the least window */
 };
 
 /* One unit stands for the receiver's record of the message. */

@@ -62,8 +62,10 @@ static ompi_request *join(ompi_request *send, ompi_request *receive, void *copy,
     ompi_request *whole = ompi_request_new(&exchange_ops, comm);
     exchange *both = whole->state = opal_alloc(1, sizeof *both);
     *both = (exchange){send, receive, copy};
-    if (!send->complete)
-        send->state = whole, send->on_complete = half_is_over;
+    if (!send->complete) {
+        send->state = whole;
+        send->on_complete = half_is_over;
+    }
     receive->state = whole;
     if (receive->complete)
         half_is_over(receive);

@@ -203,6 +203,7 @@ void ompi_match_open(void)
 
 void ompi_match_close(void)
 {
+    OPAL_ASSERT(receives.count == 0 && messages.count == 0 && opal_list_empty(&ompi_unhashed));
     ompi_match_free(NULL);
     free(receives.chains);
     free(messages.chains);

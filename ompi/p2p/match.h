@@ -57,6 +57,7 @@ void ompi_match_unhash(ompi_request *receive);
 
 static inline void ompi_match_unpost(ompi_request *receive)
 {
+    OPAL_ASSERT(receive->transfer.state == OMPI_TRANSFER_POSTED && ompi_posted_level->value > 0);
     if (OPAL_UNLIKELY(receive->transfer.stamp))
         ompi_match_unhash(receive);
     opal_list_remove(&receive->transfer.node.link);

@@ -75,24 +75,37 @@ static inline bool ompi_is_revoked(const ompi_comm *comm, ompi_context_offset co
     return OPAL_UNLIKELY(comm->revoked) && context_offset != OMPI_CONTEXT_RECOVERY;
 }
 
-/* Room for a whole message that may leave now in one packet, or NULL. */
-OPAL_INLINE ompi_eager_packet *ompi_eager_room(opal_peer *to, int64_t bytes)
-{
-    const ompi_channel *channel = to->channel;
-    if (OPAL_UNLIKELY(!ompi_channel_is_clear(to) || (uint64_t)bytes > channel->limits.fragment ||
-                      (uint64_t)bytes > channel->limits.eager || channel->credit <= 0))
-        return NULL;
-    return to->transport->reserve(to, sizeof(ompi_eager_packet) + bytes);
-}
-
 /* Writes the header of a short message, and settles the credit. */
 OPAL_INLINE void ompi_eager_header(ompi_eager_packet *packet, ompi_channel *channel,
                                    ompi_envelope envelope, int64_t bytes)
 {
     uint16_t returned = (uint16_t)channel->owed;
-    *packet = (ompi_eager_packet){OMPI_PACKET_EAGER, 0, returned, bytes, envelope};
+    *packet = (ompi_eager_packet){
+        .type = OMPI_PACKET_EAGER, .credit = returned, .bytes = bytes, .envelope = envelope};
     channel->owed -= returned;
     channel->credit -= ompi_credit_cost(bytes);
+}
+
+/* Sends a message from host memory in one packet, with no request, if it may leave now. Returns
+ * whether it did. `is_plain` says that the buffer is its own packed form. */
+OPAL_INLINE bool ompi_send_eager(const void *buffer, int64_t count, const ompi_datatype *type,
+                                 bool is_plain, opal_peer *to, ompi_envelope envelope)
+{
+    ompi_channel *channel = to->channel;
+    int64_t bytes = count * type->size;
+    if (OPAL_UNLIKELY(!ompi_channel_is_clear(to) || (uint64_t)bytes > channel->limits.fragment ||
+                      (uint64_t)bytes > channel->limits.eager || channel->credit <= 0))
+        return false;
+    ompi_eager_packet *packet = to->transport->reserve(to, sizeof *packet + bytes);
+    if (OPAL_UNLIKELY(!packet))
+        return false;
+    ompi_eager_header(packet, to->channel, envelope, bytes);
+    if (OPAL_LIKELY(is_plain))
+        opal_copy(packet + 1, ompi_displace(buffer, type->true_lb), bytes);
+    else if (bytes)
+        ompi_gather_bytes(packet + 1, buffer, type, 0, bytes);
+    to->transport->commit(to, sizeof *packet + bytes);
+    return true;
 }
 
 /* A request for a transfer that has not started. */
@@ -120,7 +133,7 @@ static inline void ompi_transfer_rewind_to(ompi_transfer *transfer, char *plain)
     transfer->plain = plain;
     transfer->moved = 0;
     transfer->registered = false;
-    transfer->withdrawn = 0;
+    transfer->withdrawn = false;
     transfer->serial++;
 }
 

@@ -10,16 +10,8 @@ OPAL_INLINE bool ompi_quick_send(const void *buf, int64_t count, ompi_datatype *
 {
     if (OPAL_UNLIKELY(!datatype->dense || comm->revoked || dest == MPI_PROC_NULL))
         return false;
-    opal_peer *to = comm->peers[dest];
-    int64_t bytes = count * datatype->size;
-    ompi_eager_packet *packet = ompi_eager_room(to, bytes);
-    if (OPAL_UNLIKELY(!packet))
-        return false;
-    ompi_eager_header(packet, to->channel,
-                      (ompi_envelope){comm->context + OMPI_CONTEXT_POINT, comm->rank, tag}, bytes);
-    opal_copy(packet + 1, ompi_displace(buf, datatype->true_lb), bytes);
-    to->transport->commit(to, sizeof *packet + bytes);
-    return true;
+    ompi_envelope envelope = {comm->context + OMPI_CONTEXT_POINT, comm->rank, tag};
+    return ompi_send_eager(buf, count, datatype, true, comm->peers[dest], envelope);
 }
 
 OPAL_INLINE bool ompi_quick_isend(const void *buf, int64_t count, ompi_datatype *datatype, int dest,

@@ -94,14 +94,18 @@ static void ask_for_stream(ompi_request *request)
         return;
     }
     transfer->state = OMPI_TRANSFER_CTS_SENT;
-    ompi_control_packet packet = {OMPI_PACKET_CTS, transfer->token, ompi_token_of(request),
-                                  ompi_status_bytes(&request->status)};
+    ompi_control_packet packet = {.type = OMPI_PACKET_CTS,
+                                  .token = transfer->token,
+                                  .own_token = ompi_token_of(request),
+                                  .amount = ompi_status_bytes(&request->status)};
     if (!transfer->stage || !ompi_ipc_invite(transfer, &packet, sizeof packet))
         ompi_packet_send(transfer->peer, &packet, sizeof packet, NULL, 0);
 }
 
 static void have_fetched(ompi_request *request)
 {
+    OPAL_ASSERT(request->transfer.state == OMPI_TRANSFER_READING ||
+                request->transfer.state == OMPI_TRANSFER_CTS_SENT);
     opal_outstanding_work--;
     ompi_pipeline_arrived(&request->transfer);
     succeed(request);
@@ -137,7 +141,8 @@ static void fetch(ompi_request *request, uint64_t token, const opal_region *regi
         have_read(request);
     } else if (region && transfer->plain && ompi_channel_connect(ompi_channel_of(from)) &&
                from->transport->read && !ompi_pipeline_chosen(transfer, was_unexpected)) {
-        transfer->read = (opal_read){transfer->plain, bytes, *region, read_is_over};
+        transfer->read = (opal_read){
+            .into = transfer->plain, .bytes = bytes, .region = *region, .done = read_is_over};
         from->transport->read(from, &transfer->read);
     } else {
         ask_for_stream(request);
@@ -232,7 +237,7 @@ static void deliver_prefetched(ompi_request *prefetch)
         copy_in(&request->transfer, copy->buffer, copy->total);
         have_fetched(request);
     }
-    ompi_credit_repay(ompi_channel_of(copy->peer), copy->total);
+    ompi_credit_repay(ompi_channel_of(copy->peer), copy->total + OMPI_PREFETCH_OVERHEAD);
     opal_peer_release(copy->peer);
     free(copy->buffer);
     ompi_request_abandon(prefetch);

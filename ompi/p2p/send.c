@@ -24,22 +24,12 @@ bool ompi_send_at_once(const void *buffer, int64_t count, ompi_datatype *type, i
 {
     if (OPAL_UNLIKELY(comm->revoked || dest == MPI_PROC_NULL))
         return !comm->revoked;
-    opal_peer *to = comm->peers[dest];
-    int64_t bytes = count * type->size;
-    const void *plain = ompi_plain_bytes(buffer, count, type);
-    if (OPAL_UNLIKELY(!plain) && bytes && opal_on_device(ompi_displace(buffer, type->true_lb)))
+    bool is_plain = ompi_plain_bytes(buffer, count, type);
+    if (OPAL_UNLIKELY(!is_plain) && count && type->size &&
+        opal_on_device(ompi_displace(buffer, type->true_lb)))
         return false;
-    ompi_eager_packet *packet = ompi_eager_room(to, bytes);
-    if (OPAL_UNLIKELY(!packet))
-        return false;
-    if (OPAL_LIKELY(plain))
-        opal_copy(packet + 1, plain, bytes);
-    else if (bytes)
-        ompi_gather_bytes(packet + 1, buffer, type, 0, bytes);
-    ompi_eager_header(packet, to->channel,
-                      (ompi_envelope){comm->context + context_offset, comm->rank, tag}, bytes);
-    to->transport->commit(to, sizeof *packet + bytes);
-    return true;
+    ompi_envelope envelope = {comm->context + context_offset, comm->rank, tag};
+    return ompi_send_eager(buffer, count, type, is_plain, comm->peers[dest], envelope);
 }
 
 static void copy_out(ompi_transfer *transfer, void *into, int64_t bytes)
@@ -61,6 +51,7 @@ static void copy_out(ompi_transfer *transfer, void *into, int64_t bytes)
     else if (transfer->plain)
         opal_copy(into, transfer->plain + transfer->moved, bytes);
     transfer->moved += bytes;
+    OPAL_ASSERT(transfer->moved <= transfer->total);
 }
 
 /* A copy is faster if its source and its destination lie alike in their cache lines. */
@@ -102,8 +93,9 @@ static bool push_pieces(ompi_transfer *transfer, opal_peer *to)
         if (!packet)
             return false;
         bool is_eager = transfer->state == OMPI_TRANSFER_SPILLING;
-        *packet = (ompi_piece_packet){is_eager ? OMPI_PACKET_MORE : OMPI_PACKET_DATA, skew,
-                                      is_eager ? 0 : transfer->token};
+        *packet = (ompi_piece_packet){.type = is_eager ? OMPI_PACKET_MORE : OMPI_PACKET_DATA,
+                                      .skew = skew,
+                                      .token = is_eager ? 0 : transfer->token};
         copy_out(transfer, (char *)(packet + 1) + skew, bytes);
         if (OPAL_UNLIKELY(transfer->stage))
             packet->spoiled = transfer->stage->spoiled;
@@ -271,7 +263,7 @@ ompi_request *ompi_post_spoiled_send(int64_t bytes, int dest, int tag, ompi_comm
 
 static void end_withdrawn(ompi_request *request)
 {
-    int outcome = request->transfer.withdrawn ? request->transfer.withdrawn - 1 : MPI_SUCCESS;
+    int outcome = request->transfer.withdrawn ? request->transfer.withdrawal_error : MPI_SUCCESS;
     request->status.MPI_internal[OMPI_STATUS_CANCELLED] = request->transfer.withdrawn && !outcome;
     ompi_send_finish(request, outcome);
 }
@@ -283,7 +275,8 @@ void ompi_send_withdraw(ompi_request *request, int outcome)
     ompi_transfer *transfer = &request->transfer;
     if (transfer->withdrawn)
         return;
-    transfer->withdrawn = 1 + outcome;
+    transfer->withdrawn = true;
+    transfer->withdrawal_error = outcome;
     if (transfer->state == OMPI_TRANSFER_QUEUED) {
         ompi_channel_recall(transfer->peer, &transfer->outgoing);
         end_withdrawn(request);

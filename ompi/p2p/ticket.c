@@ -52,6 +52,7 @@ uint64_t ompi_ticket_issue(ompi_channel *channel)
 void ompi_ticket_retire(ompi_channel *channel, uint64_t ticket)
 {
     uint64_t index = ticket % OPAL_CLAIM_WORDS;
+    OPAL_ASSERT(channel->words_in_use[index / BITS] >> index % BITS & 1);
     channel->words_in_use[index / BITS] &= ~(UINT64_C(1) << index % BITS);
 }
 

@@ -55,8 +55,10 @@ bool opal_yield(int64_t now, bool always)
     if (!quota_read && opal_process.rank >= 0) {
         quota_read = true;
         opal_ranks_outnumber_cores = opal_process.local_size > sysconf(_SC_NPROCESSORS_ONLN);
-        if (opal_core_quota() < opal_process.local_size)
-            opal_own_core = OPAL_STARVED, starved_until = INT64_MAX;
+        if (opal_core_quota() < opal_process.local_size) {
+            opal_own_core = OPAL_STARVED;
+            starved_until = INT64_MAX;
+        }
         now = opal_now();
     }
     if (now < starved_until && !always)

@@ -54,7 +54,7 @@ static atomic_bool progressed;
 static atomic_int yielding_threads;
 
 int opal_sleeping_threads, opal_progressing;
-unsigned opal_busy_turns;
+unsigned opal_busy_turns, opal_idle_polls;
 bool opal_turn_is_brief;
 
 void opal_poller_add(const opal_poller *poller)
@@ -109,6 +109,7 @@ static inline int run_pollers(bool brief)
     for (int i = 0; i < poller_count; i++)
         events += pollers[i]->poll();
     opal_progressing--;
+    OPAL_ASSERT(opal_progressing >= 0 && opal_outstanding_work >= 0);
     if (events && OPAL_UNLIKELY(armed || opal_sleeping_threads))
         opal_wake_threads();
     return events;
@@ -285,6 +286,7 @@ static OPAL_NOINLINE int rest_between_polls(void)
         polling_since = now;
     polls_until_clock = stride = tight ? OPAL_MIN(2 * stride + 1, POLLS_PER_CLOCK) : 0;
     polled_at = now;
+    opal_idle_polls++;
 
     int events = look_if_due(now);
     int64_t spin = opal_own_core == OPAL_ALONE ? LONE_SPIN : SPIN;

@@ -66,6 +66,9 @@ enum { OPAL_LONG_WAIT = 250000000 };
 /* Grows, and wraps, with each turn in which something happened. */
 extern OPAL_NEAR unsigned opal_busy_turns;
 
+/* Likewise, as the program's calls of opal_poll() find nothing. A tight loop counts only some. */
+extern OPAL_NEAR unsigned opal_idle_polls;
+
 /* Whether a thread is yielding in a wait, or any has run progress since this was last asked. It is
  * for the progress thread, which asks without the lock. */
 bool opal_program_has_progressed(void);

@@ -21,6 +21,14 @@ static void wait_polling(MPI_Comm comm)
         MPI_Test(&request, &done, IGNORE);
 }
 
+static void wait_polling_seldom(MPI_Comm comm)
+{
+    MPI_Request request;
+    MPI_Ibarrier(comm, &request);
+    for (int done = 0; !done; usleep(50 * 1000))
+        MPI_Test(&request, &done, IGNORE);
+}
+
 static void send_all(int count, int bytes, MPI_Comm comm)
 {
     unsigned char *data = payload_new(rank, bytes);
@@ -84,8 +92,10 @@ int main(int argc, char **argv)
     MPI_Init(NULL, NULL);
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &size);
-    if (size == 3)
+    if (size == 3) { /* with windows that grow only in a stall */
+        all_send_before_any_is_received(100, 4000, wait_polling_seldom);
         a_busy_receiver_lets_the_sender_go_on();
+    }
     all_send_before_any_is_received(count / 2, sizeof(int), wait_polling);
     all_send_before_any_is_received(count, sizeof(int), wait_blocked);
     all_send_before_any_is_received(count / 8, 4000, wait_blocked);
