@@ -15,7 +15,7 @@ def anchors_of(page):
 
 
 def test_every_relative_link_and_anchor_resolves():
-    pages = [SOURCE / "README.md"]
+    pages = list(SOURCE.glob("*.md"))
     pages += [page for top in ("docs", "ompi", "test") for page in (SOURCE / top).rglob("*.md")]
     links = [
         (page, link)
