@@ -217,12 +217,20 @@ static void fill_errcodes(int errcodes[], const tally tallies[], int count, bool
                 spawned && process < tallies[i].started ? MPI_SUCCESS : sonde_abi_spawn_error;
 }
 
-/* When the root's tallies cannot be had, a member goes by its own arguments, if it gave any. */
-static void fail_errcodes(int errcodes[], const order *wishes)
+/* Marks every process as not started, before anything else can fail. Only the root's arguments say
+ * how many there are. A member that cannot hear from the root knows only that there is a first. */
+static int preset_errcodes(int errcodes[], const tally tallies[], int count, int root,
+                           ompi_comm *comm)
 {
-    for (int i = 0; wishes->maxprocs && i < wishes->count; i++)
-        for (int process = 0; process < wishes->maxprocs[i]; process++)
-            *errcodes++ = sonde_abi_spawn_error;
+    int total = 0;
+    for (int i = 0; i < count; i++)
+        total += tallies[i].wanted;
+    int error = ompi_bcast(&total, 1, ompi_type(MPI_INT), root, comm, OMPI_BLOCKING);
+    if (error && comm->rank != root)
+        total = 1;
+    for (int process = 0; errcodes != MPI_ERRCODES_IGNORE && process < total; process++)
+        errcodes[process] = sonde_abi_spawn_error;
+    return error;
 }
 
 static int spawn(const order *wishes, int root, ompi_comm *comm, ompi_comm **intercomm,
@@ -231,11 +239,6 @@ static int spawn(const order *wishes, int root, ompi_comm *comm, ompi_comm **int
     int error = ompi_dpm_check_root(root, comm);
     if (error)
         return error;
-    if ((error = ompi_dpm_gather_members(comm))) {
-        if (errcodes != MPI_ERRCODES_IGNORE)
-            fail_errcodes(errcodes, wishes);
-        return error;
-    }
     ompi_leader_exchange leader_exchange = {0};
     tally *tallies = NULL;
     int count = 0;
@@ -246,14 +249,19 @@ static int spawn(const order *wishes, int root, ompi_comm *comm, ompi_comm **int
         tallies = opal_alloc(count, sizeof *tallies);
         for (int i = 0; i < count; i++)
             tallies[i].wanted = wishes->maxprocs[i];
+    }
+    error = preset_errcodes(errcodes, tallies, count, root, comm);
+    if (error || (error = ompi_dpm_gather_members(comm))) {
+        free(tallies);
+        return error;
+    }
+    if (tallies) {
         leader_exchange = ompi_leader_exchange_begin(comm);
         lead(&leader_exchange, wishes, tallies);
     }
     error = ompi_leader_exchange_conclude(&leader_exchange, comm, root, intercomm);
     int shared = share_tallies(&tallies, &count, root, comm);
-    if (errcodes != MPI_ERRCODES_IGNORE && shared)
-        fail_errcodes(errcodes, wishes);
-    else if (errcodes != MPI_ERRCODES_IGNORE)
+    if (errcodes != MPI_ERRCODES_IGNORE && !shared)
         fill_errcodes(errcodes, tallies, count, !error);
     free(tallies);
     return error ? error : shared;

@@ -2,6 +2,7 @@
  * the argument "midway", the member dies while the children start. Each survivor prints "done". */
 #include <mpi-ext.h>
 #include <signal.h>
+#include <stdbool.h>
 
 #include "mpi/dpm/talk.h"
 
@@ -9,28 +10,39 @@
 
 static char *self, *child_arguments[] = {"child", NULL};
 
-static void check_spawn_fails(MPI_Comm comm, int class)
+/* Only the root's counts are significant, so the others give some that would overrun their codes.
+ */
+enum { GARBAGE = 1 << 20 };
+
+static void check_spawn_fails(MPI_Comm comm, int class, bool all_know_count)
 {
+    bool is_root = rank_in(comm) == 0;
+    int count = is_root ? 2 : GARBAGE;
     MPI_Comm inter;
     int codes[3] = {0};
-    CHECK_CLASS(MPI_Comm_spawn(self, child_arguments, 2, MPI_INFO_NULL, 0, comm, &inter, codes),
+    CHECK_CLASS(MPI_Comm_spawn(self, child_arguments, count, MPI_INFO_NULL, 0, comm, &inter, codes),
                 class);
     CHECK(inter == MPI_COMM_NULL);
-    CHECK(codes[0] == MPI_ERR_SPAWN && codes[1] == MPI_ERR_SPAWN && codes[2] == 0);
+    CHECK(codes[0] == MPI_ERR_SPAWN && codes[2] == 0);
+    if (is_root || all_know_count)
+        CHECK_EQ(codes[1], MPI_ERR_SPAWN);
 }
 
 static void check_all_fail(MPI_Comm comm, int class)
 {
-    check_spawn_fails(comm, class);
+    check_spawn_fails(comm, class, false);
 
     MPI_Comm inter;
-    int codes[4] = {0}, counts[] = {1, 2};
+    bool is_root = rank_in(comm) == 0;
+    int codes[4] = {0}, counts[] = {1, is_root ? 2 : GARBAGE};
     char *commands[] = {self, self}, **arguments[] = {child_arguments, child_arguments};
     MPI_Info infos[] = {MPI_INFO_NULL, MPI_INFO_NULL};
     CHECK_CLASS(
         MPI_Comm_spawn_multiple(2, commands, arguments, counts, infos, 0, comm, &inter, codes),
         class);
-    CHECK(codes[0] == MPI_ERR_SPAWN && codes[2] == MPI_ERR_SPAWN && codes[3] == 0);
+    CHECK(codes[0] == MPI_ERR_SPAWN && codes[3] == 0);
+    if (is_root)
+        CHECK_EQ(codes[2], MPI_ERR_SPAWN);
     CHECK(access("started", F_OK) != 0);
 
     char port[MPI_MAX_PORT_NAME];
@@ -62,7 +74,7 @@ static void break_midway(int rank)
     MPI_Bcast(pid, sizeof pid, MPI_CHAR, 2, WORLD);
     if (rank == 0)
         setenv("TEST_VICTIM", pid, 1);
-    check_spawn_fails(WORLD, MPIX_ERR_PROC_FAILED);
+    check_spawn_fails(WORLD, MPIX_ERR_PROC_FAILED, true);
 }
 
 static int be_child(void)
