@@ -78,11 +78,19 @@ bool ompi_ft_unacknowledged(ompi_comm *comm)
     return false;
 }
 
+int ompi_ft_given_up(void)
+{
+    return ompi_error(MPIX_ERR_REVOKED, "another rank is freeing the window or closing the file "
+                                        "after a failure, and its communicator has been revoked");
+}
+
 int ompi_ft_diagnose(ompi_comm *comm, int64_t patience)
 {
     if (comm->revoked)
         return ompi_error(MPIX_ERR_REVOKED, "the communicator has been revoked");
     const ft_state *state = ft_state_of(comm);
+    if (state->given_up)
+        return ompi_ft_given_up();
     if (!state->failed_count || opal_now() - state->first_noticed < patience)
         return MPI_SUCCESS;
     int rank = ompi_group_find(comm->group, state->failed[0]);

@@ -12,6 +12,9 @@ bool ompi_ft_unacknowledged(ompi_comm *comm);
  * MPI_SUCCESS. */
 OPAL_COLD int ompi_ft_diagnose(ompi_comm *comm, int64_t patience);
 
+/* Returns MPIX_ERR_REVOKED, with the reason why a window or a file has been given up. */
+OPAL_COLD int ompi_ft_given_up(void);
+
 /* The error with which a collective must refuse to start, or MPI_SUCCESS. */
 static inline int ompi_ft_check(ompi_comm *comm)
 {
@@ -54,6 +57,13 @@ typedef struct ompi_ft_state {
     bool spreading;        /* it is revoked, and is not the private half of an intercommunicator */
     uint32_t barriers;     /* how many times we have entered ompi_ft_barrier() */
     ft_arrival *arrivals;  /* by member; NULL until such a barrier has failed in one of them */
+
+    /* In the private communicator of a window or a file; see ompi_ft_bind(). */
+    uint64_t parent; /* the context of the user's communicator, or 0 */
+    bool parent_revoked, given_up;
+    int accesses;                     /* that are under way */
+    void (*on_give_up)(void *object); /* optional */
+    void *object;
 } ft_state;
 
 /* A communicator's state, made if need be, and up to date. */

@@ -3,7 +3,11 @@
  * It is the ordinary barrier first, which may fail in only some members. Those ask each other
  * member whether it has arrived. A member answers once it has, or when it lets go of the
  * communicator, or at once if it has none. So nothing is sent unless something has gone wrong, and
- * a member whose constructor failed holds nobody up. */
+ * a member whose constructor failed holds nobody up. Nor does one that is seen to have ended MPI.
+ *
+ * A member that has turned to recovery may never arrive, so a revocation is the way out. It ends
+ * the wait on a communicator of the user's. The wait for a window or a file must go on while anyone
+ * can access it, so there the member that is asked gives the object up, and then answers. */
 #include <stdlib.h>
 
 #include "ompi/coll/coll.h"
@@ -13,6 +17,8 @@
 
 /* In place of a count of barriers: the member will enter no more. */
 #define GONE UINT32_MAX
+
+enum { LOOK_FOR_DEPARTURES_NS = 20 * 1000 * 1000 };
 
 static void tell(opal_peer *peer, ft_subject subject, uint64_t context, uint32_t barriers)
 {
@@ -46,6 +52,52 @@ static void arrive(ompi_comm *comm, uint32_t barriers)
         answer_if_due(comm, member);
 }
 
+void ompi_ft_bind(ompi_comm *comm, const ompi_comm *parent, void (*on_give_up)(void *object),
+                  void *object)
+{
+    ft_state *state = ft_state_of(comm);
+    state->parent = parent->context;
+    state->parent_revoked = parent->revoked;
+    state->on_give_up = on_give_up;
+    state->object = object;
+}
+
+static void give_up(ompi_comm *comm)
+{
+    ft_state *state = comm->ft;
+    if (state->given_up)
+        return;
+    OPAL_ASSERT(state->barriers != GONE); /* so the object still exists */
+    state->given_up = true;
+    if (state->on_give_up)
+        state->on_give_up(state->object);
+    if (state->accesses == 0)
+        ompi_ft_leave(comm);
+    opal_wake_threads();
+}
+
+static bool waits_for_us(const ompi_comm *comm, int member)
+{
+    const ft_arrival *arrival = &comm->ft->arrivals[member];
+    return arrival->asks && arrival->barriers > comm->ft->barriers;
+}
+
+static void note_if_parent(ompi_comm *comm, void *revoked_context)
+{
+    ft_state *state = comm->ft;
+    if (!state || !state->parent || state->parent != *(const uint64_t *)revoked_context)
+        return;
+    state->parent_revoked = true;
+    for (int member = 0; state->arrivals && member < ft_member_count(comm); member++)
+        if (waits_for_us(comm, member))
+            give_up(comm);
+}
+
+void ft_barrier_on_revocation(uint64_t context)
+{
+    ompi_comm_visit(note_if_parent, &context);
+}
+
 bool ft_barrier_receive(opal_peer *from, const ft_header *header)
 {
     ompi_comm *comm = ompi_comm_with_context(header->context);
@@ -59,6 +111,8 @@ bool ft_barrier_receive(opal_peer *from, const ft_header *header)
     arrival->barriers = OPAL_MAX(arrival->barriers, header->number);
     arrival->asks |= header->subject == FT_ASK_ARRIVAL;
     answer_if_due(comm, member);
+    if (comm->ft->parent_revoked && waits_for_us(comm, member))
+        give_up(comm);
     return true;
 }
 
@@ -71,17 +125,22 @@ static bool can_answer(opal_peer *peer)
     return peer->name.job == opal_process.job || opal_peer_on_host(peer);
 }
 
+static bool is_awaited(ompi_comm *comm, int member, uint32_t barriers)
+{
+    return !comm->revoked && arrivals_of(comm)[member].barriers < barriers &&
+           can_answer(ft_member(comm, member));
+}
+
 static void wait_for_survivors(ompi_comm *comm)
 {
-    const ft_arrival *arrivals = arrivals_of(comm);
     uint32_t barriers = comm->ft->barriers;
     int members = ft_member_count(comm);
     for (int member = 0; member < members; member++)
-        if (arrivals[member].barriers < barriers && can_answer(ft_member(comm, member)))
+        if (is_awaited(comm, member, barriers))
             tell(ft_member(comm, member), FT_ASK_ARRIVAL, comm->context, barriers);
-    opal_waiter waiter = {0};
+    opal_waiter waiter = {.nap = LOOK_FOR_DEPARTURES_NS};
     for (int member = 0; member < members; member++)
-        while (arrivals[member].barriers < barriers && can_answer(ft_member(comm, member)))
+        while (is_awaited(comm, member, barriers))
             opal_wait(&waiter);
 }
 
@@ -110,10 +169,25 @@ void ompi_ft_leave(ompi_comm *comm)
     arrive(comm, GONE);
 }
 
+/* A question may come after our transports have closed, so this answers ahead of it. It makes no
+ * new link, as connecting to a member that is closing too would make that one seem dead. */
+static void answer_unasked(const ompi_comm *comm)
+{
+    for (int member = 0; member < ft_member_count(comm); member++) {
+        opal_peer *peer = ft_member(comm, member);
+        if (peer->transport && can_answer(peer))
+            tell(peer, FT_ARRIVED, comm->context, GONE);
+    }
+}
+
 static void leave_if_of_session(ompi_comm *comm, void *session)
 {
-    if (comm->session == session)
-        ompi_ft_leave(comm);
+    if (comm->session != session)
+        return;
+    ompi_ft_leave(comm);
+    /* Nobody waits on a communicator that is revoked. */
+    if (comm->ft->failed_count > 0 && !comm->revoked)
+        answer_unasked(comm);
 }
 
 void ompi_ft_leave_session(ompi_session *session)

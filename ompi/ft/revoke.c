@@ -21,7 +21,7 @@ static bool is_listed(uint64_t context)
 
 static void spread(const ompi_comm *comm)
 {
-    ft_header notice = {OMPI_PACKET_FT, FT_REVOKE, .context = comm->context};
+    ft_header notice = {.type = OMPI_PACKET_FT, .subject = FT_REVOKE, .context = comm->context};
     int count = ft_member_count(comm), own = ft_own_member(comm), distance = 0;
     for (int step = 1; step < count; step++) {
         opal_peer *peer = ft_member(comm, (own + step) % count);
@@ -50,6 +50,7 @@ int ompi_comm_revoke(ompi_comm *comm)
     stop(comm);
     if (comm->local)
         stop(comm->local);
+    ft_barrier_on_revocation(comm->context);
     ompi_release(comm);
     return MPI_SUCCESS;
 }
@@ -65,10 +66,12 @@ int ompi_comm_is_revoked(ompi_comm *comm, int *flag)
 void ft_revoke_receive(const ft_header *header)
 {
     ompi_comm *comm = ompi_comm_with_context(header->context);
-    if (comm)
+    if (comm) {
         ompi_comm_revoke(comm);
-    else if (!is_listed(header->context))
+    } else if (!is_listed(header->context)) {
         unknown[unknown_count++ % OPAL_LENGTH(unknown)] = header->context;
+        ft_barrier_on_revocation(header->context); /* a window or a file may have outlived it */
+    }
 }
 
 void ompi_ft_adopt(ompi_comm *comm)

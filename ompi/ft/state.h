@@ -30,5 +30,6 @@ void ft_revoke_on_failure(void);
 bool ft_agreement_receive(opal_peer *from, const ft_header *header, size_t bytes);
 void ft_agreement_on_failure(void);
 bool ft_barrier_receive(opal_peer *from, const ft_header *header);
+void ft_barrier_on_revocation(uint64_t context);
 
 #endif

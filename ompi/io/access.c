@@ -7,6 +7,7 @@
 #include "ompi/coll/coll.h"
 #include "ompi/core/error.h"
 #include "ompi/datatype/device.h"
+#include "ompi/ft/ft.h"
 #include "ompi/io/collective.h"
 #include "ompi/io/shared.h"
 #include "ompi/op/op.h"
@@ -121,11 +122,13 @@ static int perform(ompi_file *file, int mode, int64_t offset, const void *buffer
                    ompi_datatype *type, ompi_io_outcome *outcome)
 {
     int error = check_mode(file, mode);
-    if (error)
+    if (error || (error = ompi_ft_check_usable(file->comm)))
         return error;
+    ompi_ft_begin_access(file->comm);
     ompi_io_access access;
     error = prepare(&access, file, mode, offset, buffer, count, type);
     *outcome = is_joint(file, mode) ? ompi_io_collective_run(&access) : perform_alone(&access);
+    ompi_ft_end_access(file->comm);
     return error;
 }
 
@@ -207,6 +210,7 @@ static void complete_request(void *context, ompi_io_outcome outcome)
     ompi_request *request = context;
     result *known = request->state;
     known->outcome = outcome;
+    ompi_ft_end_access(((ompi_file *)request->owner)->comm);
     ompi_request_complete(request, outcome.error);
 }
 
@@ -215,8 +219,9 @@ int ompi_file_start(ompi_file *file, int mode, int64_t offset, const void *buffe
                     ompi_datatype *type, ompi_request **request)
 {
     int error = check_mode(file, mode);
-    if (error)
+    if (error || (error = ompi_ft_check_usable(file->comm)))
         return error;
+    ompi_ft_begin_access(file->comm); /* until complete_request() */
     ompi_io_access access;
     error = prepare(&access, file, mode, offset, buffer, count, type);
     ompi_request *started = new_request(file, mode);

@@ -10,6 +10,7 @@
 
 #include "generated/io.h"
 #include "ompi/core/error.h"
+#include "ompi/ft/ft.h"
 #include "ompi/io/transfer.h"
 #include "opal/progress/lock.h"
 
@@ -83,16 +84,18 @@ static int resize(ompi_file *file, int64_t size, int (*change)(int fd, int64_t s
     if (!error && size < 0)
         error = ompi_error(MPI_ERR_ARG, "size is %" PRId64 ", which is negative", size);
     error = ompi_io_agree_on(file->comm, error, size, "size");
-    if (error)
+    if (error || (error = ompi_ft_check_usable(file->comm)))
         return error;
 
     int cause = 0;
     if (file->comm->rank == 0) {
+        ompi_ft_begin_access(file->comm);
         opal_unlock();
         do
             cause = change(file->fd, size);
         while (cause == EINTR);
         opal_lock();
+        ompi_ft_end_access(file->comm);
         file->unsynced = true;
     }
     return ompi_io_agree(file->comm, ompi_io_error(cause, "resize", file->name));

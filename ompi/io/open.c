@@ -83,6 +83,7 @@ static ompi_file *new_file(ompi_comm *comm, const char *name, int amode)
     ompi_object_init(file, OMPI_FILE, destroy_file);
     file->object.errhandler = ompi_retain(ompi_file_null.errhandler);
     file->comm = ompi_comm_private(comm);
+    ompi_ft_bind(file->comm, comm, NULL, NULL);
     file->name = opal_strdup(name);
     file->path = full_path(without_prefix(name));
     file->fd = -1;
@@ -289,6 +290,7 @@ int ompi_file_close(ompi_file **fh)
         int deleting = delete_on_close(file);
         error = deleting ? deleting : error;
     }
+    ompi_ft_leave(file->comm);
     ompi_shared_pointer_close(file);
     file->object.kind = OMPI_NO_KIND; /* a request may keep the object, but not the handle */
     ompi_release(file);

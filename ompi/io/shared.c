@@ -10,6 +10,7 @@
 
 #include "ompi/coll/coll.h"
 #include "ompi/core/error.h"
+#include "ompi/ft/ft.h"
 #include "ompi/io/transfer.h"
 #include "ompi/op/op.h"
 #include "ompi/p2p/p2p.h"
@@ -57,18 +58,23 @@ static int add_in_side_file(int fd, int64_t etypes, int64_t *old)
 static int add_in_rank_0(ompi_comm *comm, int64_t etypes, int64_t *old)
 {
     ompi_datatype *type = ompi_type(MPI_INT64_T);
+    ompi_ft_begin_access(comm);
     ompi_request *answer =
         ompi_post_recv(old, 1, type, 0, OMPI_IO_TAG_POINTER_VALUE, comm, OMPI_CONTEXT_POINT);
     ompi_request *question =
         ompi_post_send(&etypes, 1, type, 0, OMPI_IO_TAG_POINTER_CHANGE, comm, OMPI_CONTEXT_POINT);
     int asking = ompi_request_await(question, NULL);
     int answering = ompi_request_await(answer, NULL);
+    ompi_ft_end_access(comm);
     return asking ? asking : answering;
 }
 
 int ompi_shared_pointer_add(ompi_file *file, int64_t etypes, int64_t *old)
 {
     shared_pointer *pointer = file->shared;
+    int error = ompi_ft_check_usable(file->comm);
+    if (error)
+        return error;
     if (pointer->word) {
         *old = atomic_fetch_add(pointer->word, etypes);
         return MPI_SUCCESS;

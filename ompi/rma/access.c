@@ -1,6 +1,7 @@
 /* The communication calls and their checks. */
 #include <inttypes.h>
 
+#include "ompi/ft/ft.h"
 #include "ompi/rma/quick.h"
 
 static inline bool is_op(const ompi_op *op, MPI_Op handle)
@@ -117,12 +118,17 @@ static int check_and_issue(ompi_win *win, int rank, int64_t disp, ompi_rma_acces
 static int start(ompi_win *win, int rank, int64_t disp, ompi_rma_access *access,
                  ompi_request **request)
 {
+    int error = ompi_ft_check_usable(win->comm);
+    if (error)
+        return error;
     ompi_datatype *types[] = {access->origin.type, access->result.type, access->target.type};
     for (size_t i = 0; i < OPAL_LENGTH(types); i++)
         ompi_retain(types[i]); /* another thread may free them while this one waits */
     win->ordered = false;
     access->wants_request = request;
-    int error = check_and_issue(win, rank, disp, access);
+    ompi_ft_begin_access(win->comm);
+    error = check_and_issue(win, rank, disp, access);
+    ompi_ft_end_access(win->comm);
     for (size_t i = 0; i < OPAL_LENGTH(types); i++)
         ompi_release(types[i]);
     if (request && !error) {

@@ -7,6 +7,7 @@
 #include "ompi/coll/coll.h"
 #include "ompi/comm/life.h"
 #include "ompi/core/info.h"
+#include "ompi/ft/ft.h"
 #include "ompi/rma/window.h"
 #include "opal/util/message.h"
 
@@ -252,6 +253,7 @@ static int make(int flavour, void *base, int64_t size, int64_t unit, ompi_info *
         return error;
     }
     ompi_coll_confirm(comm);
+    win->quick = win->mapped && ompi_ft_check_usable(win->comm) == MPI_SUCCESS;
     ompi_rma_define_attributes(win);
     *result = win;
     return MPI_SUCCESS;

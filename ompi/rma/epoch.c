@@ -31,6 +31,13 @@ static int check_no_fence(const ompi_win *win)
     return MPI_SUCCESS;
 }
 
+/* Checks what every epoch but a fence's needs in order to open. */
+static int check_may_open(const ompi_win *win)
+{
+    int error = ompi_ft_check_usable(win->comm);
+    return error ? error : check_no_fence(win);
+}
+
 /* Checks that there is no access epoch, other than a fence's or single locks. */
 static int check_not_accessing(const ompi_win *win)
 {
@@ -65,7 +72,8 @@ int ompi_rma_check_closed(const ompi_win *win)
 static inline int finish(ompi_win *win, ompi_rma_member *first, int count, bool at_target)
 {
     atomic_thread_fence(memory_order_seq_cst); /* our puts come before our later gets */
-    return win->mapped ? MPI_SUCCESS : ompi_rma_await_packets(win, first, count, at_target);
+    int error = win->mapped ? MPI_SUCCESS : ompi_rma_await_packets(win, first, count, at_target);
+    return error ? error : ompi_ft_check_usable(win->comm);
 }
 
 /* Takes the lock, and leaves the epoch as it was if that fails. */
@@ -136,7 +144,8 @@ static int check_subgroup(const ompi_win *win, const ompi_group *group)
 /* After a death, a survivor may go to MPI_Win_free without sending its notice. */
 static bool is_settled(const ompi_win *win, const ompi_request *notice)
 {
-    return notice->complete || ompi_ft_has_arrived(win->comm, notice->transfer.rank);
+    return notice->complete || ompi_ft_has_arrived(win->comm, notice->transfer.rank) ||
+           ompi_ft_check_usable(win->comm) != MPI_SUCCESS;
 }
 
 static int await_notice(ompi_win *win, ompi_request *notice)
@@ -147,16 +156,17 @@ static int await_notice(ompi_win *win, ompi_request *notice)
     MPI_Status status;
     ompi_request_cancel(notice);
     int error = ompi_request_await(notice, &status);
-    if (!error && status.MPI_internal[OMPI_STATUS_CANCELLED])
-        return ompi_error(MPIX_ERR_PROC_FAILED, "rank %d is freeing the window after a failure",
-                          rank);
-    return error;
+    if (error || !status.MPI_internal[OMPI_STATUS_CANCELLED])
+        return error;
+    if ((error = ompi_ft_check_usable(win->comm)))
+        return error;
+    return ompi_error(MPIX_ERR_PROC_FAILED, "rank %d is freeing the window after a failure", rank);
 }
 
 int ompi_win_post(ompi_group *group, int assert, ompi_win *win)
 {
     int error = check_assertion(assert, MPI_MODE_NOCHECK | MPI_MODE_NOSTORE | MPI_MODE_NOPUT);
-    if (error || (error = check_no_fence(win)) || (error = check_not_posted(win)) ||
+    if (error || (error = check_may_open(win)) || (error = check_not_posted(win)) ||
         (error = check_subgroup(win, group)))
         return error;
     win->posted = true;
@@ -174,7 +184,7 @@ int ompi_win_post(ompi_group *group, int assert, ompi_win *win)
 int ompi_win_start(ompi_group *group, int assert, ompi_win *win)
 {
     int error = check_assertion(assert, MPI_MODE_NOCHECK);
-    if (error || (error = check_no_fence(win)) || (error = check_no_locks(win)) ||
+    if (error || (error = check_may_open(win)) || (error = check_no_locks(win)) ||
         (error = check_subgroup(win, group)))
         return error;
     win->fence = OMPI_RMA_NO_FENCE;
@@ -237,7 +247,7 @@ int ompi_win_lock(int lock_type, int rank, int assert, ompi_win *win)
         return error;
     if (rank < 0 || rank >= win->size)
         return ompi_rma_bad_rank(win, "rank", rank);
-    if ((error = check_no_fence(win)) || (error = check_not_accessing(win)))
+    if ((error = check_may_open(win)) || (error = check_not_accessing(win)))
         return error;
     ompi_rma_member *target = &win->members[rank];
     if (target->epoch != OMPI_RMA_CLOSED)
@@ -293,7 +303,7 @@ static void unlock_all(ompi_win *win)
 int ompi_win_lock_all(int assert, ompi_win *win)
 {
     int error = check_assertion(assert, MPI_MODE_NOCHECK);
-    if (error || (error = check_no_fence(win)) || (error = check_no_locks(win)))
+    if (error || (error = check_may_open(win)) || (error = check_no_locks(win)))
         return error;
     win->fence = OMPI_RMA_NO_FENCE;
     win->locked_all = true;

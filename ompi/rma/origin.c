@@ -2,6 +2,7 @@
  * of the replies. */
 #include <stdlib.h>
 
+#include "ompi/ft/ft.h"
 #include "ompi/p2p/packet.h"
 #include "ompi/rma/batch.h"
 
@@ -60,6 +61,7 @@ static void count_parts(ompi_request *request, int change, int error)
 static void take_reply(ompi_request *receive)
 {
     reply *due = receive->state;
+    ompi_ft_end_access(due->win->comm); /* while the receive still holds the communicator */
     MPI_Status status;
     int error = ompi_request_retire(receive, &status);
     if (!error && ompi_status_bytes(&status) != due->bytes)
@@ -105,6 +107,7 @@ static int expect(reply *due, const ompi_rma_buffer *into)
     due->serial = due->win->serial;
     opal_list_append(&due->target->replies, &due->link);
     due->target->reply_count++;
+    ompi_ft_begin_access(due->win->comm);
     ompi_request *receive =
         ompi_post_recv(into->address, into->count, into->type, due->target->rank, tag,
                        due->win->comm, OMPI_CONTEXT_POINT);
@@ -362,7 +365,9 @@ static int await_replies(ompi_win *win, ompi_rma_member *target, uint64_t last)
 
 int ompi_rma_await_packets(ompi_win *win, ompi_rma_member *first, int count, bool at_target)
 {
-    for (int i = 0; at_target && i < count; i++)
+    /* Once we have given the window up, a target may free it and would then not reply. */
+    bool confirms = at_target && ompi_ft_check_usable(win->comm) == MPI_SUCCESS;
+    for (int i = 0; confirms && i < count; i++)
         if (first[i].unconfirmed)
             ask_to_confirm(win, &first[i]);
     uint64_t last = win->serial; /* other threads may go on adding operations */

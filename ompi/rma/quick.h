@@ -15,7 +15,7 @@ OPAL_INLINE void *ompi_rma_plain_target(ompi_win *win, int rank, int64_t disp, i
         return NULL;
     const ompi_rma_member *target = &win->members[rank];
     uint64_t offset, bytes, end;
-    if (OPAL_UNLIKELY(!win->mapped || !type->dense || type->true_lb != 0 ||
+    if (OPAL_UNLIKELY(!win->quick || !type->dense || type->true_lb != 0 ||
                       (target->epoch < OMPI_RMA_LOCKED && win->fence != OMPI_RMA_FENCE_USED) ||
                       __builtin_mul_overflow((uint64_t)disp, (uint64_t)target->unit, &offset) ||
                       __builtin_mul_overflow((uint64_t)count, (uint64_t)type->size, &bytes) ||
@@ -90,7 +90,7 @@ OPAL_INLINE bool ompi_quick_fetch_and_op(const void *origin_addr, void *result_a
 
 OPAL_INLINE bool ompi_quick_win_flush(int rank, ompi_win *win)
 {
-    if (OPAL_UNLIKELY((unsigned)rank >= (unsigned)win->size || !win->mapped ||
+    if (OPAL_UNLIKELY((unsigned)rank >= (unsigned)win->size || !win->quick ||
                       win->members[rank].epoch == OMPI_RMA_CLOSED ||
                       win->members[rank].epoch == OMPI_RMA_STARTED ||
                       win->effort + 1 >= OMPI_RMA_EFFORT_PER_POLL))

@@ -110,11 +110,18 @@ static void disconnect_all(void)
         disconnect(win);
 }
 
+static void forbid_quick_access(void *object)
+{
+    ompi_win *win = object;
+    win->quick = false;
+}
+
 ompi_win *ompi_rma_new(ompi_comm *comm, int flavour, const ompi_info *info)
 {
     ompi_win *win = opal_alloc(1, sizeof *win);
     ompi_object_init(win, OMPI_WIN, destroy);
     win->comm = ompi_comm_private(comm);
+    ompi_ft_bind(win->comm, comm, forbid_quick_access, win);
     win->size = comm->size;
     win->flavour = flavour;
     win->may_spare_fences = OMPI_ATOMICS_FENCE && flavour != MPI_WIN_FLAVOR_SHARED;
@@ -150,7 +157,7 @@ int ompi_win_free(ompi_win **win)
     int error = ompi_rma_check_closed(*win);
     if (error && opal_process.fault_tolerant)
         opal_poll();
-    if (error && ompi_ft_check((*win)->comm)) {
+    if (error && (ompi_ft_check((*win)->comm) || ompi_ft_check_usable((*win)->comm))) {
         ompi_rma_close_epochs(*win);
         error = MPI_SUCCESS;
     }
@@ -158,7 +165,7 @@ int ompi_win_free(ompi_win **win)
         return error;
     /* The living may still be in a passive epoch on our memory, whoever has died. */
     error = ompi_ft_barrier((*win)->comm);
-    if (error && error != MPIX_ERR_PROC_FAILED)
+    if (error && error != MPIX_ERR_PROC_FAILED && error != MPIX_ERR_REVOKED)
         return error;
     ompi_rma_discard(*win);
     *win = NULL;

@@ -97,6 +97,7 @@ struct ompi_win {
     int size;
     ompi_rma_member *members, *self;
     bool mapped; /* every member maps every other's memory, so there are no packets */
+    bool quick;  /* it is mapped and has not been given up, so quick.h applies */
 
     ompi_rma_fence fence;
     int locks; /* targets of MPI_Win_lock */

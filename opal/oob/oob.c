@@ -51,7 +51,7 @@ typedef union descriptor_message {
 uint64_t opal_oob_arrivals;
 
 static opal_address self;
-static int listener = -1, doorbell = -1;
+static int listener = -1, doorbell = -1, presence = -1;
 static opal_list mailbox = OPAL_LIST_INIT(mailbox), departures = OPAL_LIST_INIT(departures);
 static void (*readers[OPAL_OOB_SUBJECTS])(opal_oob_message *oob_message);
 
@@ -349,6 +349,32 @@ bool opal_oob_alive(const opal_address *address)
     return probe != -ECONNREFUSED;
 }
 
+/* Presence is a socket that only holds a name, so others can look for it without our help. */
+
+static opal_address presence_address(const opal_address *address, uint32_t generation)
+{
+    return (opal_address){.host = address->host, .id = opal_mix(address->id, generation)};
+}
+
+int opal_oob_show_presence(uint32_t generation)
+{
+    opal_address address = presence_address(&self, generation);
+    presence = open_socket(SOCK_DGRAM, &address, true);
+    return presence < 0 ? -presence : 0;
+}
+
+void opal_oob_withdraw_presence(void)
+{
+    close_if_open(presence);
+    presence = -1;
+}
+
+bool opal_oob_is_present(const opal_address *address, uint32_t generation)
+{
+    opal_address name = presence_address(address, generation);
+    return opal_oob_alive(&name);
+}
+
 /* Opening */
 
 /* Abstract names belong to a network namespace of one boot of one kernel. */
@@ -372,6 +398,7 @@ static void leave_to_parent(void)
     close_if_open(listener);
     close_if_open(doorbell);
     listener = doorbell = -1;
+    opal_oob_withdraw_presence();
 }
 
 int opal_oob_open(void)

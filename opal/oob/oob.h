@@ -70,6 +70,12 @@ extern OPAL_API uint64_t opal_oob_arrivals;
 /* Whether a process is still at this address on our host. */
 OPAL_API bool opal_oob_alive(const opal_address *address);
 
+/* Shows the processes on our host that this generation of our transports is open, until it is
+ * withdrawn or we end. Showing returns 0 or an errno value. */
+int opal_oob_show_presence(uint32_t generation);
+void opal_oob_withdraw_presence(void);
+bool opal_oob_is_present(const opal_address *address, uint32_t generation);
+
 /* Wakes a process on our host if it sleeps in opal_wait(). */
 OPAL_API void opal_oob_wake(const opal_address *address);
 

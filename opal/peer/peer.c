@@ -172,9 +172,12 @@ void opal_peer_fail(opal_peer *peer)
         defer_work(peer);
 }
 
-bool opal_peer_has_departed(const opal_peer *peer)
+bool opal_peer_has_departed(opal_peer *peer)
 {
-    return peer->standing == DEPARTED;
+    if (peer->standing == DEPARTED)
+        return true;
+    const opal_endpoint *endpoint = opal_peer_endpoint(peer);
+    return opal_peer_on_host(peer) && !opal_oob_is_present(&endpoint->oob, endpoint->generation);
 }
 
 void opal_peer_note_death(opal_name name)
@@ -399,9 +402,12 @@ opal_verdict opal_peers_open(const opal_peer_hooks *hooks)
     opal_verdict verdict = opal_registry_acquire(OPAL_TRANSPORT);
     if (!verdict.ok)
         return verdict;
+    if ((error = opal_oob_show_presence(++generation))) {
+        opal_registry_release(OPAL_TRANSPORT);
+        return opal_unavailable("cannot open a Unix socket: %s.", strerror(error));
+    }
     if (opal_process.spans_hosts)
         opal_registry_widen(OPAL_TRANSPORT);
-    generation++;
     make_endpoint();
     is_open = true;
     opal_fallback_listen();
@@ -419,6 +425,7 @@ bool opal_peers_idle(void)
 
 void opal_peers_close(void)
 {
+    opal_oob_withdraw_presence();
     opal_pm_report_deaths(false);
     note_network(false);
     size_t count = peers.count, cursor = 0;

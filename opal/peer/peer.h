@@ -60,8 +60,9 @@ bool opal_peers_idle(void);
  * hosts. */
 void opal_peers_widen(void);
 
-/* Whether a process of another job on this host has let go of us, in good order. */
-bool opal_peer_has_departed(const opal_peer *peer);
+/* Whether a process on this host has closed the transports by which we know it, or belongs to
+ * another job and has let go of us. Makes system calls, and nothing wakes us when it changes. */
+bool opal_peer_has_departed(opal_peer *peer);
 
 /* Publishes our card to the whole job and waits until every rank has. */
 void opal_peers_meet_job(void);

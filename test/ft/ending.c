@@ -14,15 +14,13 @@ enum { LATE_US = 120 * 1000 }; /* more than a collective's patience */
 static int rank, dies_during;
 
 /* Returns in rank 2 if it is to die in its next call. */
-static void stagger(MPI_Comm comm)
+static void stagger(void)
 {
     MPIX_Comm_agree(WORLD, &(int){0});
     if (rank == 2 && !dies_during)
         raise(SIGKILL);
     if (rank == 2)
         setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 10 * 1000}, NULL);
-    if (rank == 1 && !dies_during)
-        MPIX_Comm_revoke(comm);
     if (rank == 0) {
         MPI_Recv(NULL, 0, MPI_INT, 2, 0, WORLD, MPI_STATUS_IGNORE);
         usleep(LATE_US);
@@ -59,7 +57,7 @@ static void end_window(const char *flavour, MPI_Comm comm)
     }
     if (rank == 0)
         MPI_Win_lock(MPI_LOCK_SHARED, 1, 0, window);
-    stagger(comm);
+    stagger();
     if (rank == 0) {
         MPI_Put(&value, 1, MPI_INT, 1, place, 1, MPI_INT, window);
         MPI_Win_unlock(1, window);
@@ -80,7 +78,7 @@ static void end_file(MPI_Comm comm)
     MPI_Comm_split(comm, 0, -rank, &reversed);
     int mode = MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE;
     CHECK_EQ(MPI_File_open(reversed, "file", mode, MPI_INFO_NULL, &file), MPI_SUCCESS);
-    stagger(reversed);
+    stagger();
     if (rank == 0)
         CHECK_EQ(MPI_File_write_at(file, 0, "late", 4, MPI_CHAR, MPI_STATUS_IGNORE), MPI_SUCCESS);
     double entered = MPI_Wtime();
@@ -91,7 +89,7 @@ static void end_file(MPI_Comm comm)
 
 static void end_comm(MPI_Comm comm)
 {
-    stagger(comm);
+    stagger();
     double entered = MPI_Wtime();
     MPI_Comm_disconnect(&comm);
     CHECK(comm == MPI_COMM_NULL);

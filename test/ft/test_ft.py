@@ -90,6 +90,30 @@ def test_ending_an_object_waits_for_the_survivors():
                 assert survive(3, "ft/ending.c", kind, moment, deaths=1, **settings) == ["done"] * 2
 
 
+def test_ending_an_object_does_not_wait_for_a_member_whose_session_has_ended():
+    for transport in ("shm", "tcp"):
+        for moment in ("before", "after"):
+            for kind in ("window", "file", "comm"):
+                settings = {"SONDE_MCA_transport": transport}
+                assert survive(3, "ft/left.c", kind, moment, deaths=1, **settings) == ["done"] * 2
+
+
+def test_revoking_releases_a_rank_that_is_ending_an_object():
+    for transport in ("shm", "tcp"):
+        for order in ("revoke-first", "end-first", "parent-freed"):
+            for kind in ("create", "allocate", "file", "comm"):
+                if (kind, order) != ("comm", "parent-freed"):
+                    settings = {"SONDE_MCA_transport": transport}
+                    said = survive(4, "ft/given_up.c", kind, order, deaths=1, **settings)
+                    assert said == ["done"] * 3
+
+
+def test_nothing_lands_in_a_window_that_a_revocation_let_its_rank_free():
+    for transport in ("shm", "tcp"):
+        settings = {"SONDE_MCA_transport": transport}
+        assert survive(4, "ft/given_up.c", "busy", "-", deaths=1, **settings) == ["done"] * 3
+
+
 def test_freeing_a_window_ends_the_epochs_that_a_death_cut_short():
     for transport in ("shm", "tcp"):
         assert survive(3, "ft/epochs.c", deaths=1, SONDE_MCA_transport=transport) == ["done"] * 2
