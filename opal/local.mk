@@ -4,12 +4,14 @@ lib_libsonde_so_SOURCES += \
 	opal/util/copy.c opal/util/copy.h \
 	opal/util/counter.c opal/util/counter.h \
 	opal/util/hooks.h \
+	opal/util/json.c opal/util/json.h \
 	opal/util/list.h \
 	opal/util/map.c opal/util/map.h \
 	opal/util/message.c opal/util/message.h \
 	opal/util/paths.c opal/util/paths.h \
 	opal/util/process.c opal/util/process.h \
 	opal/util/resources.c opal/util/resources.h \
+	opal/util/text_file.c opal/util/text_file.h \
 	opal/util/writer.c opal/util/writer.h
 
 lib_libsonde_so_SOURCES += \

@@ -14,6 +14,7 @@
 #include "ompi/diagnose/gather.h"
 #include "ompi/diagnose/profile.h"
 #include "opal/framework/pm.h"
+#include "opal/util/json.h"
 #include "opal/util/message.h"
 
 enum { FORMAT_VERSION = 1, SUMMARY_CALLS = 5 };
@@ -61,33 +62,10 @@ char *ompi_profile_path(const char *given)
 
 /* JSON */
 
-/* The length of the UTF-8 character of several bytes that starts here, or 0. */
-static int character_length(const unsigned char *at)
-{
-    int length = at[0] >= 0xf5 ? 0 : at[0] >= 0xf0 ? 4 : at[0] >= 0xe0 ? 3 : at[0] >= 0xc2 ? 2 : 0;
-    uint32_t code = at[0] & 0x7f >> length;
-    for (int i = 1; i < length; i++) {
-        if ((at[i] & 0xc0) != 0x80)
-            return 0;
-        code = code << 6 | (at[i] & 0x3f);
-    }
-    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
-    return code < least[length] || code > 0x10ffff || code >> 11 == 0x1b ? 0 : length;
-}
-
 /* With no "<" in it, no name can end the script element that holds it. */
 static void print_string(FILE *out, const char *text)
 {
-    fputc('"', out);
-    for (const unsigned char *at = (const unsigned char *)text; *at;) {
-        int length = *at < 0x80 ? !(*at < ' ' || strchr("\"\\<>&\x7f", *at)) : character_length(at);
-        if (length)
-            fwrite(at, 1, length, out);
-        else
-            fprintf(out, "\\u%04x", *at < 0x80 ? *at : 0xfffd);
-        at += OPAL_MAX(length, 1);
-    }
-    fputc('"', out);
+    opal_json_print_string(out, text, "\"\\<>&\x7f");
 }
 
 static void print_sizes(FILE *out, const char *name, const int64_t counts[OMPI_SIZE_CLASSES])

@@ -1,7 +1,6 @@
 /* Parses parameter files as editors save them and people type them. */
 #include "opal/param/file.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "opal/param/text.h"
@@ -9,69 +8,6 @@
 static const char SPACES[] = " \t\r\n\f\v";
 static const char NAME_LETTERS[] =
     "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-";
-enum { NOT_TEXT = 1 }; /* stands in for a zero byte, which would hide the rest of its line */
-
-/* What word processors and web pages put in the place of plain characters. */
-static const struct {
-    const char *fancy, *plain;
-} lookalikes[] = {
-    {"\uFEFF", ""},   {"\u200B", ""},   {"\u00A0", " "}, {"\u202F", " "},
-    {"\u201C", "\""}, {"\u201D", "\""}, {"\u2018", "'"}, {"\u2019", "'"},
-    {"\r\n", "\n"},   {"\r", "\n"},     {"\x1a", ""},
-};
-
-static char *put_utf8(char *out, uint32_t code)
-{
-    static const unsigned char first_byte[] = {0, 0xC0, 0xE0, 0xF0};
-    int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-    *out++ = code ? first_byte[more] | code >> 6 * more : NOT_TEXT;
-    while (more--)
-        *out++ = 0x80 | (code >> 6 * more & 0x3F);
-    return out;
-}
-
-static void decode_utf16(char *out, const unsigned char *data, size_t bytes)
-{
-    bool big_endian = data[0] == 0xFE;
-    uint32_t high_surrogate = 0;
-    for (size_t at = 0; at + 1 < bytes; at += 2) {
-        uint32_t unit = data[at + !big_endian] << 8 | data[at + big_endian];
-        if (unit >> 10 == 0xD800 >> 10)
-            high_surrogate = unit & 0x3FF;
-        else if (unit >> 10 == 0xDC00 >> 10)
-            out = put_utf8(out, 0x10000 + (high_surrogate << 10 | (unit & 0x3FF)));
-        else
-            out = put_utf8(out, unit);
-    }
-}
-
-static char *decode(const unsigned char *data, size_t bytes)
-{
-    char *text = opal_alloc(bytes + 1, 2);
-    if (bytes >= 2 && (memcmp(data, "\xFF\xFE", 2) == 0 || memcmp(data, "\xFE\xFF", 2) == 0))
-        decode_utf16(text, data, bytes);
-    else
-        for (size_t at = 0; at < bytes; at++)
-            text[at] = data[at] ? data[at] : NOT_TEXT;
-    return text;
-}
-
-static void make_plain(char *text)
-{
-    char *out = text;
-    for (const char *in = text; *in;) {
-        size_t i = 0;
-        while (i < OPAL_LENGTH(lookalikes) && !opal_text_after(in, lookalikes[i].fancy))
-            i++;
-        if (i == OPAL_LENGTH(lookalikes)) {
-            *out++ = *in++;
-        } else {
-            in += strlen(lookalikes[i].fancy);
-            out = mempcpy(out, lookalikes[i].plain, strlen(lookalikes[i].plain));
-        }
-    }
-    *out = '\0';
-}
 
 static char *skip_spaces(char *text)
 {
@@ -139,34 +75,33 @@ static void parse_setting(char *text, opal_param_line *line)
     bool is_option = opal_text_after(text + strspn(text, "-"), "mca ");
     char *name = skip_lead_in(text);
     bool quoted = is_quote(*name);
-    name += quoted;
+    if (quoted)
+        name++;
     char *name_end = name + strspn(name, NAME_LETTERS);
-    char *rest = skip_spaces(name_end + (quoted && is_quote(*name_end)));
+    char *rest = skip_spaces(quoted && is_quote(*name_end) ? name_end + 1 : name_end);
     if (name_end == name || (*rest != '=' && !(is_option && rest > name_end))) {
         line->fault = "it is not of the form NAME = VALUE";
         return;
     }
-    parse_value(skip_spaces(rest + (*rest == '=')), line);
+    parse_value(skip_spaces(*rest == '=' ? rest + 1 : rest), line);
     *name_end = '\0';
     opal_text_lower(name);
     line->name = name;
 }
 
-void opal_param_file_parse(const void *data, size_t bytes,
-                           void (*visit)(const opal_param_line *line, void *context), void *context)
+bool opal_param_file_next(opal_text_file *file, opal_param_line *line)
 {
-    char *text = decode(data, bytes), *rest = text;
-    make_plain(text);
-    for (int number = 1; rest; number++) {
-        char *start = skip_spaces(strsep(&rest, "\n"));
-        if (is_comment(start))
+    for (char *text; (text = opal_text_file_next(file));) {
+        opal_text_make_plain(text);
+        text = skip_spaces(text);
+        if (is_comment(text))
             continue;
-        opal_param_line line = {.number = number};
-        if (strchr(start, NOT_TEXT))
-            line.fault = "it holds bytes that are not text";
-        else
-            parse_setting(start, &line);
-        visit(&line, context);
+        const char *not_text = opal_text_file_fault(file, text);
+        *line = (opal_param_line){0};
+        parse_setting(text, line);
+        if (not_text && (line->fault || opal_text_file_fault(file, line->value)))
+            line->fault = not_text;
+        return true;
     }
-    free(text);
+    return false;
 }

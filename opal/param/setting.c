@@ -13,19 +13,14 @@
 #include "opal/util/message.h"
 #include "opal/util/paths.h"
 
+enum { FILE_MOST_MIB = 1 };
+
 /* Lists the names whose SONDE_MCA_ variables stand for --mca options. */
 static const char OPTIONS_VARIABLE[] = "SONDE_COMMAND_LINE_PARAMS";
 
 static opal_setting *settings;
 static int setting_count, setting_room;
 static int readings;
-
-typedef struct file_reader {
-    const char *path;
-    opal_param_source source;
-    bool foreign;
-    opal_verdict verdict;
-} file_reader;
 
 const opal_setting *opal_setting_at(int index)
 {
@@ -77,68 +72,45 @@ bool opal_settings_quiet(void)
            (rank && strcmp(rank, "0") != 0);
 }
 
-static void take_line(const opal_param_line *line, void *context)
+/* Takes all of a file's settings, or none. */
+static opal_verdict take_lines(opal_text_file *file, const char *path, opal_param_source source,
+                               bool foreign)
 {
-    file_reader *file = context;
-    if (line->fault) {
-        /* Open MPI's files may hold lines that only it understands. */
-        if (file->verdict.ok && !file->foreign)
-            file->verdict = opal_unavailable("cannot read line %d of %s: %s.", line->number,
-                                             file->path, line->fault);
-        return;
+    int count_before = setting_count;
+    for (opal_param_line line; opal_param_file_next(file, &line);) {
+        if (line.fault && foreign) /* Open MPI's files may hold lines that only it understands */
+            continue;
+        if (line.fault) {
+            keep_only(count_before);
+            return opal_unavailable("cannot read line %d of %s: %s.", file->line, path, line.fault);
+        }
+        char *origin = opal_format("%s at line %d of %s", line.name, file->line, path);
+        opal_setting_add(&(opal_setting){.name = (char *)line.name,
+                                         .value = (char *)line.value,
+                                         .origin = origin,
+                                         .source = source,
+                                         .foreign = foreign});
+        free(origin);
     }
-    char *origin = opal_format("%s at line %d of %s", line->name, line->number, file->path);
-    opal_setting_add(&(opal_setting){.name = (char *)line->name,
-                                     .value = (char *)line->value,
-                                     .origin = origin,
-                                     .source = file->source,
-                                     .foreign = file->foreign});
-    free(origin);
-}
-
-static ssize_t read_up_to(int fd, char *data, size_t room)
-{
-    size_t bytes = 0;
-    while (bytes < room) {
-        ssize_t got = TEMP_FAILURE_RETRY(read(fd, data + bytes, room - bytes));
-        if (got <= 0)
-            return got < 0 ? -1 : (ssize_t)bytes;
-        bytes += got;
-    }
-    return bytes;
-}
-
-static void read_open_file(file_reader *file, int fd)
-{
-    char *data = opal_resize(NULL, OPAL_PARAM_FILE_MAX + 1, 1);
-    ssize_t bytes = read_up_to(fd, data, OPAL_PARAM_FILE_MAX + 1);
-    if (bytes < 0)
-        file->verdict = opal_unavailable("cannot read %s: %s.", file->path, strerror(errno));
-    else if (bytes > OPAL_PARAM_FILE_MAX)
-        file->verdict = opal_unavailable("refuses %s: it is too large, as a parameter file may "
-                                         "hold 1 MiB at most.",
-                                         file->path);
-    else
-        opal_param_file_parse(data, bytes, take_line, file);
-    free(data);
+    return opal_available();
 }
 
 static opal_verdict read_file(const char *path, opal_param_source source, bool foreign)
 {
-    file_reader file = {path, source, foreign, opal_available()};
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a named pipe must not hang us */
     if (fd < 0) {
         int error = errno;
         if (error != ENOENT && !opal_settings_quiet() && access(path, F_OK) == 0)
             opal_warn("ignores %s: %s.", path, strerror(error));
-        return file.verdict;
+        return opal_available();
     }
-    int count_before = setting_count;
-    read_open_file(&file, fd);
+    opal_text_file file;
+    opal_verdict verdict = opal_text_file_read(&file, fd, FILE_MOST_MIB)
+                               ? take_lines(&file, path, source, foreign)
+                               : opal_unavailable("cannot read %s: %s.", path, file.error);
+    free(file.text);
     close(fd);
-    if (!file.verdict.ok)
-        keep_only(count_before);
-    return file.verdict;
+    return verdict;
 }
 
 static opal_verdict read_files(void)

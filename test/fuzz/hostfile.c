@@ -1,5 +1,6 @@
 /* Host files, and Slurm's counts of tasks. */
-/* fuzz: ompi/tools/mpirun/hostfile.c ompi/tools/mpirun/job.c ompi/tools/mpirun/texts.c */
+/* fuzz: ompi/tools/mpirun/hostfile.c ompi/tools/mpirun/job.c ompi/tools/mpirun/texts.c
+ * opal/util/text_file.c */
 #include "ompi/tools/mpirun/hostfile.h"
 
 #include "check.h"
@@ -21,8 +22,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
     if (has_wide_ranges(data, bytes))
         return 0;
     host_list list = {0};
-    if (hosts_read_file(&list, (const char *)data, bytes).ok)
+    opal_text_file file;
+    CHECK(opal_text_file_decode(&file, data, bytes));
+    if (hosts_read_file(&list, &file).ok)
         CHECK(list.count > 0);
+    free(file.text);
     char *text = memcpy(allocate(bytes + 1, 1), data, bytes);
     hosts_read_slurm_counts(&list, text);
     free(text);

@@ -1,5 +1,5 @@
 /* Any bytes may be a parameter file, and what is read from it may be the value of any type. */
-/* fuzz: opal/param/file.c opal/param/text.c */
+/* fuzz: opal/param/file.c opal/param/text.c opal/util/text_file.c */
 #include "check.h"
 #include "opal/param/file.h"
 #include "opal/param/text.h"
@@ -15,13 +15,8 @@ static void check_value_survives_formatting(const opal_param *param, const char 
     free(formatted);
 }
 
-static void visit(const opal_param_line *line, void *context)
+static void check_setting(const opal_param_line *line)
 {
-    int *last_number = context;
-    CHECK(line->number > *last_number);
-    *last_number = line->number;
-    if (line->fault)
-        return;
     CHECK(*line->name && !strpbrk(line->name, " =#\"'ABCDEFGHIJKLMNOPQRSTUVWXYZ"));
     CHECK(!strpbrk(line->value, "\r\n"));
 
@@ -36,7 +31,15 @@ static void visit(const opal_param_line *line, void *context)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 {
+    opal_text_file file;
+    CHECK(opal_text_file_decode(&file, data, bytes));
     int last_number = 0;
-    opal_param_file_parse(data, bytes, visit, &last_number);
+    for (opal_param_line line; opal_param_file_next(&file, &line);) {
+        CHECK(file.line > last_number);
+        last_number = file.line;
+        if (!line.fault)
+            check_setting(&line);
+    }
+    free(file.text);
     return 0;
 }

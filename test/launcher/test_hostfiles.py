@@ -25,6 +25,9 @@ def test_every_form_gives_the_same_hosts():
         PLAIN.replace(" ", "\u00a0"),
         PLAIN.encode("utf-8-sig"),
         PLAIN.encode("utf-16"),
+        ("\ufeff" + PLAIN).encode("utf-16-be"),
+        PLAIN.replace(" ", "\u00a0").encode("cp1252"),
+        "\ufeffnode1:2\n\ufeffnode2:3\u200b\n",
         "node1:2\nnode2:3",
         "node1 : 2 ifhn=10.0.0.1\n\tnode2\tSlots = 3\t\n",
         "node1\nnode2\nnode1\nNODE2\nnode2\n",
@@ -60,6 +63,8 @@ def test_a_slurm_allocation_gives_the_number_of_ranks():
 def test_a_bad_line_is_named():
     for content, complaint in [
         ("node1\r\nnode2 slots=two\r\n", "line 2: a host's slot count takes a whole number from 1"),
+        ("node1\rno\0de2", "hosts: line 2: it holds bytes that are not text"),
+        ("node1:12".encode("utf-16")[:-1], "line 1: it holds bytes that are not text in UTF-16"),
         ("node1 slots=0", 'not "0"'),
         ("node1 4", '"4" is not the name of a host'),
         ("node1 slost=4", '"slost=4" is neither'),

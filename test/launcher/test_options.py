@@ -49,9 +49,38 @@ def test_each_program_has_its_own_options():
     assert lines(job)[1:] == [f"{rank} 1 x=y 3 {cwd} {cwd}" for rank in (1, 2)]
 
 
-def test_a_configuration_file_lists_programs():
-    Path("apps").write_bytes(b'\xef\xbb\xbf-n 1 echo "a  b"\r\n# none\r\n\r\n-n 2 echo c # d\r\n')
-    assert lines(run(MPIRUN, "-configfile", "apps")) == ["a  b", "c", "c"]
+def test_an_application_file_reads_the_same_however_it_was_saved():
+    plain = '-n 1 echo "ä  𝄞"\n# none\n\n-n 2 echo c # d\n'
+    for content in [
+        plain.encode(),
+        plain.rstrip().encode(),
+        plain.replace("\n", "\r").encode(),
+        plain.replace("\n", "\r\n").encode("utf-8-sig") + b"\x1a",
+        plain.replace("\n", "\n\ufeff").encode(),
+        plain.replace("echo ", "echo\u00a0").encode(),
+        plain.replace("none", "\0").encode(),
+        plain.encode("utf-16"),
+        ("\ufeff" + plain.replace("\n", "\r")).encode("utf-16-be"),
+    ]:
+        Path("apps").write_bytes(content)
+        assert lines(run(MPIRUN, "-configfile", "apps")) == ["c", "c", "ä  𝄞"], content
+
+
+def test_a_fault_in_an_application_file_is_named_with_its_line():
+    for content, complaint in [
+        (b"true\r-n two true", "line 2 of apps: -n takes"),
+        (b"true\r\n\r\n--nonsense true", "line 3 of apps: unknown option"),
+        (b"echo 'a\nb'", "line 1 of apps: its quotation mark is never closed"),
+        (b"true\necho a\0b", "line 2 of apps: it holds bytes that are not text"),
+        ("true".encode("utf-16-le"), "line 1 of apps: it holds bytes that are not text"),
+        ("true\necho ab".encode("utf-16")[:-1], "line 2 of apps: it holds bytes that are not"),
+        ("echo \ud800a".encode("utf-16", "surrogatepass"), "not text in UTF-16"),
+        (b"\n--app apps", "line 2 of apps: application files are nested"),
+    ]:
+        Path("apps").write_bytes(content)
+        assert complaint in run(MPIRUN, "--app", "apps", status=2).stderr, content
+    assert "Is a directory" in run(MPIRUN, "--app", ".", status=2).stderr
+    assert "larger than 64 MiB" in run(MPIRUN, "--app", "/dev/zero", status=2).stderr
 
 
 def test_settings_reach_the_ranks():

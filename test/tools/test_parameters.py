@@ -45,6 +45,9 @@ def test_a_file_reads_the_same_however_it_was_saved_or_typed():
         plain.replace(" = ", "\u00a0=\u00a0"),
         "\ufeff" + plain,
         plain.encode("utf-16"),
+        plain.encode("utf-16") + b"\n",
+        ("# \udc00\n" + plain.rstrip() + " # \ud800\n").encode("utf-16", "surrogatepass"),
+        "# Wörds\0\n".encode("latin-1") + plain.encode(),
         ("\ufeff" + plain).encode("utf-16-be"),
         "# a = 'b\n\n\t SMSC_One_Text\t=Two Wörds  # note\n; more\n  smsc_one_colour=GREEN#note",
         "smsc_one_text = \"Two Wörds\" # note\n'smsc_one_colour' = ' green '\n",
@@ -58,6 +61,14 @@ def test_a_file_reads_the_same_however_it_was_saved_or_typed():
         assert values == ("Two Wörds", "green"), content[:200]
 
 
+def test_a_value_keeps_bytes_that_are_not_utf8_and_json_replaces_them():
+    add_plugin("smsc", "one")
+    value = b'a"<\\\xf6\xed\xa0\x80\xf4\x90\x80\x80\xc0\xaf\xe2\x82' + "ö€𝄞".encode()
+    write(USER_FILE, b"smsc_one_text = " + value)
+    assert value.decode(errors="replace") in run(OMPI_INFO, "--all", "--parsable").stdout
+    assert parameters()["smsc_one_text"]["value"] == 'a"<\\' + "\ufffd" * 12 + "ö€𝄞"
+
+
 def test_a_file_that_cannot_be_understood_is_refused_with_the_place():
     for content, expected in [
         ("#" * (2**20 + 1), "1 MiB"),
@@ -65,6 +76,8 @@ def test_a_file_that_cannot_be_understood_is_refused_with_the_place():
         ("smsc = 'cma\n", "never closed"),
         ("smsc = 'cma' x\n", "after the quoted value"),
         ("smsc = c\0ma\n", "not text"),
+        ("\nsmsc = c\udc00ma".encode("utf-16", "surrogatepass"), "line 2"),
+        ("smsc = cma".encode("utf-16-be"), "save the file as UTF-8"),
         ("\nsmsc_base_verbose = much\n", "line 2"),
     ]:
         write(USER_FILE, content)

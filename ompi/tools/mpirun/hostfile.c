@@ -11,6 +11,8 @@
 
 enum { NAME_BYTES = 255, MOST_DIGITS = 9 };
 
+#define BLANKS " \t\xA0" /* with the no-break space of Windows-1252 */
+
 /* What a line says about each of its hosts, and how many more names a file may still expand to. */
 typedef struct mention {
     host_list *list;
@@ -106,6 +108,15 @@ static int read_digits(const char **text, long *number)
     return (int)digits;
 }
 
+/* Steps over the prefix, if the text starts with it. */
+static bool skip(const char **text, const char *prefix)
+{
+    if (strncmp(*text, prefix, strlen(prefix)) != 0)
+        return false;
+    *text += strlen(prefix);
+    return true;
+}
+
 static opal_verdict expand(mention said, const char *pattern)
 {
     const char *open = strchr(pattern, '['), *close = open ? strchr(open, ']') : NULL;
@@ -119,7 +130,7 @@ static opal_verdict expand(mention said, const char *pattern)
         at++;
         int width = read_digits(&at, &first);
         last = first;
-        if (*at == '-' && !(at++, read_digits(&at, &last)))
+        if (skip(&at, "-") && !read_digits(&at, &last))
             width = 0;
         if (!width || last < first || (*at != ',' && at != close))
             return opal_unavailable("\"%.80s\" has a range that is not like [01-04,07]", pattern);
@@ -148,11 +159,14 @@ static opal_verdict read_host(mention said, char *word)
 {
     char *close = *word == '[' ? strchr(word, ']') : NULL;
     bool bracketed = close && memchr(word, ':', close - word) && (!close[1] || close[1] == ':');
+    char *colon = NULL;
     if (bracketed) { /* an IPv6 address */
         *close = '\0';
         word++;
+        colon = strchr(close + 1, ':');
+    } else if (!is_ipv6(word)) {
+        colon = strrchr(word, ':');
     }
-    char *colon = bracketed ? strchr(close + 1, ':') : is_ipv6(word) ? NULL : strrchr(word, ':');
     if (colon) {
         *colon = '\0';
         opal_verdict verdict = read_slots(colon + 1, &said.slots);
@@ -165,11 +179,11 @@ static opal_verdict read_host(mention said, char *word)
 /* Splits at blanks and at commas outside brackets. Blanks round "=" and after ":" do not count. */
 static void split(texts *words, const char *text)
 {
-    static const char separators[] = " \t,;";
+    static const char separators[] = BLANKS ",;";
     while (*(text += strspn(text, separators))) {
         char *word = opal_alloc(strlen(text) + 1, 1), *end = word;
         for (bool inside = false; *text; text++) {
-            const char *next = text + strspn(text, " \t");
+            const char *next = text + strspn(text, BLANKS);
             bool joined =
                 end > word && (end[-1] == '=' || (end[-1] == ':' && isdigit(*next & 0x7f)));
             if (*next == '=' || (*next == ':' && next[1] != ':') || (joined && *next))
@@ -229,53 +243,33 @@ static opal_verdict read_line(mention said, const char *line)
 
 opal_verdict hosts_read_text(host_list *list, const char *text)
 {
-    return read_line((mention){list, .budget = &(int){JOB_SIZE_MAX}}, text);
+    int budget = JOB_SIZE_MAX;
+    return read_line((mention){.list = list, .budget = &budget}, text);
 }
 
-/* Returns the text with no byte-order mark, and with spaces for no-break ones. Of UTF-16, as some
- * Windows programs write, it keeps the ASCII, since nothing else can be part of a name. */
-static char *plain_text(const unsigned char *bytes, size_t length)
+opal_verdict hosts_read_file(host_list *list, opal_text_file *file)
 {
-    bool little = length >= 2 && bytes[0] == 0xff && bytes[1] == 0xfe;
-    bool big = length >= 2 && bytes[0] == 0xfe && bytes[1] == 0xff;
-    size_t at = little || big ? 2 : length >= 3 && !memcmp(bytes, "\xef\xbb\xbf", 3) ? 3 : 0;
-    char *text = opal_alloc(length + 1, 1), *end = text;
-    for (size_t step = little || big ? 2 : 1; at + step <= length; at += step) {
-        unsigned code = step == 2 ? bytes[at + big] | bytes[at + little] << 8 : bytes[at];
-        if (step == 1 && code == 0xc2 && at + 1 < length && bytes[at + 1] == 0xa0)
-            continue;
-        bool printable = (code >= ' ' && code < 0x7f) || (code && code < ' ' && isspace(code));
-        *end++ = (char)(code == 0xa0 || code == 0x1a ? ' ' : printable ? code : '?');
+    int budget = JOB_SIZE_MAX;
+    for (char *line; (line = opal_text_file_next(file));) {
+        line[strcspn(line, "#")] = '\0';
+        opal_text_make_plain(line);
+        const char *fault = opal_text_file_fault(file, line);
+        opal_verdict verdict = fault ? opal_unavailable("%s", fault)
+                                     : read_line((mention){.list = list, .budget = &budget}, line);
+        if (!verdict.ok)
+            return opal_unavailable("line %d: %.400s", file->line, verdict.reason);
     }
-    return text;
-}
-
-opal_verdict hosts_read_file(host_list *list, const char *bytes, size_t length)
-{
-    char *text = plain_text((const unsigned char *)bytes, length);
-    mention said = {list, .budget = &(int){JOB_SIZE_MAX}};
-    opal_verdict verdict = opal_available();
-    int number = 0;
-    for (char *line = text, *next; verdict.ok && *line; line = next, number++) {
-        next = line + strcspn(line, "\r\n");
-        next += next[0] == '\r' && next[1] == '\n' ? 2 : *next != '\0';
-        line[strcspn(line, "#\r\n")] = '\0';
-        verdict = read_line(said, line);
-    }
-    free(text);
-    if (!verdict.ok)
-        return opal_unavailable("line %d: %.400s", number, verdict.reason);
-    return *said.budget < JOB_SIZE_MAX ? verdict : opal_unavailable("it names no host");
+    return budget < JOB_SIZE_MAX ? opal_available() : opal_unavailable("it names no host");
 }
 
 opal_verdict hosts_read_slurm_counts(host_list *list, const char *text)
 {
     const char *at = text;
-    for (int host = 0; host < list->count; at += *at == ',') {
+    for (int host = 0; host < list->count; skip(&at, ",")) {
         long slots = 0, repeats = 1;
         bool sound = read_digits(&at, &slots) && slots > 0;
-        if (sound && strncmp(at, "(x", 2) == 0)
-            sound = (at += 2, read_digits(&at, &repeats)) && *at++ == ')';
+        if (sound && skip(&at, "(x"))
+            sound = read_digits(&at, &repeats) && skip(&at, ")");
         if (!sound)
             return opal_unavailable("\"%.80s\" does not give each host a count", text);
         for (; repeats > 0 && host < list->count; repeats--, host++) {

@@ -4,6 +4,7 @@
 
 #include "opal/param/param.h"
 #include "opal/util/map.h"
+#include "opal/util/text_file.h"
 
 typedef struct host_entry {
     char *name;
@@ -23,9 +24,8 @@ typedef struct host_list {
 /* NAME[:SLOTS] with commas between them, where a name may hold ranges, as in node[01-04,07]. */
 opal_verdict hosts_read_text(host_list *list, const char *text);
 
-/* The unchecked content of a file in Open MPI's or MPICH's form. The reason starts with the line.
- */
-opal_verdict hosts_read_file(host_list *list, const char *bytes, size_t length);
+/* A file in Open MPI's or MPICH's form. The reason starts with the line. */
+opal_verdict hosts_read_file(host_list *list, opal_text_file *file);
 
 /* Sets the slots from a text such as "4(x2),1". */
 opal_verdict hosts_read_slurm_counts(host_list *list, const char *text);

@@ -1,8 +1,6 @@
 /* Deals ranks out to hosts: in blocks that fill the slots, or in turn for "--map-by node". */
 #include "ompi/tools/mpirun/layout.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,7 +10,7 @@
 #include "ompi/tools/mpirun/placement.h"
 #include "opal/pmi/wire.h"
 
-enum { LONGEST_FILE = 64 * OPAL_MIB, LONGEST_VARIABLE = 32 * OPAL_KIB };
+enum { LONGEST_VARIABLE = 32 * OPAL_KIB };
 
 /* The hosts that the options give one program. */
 typedef struct wish {
@@ -41,20 +39,12 @@ void layout_add_hosts(int app, const char *text)
 
 void layout_add_file(int app, const char *path)
 {
-    struct evbuffer *content = opal_pmi_buffer();
-    int fd = open(path, O_RDONLY | O_CLOEXEC), got = -1;
-    while (fd >= 0 && (got = evbuffer_read(content, fd, -1)) > 0)
-        if (evbuffer_get_length(content) > LONGEST_FILE)
-            options_refuse("cannot read the host file %s: %s.", path, strerror(EFBIG));
-    if (got < 0)
-        options_refuse("cannot read the host file %s: %s.", path, strerror(errno));
-    close(fd);
-    opal_verdict verdict = hosts_read_file(
-        &wish_of(app)->filed, (char *)evbuffer_pullup(content, -1), evbuffer_get_length(content));
+    opal_text_file file = options_read_file("host", path);
+    opal_verdict verdict = hosts_read_file(&wish_of(app)->filed, &file);
     if (!verdict.ok)
         options_refuse("cannot use the host file %s: %s. A line is HOST, HOST:N or HOST slots=N.",
                        path, verdict.reason);
-    evbuffer_free(content);
+    free(file.text);
 }
 
 /* Each task of a step that runs mpirun keeps to this host. */

@@ -2,6 +2,7 @@
 #include "ompi/tools/mpirun/options.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,7 +15,7 @@
 #include "opal/pmi/wire.h"
 #include "opal/util/message.h"
 
-enum { USAGE_ERROR = 2, FILE_DEPTH_MAX = 4, HELP_COLUMN = 28 };
+enum { USAGE_ERROR = 2, FILE_DEPTH_MAX = 4, FILE_MOST_MIB = 64, HELP_COLUMN = 28 };
 
 typedef struct option {
     const char *names;  /* separated by spaces; the first is the usual one */
@@ -27,7 +28,15 @@ typedef struct option {
     const char **text;
 } option;
 
+/* The line of an application file that is being read. */
+typedef struct file_place {
+    const char *path; /* NULL on the command line */
+    int line;
+    int depth; /* of files that name files */
+} file_place;
+
 mpirun_options options;
+static file_place place;
 int (*options_messenger)(int status, const char *text);
 
 static int literal_words; /* the next command has so many, whatever they look like */
@@ -39,10 +48,12 @@ static void show_help(const char *name, char **values);
 
 void options_refuse(const char *format, ...)
 {
-    char text[1024];
+    char text[1024] = "";
+    if (place.path)
+        snprintf(text, sizeof text, "line %d of %.400s: ", place.line, place.path);
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
+    vsnprintf(text + strlen(text), sizeof text - strlen(text), format, arguments);
     va_end(arguments);
     if (options_messenger)
         _exit(options_messenger(USAGE_ERROR, text));
@@ -247,13 +258,35 @@ static void tag_with_rank(const char *name, char **values)
     options.tags = TAGS_RANK;
 }
 
-/* Splits a line into words, up to a comment. Quotes keep a word together. */
-static void split_line(texts *words, const char *line)
+opal_text_file options_read_file(const char *kind, const char *path)
 {
-    static const char blanks[] = " \t\r\n";
-    for (line += strspn(line, blanks); *line && *line != '#'; line += strspn(line, blanks)) {
+    opal_text_file file;
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 || !opal_text_file_read(&file, fd, FILE_MOST_MIB))
+        options_refuse("cannot read the %s file %s: %s.", kind, path,
+                       fd < 0 ? strerror(errno) : file.error);
+    close(fd);
+    return file;
+}
+
+/* Text that was copied from a web page has no-break spaces. */
+static const char *skip_blanks(const char *text)
+{
+    static const char no_break_space[] = "\u00A0";
+    text += strspn(text, " \t");
+    while (strncmp(text, no_break_space, strlen(no_break_space)) == 0) {
+        text += strlen(no_break_space);
+        text += strspn(text, " \t");
+    }
+    return text;
+}
+
+/* Splits a line into words, up to a comment. Quotes keep a word together. */
+static void split_line(texts *words, const opal_text_file *file, const char *line)
+{
+    for (line = skip_blanks(line); *line && *line != '#'; line = skip_blanks(line)) {
         char *word = opal_alloc(strlen(line) + 1, 1), *end = word, quote = 0;
-        for (; *line && (quote || !strchr(blanks, *line)); line++) {
+        for (; *line && (quote || skip_blanks(line) == line); line++) {
             if (*line == quote)
                 quote = 0;
             else if (!quote && (*line == '"' || *line == '\''))
@@ -261,31 +294,31 @@ static void split_line(texts *words, const char *line)
             else
                 *end++ = *line;
         }
+        const char *fault = opal_text_file_fault(file, word);
+        if (fault || quote)
+            options_refuse("%s.", fault ? fault : "its quotation mark is never closed");
         texts_add(words, word);
     }
 }
 
 static void read_file(const char *name, char **values)
 {
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
-    static int depth;
-    FILE *file = fopen(values[0], "re");
-    if (!file || ++depth > FILE_DEPTH_MAX)
-        options_refuse("cannot read %s: %s.", values[0], strerror(file ? ELOOP : errno));
-    char *line = NULL;
-    size_t room = 0;
-    while (getline(&line, &room, file) > 0) {
+    file_place outer = place;
+    if (outer.depth == FILE_DEPTH_MAX)
+        options_refuse("application files are nested more than %d deep.", FILE_DEPTH_MAX);
+    opal_text_file file = options_read_file("application", values[0]);
+    for (const char *line; (line = opal_text_file_next(&file));) {
+        place = (file_place){.path = values[0], .line = file.line, .depth = outer.depth + 1};
         texts words = {0};
-        split_line(&words, line + (strstr(line, byte_order_mark) == line ? 3 : 0));
+        split_line(&words, &file, line);
         if (words.count > 0)
             read_words(words.items);
         for (size_t i = 0; i < words.count; i++)
             texts_add(&file_words, words.items[i]);
         free(words.items);
     }
-    free(line);
-    fclose(file);
-    depth--;
+    free(file.text);
+    place = outer;
 }
 
 static void show_version(const char *name, char **values)
@@ -371,7 +404,7 @@ static void show_help(const char *name, char **values)
 /* Whether a name in the table is the word, with any leading dashes, and "_" for "-". */
 static bool is_named(const char *name, const char *word)
 {
-    name += strspn(name, "-");
+    name += strspn(name, " -");
     word += word[1] == '-' ? 2 : 1;
     for (; *name && *name != ' '; name++, word++)
         if (*name != (*word == '_' ? '-' : *word))
@@ -383,7 +416,7 @@ static const option *find_option(const char *word)
 {
     for (const option *entry = table; entry < table + OPAL_LENGTH(table); entry++)
         for (const char *name = entry->names; name; name = strstr(name + 1, " -"))
-            if (is_named(name + (*name == ' '), word))
+            if (is_named(name, word))
                 return entry;
     options_refuse("unknown option \"%s\". Run \"%s --help\" for the list.", word,
                    program_invocation_short_name);
@@ -396,7 +429,9 @@ static char **read_option(char **words)
     char name[64];
     snprintf(name, sizeof name, "%.*s", (int)length, words[0]);
     const option *entry = find_option(name);
-    int wanted = !entry->values[0] ? 0 : strchr(entry->values, ' ') ? 2 : 1, count = 0;
+    int wanted = 0, count = 0;
+    if (entry->values[0])
+        wanted = strchr(entry->values, ' ') ? 2 : 1;
     char *values[2] = {0};
     if (words[0][length])
         values[count++] = words[0] + length + 1;
@@ -415,7 +450,7 @@ static char **read_option(char **words)
     else if (entry->flag)
         *entry->flag = true;
     else if (entry->number)
-        *entry->number = options_number(name, values[0], entry->number != &options.timeout);
+        *entry->number = options_number(name, values[0], entry->number == &options.timeout ? 0 : 1);
     else if (entry->text)
         *entry->text = values[0];
     return words;
@@ -461,7 +496,8 @@ static void read_words(char **words)
             continue;
         }
         bool marked = *words && strcmp(*words, "--") == 0;
-        words += marked;
+        if (marked)
+            words++;
         if (!*words)
             return;
         job_app *app = next_app();

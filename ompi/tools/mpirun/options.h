@@ -3,6 +3,7 @@
 #define OMPI_TOOLS_MPIRUN_OPTIONS_H
 
 #include "ompi/tools/mpirun/job.h"
+#include "opal/util/text_file.h"
 
 typedef enum output_tags { TAGS_NONE, TAGS_FULL, TAGS_RANK } output_tags;
 
@@ -28,7 +29,7 @@ extern mpirun_options options;
 /* Fills in `options` and puts parameters into the environment, or exits with one line. */
 void options_read(char **arguments);
 
-/* Prints a line about the command line, and exits. */
+/* Prints a line about the command line, or about a line of an application file, and exits. */
 _Noreturn void options_refuse(const char *format, ...) OPAL_PRINTF(1, 2);
 
 /* If set, it takes that line to the mpirun above us, and returns our exit status. */
@@ -36,5 +37,8 @@ extern int (*options_messenger)(int status, const char *text);
 
 /* A whole number from `least` up, or else a refusal that names `what`. */
 int options_number(const char *what, const char *text, int least);
+
+/* Reads a file that an option names, or else refuses. `kind` is "host" or "application". */
+opal_text_file options_read_file(const char *kind, const char *path);
 
 #endif

@@ -4,45 +4,12 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "opal/util/json.h"
+
 enum { LABEL_WIDTH = 24 };
 
 static output_form form;
 static bool first_member; /* of the JSON object or array that is open */
-
-/* The length of the well-formed UTF-8 sequence at the start of a text, or 0. */
-static int utf8_length(const unsigned char *text)
-{
-    static const uint32_t smallest[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
-    if (*text < 0x80)
-        return 1;
-    if (*text < 0xC0 || *text >= 0xF8)
-        return 0;
-    int length = 2 + (*text >= 0xE0) + (*text >= 0xF0);
-    uint32_t code = *text & 0xFF >> (length + 1);
-    for (int i = 1; i < length; i++) {
-        if ((text[i] & 0xC0) != 0x80)
-            return 0;
-        code = code << 6 | (text[i] & 0x3F);
-    }
-    bool surrogate = code >= 0xD800 && code <= 0xDFFF;
-    return code >= smallest[length] && code <= 0x10FFFF && !surrogate ? length : 0;
-}
-
-static void print_json_string(const char *text)
-{
-    putchar('"');
-    for (const unsigned char *next = (const unsigned char *)text; *next;) {
-        int length = utf8_length(next);
-        if (*next == '"' || *next == '\\')
-            printf("\\%c", *next);
-        else if (*next < ' ' || length == 0)
-            printf("\\u%04x", length ? *next : 0xFFFD);
-        else
-            fwrite(next, 1, length, stdout);
-        next += OPAL_MAX(length, 1);
-    }
-    putchar('"');
-}
 
 static void begin_member(const char *indent)
 {
@@ -90,7 +57,7 @@ void output_fact(const char *label, const char *path, const char *key, const cha
     } else if (form == FORM_JSON) {
         begin_member("  ");
         printf("\"%s\": ", key);
-        print_json_string(value);
+        opal_json_print_string(stdout, value, "");
     }
 }
 
@@ -113,7 +80,7 @@ static void print_json_item(const output_field *fields)
         if (field->literal)
             fputs(field->value, stdout);
         else
-            print_json_string(field->value);
+            opal_json_print_string(stdout, field->value, "");
     }
     putchar('}');
 }
