@@ -3,6 +3,7 @@ lib_libsonde_so_SOURCES += \
 	opal/util/clock.c opal/util/clock.h \
 	opal/util/copy.c opal/util/copy.h \
 	opal/util/counter.c opal/util/counter.h \
+	opal/util/hex.c opal/util/hex.h \
 	opal/util/hooks.h \
 	opal/util/json.c opal/util/json.h \
 	opal/util/list.h \
@@ -93,7 +94,8 @@ generated/installation.h: Makefile
 	} >$@.new && mv $@.new $@
 
 # What a user's own plugin may include. It names each as opal/NAME.h, whatever its folder here.
-PLUGIN_INTERFACE = opal/util/base.h opal/util/copy.h opal/util/counter.h opal/util/list.h \
+PLUGIN_INTERFACE = opal/util/base.h opal/util/hex.h \
+	opal/util/copy.h opal/util/counter.h opal/util/list.h \
 	opal/util/map.h opal/util/message.h opal/util/paths.h opal/util/process.h opal/util/writer.h \
 	opal/param/param.h opal/progress/event.h opal/progress/lock.h opal/progress/wait.h \
 	opal/registry/loader.h opal/registry/registry.h opal/topology/topology.h opal/oob/listener.h \

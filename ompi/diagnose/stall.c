@@ -10,6 +10,7 @@
 #include "opal/framework/pm.h"
 #include "opal/param/param.h"
 #include "opal/pmi/client.h"
+#include "opal/util/hex.h"
 #include "opal/util/message.h"
 
 enum { SECOND = 1000000000, MOST_JOBS = 16 };
@@ -97,7 +98,7 @@ static void tell_launcher(int wait, int64_t waited)
     ompi_comm_visit(add_jobs, &jobs);
     if (jobs.count > MOST_JOBS)
         return;
-    char *hex = opal_pmi_encode(jobs.names, jobs.count * sizeof *jobs.names);
+    char *hex = opal_hex_encode(jobs.names, jobs.count * sizeof *jobs.names);
     opal_pmi_send(&opal_pmi_launcher, "cmd=sonde_blocked wait=%d seconds=%d jobs=%s", wait,
                   (int)(waited / SECOND), hex);
     free(hex);
@@ -123,5 +124,5 @@ char *ompi_diagnose_encode_state(void)
 {
     ompi_state ours;
     ompi_state_take(&ours);
-    return opal_pmi_encode(&ours, sizeof ours);
+    return opal_hex_encode(&ours, sizeof ours);
 }

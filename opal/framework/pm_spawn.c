@@ -13,6 +13,7 @@
 
 #include "opal/framework/pm.h"
 #include "opal/pmi/client.h"
+#include "opal/util/hex.h"
 #include "opal/util/paths.h"
 
 static pid_t spawner;
@@ -68,7 +69,7 @@ static void add_text(struct evbuffer *request, const char *key, const char *text
 {
     if (!text)
         return;
-    char *hex = opal_pmi_encode(text, strlen(text));
+    char *hex = opal_hex_encode(text, strlen(text));
     evbuffer_add_printf(request, " %s=%s", key, hex);
     free(hex);
 }
@@ -109,7 +110,7 @@ static opal_verdict ask_for(opal_pmi_client *server, struct evbuffer *request, o
         return opal_unavailable("the arguments and the environment are too long");
     opal_pmi_line answer = opal_pmi_ask(server, "cmd=sonde_spawn%.*s", (int)length,
                                         (const char *)evbuffer_pullup(request, -1));
-    char *reason = opal_pmi_decode_text(opal_pmi_field(&answer, "reason"));
+    char *reason = opal_hex_decode_text(opal_pmi_field(&answer, "reason"));
     opal_verdict verdict = opal_pmi_number(&answer, "rc", -1) == 0
                                ? opal_available()
                                : opal_unavailable("%s", reason ? reason : "mpirun refused");

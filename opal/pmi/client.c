@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "opal/progress/wait.h"
+#include "opal/util/hex.h"
 #include "opal/util/hooks.h"
 #include "opal/util/message.h"
 
@@ -321,7 +322,7 @@ void opal_pmi_abort(const opal_pmi_client *client, int status, const char *text)
     char *line;
     if (client->extended) {
         /* The first newline ends a line that another thread is in the middle of. */
-        char *hex = opal_pmi_encode(text, strlen(text));
+        char *hex = opal_hex_encode(text, strlen(text));
         line = opal_format("\ncmd=abort exitcode=%d text=%s\n", status, hex);
         free(hex);
     } else {

@@ -70,11 +70,6 @@ OPAL_API int opal_pmi_number(const opal_pmi_line *line, const char *key, int fal
 /* The name of a job, which travels in hexadecimal, or 0. */
 OPAL_API uint64_t opal_pmi_job(const opal_pmi_line *line);
 
-/* The caller frees the texts. Decoding gives -1 or NULL if `hex` is NULL, malformed or too long. */
-OPAL_API char *opal_pmi_encode(const void *data, size_t bytes);
-OPAL_API ssize_t opal_pmi_decode(const char *hex, void *data, size_t room);
-OPAL_API char *opal_pmi_decode_text(const char *hex);
-
 /* Fills in the abstract address of a launcher's listening socket, and returns its length. */
 OPAL_API socklen_t opal_pmi_address(uint64_t address, struct sockaddr_un *name);
 

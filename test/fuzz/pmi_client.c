@@ -1,6 +1,7 @@
 /* Gives pm/pmi a server whose every reply has the right command, followed by the next piece of the
  * input. Pieces end at a null byte, and may hold further lines. */
-/* fuzz: opal/pmi/wire.c opal/pmi/client.c opal/framework/pm_locate.c mca/pm/pmi/pmi.c */
+/* fuzz: opal/util/hex.c opal/pmi/wire.c opal/pmi/client.c opal/framework/pm_locate.c
+ * mca/pm/pmi/pmi.c */
 #include "check.h"
 #include "opal/framework/pm.h"
 #include "opal/peer/peer.h"

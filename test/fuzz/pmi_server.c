@@ -1,5 +1,5 @@
 /* Feeds mpirun's PMI server lines from two ranks and a stranger. It starts no process. */
-/* fuzz: opal/pmi/wire.c ompi/tools/mpirun/connection.c ompi/tools/mpirun/job.c
+/* fuzz: opal/util/hex.c opal/pmi/wire.c ompi/tools/mpirun/connection.c ompi/tools/mpirun/job.c
  * ompi/tools/mpirun/loop.c ompi/tools/mpirun/server.c ompi/tools/mpirun/spawn.c
  * ompi/tools/mpirun/stall.c ompi/tools/mpirun/texts.c ompi/diagnose/picture.c
  * ompi/tools/mpirun/deputy.c ompi/tools/mpirun/hostfile.c

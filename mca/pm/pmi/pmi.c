@@ -7,6 +7,7 @@
 
 #include "opal/framework/pm.h"
 #include "opal/pmi/client.h"
+#include "opal/util/hex.h"
 #include "opal/util/message.h"
 
 /* Other servers' lines hold 1,024 bytes, so a value is stored in parts. A short part is the last.
@@ -47,7 +48,7 @@ static void greet_ours(opal_process_info *process)
     process->appnum = opal_pmi_number(&line, "appnum", 0);
     process->universe_size = opal_pmi_number(&line, "universe", 0);
     process->fault_tolerant = opal_pmi_number(&line, "ft", 0) == 1;
-    process->parent = opal_pmi_decode_text(opal_pmi_field(&line, "parent"));
+    process->parent = opal_hex_decode_text(opal_pmi_field(&line, "parent"));
     free(line.text);
 }
 
@@ -212,7 +213,7 @@ static void put(const char *key, const void *data, size_t bytes)
         char name[KEY_MAX];
         name_part(name, opal_process.rank, key, offset);
         part = OPAL_MIN(bytes - offset, part_bytes());
-        char *hex = opal_pmi_encode((const char *)data + offset, part);
+        char *hex = opal_hex_encode((const char *)data + offset, part);
         put_part(name, hex);
         free(hex);
         offset += part;
@@ -222,7 +223,7 @@ static void put(const char *key, const void *data, size_t bytes)
 /* Frees the value. */
 static ssize_t decode_part(char *value, void *data, size_t room)
 {
-    ssize_t bytes = value && value[0] == 'x' ? opal_pmi_decode(value + 1, data, room) : -1;
+    ssize_t bytes = value && value[0] == 'x' ? opal_hex_decode(value + 1, data, room) : -1;
     free(value);
     return bytes;
 }
@@ -280,7 +281,7 @@ static bool publish(const char *name, const char *text)
 {
     if (strlen(text) > PART_BYTES)
         return false;
-    char *hex = opal_pmi_encode(text, strlen(text));
+    char *hex = opal_hex_encode(text, strlen(text));
     opal_pmi_line line =
         opal_pmi_call(server, "publish_result", "cmd=publish_name service=%s port=x%s", name, hex);
     free(hex);
@@ -296,7 +297,7 @@ static char *look_up_name(const char *name)
 {
     opal_pmi_line line = opal_pmi_call(server, "lookup_result", "cmd=lookup_name service=%s", name);
     const char *port = opal_pmi_field(&line, "port");
-    char *text = port && port[0] == 'x' ? opal_pmi_decode_text(port + 1) : NULL;
+    char *text = port && port[0] == 'x' ? opal_hex_decode_text(port + 1) : NULL;
     free(line.text);
     return text;
 }

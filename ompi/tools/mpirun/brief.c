@@ -9,6 +9,7 @@
 #include "ompi/tools/mpirun/options.h"
 #include "ompi/tools/mpirun/relay.h"
 #include "opal/pmi/wire.h"
+#include "opal/util/hex.h"
 
 enum { PIECE_BYTES = 4000, LISTENER = 0, FOLDER, HOSTS, OPTIONS };
 
@@ -106,7 +107,7 @@ void brief_export(const relay_brief *brief)
 {
     const job_plan *plan = &options.plan;
     struct evbuffer *words = opal_pmi_buffer();
-    char *listener = opal_pmi_encode(&brief->listener, sizeof brief->listener),
+    char *listener = opal_hex_encode(&brief->listener, sizeof brief->listener),
          *folder = getcwd(NULL, 0);
     add_word(words, listener);
     add_word(words, folder ? folder : "");
@@ -119,7 +120,7 @@ void brief_export(const relay_brief *brief)
     size_t number = 0;
     char bytes[PIECE_BYTES];
     for (int length; (length = evbuffer_remove(words, bytes, sizeof bytes)) > 0; number++) {
-        char *hex = opal_pmi_encode(bytes, length);
+        char *hex = opal_hex_encode(bytes, length);
         setenv(piece(number).name, hex, true);
         free(hex);
     }
@@ -137,7 +138,7 @@ static void take_words(texts *list)
     struct evbuffer *words = opal_pmi_buffer();
     char bytes[PIECE_BYTES];
     for (size_t number = 0; getenv(piece(number).name); number++) {
-        ssize_t length = opal_pmi_decode(getenv(piece(number).name), bytes, sizeof bytes);
+        ssize_t length = opal_hex_decode(getenv(piece(number).name), bytes, sizeof bytes);
         if (length < 0)
             refuse();
         evbuffer_add(words, bytes, length);
@@ -169,7 +170,7 @@ relay_brief brief_import(void)
     static texts words; /* the options point into these */
     relay_brief brief;
     take_words(&words);
-    if (words.count <= OPTIONS || opal_pmi_decode(words.items[LISTENER], &brief.listener,
+    if (words.count <= OPTIONS || opal_hex_decode(words.items[LISTENER], &brief.listener,
                                                   sizeof brief.listener) != sizeof brief.listener)
         refuse();
     for (size_t i = 0; i < OPAL_LENGTH(search_paths); i++)

@@ -16,6 +16,7 @@
 #include "opal/framework/launch.h"
 #include "opal/oob/connection.h"
 #include "opal/oob/network.h"
+#include "opal/util/hex.h"
 #include "opal/util/message.h"
 #include "opal/util/paths.h"
 
@@ -175,7 +176,7 @@ void handover_offer_slots(const job_layout *decided)
 /* Our failure is that of the superior's rank, so it is the spawner's error or the one message. */
 static int tell_superior(int status, const char *text)
 {
-    char *hex = opal_pmi_encode(text, strlen(text));
+    char *hex = opal_hex_encode(text, strlen(text));
     dprintf(superior, "cmd=abort exitcode=%d text=%s\n", status, hex);
     free(hex);
     return status;

@@ -22,6 +22,7 @@
 #include "opal/progress/event.h"
 #include "opal/progress/lock.h"
 #include "opal/progress/wait.h"
+#include "opal/util/hex.h"
 #include "opal/util/message.h"
 
 enum {
@@ -119,7 +120,7 @@ static void obey(const opal_pmi_line *line)
     } else if (opal_pmi_is(line, "sonde_world")) {
         note_world(opal_pmi_number(line, "stage", 0));
     } else if (opal_pmi_is(line, "abort") && !rank.aborted) {
-        char *text = opal_pmi_decode_text(opal_pmi_field(line, "text"));
+        char *text = opal_hex_decode_text(opal_pmi_field(line, "text"));
         rank.aborted = true;
         client.status = opal_pmi_number(line, "exitcode", 1);
         client.last_words = text && strstr(text, prefix) == text ? text + strlen(prefix) : text;

@@ -9,6 +9,7 @@
 #include "ompi/tools/mpirun/options.h"
 #include "ompi/tools/mpirun/spawn.h"
 #include "ompi/tools/mpirun/stall.h"
+#include "opal/util/hex.h"
 
 /* A question about a value that its owner has not put yet. */
 typedef struct question {
@@ -205,7 +206,7 @@ static void on_finalize(connection *client, const opal_pmi_line *line)
 
 static void on_abort(connection *client, const opal_pmi_line *line)
 {
-    char *text = opal_pmi_decode_text(opal_pmi_field(line, "text"));
+    char *text = opal_hex_decode_text(opal_pmi_field(line, "text"));
     ending_rank_aborted(client->rank, opal_pmi_number(line, "exitcode", 1), text);
     free(text);
 }

@@ -12,10 +12,11 @@
 #include "ompi/tools/mpirun/ending.h"
 #include "ompi/tools/mpirun/family.h"
 #include "ompi/tools/mpirun/start.h"
+#include "opal/util/hex.h"
 
 static void answer(connection *client, int ticket, uint64_t job, const char *refusal)
 {
-    char *reason = opal_pmi_encode(refusal, refusal ? strlen(refusal) : 0);
+    char *reason = opal_hex_encode(refusal, refusal ? strlen(refusal) : 0);
     connection_send(client, "cmd=sonde_answer ticket=%d rc=%d job=%" PRIx64 " reason=%s", ticket,
                     refusal ? -1 : 0, job, reason);
     free(reason);
@@ -24,7 +25,7 @@ static void answer(connection *client, int ticket, uint64_t job, const char *ref
 /* If the word has this key and a well-formed text, these store the text. */
 static bool read_text(const char *word, const char *key, char **to)
 {
-    char *text = opal_pmi_decode_text(opal_pmi_value(word, key));
+    char *text = opal_hex_decode_text(opal_pmi_value(word, key));
     if (text) {
         free(*to);
         *to = text;
@@ -34,7 +35,7 @@ static bool read_text(const char *word, const char *key, char **to)
 
 static bool read_item(const char *word, const char *key, texts *to)
 {
-    char *text = opal_pmi_decode_text(opal_pmi_value(word, key));
+    char *text = opal_hex_decode_text(opal_pmi_value(word, key));
     if (text)
         texts_add(to, text);
     return text;
@@ -113,7 +114,7 @@ void spawn_begin(connection *client, const opal_pmi_line *line)
     job_plan plan = {0};
     opal_verdict verdict = read_plan(line, &plan);
     int ticket = opal_pmi_number(line, "ticket", 0);
-    char *parent = opal_pmi_decode_text(opal_pmi_field(line, "parent"));
+    char *parent = opal_hex_decode_text(opal_pmi_field(line, "parent"));
     bool abroad = false;
     if (verdict.ok && parent)
         verdict = deputy_consider(&plan, parent, &abroad);

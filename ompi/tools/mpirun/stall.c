@@ -17,6 +17,7 @@
 #include "ompi/tools/mpirun/options.h"
 #include "ompi/tools/mpirun/output.h"
 #include "opal/param/param.h"
+#include "opal/util/hex.h"
 
 enum {
     PATIENCE_MS = 1000,
@@ -115,7 +116,7 @@ void stall_note_state(connection *client, const opal_pmi_line *line)
     for (job_picture *job = report.jobs; job < report.jobs + report.job_count; job++) {
         ompi_state given, *state = &job->states[client->rank->number % job->size];
         if (job->id != client->rank->job->id || state->presence != OMPI_SILENT ||
-            opal_pmi_decode(opal_pmi_field(line, "state"), &given, sizeof given) != sizeof given)
+            opal_hex_decode(opal_pmi_field(line, "state"), &given, sizeof given) != sizeof given)
             continue;
         ompi_state_tame(&given, job->size);
         *state = given;
@@ -139,7 +140,7 @@ static const opal_param_info *parameter(const char *name)
 static bool knows_jobs(const char *hex)
 {
     uint64_t names[MOST_JOBS];
-    ssize_t bytes = opal_pmi_decode(hex, names, sizeof names);
+    ssize_t bytes = opal_hex_decode(hex, names, sizeof names);
     for (ssize_t i = 0; i < bytes / (ssize_t)sizeof *names; i++) {
         bool known = false;
         OPAL_LIST_EACH (job, &all_jobs, job_state, link)
