@@ -45,11 +45,18 @@ static void borrow(const ompi_call *call)
     /* A communicator from MPI_Comm_idup may have no kind yet. */
     ompi_kind kind = call->made->kind ? call->made->kind : OMPI_COMM;
     debt *owed = opal_map_get(&debts, (uintptr_t)call->made);
-    if (!owed)
-        opal_map_put(&debts, (uintptr_t)call->made, owed = opal_alloc(1, sizeof *owed));
-    const char *fate = kind == OMPI_FILE ? "closed" : kind == OMPI_MESSAGE ? "received" : "freed";
-    *owed = (debt){call->function, ompi_site_here(), nouns[kind],
-                   fate,           owed->count + 1,  ompi_is_of_world(home_of(call, kind))};
+    if (!owed) {
+        owed = opal_alloc(1, sizeof *owed);
+        opal_map_put(&debts, (uintptr_t)call->made, owed);
+    }
+    static const char *const fates[OPAL_LENGTH(nouns)] = {
+        [OMPI_FILE] = "closed", [OMPI_MESSAGE] = "received"};
+    *owed = (debt){.function = call->function,
+                   .site = ompi_site_here(),
+                   .noun = nouns[kind],
+                   .fate = fates[kind] ? fates[kind] : "freed",
+                   .count = owed->count + 1,
+                   .of_world = ompi_is_of_world(home_of(call, kind))};
 }
 
 void ompi_check_ownership(const ompi_call *ended)
@@ -94,8 +101,11 @@ void ompi_check_print_leaks(FILE *lines, bool only_world)
     for (size_t cursor = 0; (request = ompi_request_next(&cursor));) {
         const ompi_origin *origin = ompi_origin_of(request);
         if (origin && (origin->of_world || !only_world))
-            add(&all, (debt){origin->call.function, origin->site, "request",
-                             request->active ? "waited for" : "freed", 1});
+            add(&all, (debt){.function = origin->call.function,
+                             .site = origin->site,
+                             .noun = "request",
+                             .fate = request->active ? "waited for" : "freed",
+                             .count = 1});
     }
     const debt *owed;
     for (size_t cursor = 0; (owed = opal_map_next(&debts, &cursor));)

@@ -75,7 +75,7 @@ static void print_single_copy(FILE *out, ompi_comm *job)
 {
     struct cookie {
         uint64_t process, address, value;
-    } own = {getpid(), (uintptr_t)&own.value, opal_random()};
+    } own = {.process = getpid(), .address = (uintptr_t)&own.value, .value = opal_random()};
     struct cookie *all = opal_alloc(job->size, sizeof *all);
     ompi_datatype *byte = ompi_type(MPI_BYTE);
     bool met = !ompi_allgather(&own, sizeof own, byte, all, sizeof own, byte, job, OMPI_BLOCKING);

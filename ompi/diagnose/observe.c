@@ -55,10 +55,13 @@ static void remember(ompi_call *call)
     ompi_request *request = call->request;
     request->observed = true;
     ompi_origin *origin = opal_map_get(&origins, (uintptr_t)request);
-    if (!origin)
-        opal_map_put(&origins, (uintptr_t)request, origin = opal_alloc(1, sizeof *origin));
-    *origin = (ompi_origin){*call, ompi_checking ? ompi_site_here() : NULL,
-                            ompi_is_of_world(ompi_call_comm(call))};
+    if (!origin) {
+        origin = opal_alloc(1, sizeof *origin);
+        opal_map_put(&origins, (uintptr_t)request, origin);
+    }
+    *origin = (ompi_origin){.call = *call,
+                            .site = ompi_checking ? ompi_site_here() : NULL,
+                            .of_world = ompi_is_of_world(ompi_call_comm(call))};
 }
 
 static void visit_request(ompi_call *call, ompi_request *request)

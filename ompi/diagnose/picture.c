@@ -90,13 +90,20 @@ static uintptr_t sharers(const opal_map *counts, const ompi_state *state, bool a
     return (uintptr_t)opal_map_get(counts, key_of(state, as_pattern));
 }
 
+static void count_sharer(opal_map *counts, const ompi_state *state, bool as_pattern)
+{
+    uintptr_t count = sharers(counts, state, as_pattern) + 1;
+    opal_map_put(counts, key_of(state, as_pattern), (void *)count);
+}
+
 /* A rank is shown by its pattern where that lets more share the line, as in a ring. */
 static void print_lines(FILE *out, const ompi_state *states, int size)
 {
     opal_map counts = {0};
-    for (const ompi_state *state = states; state < states + size; state++)
-        for (int form = 0; form < 2; form++)
-            opal_map_put(&counts, key_of(state, form), (void *)(sharers(&counts, state, form) + 1));
+    for (const ompi_state *state = states; state < states + size; state++) {
+        count_sharer(&counts, state, false);
+        count_sharer(&counts, state, true);
+    }
     ompi_fact *facts = opal_alloc(size, sizeof *facts);
     for (int rank = 0; rank < size; rank++) {
         uintptr_t alike = sharers(&counts, &states[rank], true);
@@ -119,15 +126,18 @@ static int find_cycle(const ompi_state *states, int size, int *path)
         tried[rank] = states[rank].presence == OMPI_BLOCKED && !states[rank].any ? UNSEEN : BARREN;
     for (int start = 0; start < size && !length; start++) {
         int depth = 0;
-        if (tried[start] == UNSEEN)
-            tried[path[depth++] = start] = -1;
+        if (tried[start] == UNSEEN) {
+            path[depth++] = start;
+            tried[start] = -1;
+        }
         while (depth > 0 && !length) {
             int rank = path[depth - 1], next = next_awaited(states, rank, tried[rank]);
             tried[rank] = next < 0 ? BARREN : next;
             if (next < 0) {
                 depth--;
             } else if (tried[next] == UNSEEN) {
-                tried[path[depth++] = next] = -1;
+                path[depth++] = next;
+                tried[next] = -1;
             } else if (tried[next] != BARREN) {
                 for (length = 1; path[depth - length] != next;)
                     length++;

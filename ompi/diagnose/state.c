@@ -94,11 +94,10 @@ void ompi_print_scope(FILE *out, const ompi_object *scope)
         print_named(out, "file", ((const ompi_file *)scope)->name);
     else if (window && *window)
         print_named(out, "window", window);
+    else if (scope->kind == OMPI_WIN)
+        fputs("a window", out);
     else
-        fputs(scope->kind == OMPI_WIN       ? "a window"
-              : scope->kind == OMPI_SESSION ? "a session"
-                                            : "a freed object",
-              out);
+        fputs(scope->kind == OMPI_SESSION ? "a session" : "a freed object", out);
 }
 
 /* The process's rank in this job, or -1. */
@@ -176,7 +175,9 @@ static int likeness(const ompi_message *message, const ompi_comm *comm, int sour
     if (has->context % OMPI_CONTEXT_OFFSETS != OMPI_CONTEXT_POINT ||
         same_source + same_tag + same_comm != 2)
         return UNLIKE;
-    return !same_tag ? WRONG_TAG : !same_comm ? WRONG_COMM : WRONG_SOURCE;
+    if (!same_tag)
+        return WRONG_TAG;
+    return same_comm ? WRONG_SOURCE : WRONG_COMM;
 }
 
 static void note_near_miss(sketch *s, const ompi_message *message, const ompi_comm *comm,
@@ -277,10 +278,12 @@ static void add_compound(sketch *s, const ompi_request *whole)
             await_peer(s, part->transfer.peer);
     if (s->items > before || !next_item(s))
         return;
-    fprintf(s->out, "for a %s",
-            whole->ops == &ompi_generalized_ops ? "generalized request"
-            : whole->ops->collective            ? "collective or partitioned request"
-                                                : "request");
+    if (whole->ops == &ompi_generalized_ops)
+        fputs("for a generalized request", s->out);
+    else if (whole->ops->collective)
+        fputs("for a collective or partitioned request", s->out);
+    else
+        fputs("for a request", s->out);
     if (whole->owner) {
         fputs(" on ", s->out);
         ompi_print_scope(s->out, whole->owner);
@@ -401,7 +404,8 @@ void ompi_state_take(ompi_state *state)
     bool *awaited = opal_alloc(opal_process.size, sizeof *awaited);
     for (int form = 0; form < 2; form++) {
         ompi_text text;
-        sketch s = {state, ompi_text_open(&text), form, awaited};
+        sketch s = {
+            .state = state, .out = ompi_text_open(&text), .as_pattern = form, .awaited = awaited};
         if (call)
             describe(&s, call);
         else

@@ -144,11 +144,14 @@ static void remove_words(char **list, const char *words)
 
 static wish translate(const opal_setting *setting, const translation *words)
 {
-    wish result = {setting, opal_strdup(words ? "" : setting->value), opal_strdup(""), false};
+    wish result = {.setting = setting,
+                   .included = opal_strdup(words ? "" : setting->value),
+                   .excluded = opal_strdup("")};
     bool negated = setting->value[0] == '^';
     char word[OPAL_WORD_MAX];
     for (const char *list = setting->value; words && opal_words_next(&list, word);) {
-        const char *ours = translate_word(words, word + (negated && word[0] == '^'), negated);
+        const char *name = negated && word[0] == '^' ? word + 1 : word;
+        const char *ours = translate_word(words, name, negated);
         if (ours[0] != '^' || ours == word)
             add_words(negated ? &result.excluded : &result.included, ours);
         else if (!negated)

@@ -92,7 +92,7 @@ char *opal_words_tidy(const char *list)
     char *tidy = opal_alloc(strlen(list) + 2, 1), word[OPAL_WORD_MAX];
     char *start = stpcpy(tidy, negated ? "^" : ""), *end = start;
     while (opal_words_next(&list, word)) {
-        const char *name = word + (negated && word[0] == '^');
+        const char *name = negated && word[0] == '^' ? word + 1 : word;
         if (*name)
             end += sprintf(end, "%s%s", end > start ? "," : "", name);
     }

@@ -93,7 +93,8 @@ void family_remove(void)
     sigaddset(&child, SIGCHLD);
     for (int idle = 0; idle < REMOVAL_ROUNDS && has_living_children();) {
         family_signal(getpid(), SIGKILL);
-        idle += sigtimedwait(&child, NULL, &(struct timespec){.tv_nsec = REMOVAL_ROUND_NS}) < 0;
+        if (sigtimedwait(&child, NULL, &(struct timespec){.tv_nsec = REMOVAL_ROUND_NS}) < 0)
+            idle++;
     }
 }
 

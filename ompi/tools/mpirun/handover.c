@@ -123,7 +123,7 @@ static bool all_is_well(void)
 static void signal_ranks(int signal)
 {
     opal_listener own = opal_listener_open(RELAY_SUBJECT);
-    relay_signal oob_message = {signal, relay_sign_signal(&own, signal)};
+    relay_signal oob_message = {.number = signal, .signature = relay_sign_signal(&own, signal)};
     for (int host = 0; host < layout->hosts.count; host++) {
         struct first_relay *relay = &first_relays[host];
         if (relay->signal && opal_connection_state(relay->signal) != OPAL_CONNECTION_UNDER_WAY)

@@ -81,7 +81,10 @@ static host_list *hosts_of(int app)
         host_entry *named = &asked->named.items[i];
         const host_entry *filed = hosts_find(&asked->filed, named->name);
         if (filed && !named->has_slots)
-            *named = (host_entry){named->name, filed->slots, filed->most, filed->has_slots};
+            *named = (host_entry){.name = named->name,
+                                  .slots = filed->slots,
+                                  .most = filed->most,
+                                  .has_slots = filed->has_slots};
     }
     return asked->named.count ? &asked->named : &asked->filed;
 }

@@ -43,7 +43,7 @@ int main(int count, char **arguments)
 {
     if (count > 1 && strcmp(arguments[1], "--parent") == 0)
         handover_become_deputy();
-    options_read(arguments + (count > 0));
+    options_read(count > 0 ? arguments + 1 : arguments);
     if (options.relay)
         return relay_run();
     if (options.serve)

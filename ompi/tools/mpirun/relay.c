@@ -87,7 +87,7 @@ void relay_wait_while(bool (*condition)(void), long milliseconds)
 static void mention(relay_news news)
 {
     static opal_connection *couriers[RELAY_MET + 1];
-    relay_message oob_message = {news, rank.number};
+    relay_message oob_message = {.news = news, .rank = rank.number};
     if (news == RELAY_PRESENT)
         oob_message.listener = opal_listener_open(RELAY_SUBJECT);
     if (!couriers[news])
@@ -268,7 +268,7 @@ static bool report_is_under_way(void)
 /* Returns our exit status. The launcher is left to judge only what mpirun does not hear of. */
 static int tell(relay_news news, int status, const char *text)
 {
-    relay_message oob_message = {news, rank.number, status};
+    relay_message oob_message = {.news = news, .rank = rank.number, .status = status};
     snprintf(oob_message.text, sizeof oob_message.text, "%s", text);
     report = opal_connection_send(&brief.listener, RELAY_SUBJECT, &oob_message, sizeof oob_message,
                                   NULL, NULL);
@@ -394,7 +394,10 @@ int relay_run(void)
         relay_wait_while(all_is_well, 0);
         if (!rank.aborted && is_on_duty())
             relay_wait_while(rank_runs, EXIT_MS);
-        status = orphaned ? 1 : dismissed ? tell_of_dismissal() : judge();
+        if (orphaned)
+            status = 1;
+        else
+            status = dismissed ? tell_of_dismissal() : judge();
     } else {
         char *text = opal_format("%s (rank %d on %s).", verdict.reason, rank.number, this_host());
         status = tell(RELAY_FAILED, status, text);

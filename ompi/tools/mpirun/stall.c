@@ -75,10 +75,10 @@ static void ask(const job_rank *rank, ompi_state *state)
     if (rank->open && rank->client && rank->client->extended) {
         connection_send(rank->client, "cmd=sonde_query ticket=%d", report.ticket);
         report.missing++;
+    } else if (!rank->open && !rank->pid) {
+        state->presence = OMPI_EXITED;
     } else if (!rank->open) {
-        state->presence = !rank->pid      ? OMPI_EXITED
-                          : rank->started ? OMPI_FINALISED
-                                          : OMPI_UNSTARTED;
+        state->presence = rank->started ? OMPI_FINALISED : OMPI_UNSTARTED;
     }
 }
 
