@@ -75,6 +75,7 @@ def test_a_fault_in_an_application_file_is_named_with_its_line():
         ("true".encode("utf-16-le"), "line 1 of apps: it holds bytes that are not text"),
         ("true\necho ab".encode("utf-16")[:-1], "line 2 of apps: it holds bytes that are not"),
         ("echo \ud800a".encode("utf-16", "surrogatepass"), "not text in UTF-16"),
+        (b"# none\n", "no program to run: a line of apps"),
         (b"\n--app apps", "line 2 of apps: application files are nested"),
     ]:
         Path("apps").write_bytes(content)

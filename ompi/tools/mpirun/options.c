@@ -37,6 +37,7 @@ typedef struct file_place {
 
 mpirun_options options;
 static file_place place;
+static const char *application_file; /* the last one that was read */
 int (*options_messenger)(int status, const char *text);
 
 static int literal_words; /* the next command has so many, whatever they look like */
@@ -319,6 +320,7 @@ static void read_file(const char *name, char **values)
     }
     free(file.text);
     place = outer;
+    application_file = values[0];
 }
 
 static void show_version(const char *name, char **values)
@@ -528,7 +530,11 @@ void options_read(char **arguments)
         return;
     }
     job_plan *plan = &options.plan;
-    if (plan->app_count == 0 || plan->apps[plan->app_count - 1].command.count == 0)
+    bool lacks_program = plan->app_count == 0 || plan->apps[plan->app_count - 1].command.count == 0;
+    if (lacks_program && application_file)
+        options_refuse("no program to run: a line of %s should be like \"-n 4 PROGRAM\".",
+                       application_file);
+    if (lacks_program)
         options_refuse("no program to run. Try \"%s -n 4 PROGRAM\", or --help.",
                        program_invocation_short_name);
     /* Parameters go into our own environment too, where they are checked. */
