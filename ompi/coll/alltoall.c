@@ -135,8 +135,9 @@ static int launch(const coll_blocks *send, const coll_blocks *recv, ompi_comm *c
     coll_room room;
     coll_schedule *schedule = coll_begin(&room, comm, COLL_ALLTOALL, NULL, form);
     coll_blocks copies;
+    coll_targets targets = {comm->peer_count, NULL, COLL_NO_BLOCK};
     if (!in_place)
-        send = coll_input_blocks(schedule, send, comm->peer_count, &copies);
+        send = coll_input_blocks(schedule, send, targets, &copies);
     if (suits_bruck(recv, comm))
         plan_bruck(schedule, send, recv);
     else if (in_place)

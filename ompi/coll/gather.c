@@ -108,7 +108,8 @@ static void copy_input(coll_schedule *schedule, rooted *call, bool in_place, col
         if (coll_is_served(call->root) && !in_place)
             call->own = coll_input(schedule, call->own);
     } else if (coll_is_root(comm, call->root)) {
-        call->all = coll_input_blocks(schedule, call->all, comm->peer_count, copies);
+        coll_targets targets = {comm->peer_count, NULL, in_place ? comm->rank : COLL_NO_BLOCK};
+        call->all = coll_input_blocks(schedule, call->all, targets, copies);
         if (in_place) /* our block moves with the others, so that sendbuf is never written */
             call->own = coll_block(call->all, comm->rank);
     }

@@ -18,8 +18,18 @@ static inline bool coll_copies_input(const coll_schedule *schedule, int64_t byte
 /* What to read in place of `data`: its packed copy, or itself. */
 coll_data coll_input(coll_schedule *schedule, coll_data data);
 
-/* The same for each of `count` blocks. The result is `blocks`, or else `copies`, which it fills. */
-const coll_blocks *coll_input_blocks(coll_schedule *schedule, const coll_blocks *blocks, int count,
-                                     coll_blocks *copies);
+/* Where the blocks of a buffer go. One that goes nowhere need not exist, so it is never read. */
+typedef struct coll_targets {
+    int count;
+    const int *ranks; /* of which some may be MPI_PROC_NULL; or NULL for every rank */
+    int in_place;     /* the block that stays where it is, or COLL_NO_BLOCK */
+} coll_targets;
+
+enum { COLL_NO_BLOCK = -1 };
+
+/* The same for each block that is sent. The result is `blocks`, or else `copies`, which it fills.
+ */
+const coll_blocks *coll_input_blocks(coll_schedule *schedule, const coll_blocks *blocks,
+                                     coll_targets targets, coll_blocks *copies);
 
 #endif

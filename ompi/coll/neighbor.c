@@ -20,7 +20,8 @@ static int launch(const coll_blocks *send, const coll_blocks *recv, ompi_comm *c
     coll_room room;
     coll_schedule *schedule = coll_begin(&room, comm, COLL_NEIGHBOR, NULL, form);
     coll_blocks copies;
-    send = coll_input_blocks(schedule, send, topology->destination_count, &copies);
+    coll_targets targets = {topology->destination_count, topology->destinations, COLL_NO_BLOCK};
+    send = coll_input_blocks(schedule, send, targets, &copies);
     for (int i = 0; i < topology->destination_count; i++)
         if (topology->destinations[i] != MPI_PROC_NULL)
             coll_send(schedule, coll_block(send, i), topology->destinations[i]);

@@ -28,7 +28,8 @@ static void plan_inclusive(coll_schedule *schedule, coll_data send, coll_data re
 
 static void plan_exclusive(coll_schedule *schedule, coll_data send, coll_data recv)
 {
-    coll_data partial = coll_operand(schedule, send);
+    bool is_last = schedule->rank == schedule->size - 1; /* whose input is in no result */
+    coll_data partial = is_last ? send : coll_operand(schedule, send);
     if (schedule->rank == 0) {
         for (int distance = 1; distance < schedule->size; distance *= 2)
             coll_send(schedule, partial, distance);
