@@ -189,6 +189,11 @@ static void one_bad_count_of_many(void)
     MPI_Gatherv(ints, own, MPI_INT, more_ints, counts, displacements, MPI_INT, 0, WORLD); /* @v */
 }
 
+static void empty_on_one_side(void)
+{
+    MPI_Bcast(ints, rank == 0, MPI_INT, 0, WORLD); /* @empty */
+}
+
 static void write_against_read(void)
 {
     MPI_File file = open_data();
@@ -334,6 +339,7 @@ static const struct {
     BUG(different_datatypes),
     BUG(gather_counts_the_whole_buffer),
     BUG(one_bad_count_of_many),
+    BUG(empty_on_one_side),
     BUG(int_received_as_float),
     BUG(members_in_another_order),
     BUG(short_sends_in_a_ring),

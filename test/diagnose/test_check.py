@@ -44,6 +44,11 @@ def test_different_counts():
     disagreement("different_counts", "size", lines)
 
 
+def test_a_count_of_zero_on_one_side():
+    lines = [f"rank {rank}: MPI_Bcast of {1 - rank} MPI_INT with root 0 @empty" for rank in (0, 1)]
+    disagreement("empty_on_one_side", "size", lines)
+
+
 def test_different_datatypes():
     lines = [
         "rank 0: MPI_Allreduce of 2 MPI_INT with MPI_SUM @datatypes",
