@@ -6,7 +6,6 @@ import sys
 import textwrap
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from dataclasses import replace
 from pathlib import Path
 
 from fortran import (
@@ -259,16 +258,9 @@ def sources(constants: list[Constant], functions: list[Function]) -> dict[str, s
     }
 
 
-def marked(constant: Constant) -> Constant:
-    """Fortran has no inline translation, so its distributions bear the mark of sonde_darray.h."""
-    if constant.name in {f"MPI_DISTRIBUTE_{name}" for name in ("NONE", "BLOCK", "CYCLIC")}:
-        return replace(constant, value=constant.value + 1000)
-    return constant
-
-
 def main(build: Path) -> None:
     functions = procedures()
-    for name, text in sources([marked(c) for c in read_constants()], functions).items():
+    for name, text in sources(read_constants(), functions).items():
         write(build / name, [text], NOTICE)
     write(build / "generated/fortran.c", [*glue(functions, externals, True), *sizeof_exports()])
 

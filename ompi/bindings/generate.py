@@ -63,7 +63,7 @@ def darray_calls(functions: list[Function]) -> Iterator[str]:
     for function, twin in product(wanted, ("", "P")):
         name = twin + function.symbol
         yield f"static __inline__ __typeof__({name}) *sonde_real_{name}(void)\n{{"
-        yield f"    __typeof__({name}) *volatile real = {name};\n    return real;\n}}"
+        yield f"    static __typeof__({name}) *volatile real = {name};\n    return real;\n}}"
     for function, twin in product(wanted, ("", "P")):
         name, arguments = twin + function.symbol, ", ".join(p.name for p in function.parameters)
         real = f"sonde_real_{name}()"
@@ -79,7 +79,7 @@ def darray_calls(functions: list[Function]) -> Iterator[str]:
             call = f"{real}({arguments})"
             if twin:
                 yield f"    if ({profiled})\n        return {call};"
-            yield f"    return sonde_contents_from_abi({call}, datatype, array_of_integers, 0);"
+            yield f"    return sonde_contents_from_abi({call}, datatype, array_of_integers);"
         yield "}\n#endif"
 
 

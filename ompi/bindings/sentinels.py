@@ -1,4 +1,5 @@
-"""Writes each ABI's Fortran sentinels, as ompi/bindings/fortran/sentinels.h describes them.
+"""Writes each ABI's Fortran sentinels, as ompi/bindings/fortran/sentinels.h describes them, and
+the symbols by which the wrappers know an object's ABI.
 
 Usage: sentinels.py BUILD_DIR
 """
@@ -8,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from dropin_facts import read_abi
 from fortran import manglings
 from generate import write
 
@@ -40,8 +42,15 @@ AUTOMATIC = {"buffer_automatic": 4}
 ARRAYS = {"errcodes_ignore": 4, "unweighted": 4, "weights_empty": 4}
 ARRAYS |= {"argv_null": 1, "argvs_null": 1}
 
+
+def own_blocks(prefix: str, status_size: int) -> list[Block]:
+    """Those of our modules. ompi/bindings/fortran/darg.c says why one sentinel has two."""
+    blocks = alone(prefix, BUFFERS | AUTOMATIC | ARRAYS | statuses(status_size))
+    return [*blocks, Block(prefix + "no_argvs", 1, {"argvs_null": 0})]
+
+
 BLOCKS = {
-    "standard": alone("sonde_", BUFFERS | AUTOMATIC | ARRAYS | statuses(32)),
+    "standard": own_blocks("sonde_", 32),
     "openmpi": alone("mpi_fortran_", BUFFERS | ARRAYS | statuses(24)),
     "mpich": [
         Block("mpipriv1", 28, {"bottom": 0, "in_place": 4, "status_ignore": 8}),
@@ -58,8 +67,8 @@ BLOCKS = {
     ],
 }
 # Those of the modules with which our own wrappers build for these ABIs.
-BLOCKS["openmpi"] += alone("sonde_openmpi_", BUFFERS | AUTOMATIC | ARRAYS | statuses(24))
-BLOCKS["mpich"] += alone("sonde_mpich_", BUFFERS | AUTOMATIC | ARRAYS | statuses(20))
+BLOCKS["openmpi"] += own_blocks("sonde_openmpi_", 24)
+BLOCKS["mpich"] += own_blocks("sonde_mpich_", 20)
 
 
 def symbols(abi: str) -> list[tuple[Block, str]]:
@@ -100,7 +109,16 @@ def forwarders(abi: str) -> Iterator[str]:
         yield f'OPAL_API target {symbol} __attribute__((ifunc("resolve_{i}")));'
 
 
+def abi_symbols() -> Iterator[str]:
+    for abi in BLOCKS:
+        names = [symbol for _, symbol in symbols(abi)]
+        if abi == "openmpi":
+            names += read_abi(abi).objects
+        yield from (f'{{"{name}", OMPI_ABI_{abi.upper()}}},' for name in names)
+
+
 def main(build: Path) -> None:
+    write(build / "generated/sentinels/abi_symbols.h", abi_symbols())
     for abi in BLOCKS:
         for part in storage, table, forwarders:
             write(build / f"generated/sentinels/{abi}_{part.__name__}.c", part(abi))

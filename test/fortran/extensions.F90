@@ -19,9 +19,6 @@ program extensions
   call check_share(MPI_DISTRIBUTE_BLOCK, 19, 19)
   call check_share(MPI_DISTRIBUTE_CYCLIC, 19, 19)
   call check_share(MPI_DISTRIBUTE_BLOCK, MPI_DISTRIBUTE_DFLT_DARG, 15)
-#ifdef NATIVE
-  call check_share(17, 19, 15)  ! as a program calls that has the standard ABI's constants
-#endif
 
   call MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_FT, value, flag, e)
   call check(flag .and. OMPI_HAVE_MPI_EXT == 1, 'the attribute')

@@ -1,6 +1,7 @@
 """The three Fortran interfaces."""
 
 import re
+from itertools import product
 from pathlib import Path
 
 from fortran.common import INTERFACES, MPIFORT, need_fortran
@@ -50,6 +51,40 @@ def test_blocks_of_19_and_open_mpis_extensions():
     assert mpirun(1, "--with-ft", "ulfm", "./program").stdout == "1\n"
 
 
+def test_c_and_fortran_hand_each_other_distributions():
+    need_fortran()
+    run(MPICC, *CFLAGS, f"-I{SOURCE}/test", "-c", HERE / "distributions.c")
+    for flags in [], ["-Wl,--gc-sections"]:  # which drops the unused common blocks
+        passes("distributions.f90", 1, "distributions.o", *flags)
+
+
+def test_19_stays_the_default_for_code_of_release_cedde15():
+    need_fortran()
+    header = (BUILD / "include/mpif.h").read_text()
+    former = header.replace("sonde_no_argvs", "sonde_argvs_null").replace("-1019", "19")
+    Path("former.h").write_text(former)
+    Path("former.f90").write_text(
+        """subroutine former
+        include 'former.h'
+        integer :: array, old(1), bytes, integers(8), e
+        integer(MPI_ADDRESS_KIND) :: addresses(1)
+        call MPI_Type_create_darray(2, 0, 1, [30], [MPI_DISTRIBUTE_BLOCK], &
+            [MPI_DISTRIBUTE_DFLT_DARG], [2], MPI_ORDER_C, MPI_CHARACTER, array, e)
+        call MPI_Type_size(array, bytes, e)
+        call MPI_Type_get_contents(array, 8, 0, 1, integers, addresses, old, e)
+        print '(i0)', bytes, integers(6)
+        end"""
+    )
+    sanitizers = [flag for flag in CFLAGS if "sanitize" in flag]
+    run(MPIFORT, "-shared", "-fPIC", "former.f90", "-o", "libformer.so")
+    for header, code in product(("former.h", "mpif.h"), ("former.f90", "./libformer.so")):
+        Path("main.f90").write_text(
+            f"include '{header}'\ncall MPI_Init(i)\ncall former\ncall MPI_Finalize(i)\nend\n"
+        )
+        run(MPIFORT, *sanitizers, "main.f90", code, "-o", "program")
+        assert run("./program").stdout.split() == ["15", "19"], (header, code)
+
+
 def test_a_wrong_call_does_not_compile():
     need_fortran()
     for interface, call, compiles in [
@@ -67,7 +102,7 @@ def test_a_wrong_call_does_not_compile():
 def test_every_declared_procedure_is_exported():
     need_fortran()
     listing = run("nm", "-D", "--defined-only", BUILD / "lib/libmpifort_abi.so.1").stdout
-    exported = {line.split()[-1] for line in listing.splitlines()}
+    exported = {line.split()[-1].partition("@")[0] for line in listing.splitlines()}
     for module in "mpi", "mpi_f08":
         text = (BUILD / f"generated/{module}.f90").read_text().rpartition("abstract interface")[2]
         names = re.findall(r"^ +(?:subroutine|function) (\w+)\(", text, re.M)

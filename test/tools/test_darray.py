@@ -1,5 +1,6 @@
 """The inline calls for distributed arrays, with profilers and under each compiler."""
 
+import platform
 import shutil
 from pathlib import Path
 
@@ -36,3 +37,15 @@ def test_another_library_gets_only_the_standards_values():
     run(MPICC, *CFLAGS, "-DDISGUISE", "-shared", "-fPIC", TOOL, "-o", "tool.so")
     arrays = program(SOURCE / "test/mpi/datatype/darray.c")
     assert not run(arrays, "portable", env={"LD_PRELOAD": "./tool.so"}).stderr
+
+
+def test_a_program_at_a_fixed_address_is_not_taken_for_a_profiler():
+    if platform.machine() != "x86_64":
+        raise Skip("other processors' linkers may give each name its own address in such a program")
+    Path("twin.c").write_text(
+        TOOL.read_text()
+        .replace("int MPI_Type_create_darray", "static int unused")
+        .replace("    MPI_Type_create_darray(", "    PMPI_Type_create_darray(")
+    )
+    run(MPICC, *CFLAGS, "-w", "-DPROGRAM", "-fno-pie", "-no-pie", "twin.c", "-o", "twin")
+    assert run("./twin").stdout.split() == ["19", "15"]

@@ -6,7 +6,8 @@ lib_libmpi_abi_so_1_SOURCES += ompi/bindings/fortran/interop.c ompi/bindings/for
 
 # The sentinels are in each ABI's C library, so that C can name them without the Fortran one.
 BUILT_SOURCES += generated/sentinels/stamp
-generated/sentinels/stamp: $(GENERATOR) ompi/bindings/fortran.py ompi/bindings/sentinels.py
+generated/sentinels/stamp: $(GENERATOR) ompi/bindings/fortran.py ompi/bindings/sentinels.py \
+	ompi/bindings/dropin_facts.py ompi/bindings/dropin/openmpi.txt
 	$(AM_V_GEN)$(PYTHON) -B $(srcdir)/ompi/bindings/sentinels.py . && touch $@
 generated/sentinels/%.c: | generated/sentinels/stamp ;
 EXTRA_DIST += ompi/bindings/sentinels.py
@@ -27,7 +28,7 @@ FORTRAN_TEMPLATES = ompi/bindings/fortran_modules.py ompi/bindings/fortran/commo
 	ompi/bindings/fortran/legacy.inc.in ompi/bindings/fortran/mpif.h.in ompi/bindings/fortran/mpi.f90.in \
 	ompi/bindings/fortran/mpi_f08.f90.in ompi/bindings/fortran/sonde_mpi_types.f90.in ompi/bindings/fortran/mpif-ext.h.in \
 	ompi/bindings/fortran/mpi_ext.f90.in ompi/bindings/fortran/mpi_f08_ext.f90.in
-EXTRA_DIST += $(FORTRAN_GENERATOR) $(FORTRAN_TEMPLATES)
+EXTRA_DIST += $(FORTRAN_GENERATOR) $(FORTRAN_TEMPLATES) ompi/bindings/fortran/darg.map
 
 if BUILD_FORTRAN
 FORTRAN_MODULES = sonde_mpi_types mpi mpi_f08 mpi_ext mpi_f08_ext
@@ -35,11 +36,13 @@ FORTRAN_OBJECTS = $(FORTRAN_MODULES:%=generated/%.o)
 
 # The objects are not Automake's, which would link with the Fortran compiler and its library.
 sharedexec_PROGRAMS += lib/libmpifort_abi.so.1
-lib_libmpifort_abi_so_1_SOURCES = $(FORTRAN_RUNTIME) ompi/bindings/fortran/standard.c
+lib_libmpifort_abi_so_1_SOURCES = $(FORTRAN_RUNTIME) ompi/bindings/fortran/standard.c \
+	ompi/bindings/fortran/darg.c
 nodist_lib_libmpifort_abi_so_1_SOURCES = generated/fortran.c
 lib_libmpifort_abi_so_1_LDADD = $(FORTRAN_OBJECTS) lib/libmpi_abi.so.1 lib/libsonde.so
-lib_libmpifort_abi_so_1_DEPENDENCIES = $(lib_libmpifort_abi_so_1_LDADD)
-lib_libmpifort_abi_so_1_LDFLAGS = -shared -Wl,-soname,libmpifort_abi.so.1 -Wl,-rpath,'$$ORIGIN'
+lib_libmpifort_abi_so_1_DEPENDENCIES = $(lib_libmpifort_abi_so_1_LDADD) ompi/bindings/fortran/darg.map
+lib_libmpifort_abi_so_1_LDFLAGS = -shared -Wl,-soname,libmpifort_abi.so.1 -Wl,-rpath,'$$ORIGIN' \
+	-Wl,--version-script,$(srcdir)/ompi/bindings/fortran/darg.map
 LINKS += lib/libmpifort_abi.so=libmpifort_abi.so.1 lib/libmpifort.so=libmpifort_abi.so.1
 
 fortranincludedir = $(includedir)

@@ -3,19 +3,9 @@
 #include "config.h"
 #include "ompi/bindings/fortran/glue.h"
 
-static atomic_bool has_abi_distributions;
-
-void fortran_note_distributions(int ndims, const int *distribs)
-{
-    if (ndims > 0 && sonde_is_distribution(*distribs))
-        has_abi_distributions = true;
-}
-
 int fortran_contents(int error, MPI_Datatype type, int *integers)
 {
-    if (has_abi_distributions)
-        return error;
-    return sonde_contents_from_abi(error, type, integers, SONDE_DISTRIBUTE_MARK);
+    return fortran_19_is_default() ? error : sonde_contents_from_abi(error, type, integers);
 }
 
 /* configure has checked the sizes, and found which optional types there are. */

@@ -2,6 +2,8 @@
 #ifndef OMPI_BINDINGS_FORTRAN_STANDARD_H
 #define OMPI_BINDINGS_FORTRAN_STANDARD_H
 
+#include <stdbool.h>
+
 #define SONDE_NO_INLINE
 #pragma GCC visibility push(default)
 #include <mpi-ext.h>
@@ -14,14 +16,13 @@
 
 #define FORTRAN_BUFFER_AUTOMATIC sonde_sentinel_block("sonde_buffer_automatic")
 
-/* MPI_Type_get_contents gives a program the distributions that it was compiled with. Those are the
- * standard ABI's if it has passed one of them, and otherwise the marked ones of our modules. */
-void fortran_note_distributions(int ndims, const int *distribs);
+/* Whether Fortran's MPI_DISTRIBUTE_DFLT_DARG is the standard ABI's, and not that of our mpi.h.
+ * Not with the lock. */
+bool fortran_19_is_default(void);
 int fortran_contents(int error, MPI_Datatype type, int *integers);
 
 #define FORTRAN_CONTENTS fortran_contents
-#define FORTRAN_CREATE_DARRAY(c_function, size, rank, ndims, gsizes, distribs, ...)                \
-    (fortran_note_distributions(ndims, distribs), \
-     _Generic(gsizes, const int *: sonde_darray, default: sonde_darray_c)(c_function, true, size, rank, ndims, gsizes, distribs, __VA_ARGS__))
+#define FORTRAN_CREATE_DARRAY(c_function, size, rank, ndims, gsizes, ...)                          \
+    _Generic(gsizes, const int *: sonde_darray, default: sonde_darray_c)(c_function, fortran_19_is_default(), size, rank, ndims, gsizes, __VA_ARGS__)
 
 #endif
