@@ -104,6 +104,12 @@ def c_header(name: str, abi: Abi) -> str:
     return text.rstrip()
 
 
+def extension_header() -> Iterator[str]:
+    yield '#include "mpi.h" /* which has the extensions too */'
+    extensions = (INCLUDE / "mpi-ext.h.in").read_text(encoding="utf-8")
+    yield from re.findall(r"^#define OMPI_HAVE_.*", extensions, re.M)
+
+
 def with_mpichs_names(text: str) -> str:
     """Its status starts with the hidden fields, and the twins of mpi_f08 start with PMPIR_."""
     text = re.sub(r"(.*:: MPI_SOURCE, MPI_TAG, MPI_ERROR\n)(.*:: internal.*\n)", r"\2\1", text)
@@ -138,7 +144,7 @@ def fortran_sources(name: str, abi: Abi) -> tuple[str, str]:
 def write_headers(build: Path, name: str, abi: Abi) -> None:
     folder = build / "include/sonde/abi" / name
     write(folder / "mpi.h", [c_header(name, abi)])
-    write(folder / "mpi-ext.h", ['#include "mpi.h" /* which has the extensions too */'])
+    write(folder / "mpi-ext.h", extension_header())
     mpif, modules = fortran_sources(name, abi)
     write(folder / "mpif.h", [mpif], NOTICE)
     write(build / f"generated/dropin/{name}_modules.f90", [modules], NOTICE)

@@ -44,7 +44,8 @@ def local(p: Parameter) -> str:
     given = {"in": outer(p), "inout": f"{outer(p)} ? *{outer(p)} : 0"}.get(p.direction)
     if p.kind in HANDLES:
         _, struct, kind, _ = HANDLES[p.kind]
-        return f"{struct} *{p.name} = {f'ompi_lookup({given}, {kind})' if given else 'NULL'};"
+        lookup = "ompi_lookup_loose" if p.loose else "ompi_lookup"
+        return f"{struct} *{p.name} = {f'{lookup}({given}, {kind})' if given else 'NULL'};"
     if p.length is not None:
         return f"ompi_numbers {p.name} = {{{given}, sizeof *{given} == sizeof(int64_t)}};"
     return f"int64_t {p.name} = {given or 0};"

@@ -13,7 +13,7 @@ coll_data coll_listed_block(const coll_blocks *blocks, int index)
     if (blocks->layout == COLL_VARIED)
         return coll_slice(blocks->base, displacement, count);
     /* Programs leave the type of an empty block unset. */
-    ompi_datatype *type = ompi_type(count ? blocks->types[index] : MPI_BYTE);
+    ompi_datatype *type = ompi_lookup_loose(count ? blocks->types[index] : MPI_BYTE, OMPI_DATATYPE);
     return (coll_data){ompi_displace(blocks->base.buffer, displacement), count, type};
 }
 

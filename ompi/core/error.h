@@ -48,10 +48,22 @@ int ompi_errhandler_call(void *object, int errorcode, const char *function);
  * MPI_ERR_OTHER, and MPI_SUCCESS stays. `callback` is such as "the attribute's copy callback". */
 int ompi_callback_outcome(int code, const char *callback);
 
+/* For an argument that is checked later, if it counts on this rank. It keeps the last handle of
+ * each kind that named no object, for ompi_no_object(). */
+extern const void *ompi_lost_handles[OMPI_WIN + 1];
+
+static inline void *ompi_lookup_loose(const void *handle, ompi_kind kind)
+{
+    void *object = ompi_lookup(handle, kind);
+    if (OPAL_UNLIKELY(!object))
+        ompi_lost_handles[kind] = handle;
+    return object;
+}
+
 /* The usual bad arguments. Each records the reason and returns the class. */
 OPAL_COLD int ompi_not_running(void);
 OPAL_COLD int ompi_bad_handle(const char *name, const void *handle, ompi_kind kind);
-OPAL_COLD int ompi_no_object(const char *name, ompi_kind kind); /* where the handle is lost */
+OPAL_COLD int ompi_no_object(const char *name, ompi_kind kind); /* after ompi_lookup_loose() */
 OPAL_COLD int ompi_bad_pointer(const char *name);
 OPAL_COLD int ompi_bad_buffer(const char *name);
 OPAL_COLD int ompi_bad_count(const char *name, int64_t count);

@@ -6,6 +6,7 @@
 
 #include "ompi/core/error.h"
 #include "ompi/core/error_code.h"
+#include "ompi/core/front.h"
 #include "ompi/core/hooks.h"
 #include "ompi/core/session.h"
 
@@ -107,6 +108,16 @@ int ompi_not_running(void)
     return ompi_error(MPI_ERR_OTHER, "it was called before MPI_Init, and no session is open");
 }
 
+/* Such a handle has 01 in its top two bits and the kind in the next four. Objects that were
+ * compiled with MPICH's header show no other sign of it, so the wrappers cannot warn of them. */
+static bool is_predefined_in_mpich(const void *handle, ompi_kind kind)
+{
+    static const uint16_t upper_halves[OPAL_LENGTH(kinds)] = {
+        [OMPI_COMM] = 0x4400,       [OMPI_GROUP] = 0x4800, [OMPI_DATATYPE] = 0x4c00,
+        [OMPI_ERRHANDLER] = 0x5400, [OMPI_OP] = 0x5800,    [OMPI_INFO] = 0x5c00};
+    return upper_halves[kind] && (uintptr_t)handle >> 16 == upper_halves[kind];
+}
+
 int ompi_bad_handle(const char *name, const void *handle, ompi_kind kind)
 {
     int class = kinds[kind].class;
@@ -116,13 +127,21 @@ int ompi_bad_handle(const char *name, const void *handle, ompi_kind kind)
         return ompi_error(class, "%s is %s, which exists only between MPI_Init and MPI_Finalize",
                           name, handle == MPI_COMM_WORLD ? "MPI_COMM_WORLD" : "MPI_COMM_SELF");
     ompi_hooks.bad_handle(kinds[kind].noun);
+    if (is_predefined_in_mpich(handle, kind) && strcmp(sonde_abi_name, "MPICH") != 0)
+        return ompi_error(class,
+                          "%s is %#" PRIxPTR ", which is a predefined %s in MPICH's ABI. If the "
+                          "caller was compiled with MPICH, build the whole program with -abi=mpich",
+                          name, (uintptr_t)handle, kinds[kind].noun);
     return ompi_error(class, "%s is %#" PRIxPTR ", which is no %s, or one that has been freed",
                       name, (uintptr_t)handle, kinds[kind].noun);
 }
 
+const void *ompi_lost_handles[OPAL_LENGTH(kinds)];
+
 int ompi_no_object(const char *name, ompi_kind kind)
 {
-    ompi_hooks.bad_handle(kinds[kind].noun);
+    if (ompi_lost_handles[kind] != kinds[kind].null)
+        ompi_hooks.bad_handle(kinds[kind].noun);
     return ompi_error(kinds[kind].class, "%s is not %s %s", name,
                       strchr("aeiou", *kinds[kind].noun) ? "an" : "a", kinds[kind].noun);
 }

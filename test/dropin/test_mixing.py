@@ -158,8 +158,60 @@ def test_objects_keep_the_abi_that_they_were_compiled_for():
         runs_on_sonde_alone("./app")
         assert not run(MPICC, "caller.o", HERE / "library.c", "-o", "app").stderr
         runs_on_sonde_alone("./app")
-        run(MPICC, "-c", HERE / "caller.c")
-        assert "caller.o" in run(MPICC, f"-abi={mpi}", "caller.o", library).stderr
+        other = next(each for each in ABIS if each != mpi)
+        assert "caller.o seems built" in run(MPICC, f"-abi={other}", "caller.o", status=1).stderr
+
+
+def test_an_objects_own_names_say_nothing_of_its_abi():
+    need_drop_ins()
+    Path("ompi_mpi_hello.c").write_text(
+        'int ompi_mpi_greet(void);\nconst char *mpi_fortran_name = "ompi_mpi_comm_world";\n'
+        "int ompi_mpi_hello(void) { return ompi_mpi_greet(); }"
+    )
+    Path("greet.c").write_text("int ompi_mpi_greet(void) { return 0; }")
+    run(MPICC, "-g", "-c", "ompi_mpi_hello.c", "greet.c", HERE / "version.c")
+    run("ar", "rc", "libhello.a", "ompi_mpi_hello.o", "greet.o")
+    for inputs in ["ompi_mpi_hello.o", "greet.o"], ["libhello.a"]:
+        assert not run(MPICC, "version.o", *inputs, "-o", "app").stderr
+        assert "standard ABI" in run("./app").stdout
+
+
+def test_the_symbols_that_an_archive_needs_give_its_abi():
+    Path("odd.txt").write_text("a")  # so that the next member is not aligned
+    for flags in [], ["-flto"]:
+        run(compiler_for("openmpi"), *flags, "-c", HERE / "caller.c")
+        run("ar", "rc", "libcaller.a", "odd.txt", "caller.o")
+        assert not run(MPICC, HERE / "library.c", "libcaller.a", "-o", "app").stderr
+        runs_on_sonde_alone("./app")
+    run(compiler_for("openmpi"), "-c", HERE / "caller.c")
+    whole = Path("caller.o").read_bytes()
+    for length in 0, 20, len(whole) // 2, len(whole) - 70:
+        Path("cut.o").write_bytes(whole[:length])
+        run(MPICC, "-show", "cut.o")
+
+
+def test_an_object_of_the_real_mpich_links_quietly_and_its_handles_name_the_option():
+    run(compiler_for("mpich"), "-c", HERE / "caller.c")
+    assert not run(MPICC, "-abi=mpich", "caller.o", HERE / "library.c", "-o", "app").stderr
+    runs_on_sonde_alone("./app")
+    assert not run(MPICC, "caller.o", HERE / "library.c", "-o", "app").stderr
+    job = run("./app", status=None)
+    assert job.returncode and "-abi=mpich" in job.stderr, job
+
+
+def test_ordinary_errors_are_returned_beside_another_abi():
+    run(compiler_for("standard"), HERE / "bad_handles.c", f"-I{SOURCE}/test", "-o", "app")
+    assert not run("./app", LIBRARIES / "libmpi.so.40", "freed").stderr
+    assert not run("./app", library_for("openmpi"), "null").stderr
+
+
+def test_each_abis_header_announces_the_extensions():
+    need_drop_ins()
+    announced = []
+    for abi in "standard", *ABIS:
+        macros = run(MPICC, f"-abi={abi}", "-E", "-dM", "-xc", "-", stdin="#include <mpi-ext.h>")
+        announced.append(set(re.findall(r"OMPI_HAVE_\w+ 1", macros.stdout)))
+    assert "OMPI_HAVE_MPI_EXT_CUDA 1" in announced[0] and announced == [announced[0]] * 3
 
 
 def test_cxx_symbols_are_those_of_the_real_headers():

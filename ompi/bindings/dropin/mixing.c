@@ -151,10 +151,15 @@ char *ompi_describe_mixed_abis(void)
 
 void ompi_stop_if_abis_are_mixed(const char *noun)
 {
-    char *description = ompi_describe_mixed_abis();
-    if (description)
+    abi_use uses[OMPI_ABIS] = {0};
+    if (!find_uses(uses))
+        return;
+    int called = 0;
+    for (ompi_abi abi = OMPI_ABI_STANDARD; abi < OMPI_ABIS; abi++)
+        called += uses[abi].caller_count > 0;
+    if (called > 1)
         opal_fatal("mixes MPI ABIs, and a call got a handle that is no %s in the call's ABI.\n%s",
-                   noun, description);
+                   noun, describe(uses));
 }
 
 static bool lie_in_one_object(const Dl_info *object, const void *address)

@@ -12,8 +12,8 @@
  */
 char *ompi_describe_mixed_abis(void);
 
-/* For a handle that names no object. Ends the job if it may be another ABI's, since an error code
- * would mean nothing to such a caller either. */
+/* For a handle that names no object. Ends the job if several ABIs have callers, since the handle
+ * may be another ABI's, and an error code would mean nothing to such a caller either. */
 void ompi_stop_if_abis_are_mixed(const char *noun);
 
 /* Takes the function that the loader gives libmpi_abi for the name PMPI_Init. Ends the job if that

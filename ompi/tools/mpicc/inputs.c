@@ -1,14 +1,12 @@
 /* Finds the libraries and objects that a link command names, and reads their ABIs. */
 #include "ompi/tools/mpicc/inputs.h"
 
-#include <ctype.h>
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
 
+#include "ompi/tools/mpicc/objects.h"
 #include "opal/util/paths.h"
 
 /* The value of an option such as -L, which is joined to it or is the next argument; or NULL. */
@@ -68,60 +66,6 @@ static char *find_library(const char *folders, const char *name)
     return NULL;
 }
 
-typedef struct contents {
-    const char *start;
-    size_t bytes;
-} contents;
-
-static bool has_text(contents file, const char *text)
-{
-    return memmem(file.start, file.bytes, text, strlen(text));
-}
-
-/* Whether some string of the file starts with the prefix and goes on with a letter. */
-static bool has_name(contents file, const char *prefix)
-{
-    size_t length = strlen(prefix);
-    const char *end = file.start + file.bytes;
-    for (const char *at = file.start + 1; (at = memmem(at, end - at, prefix, length)); at += length)
-        if (!at[-1] && at + length < end && isalpha((unsigned char)at[length]))
-            return true;
-    return false;
-}
-
-/* An object or an archive has no list of libraries, but its strings tell. Our headers and modules
- * for the drop-ins leave a mark. The other names are of predefined objects and common blocks. */
-static ompi_abi abi_of_code(contents file, link_inputs *inputs)
-{
-    if (has_text(file, "sonde_openmpi_") || has_name(file, "ompi_mpi_") ||
-        has_name(file, "mpi_fortran_"))
-        return OMPI_ABI_OPENMPI;
-    if (has_text(file, "sonde_mpich_") || has_text(file, "mpipriv1_") ||
-        has_name(file, "MPIR_F08_"))
-        return OMPI_ABI_MPICH;
-    if (has_name(file, "MPI_") || has_name(file, "PMPI_") || has_text(file, "sonde_in_place"))
-        return OMPI_ABI_STANDARD;
-    /* Code for link-time optimisation is compressed, and may hide a mark. */
-    inputs->has_unknown_abi |= has_name(file, "mpi_") || has_text(file, ".gnu.lto_");
-    return OMPI_ABI_NONE;
-}
-
-static ompi_abi abi_of_object(const char *path, link_inputs *inputs)
-{
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    struct stat about;
-    void *start = MAP_FAILED;
-    if (fd >= 0 && fstat(fd, &about) == 0)
-        start = mmap(NULL, about.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
-    if (fd >= 0)
-        close(fd);
-    if (start == MAP_FAILED)
-        return OMPI_ABI_NONE;
-    ompi_abi abi = abi_of_code((contents){start, about.st_size}, inputs);
-    munmap(start, about.st_size);
-    return abi;
-}
-
 static bool ends_with(const char *text, const char *suffix)
 {
     size_t length = strlen(text), suffix_length = strlen(suffix);
@@ -133,7 +77,9 @@ static ompi_abi survey_file(link_inputs *inputs, const char *path)
 {
     ompi_abi built_for = OMPI_ABI_NONE;
     if (ends_with(path, ".o") || ends_with(path, ".a")) {
-        built_for = abi_of_object(path, inputs);
+        object_abi object = object_abi_of(path);
+        built_for = object.abi;
+        inputs->has_unknown_abi |= object.may_call_mpi && !object.abi;
     } else if (strstr(basename(path), ".so")) {
         ompi_abi own = ompi_abi_of_file(AT_FDCWD, path, DT_SONAME);
         if (own)

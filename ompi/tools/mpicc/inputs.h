@@ -6,7 +6,7 @@
 
 typedef struct link_inputs {
     char *built_for[OMPI_ABIS]; /* the first input for each ABI, or NULL */
-    bool has_unknown_abi;       /* an object calls MPI from Fortran, and does not show its ABI */
+    bool has_unknown_abi;       /* an object may call MPI, and does not show its ABI */
     ompi_abi *is_library_of;    /* for each argument: the ABI if it names an MPI's own library */
     bool hides_our_library;     /* with these -L folders, -lmpi is another MPI's library */
 } link_inputs;

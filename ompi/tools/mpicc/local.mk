@@ -1,6 +1,6 @@
 bin_PROGRAMS += bin/mpicc
 bin_mpicc_SOURCES = ompi/tools/mpicc/mpicc.c ompi/tools/mpicc/inputs.c \
-	ompi/tools/mpicc/inputs.h
+	ompi/tools/mpicc/inputs.h ompi/tools/mpicc/objects.c ompi/tools/mpicc/objects.h
 bin_mpicc_LDFLAGS = $(TOOL_LINK_FLAGS)
 LINKS += bin/mpicxx=mpicc bin/mpic++=mpicc bin/mpiCC=mpicc bin/mpicc_abi=mpicc bin/mpicxx_abi=mpicc
 
