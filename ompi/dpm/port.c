@@ -77,7 +77,9 @@ static void close_all(void)
 
 static int open_with(ompi_port *port, opal_listener listener)
 {
-    *port = (ompi_port){*opal_oob_self(), {opal_random(), opal_random()}, listener};
+    *port = (ompi_port){.address = *opal_oob_self(),
+                        .secret = {opal_random(), opal_random()},
+                        .listener = listener};
     int listening_socket = ompi_socket_listen(SOCK_DGRAM, label_of(port).text);
     if (listening_socket < 0)
         return ompi_error(MPI_ERR_OTHER, "cannot open a port: %s", strerror(-listening_socket));

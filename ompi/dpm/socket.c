@@ -47,7 +47,9 @@ static int open_socket(int type, const char *label, bool bound)
     int fd = socket(AF_UNIX, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (fd < 0)
         return -errno;
-    if ((bound ? bind : connect)(fd, (struct sockaddr *)&name, length) == 0)
+    const struct sockaddr *where = (const struct sockaddr *)&name;
+    int result = bound ? bind(fd, where, length) : connect(fd, where, length);
+    if (result == 0)
         return fd;
     int error = errno;
     close(fd);

@@ -169,7 +169,8 @@ static int launch(const order *wishes, ompi_port *port, tally tallies[], uint64_
     int error = MPI_SUCCESS, total = 0;
     for (int i = 0; i < wishes->count && !error; i++) {
         error = describe(wishes, i, &apps[i], &settings[i]);
-        total += tallies[i].started = apps[i].count;
+        tallies[i].started = apps[i].count;
+        total += apps[i].count;
     }
     if (!error && total == 0)
         error = ompi_error(MPI_ERR_SPAWN, "soft allows no process to start");
@@ -270,7 +271,8 @@ static int spawn(const order *wishes, int root, ompi_comm *comm, ompi_comm **int
 int ompi_comm_spawn(const char *command, char *argv[], int maxprocs, MPI_Info info, int root,
                     ompi_comm *comm, ompi_comm **intercomm, int array_of_errcodes[])
 {
-    order wishes = {1, &command, &argv, &maxprocs, &info};
+    order wishes = {
+        .count = 1, .commands = &command, .argvs = &argv, .maxprocs = &maxprocs, .infos = &info};
     return spawn(&wishes, root, comm, intercomm, array_of_errcodes);
 }
 
@@ -279,8 +281,11 @@ int ompi_comm_spawn_multiple(int count, char *array_of_commands[], char **array_
                              int root, ompi_comm *comm, ompi_comm **intercomm,
                              int array_of_errcodes[])
 {
-    order wishes = {count, (const char *const *)array_of_commands, array_of_argv, array_of_maxprocs,
-                    array_of_info};
+    order wishes = {.count = count,
+                    .commands = (const char *const *)array_of_commands,
+                    .argvs = array_of_argv,
+                    .maxprocs = array_of_maxprocs,
+                    .infos = array_of_info};
     return spawn(&wishes, root, comm, intercomm, array_of_errcodes);
 }
 

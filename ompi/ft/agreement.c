@@ -59,7 +59,10 @@ static void tell(const agreement *a, int member, ft_subject subject)
 {
     if (member == a->own || !is_alive(a, member))
         return;
-    ft_header header = {OMPI_PACKET_FT, subject, .number = a->number, .context = a->comm->context};
+    ft_header header = {.type = OMPI_PACKET_FT,
+                        .subject = subject,
+                        .number = a->number,
+                        .context = a->comm->context};
     ompi_packet_send(ft_member(a->comm, member), &header, sizeof header, a->value,
                      subject == FT_COMMIT ? 0 : value_bytes(a->members));
 }

@@ -47,6 +47,7 @@ static void answer_if_due(const ompi_comm *comm, int member)
 
 static void arrive(ompi_comm *comm, uint32_t barriers)
 {
+    OPAL_ASSERT(barriers >= comm->ft->barriers);
     comm->ft->barriers = barriers;
     for (int member = 0; comm->ft->arrivals && member < ft_member_count(comm); member++)
         answer_if_due(comm, member);

@@ -184,8 +184,10 @@ static outline survey(aggregator *self, int64_t window)
             boundaries |= run->displacement | run->length | run->stride;
         }
     }
-    return boundaries ? (outline){shape.first, shape.end, __builtin_ctzll(boundaries)}
-                      : (outline){0};
+    if (!boundaries)
+        return (outline){0};
+    shape.grain = __builtin_ctzll(boundaries);
+    return shape;
 }
 
 static void cover(char *covered, const ompi_run *run, int grain)

@@ -114,7 +114,7 @@ static void send_next(ompi_io_collective *joint, stream *to)
     *header = (ompi_io_header){.window = window};
     int error = window == OMPI_IO_NO_WINDOW ? MPI_SUCCESS : cut_piece(joint, to, part);
     if (error) {
-        ompi_io_fall_short(joint, (ompi_io_outcome){part->offset, error});
+        ompi_io_fall_short(joint, (ompi_io_outcome){.bytes = part->offset, .error = error});
         *header = (ompi_io_header){.window = OMPI_IO_NO_WINDOW};
     }
     to->closed = header->window == OMPI_IO_NO_WINDOW;
@@ -142,7 +142,7 @@ static void take_reply(ompi_io_collective *joint, const piece *part)
         int64_t stored = 0;
         int error = ompi_io_decode(&joint->access.data, part->offset, bytes, part->data, &stored);
         if (error)
-            ompi_io_fall_short(joint, (ompi_io_outcome){part->offset, error});
+            ompi_io_fall_short(joint, (ompi_io_outcome){.bytes = part->offset, .error = error});
     }
     if (bytes < part->header.bytes)
         ompi_io_fall_short(joint, ompi_io_ended(part->offset + bytes, part->reply.cause));

@@ -261,6 +261,7 @@ static ompi_io_outcome end(operation *op)
         outcome.error = outcome.error ? outcome.error : error;
     }
     access->file->unsynced |= access->writing;
+    OPAL_ASSERT(access->file->pending > 0 && is_finished(op));
     access->file->pending--;
     ompi_io_access_release(access);
     ompi_release(access->file);

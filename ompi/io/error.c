@@ -54,18 +54,23 @@ int ompi_io_error(int cause, const char *action, const char *name)
 
 int ompi_io_agree_on(ompi_comm *comm, int error, int64_t value, const char *name)
 {
-    /* The greatest complement is the complement of the least value. */
-    int64_t mine[] = {(int64_t)error * comm->size + comm->rank, value, ~value};
+    /* One reduction to the maximum finds the greatest class with a rank that has it, the greatest
+     * value, and the least value, whose complement is the greatest. */
+    enum { CLASS_THEN_RANK, VALUE, COMPLEMENT };
+    int64_t mine[] = {[CLASS_THEN_RANK] = (int64_t)error * comm->size + comm->rank,
+                      [VALUE] = value,
+                      [COMPLEMENT] = ~value};
     int64_t greatest[OPAL_LENGTH(mine)];
     int failure = ompi_allreduce(mine, greatest, OPAL_LENGTH(mine), ompi_type(MPI_INT64_T),
                                  ompi_operator(MPI_MAX), comm, OMPI_BLOCKING);
     if (failure)
         return failure;
 
-    int common = (int)(greatest[0] / comm->size);
+    int common = (int)(greatest[CLASS_THEN_RANK] / comm->size);
+    int rank = (int)(greatest[CLASS_THEN_RANK] % comm->size);
     if (common != error)
-        return ompi_error(common, "the call failed in rank %d", (int)(greatest[0] % comm->size));
-    if (!error && greatest[1] != ~greatest[2])
+        return ompi_error(common, "the call failed in rank %d", rank);
+    if (!error && greatest[VALUE] != ~greatest[COMPLEMENT])
         return ompi_error(MPI_ERR_NOT_SAME, "%s differs between ranks", name);
     return error;
 }

@@ -28,7 +28,7 @@ static inline void ompi_io_access_release(const ompi_io_access *access)
 
 static inline ompi_io_outcome ompi_io_ended(int64_t bytes, int cause)
 {
-    return (ompi_io_outcome){bytes, ompi_io_class(cause), cause};
+    return (ompi_io_outcome){.bytes = bytes, .error = ompi_io_class(cause), .cause = cause};
 }
 
 /* Moves consecutive bytes, and stops early only at an error or the end of the file. */

@@ -85,6 +85,7 @@ int64_t ompi_view_offset(const ompi_view *view, int64_t position)
     const ompi_datatype *tile = view->tile;
     if (tile->size == 0)
         return view->displacement;
+    OPAL_ASSERT(position >= 0 && tile->size % view->etype_bytes == 0 && view->blocks > 0);
     int64_t within = 0;
     ompi_walk(tile, position % tile->size, 1, note_displacement, &within);
     return view->displacement + position / tile->size * tile->extent + within;
@@ -93,6 +94,7 @@ int64_t ompi_view_offset(const ompi_view *view, int64_t position)
 bool ompi_view_ascends(const ompi_view *view, int64_t position, int64_t bytes)
 {
     const ompi_datatype *tile = view->tile;
+    OPAL_ASSERT(bytes > 0 && tile->size > 0);
     bool one_tile = position / tile->size == (position + bytes - 1) / tile->size;
     return !view->overlapping && (one_tile || tile->extent >= tile->true_extent);
 }
@@ -127,6 +129,7 @@ int64_t ompi_run_bytes_before(const ompi_run *run, int64_t limit)
     int64_t reach = limit - run->displacement;
     if (reach <= 0 || run->count == 1)
         return OPAL_MAX(reach, 0);
+    OPAL_ASSERT(run->stride >= run->length);
     return reach / run->stride * run->length + OPAL_MIN(reach % run->stride, run->length);
 }
 

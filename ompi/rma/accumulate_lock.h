@@ -13,6 +13,7 @@ void ompi_rma_accumulate_lock_take(ompi_win *win, ompi_rma_member *target);
 
 static inline void ompi_rma_accumulate_lock_drop(ompi_rma_member *target)
 {
+    OPAL_ASSERT(atomic_load(&target->control->accumulate_lock) != 0);
     /* Pairs with the accesses in ompi_rma_accumulate_lock_take() and ompi_rma_atomic_section(). */
     atomic_store_explicit(&target->control->accumulate_lock, 0, memory_order_release);
 }

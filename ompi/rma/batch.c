@@ -49,8 +49,18 @@ bool ompi_rma_read(ompi_win *win, ompi_rma_member *target, void *into, uint64_t 
 static void move_mapped(direction way, char *packed, const ompi_run *run)
 {
     char *start = ompi_displace(NULL, run->displacement);
-    opal_strided out = {packed, start, run->length, run->count, run->length, run->stride};
-    opal_strided in = {start, packed, run->length, run->count, run->stride, run->length};
+    opal_strided out = {.to = packed,
+                        .from = start,
+                        .width = run->length,
+                        .rows = run->count,
+                        .to_pitch = run->length,
+                        .from_pitch = run->stride};
+    opal_strided in = {.to = start,
+                       .from = packed,
+                       .width = run->length,
+                       .rows = run->count,
+                       .to_pitch = run->stride,
+                       .from_pitch = run->length};
     if (OPAL_UNLIKELY(opal_accelerator) && ompi_device_move_blocks(way == READ ? &out : &in))
         return;
     for (int64_t i = 0; i < run->count; i++, packed += run->length) {
@@ -166,10 +176,13 @@ static int64_t update(ompi_win *win, ompi_rma_member *target, const ompi_rma_bat
 int64_t ompi_rma_perform(ompi_win *win, ompi_rma_member *target, const ompi_rma_batch *batch,
                          const void *operand, void *fetched)
 {
+    OPAL_ASSERT(target->route != OMPI_RMA_PACKETS);
+    OPAL_ASSERT(batch->header.run_count <= OMPI_RMA_BATCH_RUNS);
     if (batch->header.kind == OMPI_RMA_PUT)
         return move(win, target, batch, WRITE, operand);
     if (batch->header.kind == OMPI_RMA_GET)
         return move(win, target, batch, READ, fetched);
+    OPAL_ASSERT(batch->header.bytes <= OMPI_RMA_BATCH_BYTES); /* it fits the staging area */
     ompi_rma_accumulate_lock_take(win, target);
     int64_t done = update(win, target, batch, operand, fetched);
     ompi_rma_accumulate_lock_drop(target);

@@ -187,9 +187,13 @@ static int introduce(ompi_win *win, ompi_comm *comm, int error)
     ompi_rma_member *self = win->self;
     bool on_device = self->size > 0 && opal_on_device((void *)self->base);
     self->cookie = opal_random();
-    description mine = {self->base, self->cookie, (uintptr_t)&self->cookie,
-                        self->size, self->unit,   on_device ? 0 : getpid(),
-                        error};
+    description mine = {.base = self->base,
+                        .cookie = self->cookie,
+                        .cookie_address = (uintptr_t)&self->cookie,
+                        .size = self->size,
+                        .unit = self->unit,
+                        .pid = on_device ? 0 : getpid(),
+                        .error = error};
     description *all = opal_alloc(win->size, sizeof *all);
     int exchange_error = exchange(comm, &mine, all, sizeof mine);
     error = exchange_error ? exchange_error : error;

@@ -41,6 +41,8 @@ static int check_may_open(const ompi_win *win)
 /* Checks that there is no access epoch, other than a fence's or single locks. */
 static int check_not_accessing(const ompi_win *win)
 {
+    OPAL_ASSERT(win->locks >= 0 && win->locks <= win->size);
+    OPAL_ASSERT(win->started + win->locked_all + (win->locks > 0) <= 1);
     if (win->started)
         return out_of_turn("MPI_Win_start has not been followed by MPI_Win_complete");
     if (win->locked_all)
@@ -80,6 +82,7 @@ static inline int finish(ompi_win *win, ompi_rma_member *first, int count, bool 
 static int lock_target(ompi_win *win, ompi_rma_member *target, int lock_type)
 {
     ompi_rma_epoch before = target->epoch;
+    OPAL_ASSERT(before == OMPI_RMA_CLOSED || before == OMPI_RMA_DEFERRED);
     target->epoch = OMPI_RMA_ACQUIRING;
     int error = ompi_rma_acquire(win, target, lock_type);
     target->epoch = error ? before : OMPI_RMA_LOCKED;
@@ -104,6 +107,7 @@ int ompi_rma_enter(ompi_win *win, ompi_rma_member *target)
     opal_waiter waiter = {0};
     while (target->epoch == OMPI_RMA_ACQUIRING)
         opal_wait(&waiter);
+    OPAL_ASSERT(target->epoch != OMPI_RMA_STARTED || win->started);
     if (target->epoch == OMPI_RMA_DEFERRED)
         return take_deferred_lock(win, target);
     if (target->epoch >= OMPI_RMA_LOCKED)
@@ -169,6 +173,7 @@ int ompi_win_post(ompi_group *group, int assert, ompi_win *win)
     if (error || (error = check_may_open(win)) || (error = check_not_posted(win)) ||
         (error = check_subgroup(win, group)))
         return error;
+    OPAL_ASSERT(!win->completions && win->completion_count == 0);
     win->posted = true;
     win->completions = opal_alloc(group->size, sizeof *win->completions);
     win->completion_count = group->size;

@@ -37,12 +37,18 @@ static bool try_lock(ompi_rma_control *lock, const ompi_rma_member *origin, int 
 
 static void unlock(ompi_rma_control *lock)
 {
-    atomic_fetch_sub(&lock->holders, atomic_load(&lock->holders) == EXCLUSIVE ? EXCLUSIVE : 1);
+    int holders = atomic_load(&lock->holders);
+    OPAL_ASSERT(holders == EXCLUSIVE || holders > 0);
+    if (holders == EXCLUSIVE)
+        atomic_store(&lock->holders, 0);
+    else
+        atomic_fetch_sub(&lock->holders, 1);
 }
 
 static void grant_waiting(ompi_win *win)
 {
     OPAL_LIST_EACH (origin, &win->lock_queue, ompi_rma_member, waiting) {
+        OPAL_ASSERT(!origin->holds_lock);
         if (try_lock(win->self->control, origin, origin->lock_type, origin->insists)) {
             opal_list_remove(&origin->waiting);
             origin->holds_lock = true;
@@ -97,7 +103,8 @@ typedef struct lock_waiter {
 
 static lock_waiter start_waiting(opal_sleep_flag *flag)
 {
-    return (lock_waiter){{.flag = flag, .nap = PATIENCE_NS}, opal_now() + PATIENCE_NS, false};
+    return (lock_waiter){.waiter = {.flag = flag, .nap = PATIENCE_NS},
+                         .deadline = opal_now() + PATIENCE_NS};
 }
 
 /* Gives up if any member has failed after a while, since that one may hold the lock. */
@@ -156,6 +163,7 @@ int ompi_rma_acquire(ompi_win *win, ompi_rma_member *target, int lock_type)
 
 void ompi_rma_release(ompi_win *win, ompi_rma_member *target)
 {
+    OPAL_ASSERT(target->epoch == OMPI_RMA_LOCKED);
     if (win->controls) {
         unlock(target->control);
         wake_waiters(win, target->control);

@@ -38,6 +38,9 @@ static void send_packet(ompi_win *win, ompi_rma_member *target, ompi_rma_header 
     header->packet_type = OMPI_PACKET_RMA;
     header->origin = win->self->rank;
     header->context = win->comm->context;
+    OPAL_ASSERT(sizeof *header + header->run_count * sizeof(ompi_run) +
+                    ompi_rma_operand_bytes(header) <=
+                OPAL_PACKET_MIN);
     ompi_packet_send(ompi_rma_peer(win, target), header,
                      sizeof *header + header->run_count * sizeof(ompi_run), operand,
                      ompi_rma_operand_bytes(header));
@@ -53,8 +56,10 @@ static void count_parts(ompi_request *request, int change, int error)
 {
     if (error)
         request->status.MPI_ERROR = error;
-    request->state = (void *)((intptr_t)request->state + change);
-    if (!request->state)
+    intptr_t parts = (intptr_t)request->state + change;
+    OPAL_ASSERT(parts >= 0);
+    request->state = (void *)parts;
+    if (parts == 0)
         ompi_request_complete(request, request->status.MPI_ERROR);
 }
 
@@ -72,6 +77,7 @@ static void take_reply(ompi_request *receive)
     error = ompi_device_outcome(error);
     opal_list_remove(&due->link);
     due->target->reply_count--;
+    OPAL_ASSERT((due->target->reply_count == 0) == opal_list_empty(&due->target->replies));
     if (due->request)
         count_parts(due->request, -1, error);
     else if (error)
@@ -130,6 +136,7 @@ static bool collect_run(void *context, const ompi_run *run)
     ompi_rma_header *header = &into->batch->header;
     if (run->length == 0 || run->count == 0)
         return true;
+    OPAL_ASSERT(header->run_count < OMPI_RMA_BATCH_RUNS);
     ompi_run *copy = &into->batch->runs[header->run_count++];
     *copy = *run;
     copy->displacement = (int64_t)(into->address + run->displacement);
@@ -196,6 +203,7 @@ static void cut(ompi_rma_batch *batch, const ompi_rma_access *access, int64_t of
         most = carries_data ? OPAL_MIN(header->bytes, room) : header->bytes;
         most -= most % access->element->size;
     } while (most != header->bytes);
+    OPAL_ASSERT(header->bytes > 0 && header->bytes <= access->bytes - offset);
 }
 
 /* The batch's operand, in the user's buffer or in the staging area. */

@@ -67,16 +67,18 @@ static void serve_batch(ompi_win *win, const ompi_rma_batch *batch, const void *
     }
 }
 
-/* The origin and the reply's tag travel in the receive's state. The reply has a byte to spoil. */
+/* The reply's tag is the one before the stream's. It has a byte, so that it can be spoiled. */
 static void acknowledge_stream(ompi_request *receive)
 {
-    uintptr_t both = (uintptr_t)receive->state;
     ompi_comm *comm = (ompi_comm *)receive->owner;
-    int origin = (int)(both >> 32), tag = (int)(uint32_t)both;
-    ompi_request_abandon(
-        receive->status.MPI_ERROR == OMPI_ERR_DEVICE
-            ? ompi_post_spoiled_send(1, origin, tag, comm, OMPI_CONTEXT_POINT)
-            : ompi_post_send("", 1, ompi_type(MPI_BYTE), origin, tag, comm, OMPI_CONTEXT_POINT));
+    int origin = receive->transfer.rank;
+    int tag = receive->transfer.tag - 1;
+    ompi_request *send;
+    if (receive->status.MPI_ERROR == OMPI_ERR_DEVICE)
+        send = ompi_post_spoiled_send(1, origin, tag, comm, OMPI_CONTEXT_POINT);
+    else
+        send = ompi_post_send("", 1, ompi_type(MPI_BYTE), origin, tag, comm, OMPI_CONTEXT_POINT);
+    ompi_request_abandon(send);
     ompi_request_retire(receive, NULL);
 }
 
@@ -94,7 +96,6 @@ static void serve_stream(ompi_win *win, const ompi_rma_batch *batch)
     win->members[header->origin].refused |= bytes == 0;
     ompi_request *receive = ompi_post_recv(block, bytes, ompi_type(MPI_BYTE), header->origin,
                                            header->tag + 1, win->comm, OMPI_CONTEXT_POINT);
-    receive->state = (void *)((uintptr_t)header->origin << 32 | (uintptr_t)header->tag);
     if (receive->complete)
         acknowledge_stream(receive);
     else
