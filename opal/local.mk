@@ -41,9 +41,18 @@ lib_libsonde_so_SOURCES += \
 
 lib_libsonde_so_SOURCES += \
 	opal/oob/connection.c opal/oob/connection.h \
+	opal/oob/host.c \
+	opal/oob/interfaces.c \
+	opal/oob/ip.c \
+	opal/oob/keepalive.c \
 	opal/oob/listener.c opal/oob/listener.h \
-	opal/oob/network.c opal/oob/network.h \
-	opal/oob/oob.c opal/oob/oob.h
+	opal/oob/local.h \
+	opal/oob/network.h \
+	opal/oob/oob.c opal/oob/oob.h \
+	opal/oob/presence.c \
+	opal/oob/signature.c \
+	opal/oob/unix.c \
+	opal/oob/wakeup.c
 
 lib_libsonde_so_SOURCES += \
 	opal/pmi/client.c opal/pmi/client.h \
@@ -62,11 +71,14 @@ lib_libsonde_so_SOURCES += \
 
 lib_libsonde_so_SOURCES += \
 	opal/peer/endpoint.c opal/peer/endpoint.h \
+	opal/peer/failure.c \
 	opal/peer/fallback.c opal/peer/fallback.h \
 	opal/peer/heartbeat.c opal/peer/heartbeat.h \
+	opal/peer/link.c \
 	opal/peer/loopback.c \
 	opal/peer/oob.c opal/peer/oob.h \
-	opal/peer/peer.c opal/peer/peer.h
+	opal/peer/peer.c opal/peer/peer.h \
+	opal/peer/table.h
 
 pluginexec_PROGRAMS += lib/sonde/link_map_sentinel.so
 lib_sonde_link_map_sentinel_so_SOURCES = opal/framework/sentinel.c

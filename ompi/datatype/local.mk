@@ -1,4 +1,4 @@
-lib_libsonde_so_SOURCES += ompi/datatype/array.c ompi/datatype/create.c \
+lib_libsonde_so_SOURCES += ompi/datatype/array.c ompi/datatype/build.c ompi/datatype/create.c \
 	ompi/datatype/datatype.h ompi/datatype/element.h ompi/datatype/engine.c \
 	ompi/datatype/device.c ompi/datatype/device.h \
 	ompi/datatype/external.c ompi/datatype/pack.c ompi/datatype/predefined.c \

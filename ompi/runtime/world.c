@@ -33,7 +33,7 @@ int ompi_init_thread(int *argc, char ***argv, int required, int *provided)
     main_thread = pthread_self();
     ompi_info_describe_launch(argc ? *argc : 0, argv ? *argv : NULL);
     opal_pm_note_world(OPAL_WORLD_WAITING);
-    opal_peers_meet_job();
+    opal_peers_exchange_endpoints();
     opal_pm_note_world(OPAL_WORLD_MET);
     ompi_comm_open_world(ompi_world_session);
     const ompi_comm *world = ompi_lookup(MPI_COMM_WORLD, OMPI_COMM);

@@ -33,7 +33,7 @@ struct opal_connection {
     opal_watch *herald; /* a timer, which reports the end */
     opal_connection_end state, worst;
     char detail[128];
-    char *oob_message;
+    char *message;
     size_t bytes; /* to send after the welcome */
     int attempt_count;
     attempt attempts[];
@@ -119,8 +119,7 @@ static void fail(attempt *current, int error)
 static int speak(attempt *current)
 {
     const opal_connection *connection = current->connection;
-    const char *text =
-        current->welcomed ? connection->oob_message : (const char *)&current->handshake;
+    const char *text = current->welcomed ? connection->message : (const char *)&current->handshake;
     size_t bytes = current->welcomed ? connection->bytes : sizeof current->handshake;
     if (current->sent < bytes) {
         ssize_t sent = send(current->fd, text + current->sent, bytes - current->sent, MSG_NOSIGNAL);
@@ -237,7 +236,7 @@ opal_connection *opal_connection_send(const opal_listener *to, uint64_t key, con
     opal_connection *connection =
         start(to, (opal_handshake){.key = key, .bytes = bytes}, ended, context);
     connection->bytes = bytes + 1;
-    connection->oob_message = memcpy(opal_alloc(1, connection->bytes), data, bytes);
+    connection->message = memcpy(opal_alloc(1, connection->bytes), data, bytes);
     return connection;
 }
 
@@ -272,6 +271,6 @@ void opal_connection_free(opal_connection *connection)
         return;
     stop_all_but(connection, NULL);
     opal_watch_free(connection->herald);
-    free(connection->oob_message);
+    free(connection->message);
     free(connection);
 }

@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -27,7 +28,7 @@ typedef struct incoming {
     int64_t deadline; /* for the knock */
     size_t received;
     opal_handshake handshake;
-    opal_oob_message *oob_message;
+    opal_oob_message *message;
 } incoming;
 
 typedef struct listening_socket {
@@ -125,7 +126,7 @@ static void dismiss(incoming *caller)
     opal_list_remove(&caller->link);
     opal_watch_free(caller->watch);
     close(caller->fd);
-    free(caller->oob_message);
+    free(caller->message);
     free(caller);
 }
 
@@ -161,15 +162,15 @@ static bool is_genuine(const incoming *caller)
 static void hear_message(incoming *caller)
 {
     const opal_handshake *handshake = &caller->handshake;
-    int error = hear(caller, caller->oob_message->data, sizeof *handshake,
+    int error = hear(caller, caller->message->data, sizeof *handshake,
                      sizeof *handshake + handshake->bytes + 1);
     if (!error) {
-        opal_oob_message *oob_message = caller->oob_message;
-        *oob_message = (opal_oob_message){
+        opal_oob_message *message = caller->message;
+        *message = (opal_oob_message){
             .key = handshake->key, .from = handshake->from, .fd = -1, .bytes = handshake->bytes};
-        caller->oob_message = NULL;
+        caller->message = NULL;
         see_off(caller);
-        opal_oob_post(oob_message);
+        opal_oob_post(message);
     } else if (error != EAGAIN) {
         dismiss(caller);
     }
@@ -188,8 +189,7 @@ static void admit(incoming *caller)
         if (!opal_map_get(&subjects, handshake->key))
             see_off(caller);
     } else if (handshake->bytes > OPAL_OOB_MAX_BYTES ||
-               !(caller->oob_message =
-                     malloc(sizeof *caller->oob_message + handshake->bytes + 1))) {
+               !(caller->message = malloc(sizeof *caller->message + handshake->bytes + 1))) {
         dismiss(caller);
     }
 }
@@ -212,13 +212,20 @@ static void on_incoming(void *context, int events)
     char end;
     if (is_stranger(caller))
         hear_handshake(caller);
-    else if (caller->oob_message)
+    else if (caller->message)
         hear_message(caller);
     else if (recv(caller->fd, &end, 1, 0) >= 0 || errno != EAGAIN)
         dismiss(caller);
 }
 
 /* Gives the oldest stranger its last chance. A courier that is turned away knocks again. */
+int opal_most_strangers(void)
+{
+    struct rlimit limit = {1024, 1024};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    return (int)OPAL_MIN(limit.rlim_cur / 8 + 1, 128);
+}
+
 static void evict(void)
 {
     incoming *oldest = OPAL_CONTAINER(strangers.next, incoming, link);
@@ -371,7 +378,7 @@ void opal_listener_close(uint64_t subject)
         return;
     opal_map_remove(&subjects, subject);
     OPAL_LIST_EACH (caller, &guests, incoming, link)
-        if (!caller->oob_message && caller->handshake.key == subject)
+        if (!caller->message && caller->handshake.key == subject)
             see_off(caller);
     if (subjects.count == 0 && socket_count)
         stop_listening();

@@ -8,6 +8,8 @@
 
 #include "opal/param/param.h"
 
+/* keepalive.c */
+
 /* The parameter network_timeout, in seconds. */
 extern OPAL_API int64_t opal_network_timeout;
 
@@ -20,12 +22,18 @@ OPAL_API void opal_socket_keep_alive(int fd);
  */
 OPAL_API bool opal_socket_is_silent(int fd);
 
+/* listener.c */
+
 /* How many callers that have yet to prove themselves a listener keeps, which leaves nearly all the
  * descriptors to the program and its peers. */
 OPAL_API int opal_most_strangers(void);
 
+/* signature.c */
+
 /* SipHash-2-4 (Aumasson and Bernstein, 2012), of a multiple of 8 bytes. */
 OPAL_API uint64_t opal_sign(const uint64_t key[2], const void *data, size_t bytes);
+
+/* ip.c */
 
 /* IPv4 addresses are mapped into IPv6, where they start at this byte. */
 enum { OPAL_IPV4_AT = 12 };
@@ -35,6 +43,8 @@ struct in6_addr opal_ip_of(const struct sockaddr *address);
 /* The socket address of either family. Returns its length. */
 OPAL_API socklen_t opal_ip_to_sockaddr(struct in6_addr ip, uint16_t port,
                                        struct sockaddr_storage *out);
+
+/* interfaces.c */
 
 /* For a list of interfaces, addresses and subnets in the parameter `name`. */
 OPAL_API opal_verdict opal_interfaces_check(const char *name, const char *list);

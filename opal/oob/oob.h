@@ -38,7 +38,7 @@ OPAL_API int opal_oob_send(const opal_address *to, uint64_t key, const void *dat
                            int fd);
 
 /* For the door: puts a letter from malloc() into the mailbox, or ends the job with a message. */
-void opal_oob_post(opal_oob_message *oob_message);
+void opal_oob_post(opal_oob_message *message);
 _Noreturn void opal_oob_out_of_descriptors(void);
 
 /* Whether every letter has left. */
@@ -46,11 +46,11 @@ bool opal_oob_idle(void);
 
 /* The oldest letter with this key, or NULL. Never runs progress. */
 OPAL_API opal_oob_message *opal_oob_take(uint64_t key);
-OPAL_API void opal_oob_message_free(opal_oob_message *oob_message);
+OPAL_API void opal_oob_message_free(opal_oob_message *message);
 
 /* From now on gives each letter with one of the keys below, waiting ones too, to `reader`, unless
  * that is NULL. The letter is freed afterwards. */
-OPAL_API void opal_oob_subscribe(uint64_t key, void (*reader)(opal_oob_message *oob_message));
+OPAL_API void opal_oob_subscribe(uint64_t key, void (*reader)(opal_oob_message *message));
 
 /* The keys that are not hashes or secrets. */
 enum {

@@ -39,12 +39,14 @@ opal_endpoint *opal_endpoint_make(opal_name name, uint32_t generation)
 {
     opal_endpoint *endpoint =
         opal_alloc(1, OPAL_ENDPOINT_MAX + sizeof(entry) + OPAL_TRANSPORT_ADDRESS_MAX);
-    *endpoint = (opal_endpoint){sizeof *endpoint, generation, name, *opal_oob_self()};
+    *endpoint = (opal_endpoint){
+        .bytes = sizeof *endpoint, .generation = generation, .name = name, .oob = *opal_oob_self()};
     const opal_component *transport;
     for (int i = 0; (transport = opal_registry_component(OPAL_TRANSPORT, i)); i++) {
         const opal_transport_ops *ops = transport->ops;
         entry *item = (entry *)entry_at(endpoint, endpoint->bytes);
-        *item = (entry){name_of(transport), transport->priority, 0};
+        *item = (entry){
+            .name = name_of(transport), .priority = transport->priority, .address_bytes = 0};
         item->address_bytes = ops->address ? ops->address(item + 1) : 0;
         if (endpoint->bytes + entry_bytes(item) <= OPAL_ENDPOINT_MAX)
             endpoint->bytes += entry_bytes(item);
@@ -80,7 +82,9 @@ opal_route opal_endpoint_route(const opal_endpoint *ours, const opal_endpoint *t
         int64_t merit = (int64_t)here->priority + there->priority;
         if (!route.transport || merit > best ||
             (merit == best && here->name > name_of(route.transport))) {
-            route = (opal_route){transport, there + 1, there->address_bytes};
+            route = (opal_route){.transport = transport,
+                                 .address = there + 1,
+                                 .address_bytes = there->address_bytes};
             best = merit;
         }
     }

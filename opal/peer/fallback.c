@@ -77,9 +77,9 @@ static void report(const char *text, size_t length)
     reported = true;
 }
 
-static void read_report(opal_oob_message *oob_message)
+static void read_report(opal_oob_message *message)
 {
-    report((const char *)oob_message->data, oob_message->bytes);
+    report((const char *)message->data, message->bytes);
 }
 
 void opal_fallback_listen(void)

@@ -44,7 +44,8 @@ static bool find(opal_peer *peer, whereabouts *to)
     if (peer->failed)
         return false;
     if (opal_peer_introduced(peer))
-        *to = (whereabouts){opal_peer_endpoint(peer)->oob, opal_peer_endpoint(peer)->listener};
+        *to = (whereabouts){.oob = opal_peer_endpoint(peer)->oob,
+                            .listener = opal_peer_endpoint(peer)->listener};
     else if (peer->name.job != opal_process.job ||
              opal_pm_await((int)peer->name.rank, "contact", to, sizeof *to) != sizeof *to)
         opal_peer_fail(peer);
@@ -71,19 +72,19 @@ bool opal_peer_write(opal_peer *peer, uint64_t key, const void *data, size_t byt
     return !peer->failed;
 }
 
-static void drop(posting *oob_message)
+static void drop(posting *message)
 {
-    opal_list_remove(&oob_message->link);
-    opal_connection_free(oob_message->connection);
-    free(oob_message);
+    opal_list_remove(&message->link);
+    opal_connection_free(message->connection);
+    free(message);
 }
 
 static void on_end(void *context, opal_connection_end end, const char *detail)
 {
-    posting *oob_message = context;
+    posting *message = context;
     if (end != OPAL_CONNECTION_DONE)
-        lose(oob_message->peer, detail);
-    drop(oob_message);
+        lose(message->peer, detail);
+    drop(message);
 }
 
 int opal_peer_post(opal_peer *peer, uint64_t key, const void *data, size_t bytes)
@@ -91,17 +92,17 @@ int opal_peer_post(opal_peer *peer, uint64_t key, const void *data, size_t bytes
     const opal_endpoint *endpoint = opal_peer_endpoint(peer);
     if (opal_peer_on_host(peer))
         return opal_oob_send(&endpoint->oob, key, data, bytes, -1);
-    posting *oob_message = opal_alloc(1, sizeof *oob_message);
-    oob_message->peer = peer;
-    oob_message->connection =
-        opal_connection_send(&endpoint->listener, key, data, bytes, on_end, oob_message);
-    opal_list_append(&postings, &oob_message->link);
+    posting *message = opal_alloc(1, sizeof *message);
+    message->peer = peer;
+    message->connection =
+        opal_connection_send(&endpoint->listener, key, data, bytes, on_end, message);
+    opal_list_append(&postings, &message->link);
     return 0;
 }
 
 void opal_peer_recall_messages(const opal_peer *peer)
 {
-    OPAL_LIST_EACH (oob_message, &postings, posting, link)
-        if (oob_message->peer == peer)
-            drop(oob_message);
+    OPAL_LIST_EACH (message, &postings, posting, link)
+        if (message->peer == peer)
+            drop(message);
 }

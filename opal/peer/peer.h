@@ -19,7 +19,7 @@ typedef struct opal_endpoint {
     opal_name name;
     opal_address oob;
     opal_listener listener;     /* none until it has opened its network transports */
-    unsigned char transports[]; /* private to card.c */
+    unsigned char transports[]; /* private to endpoint.c */
 } opal_endpoint;
 
 struct opal_peer {
@@ -65,7 +65,7 @@ void opal_peers_widen(void);
 bool opal_peer_has_departed(opal_peer *peer);
 
 /* Publishes our card to the whole job and waits until every rank has. */
-void opal_peers_meet_job(void);
+void opal_peers_exchange_endpoints(void);
 
 /* Returns a new reference. When the last one to a process of another job goes, so do its links,
  * unless it has yet to be introduced. So a transport keeps no reference, and waits for forget(). */

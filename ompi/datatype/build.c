@@ -1,0 +1,158 @@
+/* Makes a derived type from its contents. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "ompi/core/error.h"
+#include "ompi/datatype/contents.h"
+
+static void destroy(void *object)
+{
+    ompi_datatype *type = object;
+    ompi_contents_release(type->contents);
+    free(type);
+}
+
+ompi_datatype *ompi_datatype_new(ompi_type_contents *contents)
+{
+    ompi_datatype *type = opal_alloc(1, sizeof *type);
+    ompi_object_init(type, OMPI_DATATYPE, destroy);
+    type->contents = contents;
+    return type;
+}
+
+ompi_datatype *ompi_datatype_clone(ompi_datatype *type)
+{
+    if (type->permanent)
+        return ompi_retain(type);
+    type->contents->references++;
+    ompi_datatype *clone = ompi_datatype_new(type->contents);
+    ompi_object identity = clone->object;
+    *clone = *type;
+    clone->object = identity;
+    clone->freed = false;
+    return clone;
+}
+
+static bool has_blocklengths(const ompi_type_contents *contents)
+{
+    return contents->combiner == MPI_COMBINER_INDEXED ||
+           contents->combiner == MPI_COMBINER_HINDEXED || contents->combiner == MPI_COMBINER_STRUCT;
+}
+
+/* The entry points have checked the single counts. */
+static int check(const ompi_type_contents *contents)
+{
+    if (contents->combiner == MPI_COMBINER_SUBARRAY)
+        return ompi_subarray_check(contents);
+    if (contents->combiner == MPI_COMBINER_DARRAY)
+        return ompi_darray_check(contents);
+    if (!has_blocklengths(contents))
+        return MPI_SUCCESS;
+    const int64_t *blocklengths = contents->arguments[1];
+    for (int64_t i = 0; i < contents->length; i++)
+        if (blocklengths[i] < 0)
+            return ompi_error(MPI_ERR_ARG,
+                              "array_of_blocklengths[%" PRId64 "] is %" PRId64
+                              ", and must not be negative",
+                              i, blocklengths[i]);
+    return MPI_SUCCESS;
+}
+
+static ompi_map block_map(ompi_builder *builder, const ompi_datatype *type, int64_t length)
+{
+    ompi_map map = ompi_map_of(builder, type);
+    if (length != 1)
+        ompi_map_repeat(builder, &map, length, type->extent);
+    return map;
+}
+
+/* The stride of a vector or a displacement of a list, in bytes. */
+static int64_t distance(ompi_builder *builder, const ompi_type_contents *contents, int64_t index)
+{
+    int combiner = contents->combiner;
+    int64_t given = contents->arguments[2][index];
+    if (combiner == MPI_COMBINER_VECTOR || combiner == MPI_COMBINER_INDEXED ||
+        combiner == MPI_COMBINER_INDEXED_BLOCK)
+        return ompi_checked_product(builder, given, contents->types[0]->extent);
+    return given;
+}
+
+static ompi_map list_map(ompi_builder *builder, const ompi_type_contents *contents)
+{
+    ompi_map_list list = {0};
+    for (int64_t i = 0; i < contents->length; i++) {
+        const ompi_datatype *type =
+            contents->types[contents->combiner == MPI_COMBINER_STRUCT ? i : 0];
+        int64_t length = contents->arguments[1][has_blocklengths(contents) ? i : 0];
+        ompi_map block = block_map(builder, type, length);
+        if (length)
+            ompi_map_shift(builder, &block, distance(builder, contents, i));
+        ompi_map_append(builder, &list, &block);
+    }
+    return ompi_map_finish(builder, &list);
+}
+
+static ompi_map type_map(ompi_builder *builder, const ompi_type_contents *contents)
+{
+    int64_t *const *arguments = contents->arguments;
+    ompi_map map;
+    switch (contents->combiner) {
+    case MPI_COMBINER_DUP:
+        return ompi_map_of(builder, contents->types[0]);
+    case MPI_COMBINER_CONTIGUOUS:
+        return block_map(builder, contents->types[0], *arguments[0]);
+    case MPI_COMBINER_VECTOR:
+    case MPI_COMBINER_HVECTOR:
+        map = block_map(builder, contents->types[0], *arguments[1]);
+        ompi_map_repeat(builder, &map, *arguments[0],
+                        *arguments[0] > 1 ? distance(builder, contents, 0) : 0);
+        return map;
+    case MPI_COMBINER_RESIZED:
+        map = ompi_map_of(builder, contents->types[0]);
+        ompi_map_resize(builder, &map, *arguments[0], *arguments[1]);
+        return map;
+    case MPI_COMBINER_SUBARRAY:
+        return ompi_subarray_map(builder, contents);
+    case MPI_COMBINER_DARRAY:
+        return ompi_darray_map(builder, contents);
+    default:
+        return list_map(builder, contents);
+    }
+}
+
+static int compile(ompi_datatype *type)
+{
+    ompi_builder builder = {.compiler.granularity = OMPI_BYTES};
+    ompi_map map = type_map(&builder, type->contents);
+    ompi_map_install(&builder, &map, type);
+    if (type->basic && type->basic->element.family != OMPI_PAIR) {
+        type->item[OMPI_ELEMENTS] = type->item[OMPI_BYTES];
+        type->all[OMPI_ELEMENTS] = type->all[OMPI_BYTES];
+    } else {
+        builder.compiler.granularity = OMPI_ELEMENTS;
+        map = type_map(&builder, type->contents);
+        ompi_map_install(&builder, &map, type);
+    }
+    type->contents->bodies = builder.compiler.bodies;
+    if (builder.overflow)
+        return ompi_error(MPI_ERR_COUNT, "the size or a bound of newtype does not fit in 64 bits");
+    return MPI_SUCCESS;
+}
+
+int ompi_contents_build(ompi_type_contents *contents, ompi_datatype **result)
+{
+    for (int64_t i = 0; i < contents->type_count; i++) {
+        const ompi_type_contents *inner = contents->types[i]->contents;
+        if (inner)
+            contents->height = OPAL_MAX(contents->height, inner->height + 1);
+    }
+    ompi_datatype *type = ompi_datatype_new(contents);
+    int error = check(contents);
+    if (!error)
+        error = compile(type);
+    if (error)
+        ompi_release(type);
+    else
+        *result = type;
+    return error;
+}

@@ -1,0 +1,59 @@
+/* What the table of peers, their links and the failure detector need of each other. Private to
+ * this folder; callers hold the lock. */
+#ifndef OPAL_PEER_TABLE_H
+#define OPAL_PEER_TABLE_H
+
+#include "opal/peer/peer.h"
+#include "opal/util/map.h"
+
+/* The values of peer->standing. */
+enum {
+    OPAL_PEER_PRESENT,
+    OPAL_PEER_MISSED_ONCE,
+    OPAL_PEER_DEPARTED,         /* it has let go of us in good order */
+    OPAL_PEER_FAILURE_REPORTED, /* to the layer above */
+};
+
+static inline bool opal_peer_in_job(const opal_peer *peer)
+{
+    return peer->name.job == opal_process.job && peer->name.rank < (uint64_t)opal_process.size;
+}
+
+/* The open transports in turn, and then NULL. */
+static inline const opal_transport_ops *opal_transport_at(int index)
+{
+    const opal_component *component = opal_registry_component(OPAL_TRANSPORT, index);
+    return component ? component->ops : NULL;
+}
+
+/* peer.c */
+
+extern OPAL_NEAR opal_map opal_peer_table;
+extern OPAL_NEAR bool opal_peers_are_open;
+
+/* The peer of this name, without a new reference, or NULL. */
+opal_peer *opal_peer_find(opal_name name);
+
+/* Has later progress report the peer's failure, or free it if nothing refers to it. */
+void opal_peer_defer_work(opal_peer *peer);
+
+/* link.c */
+
+/* Opening makes our endpoint from the open transports. Closing follows the last link's end. */
+int opal_links_open(void); /* returns 0 or an errno value */
+void opal_links_close(void);
+
+void opal_peer_disconnect(opal_peer *peer);
+
+/* Also drops its endpoint, and all that the transports and the layer above keep for it. */
+void opal_peer_cut_links(opal_peer *peer);
+
+/* failure.c */
+
+void opal_failure_detector_start(void); /* once in a process */
+
+/* A process of another job is watched for as long as we have its endpoint. */
+void opal_peer_watch_other_job(void);
+void opal_peer_unwatch_other_job(const opal_peer *peer);
+
+#endif
