@@ -31,8 +31,8 @@ static opal_oob_message *read_from(opal_peer *peer, uint64_t key)
     key = opal_hash(key, &peer->name, sizeof(opal_name));
     opal_waiter waiter = {.nap = OPAL_LONG_WAIT};
     int64_t overdue = opal_now() + OPAL_LONG_WAIT;
-    opal_oob_message *oob_message;
-    while (!(oob_message = opal_oob_take(key)) && !peer->failed) {
+    opal_oob_message *message;
+    while (!(message = opal_oob_take(key)) && !peer->failed) {
         if (waiter.nap && opal_now() > overdue) {
             opal_peer_await_start(peer); /* only the launcher knows if it never will */
             waiter.nap = 0;
@@ -40,17 +40,17 @@ static opal_oob_message *read_from(opal_peer *peer, uint64_t key)
             opal_wait(&waiter);
         }
     }
-    return oob_message;
+    return message;
 }
 
 static bool take_endpoint_of(opal_peer *member, uint64_t key)
 {
-    opal_oob_message *oob_message = read_from(member, key);
-    if (!oob_message)
+    opal_oob_message *message = read_from(member, key);
+    if (!message)
         return false;
     size_t used;
-    opal_peer *peer = opal_peer_introduce(oob_message->data, oob_message->bytes, &used);
-    opal_oob_message_free(oob_message);
+    opal_peer *peer = opal_peer_introduce(message->data, message->bytes, &used);
+    opal_oob_message_free(message);
     bool is_member = peer == member;
     if (peer)
         opal_peer_release(peer);
@@ -161,23 +161,21 @@ int ompi_comm_create_from_group(ompi_group *group, const char *stringtag, ompi_i
 }
 
 /* One leader speaks first and the other answers. A leader with no roster sends an empty letter. */
-static void swap_rosters(ompi_leader_exchange *leader_exchange, opal_peer *other, uint64_t key)
+static void swap_groups(ompi_leader_exchange *exchange, opal_peer *other, uint64_t key)
 {
-    const void *ours = leader_exchange->ours ? (void *)leader_exchange->ours : "";
-    size_t bytes = leader_exchange->ours ? leader_exchange->ours->bytes : 0;
+    const void *ours = exchange->ours ? (void *)exchange->ours : "";
+    size_t bytes = exchange->ours ? exchange->ours->bytes : 0;
     bool first = memcmp(&opal_self->name, &other->name, sizeof(opal_name)) < 0;
-    opal_oob_message *oob_message =
+    opal_oob_message *message =
         !first || write_to(other, key, ours, bytes) ? read_from(other, key) : NULL;
     if (!first)
         write_to(other, key, ours, bytes);
     ompi_flush_oob_messages();
-    if (oob_message && oob_message->bytes)
-        ompi_leader_exchange_receive(leader_exchange, oob_message->data, oob_message->bytes,
-                                     MPI_ERR_INTERN);
+    if (message && message->bytes)
+        ompi_leader_exchange_receive(exchange, message->data, message->bytes, MPI_ERR_INTERN);
     else
-        leader_exchange->error =
-            ompi_error(MPIX_ERR_PROC_FAILED, "a member of remote_group has failed");
-    opal_oob_message_free(oob_message);
+        exchange->error = ompi_error(MPIX_ERR_PROC_FAILED, "a member of remote_group has failed");
+    opal_oob_message_free(message);
 }
 
 static int check_sides(ompi_group *local, int local_leader, ompi_group *remote, int remote_leader)
@@ -209,17 +207,17 @@ int ompi_intercomm_create_from_groups(ompi_group *local_group, int local_leader,
     uint64_t context = 0;
     error = assemble(local_group, local_leader, key, &context);
     ompi_comm *local = error ? NULL : ompi_comm_new_private(local_group, context, NULL);
-    ompi_leader_exchange leader_exchange = {0};
+    ompi_leader_exchange exchange = {0};
     if (local_group->rank == local_leader) {
         if (local)
-            leader_exchange = ompi_leader_exchange_begin(local);
-        swap_rosters(&leader_exchange, remote_group->peers[remote_leader], key);
+            exchange = ompi_leader_exchange_begin(local);
+        swap_groups(&exchange, remote_group->peers[remote_leader], key);
     }
     if (error) {
-        free(leader_exchange.theirs);
+        free(exchange.theirs);
         return error;
     }
-    error = ompi_leader_exchange_conclude(&leader_exchange, local, local_leader, newintercomm);
+    error = ompi_leader_exchange_conclude(&exchange, local, local_leader, newintercomm);
     ompi_release(local);
     if (!error)
         equip(*newintercomm, info, errhandler);

@@ -29,17 +29,17 @@ static int swap(bridge way, const void *ours, uint64_t our_bytes, void *theirs,
     return receive_error ? receive_error : send_error;
 }
 
-static void swap_rosters(ompi_leader_exchange *leader_exchange, bridge way)
+static void swap_groups(ompi_leader_exchange *exchange, bridge way)
 {
-    const ompi_packed_group *ours = leader_exchange->ours;
+    const ompi_packed_group *ours = exchange->ours;
     uint64_t bytes;
-    leader_exchange->error = swap(way, &ours->bytes, sizeof bytes, &bytes, sizeof bytes);
-    if (leader_exchange->error)
+    exchange->error = swap(way, &ours->bytes, sizeof bytes, &bytes, sizeof bytes);
+    if (exchange->error)
         return;
     void *theirs = opal_alloc(1, bytes);
-    leader_exchange->error = swap(way, ours, ours->bytes, theirs, bytes);
-    if (!leader_exchange->error)
-        ompi_leader_exchange_receive(leader_exchange, theirs, bytes, MPI_ERR_INTERN);
+    exchange->error = swap(way, ours, ours->bytes, theirs, bytes);
+    if (!exchange->error)
+        ompi_leader_exchange_receive(exchange, theirs, bytes, MPI_ERR_INTERN);
     free(theirs);
 }
 
@@ -63,16 +63,16 @@ int ompi_intercomm_create(ompi_comm *local_comm, int local_leader, ompi_comm *pe
     if (local_leader < 0 || local_leader >= local_comm->size)
         return ompi_bad_rank("local_leader", local_leader, local_comm->size);
     ompi_leader_exchange_await_group(local_comm);
-    ompi_leader_exchange leader_exchange = {0};
+    ompi_leader_exchange exchange = {0};
     if (local_comm->rank == local_leader) {
         bridge way = {peer_comm, remote_leader, tag};
-        leader_exchange = ompi_leader_exchange_begin(local_comm);
-        leader_exchange.bridge = peer_comm;
-        leader_exchange.error = check_bridge(way, local_comm);
-        if (!leader_exchange.error)
-            swap_rosters(&leader_exchange, way);
+        exchange = ompi_leader_exchange_begin(local_comm);
+        exchange.bridge = peer_comm;
+        exchange.error = check_bridge(way, local_comm);
+        if (!exchange.error)
+            swap_groups(&exchange, way);
     }
-    return ompi_leader_exchange_conclude(&leader_exchange, local_comm, local_leader, newintercomm);
+    return ompi_leader_exchange_conclude(&exchange, local_comm, local_leader, newintercomm);
 }
 
 /* An order that both sides agree on, for when they give the same `high`. */

@@ -28,13 +28,13 @@ ompi_leader_exchange ompi_leader_exchange_begin(ompi_comm *local)
         .local = local, .ours = ompi_packed_group_of(local->group, ompi_context_random())};
 }
 
-void ompi_leader_exchange_receive(ompi_leader_exchange *leader_exchange, const void *packed_group,
+void ompi_leader_exchange_receive(ompi_leader_exchange *exchange, const void *packed_group,
                                   size_t bytes, int error_class)
 {
     if (ompi_packed_group_is_sound(packed_group, bytes))
-        leader_exchange->theirs = memcpy(opal_alloc(1, bytes), packed_group, bytes);
+        exchange->theirs = memcpy(opal_alloc(1, bytes), packed_group, bytes);
     else
-        leader_exchange->error =
+        exchange->error =
             ompi_error(error_class, "the other side sent a malformed list of members");
 }
 
@@ -77,67 +77,66 @@ static uint64_t count_networked(const ompi_packed_group *packed_group, bool abro
     return count;
 }
 
-int ompi_leader_exchange_widen_for(ompi_leader_exchange *leader_exchange,
-                                   const ompi_packed_group *theirs)
+int ompi_leader_exchange_widen_for(ompi_leader_exchange *exchange, const ompi_packed_group *theirs)
 {
     if (!count_networked(theirs, true) ||
-        count_networked(leader_exchange->ours, false) == leader_exchange->ours->size)
+        count_networked(exchange->ours, false) == exchange->ours->size)
         return MPI_SUCCESS;
-    ompi_comm *local = leader_exchange->local;
+    ompi_comm *local = exchange->local;
     int error = broadcast(&(announcement){WIDEN}, sizeof(announcement), local->rank, local);
     if (!error)
         error = widen(local);
-    uint64_t context = leader_exchange->ours->context;
-    free(leader_exchange->ours);
-    leader_exchange->ours = ompi_packed_group_of(local->group, context);
+    uint64_t context = exchange->ours->context;
+    free(exchange->ours);
+    exchange->ours = ompi_packed_group_of(local->group, context);
     return error;
 }
 
 /* Moves what the leader has to say out of the meeting. */
-static void *prepare(ompi_leader_exchange *leader_exchange, announcement *head)
+static void *prepare(ompi_leader_exchange *exchange, announcement *head)
 {
-    head->error = leader_exchange->error;
-    if (leader_exchange->error) {
+    head->error = exchange->error;
+    if (exchange->error) {
         char *reason = opal_strdup(ompi_error_last_reason());
         head->bytes = strlen(reason) + 1;
         return reason;
     }
-    ompi_packed_group *packed_group = leader_exchange->theirs;
-    leader_exchange->theirs = NULL;
-    packed_group->context = OPAL_MAX(packed_group->context, leader_exchange->ours->context);
+    ompi_packed_group *packed_group = exchange->theirs;
+    exchange->theirs = NULL;
+    packed_group->context = OPAL_MAX(packed_group->context, exchange->ours->context);
     head->bytes = packed_group->bytes;
     return packed_group;
 }
 
 /* Tells the other leader whether our group is ready, and returns an error unless both are. */
-static int swap_readiness(const ompi_leader_exchange *leader_exchange, opal_peer *other,
-                          uint64_t key, int error)
+static int swap_readiness(const ompi_leader_exchange *exchange, opal_peer *other, uint64_t key,
+                          int error)
 {
     bool written = opal_peer_write(other, key, &error, sizeof error);
     ompi_flush_oob_messages();
-    opal_oob_message *oob_message = NULL;
+    opal_oob_message *message = NULL;
     opal_waiter waiter = {0};
-    while (written && !error && !(oob_message = opal_oob_take(key)) && !other->failed &&
-           !(leader_exchange->bridge && leader_exchange->bridge->revoked))
+    while (written && !error && !(message = opal_oob_take(key)) && !other->failed &&
+           !(exchange->bridge && exchange->bridge->revoked))
         opal_wait(&waiter);
-    bool ready = oob_message && oob_message->bytes == sizeof error &&
-                 !memcmp(oob_message->data, &error, sizeof error);
-    opal_oob_message_free(oob_message);
+    bool ready =
+        message && message->bytes == sizeof error && !memcmp(message->data, &error, sizeof error);
+    opal_oob_message_free(message);
     return error || ready ? error : MPIX_ERR_PROC_FAILED;
 }
 
 /* A process that lets go of one of another job cuts their links, with whatever is in them. That may
  * be happening now, for an earlier communicator. So nobody sends until every member of both groups
  * holds the other group, and until it has seen which of its own links were cut. */
-static int await_both_groups(const ompi_leader_exchange *leader_exchange, ompi_comm *local,
-                             int leader, const ompi_packed_group *packed_group,
-                             const ompi_group *remote, int error)
+static int await_both_groups(const ompi_leader_exchange *exchange, ompi_comm *local, int leader,
+                             const ompi_packed_group *packed_group, const ompi_group *remote,
+                             int error)
 {
     if (!error)
         error = ompi_barrier(local, OMPI_BLOCKING);
     int outcome = error;
     if (local->rank == leader)
-        outcome = swap_readiness(leader_exchange, remote->peers[packed_group->maker],
+        outcome = swap_readiness(exchange, remote->peers[packed_group->maker],
                                  packed_group->context, error);
     if (!error)
         error = broadcast(&outcome, sizeof outcome, leader, local);
@@ -153,7 +152,7 @@ static int await_both_groups(const ompi_leader_exchange *leader_exchange, ompi_c
 
 /* A leader comes here even with an error of its own group's, since the other one awaits its word.
  */
-static int join_groups(const ompi_leader_exchange *leader_exchange, ompi_comm *local, int leader,
+static int join_groups(const ompi_leader_exchange *exchange, ompi_comm *local, int leader,
                        const ompi_packed_group *packed_group, int error, ompi_comm **inter)
 {
     ompi_group *remote = ompi_packed_group_introduce(packed_group, local->session);
@@ -163,21 +162,21 @@ static int join_groups(const ompi_leader_exchange *leader_exchange, ompi_comm *l
         error = ompi_error(MPI_ERR_COMM, "the local and the remote group have a member in common");
     else if (local->group->spans_jobs || remote->spans_jobs ||
              remote->peers[0]->name.job != opal_self->name.job)
-        error = await_both_groups(leader_exchange, local, leader, packed_group, remote, error);
+        error = await_both_groups(exchange, local, leader, packed_group, remote, error);
     if (!error)
         *inter = ompi_comm_new(local->session, local->group, remote, packed_group->context, local);
     ompi_release(remote);
     return error;
 }
 
-int ompi_leader_exchange_conclude(ompi_leader_exchange *leader_exchange, ompi_comm *local,
-                                  int leader, ompi_comm **inter)
+int ompi_leader_exchange_conclude(ompi_leader_exchange *exchange, ompi_comm *local, int leader,
+                                  ompi_comm **inter)
 {
     announcement head = {0};
     bool leading = local->rank == leader;
-    void *body = leading ? prepare(leader_exchange, &head) : NULL;
-    free(leader_exchange->ours);
-    free(leader_exchange->theirs);
+    void *body = leading ? prepare(exchange, &head) : NULL;
+    free(exchange->ours);
+    free(exchange->theirs);
     int error = broadcast(&head, sizeof head, leader, local);
     while (!error && head.error == WIDEN && !(error = widen(local)))
         error = broadcast(&head, sizeof head, leader, local);
@@ -188,7 +187,7 @@ int ompi_leader_exchange_conclude(ompi_leader_exchange *leader_exchange, ompi_co
     if (!error && head.error)
         error = ompi_error((int)head.error, "%s", (const char *)body);
     if (!error || (leading && !head.error))
-        error = join_groups(leader_exchange, local, leader, body, error, inter);
+        error = join_groups(exchange, local, leader, body, error, inter);
     free(body);
     if (!error)
         ompi_coll_confirm(local);

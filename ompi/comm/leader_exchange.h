@@ -24,18 +24,17 @@ void ompi_leader_exchange_await_group(ompi_comm *local);
 ompi_leader_exchange ompi_leader_exchange_begin(ompi_comm *local);
 
 /* Keeps a copy of the other side's unchecked roster, or records an error of this class. */
-void ompi_leader_exchange_receive(ompi_leader_exchange *leader_exchange, const void *packed_group,
+void ompi_leader_exchange_receive(ompi_leader_exchange *exchange, const void *packed_group,
                                   size_t bytes, int error_class);
 
 /* Has our group open its network transports, and renews `ours`, if the other side's sound roster
  * shows that it is on another host or may introduce processes that are. Returns an error. */
-int ompi_leader_exchange_widen_for(ompi_leader_exchange *leader_exchange,
-                                   const ompi_packed_group *theirs);
+int ompi_leader_exchange_widen_for(ompi_leader_exchange *exchange, const ompi_packed_group *theirs);
 
 /* Collective over `local`. Gives every member the intercommunicator, or the leader's error and its
  * reason. Frees the rosters. */
-int ompi_leader_exchange_conclude(ompi_leader_exchange *leader_exchange, ompi_comm *local,
-                                  int leader, ompi_comm **inter);
+int ompi_leader_exchange_conclude(ompi_leader_exchange *exchange, ompi_comm *local, int leader,
+                                  ompi_comm **inter);
 
 /* Runs progress until every letter has left, so that no one waits while this process computes. */
 void ompi_flush_oob_messages(void);

@@ -27,7 +27,7 @@ static ompi_group *members_with(ompi_group *from, choice *choices, int64_t colou
     int count = 0;
     for (int rank = 0; rank < from->size; rank++) {
         if (choices[rank].colour == colour)
-            choices[count++] = (choice){colour, choices[rank].key, rank};
+            choices[count++] = (choice){.colour = colour, .key = choices[rank].key, .rank = rank};
     }
     qsort(choices, count, sizeof *choices, by_key_and_rank);
     int *ranks = opal_resize(NULL, count, sizeof *ranks);
@@ -55,7 +55,7 @@ static int gather_group(ompi_comm *comm, choice ours, ompi_group **group)
 int ompi_comm_split_by(ompi_comm *comm, int64_t colour, int key, ompi_comm **newcomm)
 {
     uint64_t context = ompi_context_derive(comm, colour);
-    choice ours = {colour, key, comm->rank};
+    choice ours = {.colour = colour, .key = key, .rank = comm->rank};
     ompi_group *group = NULL, *remote = NULL;
     int error = gather_group(comm, ours, comm->remote ? &remote : &group);
     if (comm->remote) {

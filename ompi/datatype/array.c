@@ -53,8 +53,8 @@ typedef struct distribution {
 /* In the values of mpi.h. The recipe keeps what the caller gave, marked or not. */
 static distribution distribution_of(const ompi_type_contents *contents, int64_t i)
 {
-    distribution found = {(int)contents->arguments[DISTRIBS][i],
-                          (int)contents->arguments[DARGS][i]};
+    distribution found = {.kind = (int)contents->arguments[DISTRIBS][i],
+                          .darg = (int)contents->arguments[DARGS][i]};
     sonde_dimension_from_abi(&found.kind, &found.darg);
     return found;
 }

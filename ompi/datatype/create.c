@@ -48,57 +48,76 @@ static int derive(const call *given, ompi_datatype *oldtype, ompi_datatype **new
 
 int ompi_type_contiguous(int64_t count, ompi_datatype *oldtype, ompi_datatype **newtype, bool large)
 {
-    return derive(&(call){MPI_COMBINER_CONTIGUOUS, large, 0, {ONE(count)}}, oldtype, newtype);
+    return derive(
+        &(call){.combiner = MPI_COMBINER_CONTIGUOUS, .large = large, .arguments = {ONE(count)}},
+        oldtype, newtype);
 }
 
 int ompi_type_vector(int64_t count, int64_t blocklength, int64_t stride, ompi_datatype *oldtype,
                      ompi_datatype **newtype, bool large)
 {
-    call given = {MPI_COMBINER_VECTOR, large, 0, {ONE(count), ONE(blocklength), ONE(stride)}};
+    call given = {.combiner = MPI_COMBINER_VECTOR,
+                  .large = large,
+                  .arguments = {ONE(count), ONE(blocklength), ONE(stride)}};
     return derive(&given, oldtype, newtype);
 }
 
 int ompi_type_create_hvector(int64_t count, int64_t blocklength, int64_t stride,
                              ompi_datatype *oldtype, ompi_datatype **newtype, bool large)
 {
-    call given = {MPI_COMBINER_HVECTOR, large, 0, {ONE(count), ONE(blocklength), ONE(stride)}};
+    call given = {.combiner = MPI_COMBINER_HVECTOR,
+                  .large = large,
+                  .arguments = {ONE(count), ONE(blocklength), ONE(stride)}};
     return derive(&given, oldtype, newtype);
 }
 
 int ompi_type_indexed(int64_t count, ompi_numbers blocklengths, ompi_numbers displacements,
                       ompi_datatype *oldtype, ompi_datatype **newtype, bool large)
 {
-    call given = {MPI_COMBINER_INDEXED, large, count, {ONE(count), blocklengths, displacements}};
+    call given = {.combiner = MPI_COMBINER_INDEXED,
+                  .large = large,
+                  .length = count,
+                  .arguments = {ONE(count), blocklengths, displacements}};
     return derive(&given, oldtype, newtype);
 }
 
 int ompi_type_create_hindexed(int64_t count, ompi_numbers blocklengths, ompi_numbers displacements,
                               ompi_datatype *oldtype, ompi_datatype **newtype, bool large)
 {
-    call given = {MPI_COMBINER_HINDEXED, large, count, {ONE(count), blocklengths, displacements}};
+    call given = {.combiner = MPI_COMBINER_HINDEXED,
+                  .large = large,
+                  .length = count,
+                  .arguments = {ONE(count), blocklengths, displacements}};
     return derive(&given, oldtype, newtype);
 }
 
 int ompi_type_create_indexed_block(int64_t count, int64_t blocklength, ompi_numbers displacements,
                                    ompi_datatype *oldtype, ompi_datatype **newtype, bool large)
 {
-    call given = {
-        MPI_COMBINER_INDEXED_BLOCK, large, count, {ONE(count), ONE(blocklength), displacements}};
+    call given = {.combiner = MPI_COMBINER_INDEXED_BLOCK,
+                  .large = large,
+                  .length = count,
+                  .arguments = {ONE(count), ONE(blocklength), displacements}};
     return derive(&given, oldtype, newtype);
 }
 
 int ompi_type_create_hindexed_block(int64_t count, int64_t blocklength, ompi_numbers displacements,
                                     ompi_datatype *oldtype, ompi_datatype **newtype, bool large)
 {
-    call given = {
-        MPI_COMBINER_HINDEXED_BLOCK, large, count, {ONE(count), ONE(blocklength), displacements}};
+    call given = {.combiner = MPI_COMBINER_HINDEXED_BLOCK,
+                  .large = large,
+                  .length = count,
+                  .arguments = {ONE(count), ONE(blocklength), displacements}};
     return derive(&given, oldtype, newtype);
 }
 
 int ompi_type_create_struct(int64_t count, ompi_numbers blocklengths, ompi_numbers displacements,
                             const MPI_Datatype types[], ompi_datatype **newtype, bool large)
 {
-    call given = {MPI_COMBINER_STRUCT, large, count, {ONE(count), blocklengths, displacements}};
+    call given = {.combiner = MPI_COMBINER_STRUCT,
+                  .large = large,
+                  .length = count,
+                  .arguments = {ONE(count), blocklengths, displacements}};
     ompi_type_contents *contents;
     int error = write_contents(&given, &contents);
     if (error)
@@ -119,8 +138,10 @@ int ompi_type_create_subarray(int ndims, ompi_numbers sizes, ompi_numbers subsiz
                               ompi_numbers starts, int order, ompi_datatype *oldtype,
                               ompi_datatype **newtype, bool large)
 {
-    call given = {
-        MPI_COMBINER_SUBARRAY, large, ndims, {ONE(ndims), sizes, subsizes, starts, ONE(order)}};
+    call given = {.combiner = MPI_COMBINER_SUBARRAY,
+                  .large = large,
+                  .length = ndims,
+                  .arguments = {ONE(ndims), sizes, subsizes, starts, ONE(order)}};
     return derive(&given, oldtype, newtype);
 }
 
@@ -128,18 +149,19 @@ int ompi_type_create_darray(int size, int rank, int ndims, ompi_numbers gsizes,
                             const int distribs[], const int dargs[], const int psizes[], int order,
                             ompi_datatype *oldtype, ompi_datatype **newtype, bool large)
 {
-    call given = {MPI_COMBINER_DARRAY,
-                  large,
-                  ndims,
-                  {ONE(size), ONE(rank), ONE(ndims), gsizes, INTS(distribs), INTS(dargs),
-                   INTS(psizes), ONE(order)}};
+    call given = {.combiner = MPI_COMBINER_DARRAY,
+                  .large = large,
+                  .length = ndims,
+                  .arguments = {ONE(size), ONE(rank), ONE(ndims), gsizes, INTS(distribs),
+                                INTS(dargs), INTS(psizes), ONE(order)}};
     return derive(&given, oldtype, newtype);
 }
 
 int ompi_type_create_resized(ompi_datatype *oldtype, int64_t lb, int64_t extent,
                              ompi_datatype **newtype, bool large)
 {
-    call given = {MPI_COMBINER_RESIZED, large, 0, {ONE(lb), ONE(extent)}};
+    call given = {
+        .combiner = MPI_COMBINER_RESIZED, .large = large, .arguments = {ONE(lb), ONE(extent)}};
     return derive(&given, oldtype, newtype);
 }
 
@@ -167,17 +189,19 @@ static int find_kind(const call *given, ompi_datatype **newtype)
 
 int ompi_type_create_f90_integer(int r, ompi_datatype **newtype)
 {
-    return find_kind(&(call){MPI_COMBINER_F90_INTEGER, false, 0, {ONE(r)}}, newtype);
+    return find_kind(&(call){.combiner = MPI_COMBINER_F90_INTEGER, .arguments = {ONE(r)}}, newtype);
 }
 
 int ompi_type_create_f90_real(int p, int r, ompi_datatype **newtype)
 {
-    return find_kind(&(call){MPI_COMBINER_F90_REAL, false, 0, {ONE(p), ONE(r)}}, newtype);
+    return find_kind(&(call){.combiner = MPI_COMBINER_F90_REAL, .arguments = {ONE(p), ONE(r)}},
+                     newtype);
 }
 
 int ompi_type_create_f90_complex(int p, int r, ompi_datatype **newtype)
 {
-    return find_kind(&(call){MPI_COMBINER_F90_COMPLEX, false, 0, {ONE(p), ONE(r)}}, newtype);
+    return find_kind(&(call){.combiner = MPI_COMBINER_F90_COMPLEX, .arguments = {ONE(p), ONE(r)}},
+                     newtype);
 }
 
 int ompi_type_commit(ompi_datatype **datatype)

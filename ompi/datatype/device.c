@@ -31,10 +31,18 @@ static bool queue_strided(void *visitor, const ompi_strided_block *strided)
     for (int64_t i = 0; i < strided->block_count && !state->code; i++) {
         const ompi_step *block = &strided->blocks[i];
         void *place = ompi_displace(packing->buffer, strided->displacement + block->displacement);
-        opal_strided out = {packed,         place,           block->length,
-                            strided->count, strided->length, strided->stride};
-        opal_strided in = {place,          packed,          block->length,
-                           strided->count, strided->stride, strided->length};
+        opal_strided out = {.to = packed,
+                            .from = place,
+                            .width = block->length,
+                            .rows = strided->count,
+                            .to_pitch = strided->length,
+                            .from_pitch = strided->stride};
+        opal_strided in = {.to = place,
+                           .from = packed,
+                           .width = block->length,
+                           .rows = strided->count,
+                           .to_pitch = strided->stride,
+                           .from_pitch = strided->length};
         state->code = opal_accelerator->copy(state->context, packing->gather ? &out : &in);
         packed += block->length;
     }
@@ -104,10 +112,13 @@ static bool gather_through_image(queuer *state, const ompi_step *program, int64_
     char *image = malloc(span);
     if (!image)
         return false;
-    state->code = opal_accelerator->copy(state->context, &(opal_strided){image, start, span, 1});
+    state->code = opal_accelerator->copy(
+        state->context, &(opal_strided){.to = image, .from = start, .width = span, .rows = 1});
     int late_code = opal_accelerator->finish(state->context);
     state->code = state->code ? state->code : late_code;
-    ompi_packing from_image = {state->packing.packed, ompi_displace(image, -found.low), true};
+    ompi_packing from_image = {.packed = state->packing.packed,
+                               .buffer = ompi_displace(image, -found.low),
+                               .gather = true};
     if (!state->code)
         ompi_program_run(program, offset, bytes, ompi_copy_strided, &from_image);
     state->packing.packed += bytes;
@@ -120,8 +131,8 @@ int ompi_device_queue(void *context, ompi_packing packing, const ompi_datatype *
 {
     if (type->dense) {
         char *place = ompi_displace(packing.buffer, type->true_lb + offset);
-        opal_strided out = {packing.packed, place, bytes, 1},
-                     in = {place, packing.packed, bytes, 1};
+        opal_strided out = {.to = packing.packed, .from = place, .width = bytes, .rows = 1};
+        opal_strided in = {.to = place, .from = packing.packed, .width = bytes, .rows = 1};
         return opal_accelerator->copy(context, packing.gather ? &out : &in);
     }
     queuer state = {context, packing};

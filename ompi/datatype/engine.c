@@ -19,8 +19,11 @@ static bool visit_runs(void *context, const ompi_strided_block *strided)
     for (int64_t done = 0; done < strided->count; done += at_once) {
         for (int64_t i = 0; i < strided->block_count; i++) {
             const ompi_step *block = &strided->blocks[i];
-            ompi_run run = {strided->displacement + done * strided->stride + block->displacement,
-                            block->length, at_once > 1 ? strided->stride : block->length, at_once};
+            ompi_run run = {.displacement = strided->displacement + done * strided->stride +
+                                            block->displacement,
+                            .length = block->length,
+                            .stride = at_once > 1 ? strided->stride : block->length,
+                            .count = at_once};
             if (!visitor->visit(visitor->context, &run))
                 return false;
         }
@@ -93,13 +96,15 @@ static inline void move(ompi_packing *state, const ompi_datatype *type, int64_t 
 void ompi_gather_bytes(void *packed, const void *buffer, const ompi_datatype *type, int64_t offset,
                        int64_t bytes)
 {
-    move(&(ompi_packing){packed, (void *)buffer, true}, type, offset, bytes);
+    move(&(ompi_packing){.packed = packed, .buffer = (void *)buffer, .gather = true}, type, offset,
+         bytes);
 }
 
 void ompi_scatter_bytes(const void *packed, void *buffer, const ompi_datatype *type, int64_t offset,
                         int64_t bytes)
 {
-    move(&(ompi_packing){(char *)packed, buffer, false}, type, offset, bytes);
+    move(&(ompi_packing){.packed = (char *)packed, .buffer = buffer, .gather = false}, type, offset,
+         bytes);
 }
 
 static bool starts_packed(const ompi_datatype *type, int64_t bytes)

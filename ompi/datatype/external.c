@@ -126,7 +126,11 @@ static void convert_through_host(conversion *state, const ompi_datatype *type, i
                               items * external_size);
         if (ompi_device_failed())
             break;
-        conversion copies = {external, NULL, state->outward, true, packed};
+        conversion copies = {.external = external,
+                             .buffer = NULL,
+                             .outward = state->outward,
+                             .fits = true,
+                             .packed = packed};
         ompi_walk_elements(type, items, convert, &copies);
         state->fits &= copies.fits;
         if (state->outward)
@@ -156,13 +160,14 @@ int64_t ompi_external_size(const ompi_datatype *type)
 
 bool ompi_to_external(void *packed, const void *buffer, int64_t count, const ompi_datatype *type)
 {
-    conversion state = {packed, (void *)buffer, .outward = true, .fits = true};
+    conversion state = {
+        .external = packed, .buffer = (void *)buffer, .outward = true, .fits = true};
     convert_items(&state, type, count);
     return state.fits;
 }
 
 void ompi_from_external(const void *packed, void *buffer, int64_t count, const ompi_datatype *type)
 {
-    conversion state = {(char *)packed, buffer, .outward = false};
+    conversion state = {.external = (char *)packed, .buffer = buffer, .outward = false};
     convert_items(&state, type, count);
 }

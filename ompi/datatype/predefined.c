@@ -121,8 +121,8 @@ static void scalar_init(ompi_datatype *type, const struct scalar *scalar)
                               .external_size = scalar->external_size,
                               .elements = 1,
                               .alignment = part,
-                              .data = {true, 0, size},
-                              .padded = {true, 0, size},
+                              .data = {.present = true, .low = 0, .high = size},
+                              .padded = {.present = true, .low = 0, .high = size},
                               .basic = type}};
     type->element = (ompi_element){.family = scalar->family, .format = scalar->format};
     for (ompi_granularity granularity = 0; granularity < OMPI_GRANULARITIES; granularity++)
@@ -133,8 +133,11 @@ static void scalar_init(ompi_datatype *type, const struct scalar *scalar)
 static void pair_init(ompi_datatype *pair, ompi_datatype *value, ompi_datatype *index)
 {
     int64_t index_offset = OPAL_MAX(value->size, index->shape.alignment);
-    pair->element = (ompi_element){OMPI_PAIR, value->basic->element.format, value->basic,
-                                   index->basic, index_offset};
+    pair->element = (ompi_element){.family = OMPI_PAIR,
+                                   .format = value->basic->element.format,
+                                   .value = value->basic,
+                                   .index = index->basic,
+                                   .index_offset = index_offset};
     ompi_builder builder = {.compiler.granularity = OMPI_BYTES};
     ompi_map first = ompi_map_of(&builder, value), second = ompi_map_of(&builder, index);
     ompi_map_list list = {0};

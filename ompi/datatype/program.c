@@ -82,6 +82,7 @@ static ompi_step seal(ompi_compiler *compiler, ompi_body *body)
     body->flat = body->even = true;
     for (int64_t i = 0; i < body->step_count; i++) {
         ompi_step *step = &body->steps[i];
+        OPAL_ASSERT(step->length > 0 && step->count > 0 && step->start == whole.length);
         step->displacement -= whole.displacement; /* keeps every partial sum within the bounds */
         whole.length += step->count * step->length;
         body->elements += step->count * ompi_step_elements(step);
@@ -193,8 +194,13 @@ static bool take_whole(frame *at, int64_t bytes, ompi_strided_block *strided)
         if (last->start + last->length > step->start + bytes)
             last--;
         int64_t length = last->start + last->length - step->start;
-        *strided =
-            (ompi_strided_block){step, last - step + 1, at->body->even, length, displacement, 1, 0};
+        *strided = (ompi_strided_block){.blocks = step,
+                                        .block_count = last - step + 1,
+                                        .even = at->body->even,
+                                        .length = length,
+                                        .displacement = displacement,
+                                        .count = 1,
+                                        .stride = 0};
         at->step = last;
         at->done = 1;
         return true;
@@ -202,7 +208,13 @@ static bool take_whole(frame *at, int64_t bytes, ompi_strided_block *strided)
     int64_t count = step->count - at->done;
     if (count * step->length > bytes)
         count = bytes / step->length;
-    *strided = (ompi_strided_block){step, 1, true, step->length, displacement, count, step->stride};
+    *strided = (ompi_strided_block){.blocks = step,
+                                    .block_count = 1,
+                                    .even = true,
+                                    .length = step->length,
+                                    .displacement = displacement,
+                                    .count = count,
+                                    .stride = step->stride};
     if (step->body) {
         strided->blocks = step->body->steps;
         strided->block_count = step->body->step_count;
@@ -219,6 +231,7 @@ static bool run(frame *at, int64_t skip, int64_t bytes,
 {
     while (bytes > 0) {
         const ompi_step *step = at->step;
+        OPAL_ASSERT(step < at->end);
         if (at->done == step->count) {
             at->done = 0;
             if (++at->step < at->end)
@@ -238,17 +251,27 @@ static bool run(frame *at, int64_t skip, int64_t bytes,
             int64_t here = at->displacement + step->displacement + at->done++ * step->stride;
             if (step->body) {
                 const ompi_step *first = step->body->steps, *end = first + step->body->step_count;
-                *++at =
-                    (frame){step->body, skip ? find_step(first, end, skip) : first, end, here, 0};
+                *++at = (frame){.body = step->body,
+                                .step = skip ? find_step(first, end, skip) : first,
+                                .end = end,
+                                .displacement = here,
+                                .done = 0};
                 skip -= at->step->start;
                 continue;
             }
             part = (ompi_step){.length = OPAL_MIN(step->length - skip, bytes),
                                .count = 1,
                                .element = step->element};
-            strided = (ompi_strided_block){&part, 1, true, part.length, here + skip, 1, 0};
+            strided = (ompi_strided_block){.blocks = &part,
+                                           .block_count = 1,
+                                           .even = true,
+                                           .length = part.length,
+                                           .displacement = here + skip,
+                                           .count = 1,
+                                           .stride = 0};
             skip = 0;
         }
+        OPAL_ASSERT(strided.count * strided.length <= bytes);
         if (!visit(context, &strided))
             return false;
         bytes -= strided.count * strided.length;

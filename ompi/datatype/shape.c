@@ -78,7 +78,7 @@ void ompi_map_shift(ompi_builder *builder, ompi_map *map, int64_t displacement)
 
 void ompi_map_resize(ompi_builder *builder, ompi_map *map, int64_t lb, int64_t extent)
 {
-    map->shape.markers = (ompi_range){true, lb, sum(builder, lb, extent)};
+    map->shape.markers = (ompi_range){.present = true, .low = lb, .high = sum(builder, lb, extent)};
 }
 
 void ompi_map_append(ompi_builder *builder, ompi_map_list *list, const ompi_map *map)

@@ -112,7 +112,8 @@ void ompi_op_combine_on_host(const ompi_op *op, const void *left, const void *ri
     } else if (type == type->basic) {
         kernel_of(op, type)(left, right, out, count, type);
     } else {
-        operands all = {kernel_of(op, type->basic), left, right, out};
+        operands all = {
+            .kernel = kernel_of(op, type->basic), .left = left, .right = right, .out = out};
         ompi_walk_elements(type, count, combine_elements, &all);
     }
 }

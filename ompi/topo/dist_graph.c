@@ -93,9 +93,13 @@ int ompi_dist_graph_create_adjacent(ompi_comm *comm_old, int indegree, const int
 
     ompi_topology *topology = begin(indegree, outdegree, weighted);
     for (int i = 0; i < indegree; i++)
-        add_end(topology, (edge_end){sources[i], weighted ? sourceweights[i] : 0, false});
+        add_end(topology, (edge_end){.neighbour = sources[i],
+                                     .weight = weighted ? sourceweights[i] : 0,
+                                     .outgoing = false});
     for (int i = 0; i < outdegree; i++)
-        add_end(topology, (edge_end){destinations[i], weighted ? destweights[i] : 0, true});
+        add_end(topology, (edge_end){.neighbour = destinations[i],
+                                     .weight = weighted ? destweights[i] : 0,
+                                     .outgoing = true});
     (*comm_dist_graph)->topology = topology;
     ompi_comm_apply_hints(*comm_dist_graph, info);
     return MPI_SUCCESS;
@@ -155,8 +159,10 @@ static void put_edges(parcels *all, const edge_list *list)
         for (int k = 0; k < list->degrees[i]; k++, edge++) {
             int source = list->sources[i], destination = list->destinations[edge];
             int weight = list->weights == MPI_UNWEIGHTED ? 0 : list->weights[edge];
-            put(all, source, (edge_end){destination, weight, true});
-            put(all, destination, (edge_end){source, weight, false});
+            put(all, source,
+                (edge_end){.neighbour = destination, .weight = weight, .outgoing = true});
+            put(all, destination,
+                (edge_end){.neighbour = source, .weight = weight, .outgoing = false});
         }
     }
 }
@@ -223,7 +229,11 @@ int ompi_dist_graph_create(ompi_comm *comm_old, int n, const int sources[], cons
                            const int destinations[], const int weights[], ompi_info *info,
                            int reorder, ompi_comm **comm_dist_graph)
 {
-    edge_list list = {n, sources, degrees, destinations, weights};
+    edge_list list = {.source_count = n,
+                      .sources = sources,
+                      .degrees = degrees,
+                      .destinations = destinations,
+                      .weights = weights};
     int error = ompi_comm_check_intra(comm_old, "comm_old");
     if (!error)
         error = check_edges(comm_old, &list);

@@ -47,7 +47,8 @@ void opal_pmi_greet_relay(void)
     char *text = getenv("SONDE_RELAY");
     if (!text || inherited || opal_pmi_launcher.extended)
         return;
-    opal_pmi_relay = (opal_pmi_client){connect_to(strtoull(text, &text, 16)), .extended = true};
+    opal_pmi_relay =
+        (opal_pmi_client){.fd = connect_to(strtoull(text, &text, 16)), .extended = true};
     if (opal_pmi_relay.fd < 0)
         return;
     opal_pmi_begin(&opal_pmi_relay);

@@ -204,6 +204,7 @@ bool opal_plugin_load(opal_plugin_file *plugin)
 
 void opal_plugin_unload(opal_plugin_file *plugin)
 {
+    OPAL_ASSERT(plugin->loads > 0 && plugin->component);
     if (--plugin->loads > 0)
         return;
     opal_params_unbind(plugin->component->params);

@@ -291,6 +291,7 @@ opal_verdict opal_registry_acquire(opal_framework framework)
 
 void opal_registry_release(opal_framework framework)
 {
+    OPAL_ASSERT(states[framework].references > 0 && holds >= states[framework].references);
     if (--states[framework].references == 0) {
         close_components(framework);
         release_needs(framework, OPAL_FRAMEWORKS);

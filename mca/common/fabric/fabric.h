@@ -51,7 +51,7 @@ typedef struct fabric_link {
     uint64_t welcome, expected_welcome;
     bool proved;
 
-    opal_map registered, offered; /* regions of ours and of the peer's, by id */
+    opal_map registered, remote_regions; /* regions of ours and of the peer's, by id */
     opal_list reads, waiting_reads;
 
     uint64_t packets_sent, packets_received, packets_confirmed;
@@ -61,7 +61,7 @@ typedef struct fabric_link {
 
     bool moved; /* since the last round of the watchdog */
     bool pinged, absent;
-    int still_rounds, answers, oob_messages /* under way to another host */;
+    int still_rounds, answers, remote_sends /* under way to another host */;
     char *trouble;
 } fabric_link;
 
@@ -73,7 +73,8 @@ typedef struct fabric_op {
     fabric_link *link;
     char *data;
     size_t bytes;
-    void *pin; /* covers the data */
+    void *pin;  /* covers the data */
+    int status; /* the driver's, for an outcome that it reports later */
 } fabric_op;
 
 /* What a peer needs to read pinned memory. Only the bytes in use travel. */
@@ -98,8 +99,7 @@ typedef struct fabric_driver {
     void (*connect)(fabric_link *link); /* sets link->end, or breaks the link */
     void (*cut)(fabric_link *link);     /* optional: makes its operations end soon */
     void (*release)(fabric_link *link); /* frees link->end */
-    void (*oob_message)(fabric_link *link, const void *data,
-                        size_t bytes); /* optional; unchecked */
+    void (*take_oob)(fabric_link *link, const void *data, size_t bytes); /* optional; unchecked */
 
     /* Registers memory, for as long as one transfer takes unless it is ours. Nothing is cached, so
      * nothing goes stale when the user unmaps a buffer. A pin may be NULL. */
@@ -160,7 +160,7 @@ void fabric_complete(fabric_op *op, bool ok);
 void fabric_break(fabric_link *link, const char *format, ...) OPAL_PRINTF(2, 3);
 
 /* Sends a few bytes to the peer's letter(), by way of its contact point. */
-void fabric_write_message(fabric_link *link, const void *data, size_t bytes);
+void fabric_oob_send(fabric_link *link, const void *data, size_t bytes);
 
 /* A pinned buffer of FABRIC_FRAME_MAX bytes, or NULL if no more can be pinned. */
 fabric_op *fabric_buffer_take(void);

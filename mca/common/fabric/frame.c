@@ -21,6 +21,7 @@ bool fabric_has_room(const fabric_link *link)
 
 void fabric_note_posted(fabric_link *link)
 {
+    OPAL_ASSERT(link->in_flight < FABRIC_LINK_DEPTH);
     link->holds++;
     link->in_flight++;
     fabric_in_flight++;
@@ -74,7 +75,8 @@ int fabric_push_queue(fabric_link *link)
 
 static fabric_frame next_header(fabric_link *link, fabric_frame_kind kind)
 {
-    return (fabric_frame){link->instance, fabric_instance, link->frames_sent++, kind};
+    return (fabric_frame){
+        .to = link->instance, .from = fabric_instance, .number = link->frames_sent++, .kind = kind};
 }
 
 static void send_small(fabric_link *link, fabric_frame_kind kind, const void *body, size_t bytes)
@@ -83,7 +85,8 @@ static void send_small(fabric_link *link, fabric_frame_kind kind, const void *bo
         fabric_frame header;
         char body[sizeof(fabric_hello) + FABRIC_ADDRESS_MAX];
     } frame;
-    _Static_assert(sizeof frame.body >= sizeof(fabric_offer) && sizeof frame <= FABRIC_FRAME_MIN,
+    _Static_assert(sizeof frame.body >= sizeof(fabric_remote_region) &&
+                       sizeof frame <= FABRIC_FRAME_MIN,
                    "a hello is the longest of these, and fits in any frame");
     if (link->state != FABRIC_ALIVE)
         return;
@@ -119,7 +122,7 @@ void fabric_send(fabric_link *link, fabric_frame_kind kind, const void *body, si
 
 static void send_count(fabric_link *link, fabric_frame_kind kind)
 {
-    fabric_count count = {link->packets_received, link->parting};
+    fabric_count count = {.packets_received = link->packets_received, .parting = link->parting};
     fabric_send(link, kind, &count, sizeof count);
 }
 
@@ -133,6 +136,7 @@ void fabric_ask(fabric_link *link, bool parting)
 
 static bool is_clear(const fabric_link *link)
 {
+    OPAL_ASSERT(link->packets_confirmed <= link->packets_sent);
     return opal_list_empty(&link->queue) && fabric_has_room(link) &&
            link->packets_sent - link->packets_confirmed < WINDOW;
 }
@@ -172,6 +176,8 @@ void fabric_commit(opal_peer *peer, size_t bytes)
 void fabric_complete(fabric_op *op, bool ok)
 {
     fabric_link *link = op->link;
+    OPAL_ASSERT(link->in_flight > 0 && link->in_flight <= link->holds);
+    OPAL_ASSERT(link->in_flight <= fabric_in_flight);
     link->holds--;
     link->in_flight--;
     fabric_in_flight--;
@@ -257,8 +263,8 @@ static bool take_body(fabric_link *link, uint32_t kind, const void *body, size_t
     case FABRIC_PACKET:
         take_packet(link, body, bytes);
         return true;
-    case FABRIC_OFFER:
-        return fabric_take_offer(link, body, bytes);
+    case FABRIC_REGION:
+        return fabric_take_region(link, body, bytes);
     case FABRIC_RETRACT:
         return fabric_take_retraction(link, body, bytes);
     case FABRIC_ASK:

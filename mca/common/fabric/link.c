@@ -239,7 +239,9 @@ static opal_verdict connect_peer(opal_peer *peer, const void *address, size_t by
 static void limits(const opal_peer *peer, opal_link_limits *out)
 {
     size_t packet = fabric_self.frame_bytes - sizeof(fabric_frame);
-    *out = (opal_link_limits){packet, fabric_self.frame_bytes - HEADROOM, fabric_eager_limit};
+    *out = (opal_link_limits){.packet = packet,
+                              .fragment = fabric_self.frame_bytes - HEADROOM,
+                              .eager = fabric_eager_limit};
 }
 
 static void drain(opal_peer *peer)
@@ -335,7 +337,7 @@ void fabric_start(void)
     doorbell = fabric_self.wait_fd < 0 ? NULL : opal_watch_new(fabric_self.wait_fd, rung, NULL);
     opal_poller_add(&poller);
     fabric_watchdog_start();
-    fabric_messages_start();
+    fabric_oob_start();
 }
 
 static bool goodbyes_have_left(void)
@@ -349,7 +351,7 @@ static bool goodbyes_have_left(void)
 void fabric_stop(void)
 {
     stopped = true;
-    fabric_messages_stop();
+    fabric_oob_stop();
     fabric_watchdog_stop();
     opal_poller_remove(&poller);
     opal_watch_free(doorbell);

@@ -11,8 +11,8 @@ typedef enum fabric_frame_kind {
     FABRIC_HELLO,   /* the first: a fabric_hello */
     FABRIC_WELCOME, /* the answer: fabric_welcome() */
     FABRIC_PACKET,  /* the core's */
-    FABRIC_OFFER,   /* a fabric_offer */
-    FABRIC_RETRACT, /* the id of an offer */
+    FABRIC_REGION,  /* a fabric_remote_region */
+    FABRIC_RETRACT, /* the id of one */
     FABRIC_ASK,     /* a fabric_count, and a request for the peer's */
     FABRIC_TELL,    /* a fabric_count, in answer */
     FABRIC_CREDIT,  /* a fabric_count, unasked */
@@ -36,10 +36,10 @@ typedef struct fabric_hello {
     unsigned char address[];
 } fabric_hello;
 
-typedef struct fabric_offer {
+typedef struct fabric_remote_region {
     uint64_t id, bytes;
     fabric_key key;
-} fabric_offer;
+} fabric_remote_region;
 
 typedef struct fabric_count {
     uint64_t packets_received;
@@ -107,7 +107,7 @@ void fabric_deregister(opal_peer *peer, const opal_region *region);
 void fabric_read(opal_peer *peer, opal_read *read);
 
 /* Both return false if the body is malformed. */
-bool fabric_take_offer(fabric_link *link, const void *body, size_t bytes);
+bool fabric_take_region(fabric_link *link, const void *body, size_t bytes);
 bool fabric_take_retraction(fabric_link *link, const void *body, size_t bytes);
 
 int fabric_push_reads(fabric_link *link);
@@ -119,11 +119,11 @@ void fabric_regions_end(fabric_link *link);
 /* Frees the reads that never came back, once the endpoint is closed. */
 void fabric_regions_free(fabric_link *link);
 
-/* letter.c */
+/* oob.c */
 
 fabric_home fabric_home_of(const opal_endpoint *endpoint);
-void fabric_messages_start(void);
-void fabric_messages_stop(void);
+void fabric_oob_start(void);
+void fabric_oob_stop(void);
 
 /* Asks whether the peer's end is still open. It counts in link->answers if so, and ends the link if
  * not, once the peer makes progress. */

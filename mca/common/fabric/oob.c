@@ -13,17 +13,17 @@ typedef struct oob_header {
 } oob_header;
 
 /* A letter on its way to another host. */
-typedef struct posting {
+typedef struct remote_send {
     opal_list item;
     uint64_t to;
     opal_connection *connection;
-} posting;
+} remote_send;
 
-static opal_list postings = OPAL_LIST_INIT(postings);
+static opal_list remote_sends = OPAL_LIST_INIT(remote_sends);
 
 fabric_home fabric_home_of(const opal_endpoint *endpoint)
 {
-    return (fabric_home){endpoint->oob, endpoint->listener};
+    return (fabric_home){.oob = endpoint->oob, .listener = endpoint->listener};
 }
 
 static bool is_on_host(const fabric_home *home)
@@ -31,22 +31,22 @@ static bool is_on_host(const fabric_home *home)
     return home->oob.host == opal_oob_self()->host;
 }
 
-static void drop(posting *oob_message)
+static void drop(remote_send *sending)
 {
-    opal_list_remove(&oob_message->item);
-    opal_connection_free(oob_message->connection);
-    free(oob_message);
+    opal_list_remove(&sending->item);
+    opal_connection_free(sending->connection);
+    free(sending);
 }
 
 static void note_end(void *context, opal_connection_end end, const char *detail)
 {
-    posting *oob_message = context;
-    fabric_link *link = fabric_link_find(oob_message->to);
+    remote_send *sending = context;
+    fabric_link *link = fabric_link_find(sending->to);
     if (link) {
-        link->oob_messages--;
+        link->remote_sends--;
         link->absent = end != OPAL_CONNECTION_DONE;
     }
-    drop(oob_message);
+    drop(sending);
 }
 
 static void send_message(const fabric_home *home, oob_header head, const void *data, size_t bytes)
@@ -59,35 +59,38 @@ static void send_message(const fabric_home *home, oob_header head, const void *d
     if (is_on_host(home)) {
         opal_oob_send(&home->oob, fabric.subject, whole, sizeof head + bytes, -1);
     } else {
-        posting *oob_message = opal_alloc(1, sizeof *oob_message);
+        remote_send *sending = opal_alloc(1, sizeof *sending);
         fabric_link *link = fabric_link_find(head.to);
-        oob_message->to = link ? head.to : 0;
+        sending->to = link ? head.to : 0;
         if (link)
-            link->oob_messages++;
-        opal_list_append(&postings, &oob_message->item);
-        oob_message->connection = opal_connection_send(&home->listener, fabric.subject, whole,
-                                                       sizeof head + bytes, note_end, oob_message);
+            link->remote_sends++;
+        opal_list_append(&remote_sends, &sending->item);
+        sending->connection = opal_connection_send(&home->listener, fabric.subject, whole,
+                                                   sizeof head + bytes, note_end, sending);
     }
     free(whole);
 }
 
-void fabric_write_message(fabric_link *link, const void *data, size_t bytes)
+static oob_header header_for(const fabric_link *link, message_kind kind)
 {
-    send_message(&link->home, (oob_header){link->instance, fabric_instance, FOR_DRIVER}, data,
-                 bytes);
+    return (oob_header){.to = link->instance, .from = fabric_instance, .kind = kind};
+}
+
+void fabric_oob_send(fabric_link *link, const void *data, size_t bytes)
+{
+    send_message(&link->home, header_for(link, FOR_DRIVER), data, bytes);
 }
 
 void fabric_invite(fabric_link *link, const fabric_hello *hello, size_t bytes)
 {
-    send_message(&link->home, (oob_header){link->instance, fabric_instance, INVITATION}, hello,
-                 bytes);
+    send_message(&link->home, header_for(link, INVITATION), hello, bytes);
 }
 
 void fabric_ping(fabric_link *link)
 {
     link->pinged = true;
-    if (link->oob_messages == 0)
-        send_message(&link->home, (oob_header){link->instance, fabric_instance, PING}, "", 0);
+    if (link->remote_sends == 0)
+        send_message(&link->home, header_for(link, PING), "", 0);
 }
 
 bool fabric_is_absent(const fabric_link *link)
@@ -97,13 +100,14 @@ bool fabric_is_absent(const fabric_link *link)
 
 static void answer(const oob_header *head, message_kind kind)
 {
-    send_message(&head->home, (oob_header){head->from, head->to, kind}, "", 0);
+    oob_header reply = {.to = head->from, .from = head->to, .kind = kind};
+    send_message(&head->home, reply, "", 0);
 }
 
-static void read_message(opal_oob_message *oob_message)
+static void read_message(opal_oob_message *message)
 {
-    const oob_header *head = (const oob_header *)oob_message->data;
-    if (oob_message->bytes < sizeof *head)
+    const oob_header *head = (const oob_header *)message->data;
+    if (message->bytes < sizeof *head)
         return;
     fabric_link *link = fabric_link_find(head->from);
     if (head->to != fabric_instance) {
@@ -118,23 +122,23 @@ static void read_message(opal_oob_message *oob_message)
         fabric_link_end(link, FABRIC_GONE);
     } else if (head->kind == INVITATION) {
         fabric_take_invitation(fabric_link_to(head->from), (const fabric_hello *)(head + 1),
-                               oob_message->bytes - sizeof *head);
-    } else if (head->kind == FOR_DRIVER && fabric.oob_message) {
+                               message->bytes - sizeof *head);
+    } else if (head->kind == FOR_DRIVER && fabric.take_oob) {
         link = fabric_link_to(head->from);
         link->home = head->home;
         if (link->state == FABRIC_ALIVE)
-            fabric.oob_message(link, head + 1, oob_message->bytes - sizeof *head);
+            fabric.take_oob(link, head + 1, message->bytes - sizeof *head);
     }
 }
 
-void fabric_messages_start(void)
+void fabric_oob_start(void)
 {
     opal_oob_subscribe(fabric.subject, read_message);
 }
 
-void fabric_messages_stop(void)
+void fabric_oob_stop(void)
 {
     opal_oob_subscribe(fabric.subject, NULL);
-    OPAL_LIST_EACH (oob_message, &postings, posting, item)
-        drop(oob_message);
+    OPAL_LIST_EACH (sending, &remote_sends, remote_send, item)
+        drop(sending);
 }

@@ -6,7 +6,7 @@
 #include "mca/common/fabric/link.h"
 
 /* Short enough for the watchdog to see a long read move. */
-enum { LONGEST_PIECE = 16 * OPAL_MIB, OFFER_HEAD = offsetof(fabric_offer, key.data) };
+enum { LONGEST_PIECE = 16 * OPAL_MIB, REGION_HEAD = offsetof(fabric_remote_region, key.data) };
 
 typedef struct registration {
     void *pin;
@@ -16,7 +16,7 @@ typedef struct fetch {
     fabric_op op; /* the current piece */
     opal_list item;
     opal_read *read; /* NULL once it has been reported as failed */
-    fabric_offer *offer;
+    fabric_remote_region *remote;
     size_t done;
 } fetch;
 
@@ -35,20 +35,20 @@ bool fabric_register(opal_peer *peer, const void *start, size_t bytes, opal_regi
 {
     static uint64_t count;
     fabric_link *link = peer->link;
-    fabric_offer offer = {.id = ++count, .bytes = bytes};
+    fabric_remote_region remote = {.id = ++count, .bytes = bytes};
     void *pin;
     if (!link->proved || !allows_reads(link) || bytes <= (size_t)fabric_eager_limit ||
         !fabric.pin((void *)start, bytes, FABRIC_FOR_PEER, &pin))
         return false;
-    if (!fabric.key(pin, start, &offer.key)) {
+    if (!fabric.key(pin, start, &remote.key)) {
         fabric.unpin(pin);
         return false;
     }
     registration *registered = opal_alloc(1, sizeof *registered);
     registered->pin = pin;
-    opal_map_put(&link->registered, offer.id, registered);
-    fabric_send(link, FABRIC_OFFER, &offer, OFFER_HEAD + offer.key.bytes);
-    *region = (opal_region){{offer.id, fabric_instance}};
+    opal_map_put(&link->registered, remote.id, registered);
+    fabric_send(link, FABRIC_REGION, &remote, REGION_HEAD + remote.key.bytes);
+    *region = (opal_region){.words = {remote.id, fabric_instance}};
     return true;
 }
 
@@ -72,21 +72,22 @@ void fabric_deregister(opal_peer *peer, const opal_region *region)
 
 /* The receiver */
 
-static fabric_offer *withdraw_offer(fabric_link *link, uint64_t id)
+static fabric_remote_region *remove_remote_region(fabric_link *link, uint64_t id)
 {
-    fabric_offer *offer = opal_map_get(&link->offered, id);
-    if (offer)
-        opal_map_remove(&link->offered, id);
-    return offer;
+    fabric_remote_region *remote = opal_map_get(&link->remote_regions, id);
+    if (remote)
+        opal_map_remove(&link->remote_regions, id);
+    return remote;
 }
 
-bool fabric_take_offer(fabric_link *link, const void *body, size_t bytes)
+bool fabric_take_region(fabric_link *link, const void *body, size_t bytes)
 {
-    const fabric_offer *offer = body;
-    if (bytes < OFFER_HEAD || bytes > sizeof *offer || offer->key.bytes != bytes - OFFER_HEAD)
+    const fabric_remote_region *remote = body;
+    if (bytes < REGION_HEAD || bytes > sizeof *remote || remote->key.bytes != bytes - REGION_HEAD)
         return false;
-    free(withdraw_offer(link, offer->id));
-    opal_map_put(&link->offered, offer->id, memcpy(opal_alloc(1, sizeof *offer), offer, bytes));
+    free(remove_remote_region(link, remote->id));
+    opal_map_put(&link->remote_regions, remote->id,
+                 memcpy(opal_alloc(1, sizeof *remote), remote, bytes));
     return true;
 }
 
@@ -94,7 +95,7 @@ bool fabric_take_retraction(fabric_link *link, const void *body, size_t bytes)
 {
     if (bytes != sizeof(uint64_t))
         return false;
-    free(withdraw_offer(link, *(const uint64_t *)body));
+    free(remove_remote_region(link, *(const uint64_t *)body));
     return true;
 }
 
@@ -103,7 +104,7 @@ static void finish(fetch *ended, bool ok)
     opal_read *read = ended->read;
     opal_list_remove(&ended->item);
     fabric.unpin(ended->op.pin);
-    free(ended->offer);
+    free(ended->remote);
     free(ended);
     if (read)
         read->done(read, ok);
@@ -139,7 +140,7 @@ int fabric_push_reads(fabric_link *link)
         /* NOLINTNEXTLINE(*unix.Malloc): a read leaves its list before it is freed */
         next->op.data = (char *)next->read->into + next->done;
         next->op.bytes = OPAL_MIN(next->read->bytes - next->done, longest);
-        fabric_outcome outcome = fabric.read(&next->op, &next->offer->key, next->done);
+        fabric_outcome outcome = fabric.read(&next->op, &next->remote->key, next->done);
         if (outcome == FABRIC_BUSY)
             break;
         move_to(&link->reads, next);
@@ -155,16 +156,18 @@ void fabric_read(opal_peer *peer, opal_read *read)
 {
     fabric_link *link = peer->link;
     bool usable = allows_reads(link) && read->region.words[1] == link->instance;
-    fabric_offer *offer = usable ? withdraw_offer(link, read->region.words[0]) : NULL;
+    fabric_remote_region *remote =
+        usable ? remove_remote_region(link, read->region.words[0]) : NULL;
     void *pin;
-    if (!offer || read->bytes > offer->bytes ||
+    if (!remote || read->bytes > remote->bytes ||
         !fabric.pin(read->into, read->bytes, FABRIC_FOR_READER, &pin)) {
-        free(offer);
+        free(remote);
         read->done(read, false);
         return;
     }
     fetch *added = opal_alloc(1, sizeof *added);
-    *added = (fetch){{.kind = FABRIC_READ, .link = link, .pin = pin}, .read = read, .offer = offer};
+    *added = (fetch){
+        .op = {.kind = FABRIC_READ, .link = link, .pin = pin}, .read = read, .remote = remote};
     opal_list_append(&link->waiting_reads, &added->item);
     fabric_greet(link);
     fabric_link_defer_work(link);
@@ -177,10 +180,10 @@ void fabric_regions_end(fabric_link *link)
     void *entry;
     for (size_t cursor = 0; (entry = opal_map_next(&link->registered, &cursor));)
         free_registration(entry);
-    for (size_t cursor = 0; (entry = opal_map_next(&link->offered, &cursor));)
+    for (size_t cursor = 0; (entry = opal_map_next(&link->remote_regions, &cursor));)
         free(entry);
     opal_map_clear(&link->registered);
-    opal_map_clear(&link->offered);
+    opal_map_clear(&link->remote_regions);
 
     OPAL_LIST_EACH (waiting, &link->waiting_reads, fetch, item)
         finish(waiting, false);

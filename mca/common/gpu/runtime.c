@@ -126,9 +126,18 @@ static bool queue_rows(opal_strided blocks)
 static bool queue_halves(char *to, const char *from, int64_t bytes)
 {
     int64_t half = bytes / 2;
-    return queue_rows((opal_strided){to, from, half, 2, half, half}) &&
-           (bytes % 2 == 0 ||
-            queue_rows((opal_strided){to + bytes - 2, from + bytes - 2, 1, 2, 1, 1}));
+    return queue_rows((opal_strided){.to = to,
+                                     .from = from,
+                                     .width = half,
+                                     .rows = 2,
+                                     .to_pitch = half,
+                                     .from_pitch = half}) &&
+           (bytes % 2 == 0 || queue_rows((opal_strided){.to = to + bytes - 2,
+                                                        .from = from + bytes - 2,
+                                                        .width = 1,
+                                                        .rows = 2,
+                                                        .to_pitch = 1,
+                                                        .from_pitch = 1}));
 }
 
 static int queue_blocks(opal_strided blocks)

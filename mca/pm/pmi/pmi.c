@@ -75,18 +75,29 @@ static char *look_up(const char *key)
         opal_pmi_call(server, "get_result", "cmd=get kvsname=%s key=%s", server->space, key));
 }
 
+typedef struct mapping_block {
+    long first_host, host_count, ranks_per_host;
+} mapping_block;
+
+/* Reads the number between the separator at *at and `terminator`, and moves to the latter. */
+static bool read_field(const char **at, char terminator, long least, long *number)
+{
+    char *end;
+    *number = strtol(*at + 1, &end, 10);
+    *at = end;
+    return *end == terminator && *number >= least && *number <= INT32_MAX;
+}
+
 /* Reads "(FIRST,HOSTS,RANKS)" at or after *text, and moves past it. */
-static bool read_block(const char **text, long block[3])
+static bool read_block(const char **text, mapping_block *block)
 {
     const char *at = strchr(*text, '(');
-    for (int i = 0; at && i < 3; i++) {
-        char *end;
-        block[i] = strtol(at + 1, &end, 10);
-        at = *end == ",,)"[i] && block[i] >= (i > 0) && block[i] <= INT32_MAX ? end : NULL;
-    }
-    if (at)
-        *text = at;
-    return at;
+    if (!at || !read_field(&at, ',', 0, &block->first_host) ||
+        !read_field(&at, ',', 1, &block->host_count) ||
+        !read_field(&at, ')', 1, &block->ranks_per_host))
+        return false;
+    *text = at;
+    return true;
 }
 
 /* The blocks of "(vector,(FIRST,HOSTS,RANKS),...)" deal ranks out to hosts, and repeat. Returns how
@@ -95,18 +106,19 @@ static bool read_block(const char **text, long block[3])
 static int deal(const char *mapping, int size, long *host, uint32_t *hosts)
 {
     const char *text = mapping + 1;
-    long block[3], wanted = *host;
+    mapping_block block;
+    long wanted = *host;
     int count = 0;
     for (int rank = 0; rank < size;) {
-        if (!read_block(&text, block)) {
+        if (!read_block(&text, &block)) {
             if (rank == 0)
                 return 0;
             text = mapping + 1;
             continue;
         }
-        for (long i = 0; i < block[1] && rank < size; i++) {
-            int share = (int)OPAL_MIN(block[2], size - rank);
-            *host = block[0] + i;
+        for (long i = 0; i < block.host_count && rank < size; i++) {
+            int share = (int)OPAL_MIN(block.ranks_per_host, size - rank);
+            *host = block.first_host + i;
             count += *host == wanted ? share : 0;
             for (int each = rank; hosts && each < rank + share; each++)
                 hosts[each] = (uint32_t)*host;

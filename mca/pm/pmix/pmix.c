@@ -56,18 +56,18 @@ static const opal_param params[] = {
 static pmix_proc_t self;
 
 /* An operation that the library's thread completes. */
-typedef struct async_operation {
+typedef struct async_call {
     atomic_bool done;
     pmix_status_t status;
     void *data;
     size_t room;
     ssize_t bytes;
-} async_operation;
+} async_call;
 
 /* Slurm 22.05 loses requests for a value that come while its owner is in a fence. */
 static bool collects;
-static bool has_news;                                /* since the last fence */
-static async_operation first_fence = {.done = true}; /* which stands for the commit if we collect */
+static bool has_news;                           /* since the last fence */
+static async_call first_fence = {.done = true}; /* which stands for the commit if we collect */
 
 /* Loading and connecting */
 
@@ -266,7 +266,7 @@ static ssize_t get(int rank, const char *key, void *data, size_t room)
 
 static void on_done(pmix_status_t status, void *context)
 {
-    async_operation *task = context;
+    async_call *task = context;
     task->status = status;
     task->done = true;
     opal_oob_wake(opal_oob_self());
@@ -274,19 +274,19 @@ static void on_done(pmix_status_t status, void *context)
 
 static void on_value(pmix_status_t status, pmix_value_t *value, void *context)
 {
-    async_operation *task = context;
+    async_call *task = context;
     task->bytes = copy_value(value, task->data, task->room);
     on_done(status, task);
 }
 
 /* Takes what the call that starts it returned. */
-static void begin(async_operation *task, pmix_status_t started)
+static void begin(async_call *task, pmix_status_t started)
 {
     if (started != PMIX_SUCCESS)
         on_done(started == PMIX_OPERATION_SUCCEEDED ? PMIX_SUCCESS : started, task);
 }
 
-static pmix_status_t finish(const async_operation *task)
+static pmix_status_t finish(const async_call *task)
 {
     opal_waiter waiter = {.idler = true}; /* the library's thread needs the core */
     while (!task->done)
@@ -294,7 +294,7 @@ static pmix_status_t finish(const async_operation *task)
     return task->status;
 }
 
-static void begin_fence(async_operation *task)
+static void begin_fence(async_call *task)
 {
     static pmix_proc_t everyone; /* the library reads these until the fence ends */
     static pmix_info_t collect;
@@ -304,7 +304,7 @@ static void begin_fence(async_operation *task)
     if (has_news)
         require(pmix.Commit(), "PMIx_Commit");
     has_news = false;
-    *task = (async_operation){0};
+    *task = (async_call){0};
     begin(task, pmix.Fence_nb(&everyone, 1, &collect, 1, on_done, task));
 }
 
@@ -318,7 +318,7 @@ static void commit(void)
 
 static void fence(void)
 {
-    async_operation task;
+    async_call task;
     require(finish(&first_fence), "PMIx_Fence");
     begin_fence(&task);
     require(finish(&task), "PMIx_Fence");
@@ -328,9 +328,9 @@ static ssize_t await(int rank, const char *key, void *data, size_t room)
 {
     require(finish(&first_fence), "PMIx_Fence");
     pmix_proc_t proc = member(rank);
-    async_operation task;
+    async_call task;
     do { /* a rank may start its session late, and servers do not wait for ever */
-        task = (async_operation){.data = data, .room = room, .bytes = -1};
+        task = (async_call){.data = data, .room = room, .bytes = -1};
         begin(&task, pmix.Get_nb(&proc, key, NULL, 0, on_value, &task));
     } while (finish(&task) == PMIX_ERR_TIMEOUT);
     return task.status == PMIX_SUCCESS ? task.bytes : -1;

@@ -70,7 +70,7 @@ static ssize_t get(int rank, const char *key, void *data, size_t room)
     return (ssize_t)found->bytes;
 }
 
-static void meet_nobody(void)
+static void do_nothing(void)
 {
 }
 
@@ -82,9 +82,9 @@ static opal_verdict probe(void)
 static const opal_pm_ops ops = {.connect = start_alone,
                                 .put = put,
                                 .get = get,
-                                .commit = meet_nobody,
+                                .commit = do_nothing,
                                 .await = get,
-                                .fence = meet_nobody};
+                                .fence = do_nothing};
 
 OPAL_COMPONENT(pm, singleton, .help = "A job of one process, started without a launcher",
                .priority = 0, .probe = probe, .ops = &ops);

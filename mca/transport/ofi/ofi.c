@@ -42,8 +42,13 @@ static opal_verdict start(void)
     return ofi_choose(include, exclude, ofi_endpoint_open);
 }
 
-const fabric_library fabric_own_library = {"libfabric.so.1", symbols, settings,          no_hooks,
-                                           "FI_LOG_LEVEL",   start,   ofi_endpoint_close};
+const fabric_library fabric_own_library = {.soname = "libfabric.so.1",
+                                           .symbols = symbols,
+                                           .settings = settings,
+                                           .no_hooks = no_hooks,
+                                           .log_variable = "FI_LOG_LEVEL",
+                                           .open = start,
+                                           .close = ofi_endpoint_close};
 
 static opal_verdict open_transport(void)
 {

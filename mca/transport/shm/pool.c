@@ -22,6 +22,7 @@ static int64_t pool_count;
 /* Takes over the segment, which is the blocks and then the shuttle. Its maker is side 0. */
 static void adopt(shm_inbox *inbox, opal_segment segment, uint64_t id, bool side)
 {
+    OPAL_ASSERT(!inbox->pool);
     shm_pool *pool = inbox->pool = opal_alloc(1, sizeof *pool);
     *pool = (shm_pool){.segment = segment, .id = id, .side = side, .has_shuttle = !side};
     pool->block_bytes = ((segment.bytes - sizeof *pool->shuttle) / SHM_BLOCKS) & -OPAL_CACHE_LINE;
@@ -51,25 +52,26 @@ void shm_seek_pool(opal_peer *peer, size_t block_bytes)
     int fd = opal_segment_create(&segment, SHM_BLOCKS * block_bytes + sizeof(shm_slot));
     if (fd < 0)
         return;
-    pool_offer offer = {opal_self->name, link->address.cookie, opal_random() | 1};
+    pool_offer offer = {
+        .sender = opal_self->name, .cookie = link->address.cookie, .id = opal_random() | 1};
     adopt(inbox, segment, offer.id, 0);
     inbox->pool->shuttle->number = 1; /* as if the other side had passed it to us */
     opal_oob_send(&link->end.other, OPAL_OOB_POOL, &offer, sizeof offer, fd);
     close(fd);
 }
 
-void shm_read_pool_offer(opal_oob_message *oob_message)
+void shm_read_pool_offer(opal_oob_message *message)
 {
     pool_offer offer;
-    if (oob_message->bytes != sizeof offer || oob_message->fd < 0)
+    if (message->bytes != sizeof offer || message->fd < 0)
         return;
-    memcpy(&offer, oob_message->data, sizeof offer);
+    memcpy(&offer, message->data, sizeof offer);
     if (offer.cookie != shm_self.cookie || pool_count >= shm_most_pools)
         return;
     opal_peer *peer = opal_peer_get(offer.sender);
     shm_inbox *inbox = shm_inbox_of(peer);
     opal_segment segment;
-    if (inbox && !inbox->pool && opal_segment_attach(&segment, oob_message->fd) == 0) {
+    if (inbox && !inbox->pool && opal_segment_attach(&segment, message->fd) == 0) {
         if (segment.bytes >= sizeof(shm_slot))
             adopt(inbox, segment, offer.id, 1);
         else
@@ -80,6 +82,7 @@ void shm_read_pool_offer(opal_oob_message *oob_message)
 
 bool shm_find_block(shm_pool *pool, size_t bytes)
 {
+    OPAL_ASSERT(pool->held >= 0 && pool->held <= SHM_BLOCKS);
     if (!pool->held || bytes > pool->block_bytes)
         return false;
     shm_held *top = &pool->stack[pool->held - 1];
@@ -98,6 +101,7 @@ void shm_drop_pool(shm_inbox *inbox)
 {
     if (!inbox->pool)
         return;
+    OPAL_ASSERT(pool_count > 0);
     shm_stop_using(inbox->pool);
     opal_segment_detach(&inbox->pool->segment);
     free(inbox->pool);

@@ -77,6 +77,7 @@ static OPAL_NOINLINE void take_long_packet(shm_inbox *inbox, size_t bytes, uint3
 static void return_room(shm_inbox *inbox)
 {
     shm_end *end = &inbox->end;
+    OPAL_ASSERT(end->packets - inbox->returned <= RETURNED_SLOTS);
     /* Where the sender cannot win its slots back in advance, we take them from it altogether. It
      * then gets them for writing as soon as it fetches them. */
     if (!opal_prefetch_wins_lines && inbox->run >= STREAM)
@@ -134,6 +135,7 @@ static OPAL_NOINLINE int drain(shm_inbox *inbox)
 
 static void remove_inbox(shm_inbox *inbox, shm_reader why)
 {
+    OPAL_ASSERT(inbox >= inboxes && inbox < inboxes + inbox_count);
     if (inbox->pending)
         shm_finish_read(inbox, true);
     inbox->end.ring->reader = why;
@@ -178,14 +180,14 @@ static bool is_power_of_two(uint32_t number)
     return number && !(number & (number - 1));
 }
 
-void shm_read_offer(opal_oob_message *oob_message)
+void shm_read_offer(opal_oob_message *message)
 {
     shm_offer offer;
-    if (oob_message->bytes != sizeof offer || oob_message->fd < 0)
+    if (message->bytes != sizeof offer || message->fd < 0)
         return;
-    memcpy(&offer, oob_message->data, sizeof offer);
-    shm_inbox inbox = {.end.other = oob_message->from};
-    int error = opal_segment_attach(&inbox.end.segment, oob_message->fd);
+    memcpy(&offer, message->data, sizeof offer);
+    shm_inbox inbox = {.end.other = message->from};
+    int error = opal_segment_attach(&inbox.end.segment, message->fd);
     if (error)
         opal_fatal("cannot map a peer's shared memory: %s.", strerror(error));
     bool sound = is_power_of_two(offer.slot_count) && is_power_of_two(offer.data_bytes) &&

@@ -101,7 +101,10 @@ void shm_disconnect(opal_peer *peer)
 static void offer_ring(shm_link *link)
 {
     uint32_t bytes = link->end.data_bytes;
-    shm_offer offer = {opal_self->name, link->address.cookie, bytes / BYTES_PER_SLOT, bytes};
+    shm_offer offer = {.sender = opal_self->name,
+                       .cookie = link->address.cookie,
+                       .slot_count = bytes / BYTES_PER_SLOT,
+                       .data_bytes = bytes};
     int fd = opal_segment_create(&link->end.segment, shm_ring_bytes(offer.slot_count, bytes));
     if (fd < 0)
         opal_fatal("cannot get shared memory for its messages: %s.", strerror(-fd));
@@ -226,10 +229,12 @@ static uint32_t use_room(shm_link *link, size_t bytes)
 {
     if (link->in_block) {
         shm_pooled->value += bytes;
+        OPAL_ASSERT(link->pool->held > 0 && bytes <= link->pool->block_bytes);
         return link->pool->stack[--link->pool->held].block;
     }
     shm_end *end = &link->end;
     shm_next_data(end, bytes, &end->bytes);
+    OPAL_ASSERT(fits(link, end->bytes));
     next_room.data = (uintptr_t)end->data;
     next_room.at = end->bytes;
     next_room.mask = end->data_bytes - 1;
@@ -275,6 +280,7 @@ void shm_commit(opal_peer *peer, size_t bytes)
     shm_link *link = peer->link;
     if (OPAL_UNLIKELY(!link->end.ring))
         return;
+    OPAL_ASSERT(has_slot(link) && bytes <= longest_packet(link));
     if (bytes > SHM_INLINE)
         commit_long(link, bytes);
     else if (has_shuttle(link))

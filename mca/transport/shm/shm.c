@@ -58,7 +58,8 @@ static opal_verdict probe(void)
 
 static opal_verdict open_shm(void)
 {
-    shm_self = (shm_address){getpid(), opal_random(), (uintptr_t)&shm_self.cookie};
+    shm_self = (shm_address){
+        .pid = getpid(), .cookie = opal_random(), .cookie_at = (uintptr_t)&shm_self.cookie};
     shm_sent = opal_counter_named("transport_shm_bytes", OPAL_COUNTER_TOTAL,
                                   "Bytes sent through shared-memory rings, with headers");
     shm_pooled = opal_counter_named("transport_shm_pooled_bytes", OPAL_COUNTER_TOTAL,

@@ -159,6 +159,7 @@ static inline char *shm_next_data(const shm_end *end, size_t bytes, uint32_t *af
     uint32_t span = (bytes + OPAL_CACHE_LINE - 1) & -OPAL_CACHE_LINE;
     uint32_t at = end->bytes & (end->data_bytes - 1);
     uint32_t skipped = at + span > end->data_bytes ? end->data_bytes - at : 0;
+    OPAL_ASSERT(at % OPAL_CACHE_LINE == 0);
     *after = end->bytes + skipped + span;
     return end->data + (skipped ? 0 : at);
 }
@@ -170,6 +171,7 @@ static inline uint8_t shm_pages(size_t bytes)
 
 static inline char *shm_block(const shm_pool *pool, uint32_t block)
 {
+    OPAL_ASSERT(block <= SHM_BLOCKS); /* the shuttle follows the blocks */
     return (char *)pool->segment.start + block * pool->block_bytes;
 }
 
@@ -196,7 +198,7 @@ extern OPAL_NEAR uint32_t shm_cold_bytes;
 void shm_warm_ring(void);
 
 /* receive.c */
-void shm_read_offer(opal_oob_message *oob_message);
+void shm_read_offer(opal_oob_message *message);
 int shm_poll_inboxes(void);
 void shm_arm_inboxes(bool sleeping);
 shm_inbox *shm_inbox_of(const opal_peer *peer);
@@ -207,7 +209,7 @@ void shm_close_inboxes(void);
 /* pool.c */
 void shm_seek_pool(opal_peer *peer, size_t block_bytes); /* sets link->pool, or works towards it */
 bool shm_find_block(shm_pool *pool, size_t bytes);       /* puts the best for a packet on top */
-void shm_read_pool_offer(opal_oob_message *oob_message);
+void shm_read_pool_offer(opal_oob_message *message);
 void shm_drop_pool(shm_inbox *inbox);
 
 /* single_copy.c */

@@ -33,7 +33,7 @@ bool shm_register(opal_peer *peer, const void *start, size_t bytes, opal_region 
         shm_fallbacks->value++;
         return false;
     }
-    *region = (opal_region){{(uintptr_t)start, bytes}};
+    *region = (opal_region){.words = {(uintptr_t)start, bytes}};
     if (link->registered++ == 0)
         opal_list_append(&shm_registering, &link->registering);
     return true;
@@ -65,26 +65,45 @@ static uint64_t offset_of(const shm_task *task, uint64_t index)
     return (task->backwards ? (task->bytes - 1) / task->chunk - index : index) * task->chunk;
 }
 
+/* The chunks [first, end). They share one word, so that both sides claim with one atomic step. */
+typedef struct chunk_range {
+    uint32_t first, end;
+} chunk_range;
+
+static uint64_t pack_range(chunk_range range)
+{
+    return (uint64_t)range.end << 32 | range.first;
+}
+
+static chunk_range unpack_range(uint64_t word)
+{
+    return (chunk_range){.first = (uint32_t)word, .end = word >> 32};
+}
+
 /* Takes the first or the last unclaimed chunk, and stores its offset. Until a claimed chunk is
  * reported, the rest of the task does not change. */
 static bool claim(shm_task *task, bool last, uint64_t *offset)
 {
-    uint64_t range = task->unclaimed;
-    uint32_t first, end;
+    uint64_t word = task->unclaimed;
+    chunk_range range;
+    uint32_t claimed;
     do {
-        first = (uint32_t)range, end = range >> 32;
-        if (first == end)
+        range = unpack_range(word);
+        if (range.first == range.end)
             return false;
-    } while (!atomic_compare_exchange_weak(&task->unclaimed, &range,
-                                           last ? range - (UINT64_C(1) << 32) : range + 1));
-    *offset = offset_of(task, last ? end - 1 : first);
+        if (last)
+            claimed = --range.end;
+        else
+            claimed = range.first++;
+    } while (!atomic_compare_exchange_weak(&task->unclaimed, &word, pack_range(range)));
+    *offset = offset_of(task, claimed);
     return true;
 }
 
 static bool is_open(shm_task *task)
 {
-    uint64_t range = task->unclaimed;
-    return (uint32_t)range != range >> 32;
+    chunk_range range = unpack_range(task->unclaimed);
+    return range.first != range.end;
 }
 
 int shm_help_receivers(void)
@@ -160,7 +179,8 @@ static void read_together(shm_inbox *inbox, opal_read *read)
     /* These are published by the store to `unclaimed`, which claim() reads. */
     atomic_store_explicit(&task->helped, 0, memory_order_relaxed);
     atomic_store_explicit(&task->refused, false, memory_order_relaxed);
-    atomic_store_explicit(&task->unclaimed, chunks << 32 | 1, memory_order_release);
+    chunk_range rest = {.first = 1, .end = chunks}; /* chunk 0 is ours */
+    atomic_store_explicit(&task->unclaimed, pack_range(rest), memory_order_release);
     if (read->bytes >= WAKE_FROM)
         shm_wake(&inbox->end, &ring->sender_asleep);
 

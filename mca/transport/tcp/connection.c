@@ -76,7 +76,8 @@ void tcp_connection_commit(tcp_connection *connection, size_t bytes)
         connection->burst_length = 0;
     connection->burst_turn = turn;
     bool in_burst = ++connection->burst_length >= BURST;
-    tcp_output_commit(&connection->output, (tcp_frame){TCP_FRAME_PACKET, in_burst, bytes});
+    tcp_output_commit(&connection->output,
+                      (tcp_frame){.kind = TCP_FRAME_PACKET, .in_burst = in_burst, .bytes = bytes});
     tcp_connection_flush(connection);
     if (connection->burst_length == BURST) {
         tcp_set_option(connection->fd, TCP_NODELAY, false);

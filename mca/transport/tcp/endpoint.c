@@ -95,7 +95,8 @@ int tcp_socket(const tcp_endpoint *endpoint)
 
 static bool usable_endpoint(const struct ifaddrs *interface, tcp_endpoint *endpoint)
 {
-    static const tcp_endpoint link_local = {6, 10, 0, {0xfe, 0x80}};
+    static const tcp_endpoint link_local = {
+        .version = 6, .prefix = 10, .port = 0, .ip = {0xfe, 0x80}};
     tcp_endpoint mask;
     if (!(interface->ifa_flags & IFF_UP) || !tcp_from_sockaddr(interface->ifa_addr, endpoint) ||
         !tcp_from_sockaddr(interface->ifa_netmask, &mask))

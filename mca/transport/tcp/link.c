@@ -244,7 +244,7 @@ static bool register_region(opal_peer *peer, const void *start, size_t bytes, op
     region *registered = opal_alloc(1, sizeof *registered);
     *registered = (region){.id = tcp_self.instance + count++, .start = start, .bytes = bytes};
     opal_map_put(&link->regions, registered->id, registered);
-    *name = (opal_region){{registered->id}};
+    *name = (opal_region){.words = {registered->id}};
     return true;
 }
 
@@ -292,7 +292,8 @@ static void read_region(opal_peer *peer, opal_read *read)
         return;
     }
     opal_list_append(&link->reads, &read->link);
-    tcp_output_control(output, TCP_FRAME_READ, (tcp_control){read->region.words[0], read->bytes});
+    tcp_output_control(output, TCP_FRAME_READ,
+                       (tcp_control){.id = read->region.words[0], .bytes = read->bytes});
     flush(link);
 }
 

@@ -149,7 +149,8 @@ opal_verdict tcp_listen(tcp_address *address)
         has_loopback |= on_host;
         address->endpoints[listener_count] = endpoint;
         listener *added = &listeners[listener_count++];
-        *added = (listener){fd, endpoint, opal_watch_new(fd, accept_callers, added)};
+        *added = (listener){
+            .fd = fd, .endpoint = endpoint, .watch = opal_watch_new(fd, accept_callers, added)};
         opal_watch_set(added->watch, OPAL_READABLE, 0);
         opal_verbose(OPAL_TRANSPORT, 10, "listens at %s.", tcp_describe(&endpoint).text);
     }

@@ -45,6 +45,8 @@ void *tcp_output_reserve(tcp_output *output, size_t payload)
 
 void tcp_output_commit(tcp_output *output, tcp_frame frame)
 {
+    OPAL_ASSERT(output->filled % 8 == 0);
+    OPAL_ASSERT(output->filled + tcp_frame_bytes(frame.bytes) <= output->capacity);
     memcpy(output->bytes + output->filled, &frame, sizeof frame);
     output->filled += tcp_frame_bytes(frame.bytes);
     tcp_bytes_sent->value += tcp_frame_bytes(frame.bytes);
@@ -68,6 +70,7 @@ void tcp_output_lend(tcp_output *output, uint64_t id, const void *start, size_t 
                        .bytes = bytes,
                        .spliceable = spliceable};
     opal_list_append(&loans, &loan->in_all);
+    OPAL_ASSERT(!output->first_loan || output->last_loan->place <= loan->place);
     if (output->first_loan)
         output->last_loan->next = loan;
     else
@@ -133,10 +136,14 @@ static ssize_t send_by_splice(tcp_loan *loan, int fd, char *frames, size_t frame
 static ssize_t send_with_loan(tcp_output *output, int fd, size_t frame_bytes)
 {
     tcp_loan *loan = output->first_loan;
-    bool splices = loan->spliceable && tcp_splice_is_ready(loan, loan->bytes);
-    ssize_t taken = (splices ? send_by_splice
-                             : send_by_copy)(loan, fd, output->bytes + output->sent, frame_bytes);
+    char *frames = output->bytes + output->sent;
+    ssize_t taken;
+    if (loan->spliceable && tcp_splice_is_ready(loan, loan->bytes))
+        taken = send_by_splice(loan, fd, frames, frame_bytes);
+    else
+        taken = send_by_copy(loan, fd, frames, frame_bytes);
     if (taken > (ssize_t)frame_bytes) {
+        OPAL_ASSERT(taken - frame_bytes <= loan->bytes);
         loan->start += taken - frame_bytes;
         loan->bytes -= taken - frame_bytes;
     }
@@ -147,6 +154,7 @@ bool tcp_output_send(tcp_output *output, int fd)
 {
     while (!tcp_output_empty(output)) {
         const tcp_loan *loan = output->first_loan;
+        OPAL_ASSERT(output->sent <= frames_end(output) && frames_end(output) <= output->filled);
         size_t frame_bytes = frames_end(output) - output->sent;
         ssize_t taken = loan ? send_with_loan(output, fd, frame_bytes)
                              : send(fd, output->bytes + output->sent, frame_bytes, MSG_NOSIGNAL);

@@ -136,8 +136,13 @@ static opal_verdict start(void)
     return verdict;
 }
 
-const fabric_library fabric_own_library = {"libucp.so.0",   symbols, settings,     no_hooks,
-                                           "UCX_LOG_LEVEL", start,   close_context};
+const fabric_library fabric_own_library = {.soname = "libucp.so.0",
+                                           .symbols = symbols,
+                                           .settings = settings,
+                                           .no_hooks = no_hooks,
+                                           .log_variable = "UCX_LOG_LEVEL",
+                                           .open = start,
+                                           .close = close_context};
 
 OPAL_COMPONENT(transport, ucx, .help = "UCX, for InfiniBand and RoCE", .priority = 50,
                .params = params, .open = fabric_open_if_needed, .close = fabric_close,

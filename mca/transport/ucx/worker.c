@@ -8,7 +8,7 @@
 #include "mca/transport/ucx/ucx.h"
 
 enum { FRAME_HANDLER = 0 };
-enum { RKEY, OUTCOME }; /* in an op's scratch */
+enum { RKEY }; /* in an op's scratch */
 
 typedef struct ucx_end {
     ucp_ep_h endpoint; /* NULL once it is cut */
@@ -141,7 +141,7 @@ static void conclude(fabric_op *op, ucs_status_t status)
 static void note_completion(void *request, ucs_status_t status, void *context)
 {
     fabric_op *op = context;
-    op->scratch[OUTCOME] = (void *)(intptr_t)status;
+    op->status = status;
     opal_list_append(&finished, &op->item);
     lib.ucp_request_free(request);
 }
@@ -229,7 +229,7 @@ static int poll_worker(void)
     int events = (int)lib.ucp_worker_progress(ucx_worker);
     ucx_unhush();
     OPAL_LIST_EACH (op, &finished, fabric_op, item) {
-        ucs_status_t status = (ucs_status_t)(intptr_t)op->scratch[OUTCOME];
+        ucs_status_t status = op->status;
         opal_list_remove(&op->item);
         conclude(op, status);
         fabric_complete(op, status == UCS_OK);

@@ -57,7 +57,8 @@ static bool write_key(void *region, const void *start, fabric_key *key)
 
 static struct ibv_sge piece_of(const fabric_op *op, size_t bytes)
 {
-    return (struct ibv_sge){(uintptr_t)op->data, bytes, ((struct ibv_mr *)op->pin)->lkey};
+    return (struct ibv_sge){
+        .addr = (uintptr_t)op->data, .length = bytes, .lkey = ((struct ibv_mr *)op->pin)->lkey};
 }
 
 /* Receives, of a link or of the shared queue. These return 0 or an errno value. */
@@ -199,8 +200,11 @@ static bool open_end(fabric_link *link)
 static void call_peer(fabric_link *link)
 {
     const verbs_end *end = link->end;
-    verbs_call call = {verbs_port.address, end->pair->qp_num, end->sequence, end->joined};
-    fabric_write_message(link, &call, sizeof call);
+    verbs_call call = {.address = verbs_port.address,
+                       .number = end->pair->qp_num,
+                       .sequence = end->sequence,
+                       .joined = end->joined};
+    fabric_oob_send(link, &call, sizeof call);
 }
 
 static void connect_link(fabric_link *link)
@@ -323,7 +327,7 @@ const fabric_driver fabric = {
     .connect = connect_link,
     .cut = cut_link,
     .release = release_link,
-    .oob_message = take_call,
+    .take_oob = take_call,
     .pin = pin,
     .unpin = unpin,
     .key = write_key,

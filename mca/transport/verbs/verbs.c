@@ -198,8 +198,8 @@ static opal_verdict start(void)
     return verdict;
 }
 
-const fabric_library fabric_own_library = {"libibverbs.so.1", symbols, .open = start,
-                                           .close = close_device};
+const fabric_library fabric_own_library = {
+    .soname = "libibverbs.so.1", .symbols = symbols, .open = start, .close = close_device};
 
 OPAL_COMPONENT(transport, verbs, .help = "rdma-core, for InfiniBand and RoCE", .priority = 40,
                .params = params, .open = fabric_open_if_needed, .close = fabric_close,
