@@ -23,8 +23,8 @@ bool ompi_port_read_name(ompi_port *port, const char *name)
 {
     if (strncmp(name, OMPI_PORT_PREFIX, strlen(OMPI_PORT_PREFIX)) != 0)
         return false;
-    char body[2 * sizeof *port + 1] = "";
-    strncat(body, name + strlen(OMPI_PORT_PREFIX), sizeof body - 1);
+    char body[2 * sizeof *port + 1];
+    snprintf(body, sizeof body, "%.*s", (int)sizeof body - 1, name + strlen(OMPI_PORT_PREFIX));
     if (opal_hex_decode(body, port, sizeof *port) != sizeof *port)
         return false;
     char sound[OMPI_PORT_NAME_BYTES];
