@@ -18,6 +18,8 @@ static ompi_message *peek(int source, int tag, ompi_comm *comm, ompi_context_off
         ompi_status_fill(status, MPI_PROC_NULL, MPI_ANY_TAG, 0);
         return &no_process;
     }
+    if (opal_list_empty(&ompi_unexpected))
+        return NULL;
     ompi_message *message =
         ompi_message_find(&(ompi_envelope){comm->context + context_offset, source, tag}, claim);
     if (message) {
