@@ -7,17 +7,22 @@ from dataclasses import dataclass
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-CROWD = 4 * len(os.sched_getaffinity(0))
+CARDS = {
+    "scorecard": "p2p,coll,threads,crowd,rma,io,spawn,tcp,start",
+    "everyday": "p2p,coll,rma,io,tcp,many,lanes",
+}
 RANKS = {
     "p2p": 2,
     "coll": 2,
     "threads": 2,
-    "crowd": CROWD,
+    "crowd": 4 * len(os.sched_getaffinity(0)),
     "rma": 2,
     "io": 2,
     "spawn": 1,
     "tcp": 2,
     "start": 0,
+    "many": 128,
+    "lanes": 1,
 }
 EXTRAS = {"sweep": 2, "footprint": 128}  # each has a program of its own
 PEERS = Path.home() / ".cache/mpi-peers"
@@ -35,20 +40,21 @@ class Mpi:
     local: str = ""
     tcp: str = ""
     skips: tuple[str, ...] = ()
+    card: str = "scorecard"
 
     def environment(self, more: str = "") -> dict[str, str]:
         inherited = {name: value for name, value in os.environ.items() if "_MCA_" not in name}
         return inherited | dict(word.split("=", 1) for word in f"{self.always} {more}".split())
 
     def build(self, scratch: Path, groups: list[str]) -> None:
-        flags = ["-O2", "-w", *(f"-DWITH_{group}" for group in groups)]
+        flags = ["-O2", "-w", "-pthread", *(f"-DWITH_{group}" for group in groups)]
         for binary in {self.binary(scratch, group) for group in groups}:
             source = HERE / f"{binary.stem}.c"
             command = [self.compiler[0], *flags, str(source), "-o", str(binary), *self.compiler[1:]]
             subprocess.run(command, env=self.environment(), check=True)
 
     def binary(self, scratch: Path, group: str) -> Path:
-        return scratch / f"{group if group in EXTRAS else 'scorecard'}.{self.name}"
+        return scratch / f"{group if group in EXTRAS else self.card}.{self.name}"
 
     def start(
         self, scratch: Path, group: str, ranks: int, seconds: int = 60
@@ -56,6 +62,8 @@ class Mpi:
         settings = self.tcp if group == "tcp" else self.local
         if self.name.startswith("mpich") and ranks == 2:
             settings += " HYDRA_BINDING=core"
+        if self.name == "openmpi" and group == "lanes":
+            settings += " PRTE_MCA_hwloc_default_binding_policy=none"  # a core for each thread
         if self.name == "intel" and group == "spawn":
             settings = ""  # it cannot spawn with shared memory alone
         command = ["timeout", "-k", "2", str(seconds), str(self.launcher), "-n", str(ranks)]
@@ -133,6 +141,7 @@ def peers(home: Path) -> list[Mpi]:
             always="MPICH_CC=gcc UCX_MEM_EVENTS=no MPIR_CVAR_CH4_NETMOD=ofi"
             " FI_PROVIDER=tcp FI_TCP_IFACE=lo",
             tcp="MPIR_CVAR_NOLOCAL=1",
+            skips=("many",),  # it takes minutes with so many ranks to a core
         ),
         # conda-forge's MPICH yields as it polls. Debian's older build does not, and often wins.
         Mpi(
@@ -140,8 +149,8 @@ def peers(home: Path) -> list[Mpi]:
             ["mpicc.mpich"],
             Path("mpiexec.mpich"),
             always="UCX_MEM_EVENTS=no UCX_TLS=self,sm",
-            skips=("spawn", "tcp"),
-        ),  # both fail in that build
+            skips=("many", "spawn", "tcp"),  # the last two fail in that build
+        ),
         # The runtime package has no header; Intel MPI shares MPICH's ABI.
         Mpi(
             "intel",
