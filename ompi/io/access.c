@@ -13,7 +13,7 @@
 #include "ompi/op/op.h"
 #include "opal/progress/lock.h"
 
-/* All ranks get the same answer. */
+/* Checks the access against the file's amode, so all ranks get the same answer. */
 static int check_mode(const ompi_file *file, int mode)
 {
     if ((mode & OMPI_IO_READ) && (file->amode & MPI_MODE_WRONLY))
@@ -98,8 +98,8 @@ static int prepare(ompi_io_access *access, ompi_file *file, int mode, int64_t of
     return placing ? placing : error;
 }
 
-/* Whether the ranks consult each other. All get the same answer. Ordered accesses follow one
- * another, so they never interleave. */
+/* Whether the access goes through collective.c. All ranks get the same answer. Ordered accesses do
+ * not, since they follow one another in the file and never interleave. */
 static bool is_joint(const ompi_file *file, int mode)
 {
     return (mode & OMPI_IO_ORDERED) == OMPI_IO_ALL && file->comm->size > 1 && !file->atomic &&
@@ -214,7 +214,7 @@ static void complete_request(void *context, ompi_io_outcome outcome)
     ompi_request_complete(request, outcome.error);
 }
 
-/* With no thread to hand it to, what needs no other rank is done at once. */
+/* There is no I/O thread, so an access that needs no other rank completes within this call. */
 int ompi_file_start(ompi_file *file, int mode, int64_t offset, const void *buffer, int64_t count,
                     ompi_datatype *type, ompi_request **request)
 {

@@ -4,8 +4,8 @@
 
 #include "ompi/core/object.h"
 
-/* A mode is a direction and any of the rest. Without a word on where, it is the individual
- * pointer. */
+/* A mode is READ or WRITE, combined with any of the other flags. Without AT or SHARED, the access
+ * uses the individual file pointer. */
 enum {
     OMPI_IO_READ = 1,
     OMPI_IO_WRITE = 2,

@@ -23,7 +23,8 @@ typedef struct ompi_io_aggregator {
     phase phase;
     int64_t window; /* the index of the current one */
 
-    /* The window's image; a byte for each grain of it, set if a piece covers it; and the bodies. */
+    /* Holds the window's image, its coverage map and the clients' bodies. The map has a byte for
+     * each unit of the outline's granularity, which is set if a piece covers that unit. */
     ompi_io_scratch memory;
     char *image, *covered;
 
@@ -31,7 +32,8 @@ typedef struct ompi_io_aggregator {
     source *sources[];
 } aggregator;
 
-/* Where the pieces lie in a window. Every block starts and ends on a multiple of 1 << grain. */
+/* Where the pieces lie in a window. The granularity is 1 << grain: every block starts and ends on a
+ * multiple of it. */
 typedef struct outline {
     int64_t first, end;
     int grain;
@@ -90,7 +92,7 @@ static void check_header(ompi_io_collective *joint, source *from)
         from->header.window = OMPI_IO_NO_WINDOW;
 }
 
-/* Chooses the lowest window on offer, and moves its sources to the front. */
+/* Chooses the lowest announced window, and moves its sources to the front. */
 static void choose_window(aggregator *self)
 {
     self->window = OMPI_IO_NO_WINDOW;
@@ -169,7 +171,7 @@ static bool are_sound(const source *from, int64_t window)
     return end <= window && bytes == from->header.bytes;
 }
 
-/* A piece that is unsound or did not arrive loses its runs. */
+/* Finds the outline of the window's pieces. One that is malformed or did not arrive is emptied. */
 static outline survey(aggregator *self, int64_t window)
 {
     outline shape = {.first = window};
@@ -216,7 +218,7 @@ static void assemble(aggregator *self, outline shape)
     }
 }
 
-/* The first displacement from `from` on that is covered, or not; or else the outline's end. */
+/* The first displacement from `from` on whose coverage equals `covered`, or the outline's end. */
 static int64_t find(const aggregator *self, outline shape, int64_t from, bool covered)
 {
     const char *found =

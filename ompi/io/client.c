@@ -1,11 +1,10 @@
-/* The client's role in two-phase access: cuts this rank's access into pieces for the aggregators.
- */
+/* The client's role in two-phase access: cuts this rank's access into the aggregators' pieces. */
 #include <stdlib.h>
 
 #include "ompi/io/collective.h"
 
-/* Pieces under way to one aggregator. With several, it finds the next one waiting although this
- * rank is busy in a system call. */
+/* How many pieces may be in flight to one aggregator. With several, the aggregator has its next
+ * piece even while this rank is busy in a system call. */
 enum { DEPTH = 3 };
 
 enum { SEND_HEADER, SEND_RUNS, MOVE_DATA, RECEIVE_REPLY, REQUESTS };
@@ -46,7 +45,7 @@ void ompi_io_client_start(ompi_io_collective *joint)
     joint->client = self;
 }
 
-/* The first position from `from` on that lies in this window or a later one. */
+/* The first position from `from` on that lies in window `window + ahead` or a later one. */
 static int64_t search(const ompi_io_collective *joint, int64_t window, int64_t ahead, int64_t from)
 {
     const ompi_io_access *access = &joint->access;
@@ -90,7 +89,7 @@ static bool add_run(void *context, const ompi_run *run)
     return true;
 }
 
-/* Returns the error of encoding its data. */
+/* Fills in a piece's runs and data. Returns an error if the data cannot be encoded. */
 static int cut_piece(const ompi_io_collective *joint, stream *to, piece *part)
 {
     const ompi_io_access *access = &joint->access;

@@ -10,7 +10,7 @@
 #include "opal/progress/thread.h"
 
 enum {
-    LONG_BLOCK = 64 * OPAL_KIB, /* from here on, a system call for each is cheaper than a message */
+    LONG_BLOCK = 64 * OPAL_KIB, /* from this size, a system call per block beats a message */
     LARGEST_WINDOW = 64 * OPAL_MIB,
     TAG_CYCLE = 1 << 28,
 };
@@ -19,9 +19,9 @@ typedef struct operation {
     ompi_io_collective joint;
     ompi_request *gathering; /* of the summaries */
     bool planned;
-    char *encoded; /* joint.plain, if that is ours */
+    char *encoded; /* joint.plain, if we allocated it */
 
-    opal_list link; /* these are for a nonblocking one */
+    opal_list link; /* this field and the rest are for a nonblocking operation */
     ompi_io_done_fn *done;
     void *context;
 } operation;
@@ -50,7 +50,8 @@ void ompi_io_fall_short(ompi_io_collective *joint, ompi_io_outcome outcome)
     joint->outcome.bytes = bytes;
 }
 
-/* Our own messages always get through, and our aggregator borrows their memory meanwhile. */
+/* Messages to this same rank are never cancelled: they always get through, and our aggregator is
+ * using the memory of their pieces. */
 static bool is_with_other_rank(const ompi_request *request, const ompi_comm *comm)
 {
     return request && request->transfer.type && request->transfer.rank != comm->rank;
@@ -158,7 +159,8 @@ static bool wants_two_phases(const ompi_io_summary *summaries, int size)
     return fragmented && any_interleave(summaries, size);
 }
 
-/* Pieces end anywhere, and conversions only between items, so all is converted at once. */
+/* A piece may end inside an item, but only whole items can be converted. So a buffer that needs
+ * conversion is converted all at once. */
 static void find_plain_bytes(operation *op)
 {
     ompi_io_collective *joint = &op->joint;
@@ -290,7 +292,7 @@ static const opal_poller poller = {.poll = poll_nonblocking};
 
 static int poll_nonblocking(void)
 {
-    if (opal_in_progress_thread()) /* a step may call the user's conversions */
+    if (opal_in_progress_thread()) /* file accesses advance only inside MPI calls */
         return 0;
     int events = 0;
     OPAL_LIST_EACH (op, &nonblocking, operation, link) {

@@ -2,9 +2,9 @@
  *
  * The file is cut into windows, which are dealt out to the aggregators in turn. The part of a
  * rank's access that lies in one window is a piece. Each rank is a client, which sends its pieces
- * to each aggregator in ascending order. An aggregator takes the lowest window on offer, moves all
- * its pieces with few system calls, and tells each client the outcome. So there are no common
- * rounds, and a window that nobody touches costs nothing. */
+ * to each aggregator in ascending order. An aggregator takes the lowest window that a client has
+ * announced, reads or writes all its pieces with few system calls, and tells each client the
+ * outcome. So there are no common rounds, and a window that nobody touches costs nothing. */
 #ifndef OMPI_IO_COLLECTIVE_H
 #define OMPI_IO_COLLECTIVE_H
 
@@ -13,18 +13,19 @@
 
 typedef void ompi_io_done_fn(void *context, ompi_io_outcome outcome);
 
-/* Every rank calls the same one. The first waits; the second never does, and calls `done` from
- * later progress. The access is not atomic, and not in a user's representation. */
+/* Every rank calls the same one of these two. The first blocks. The second does not, and calls
+ * `done` from later progress. The access must not be in atomic mode or in a user-defined
+ * representation. */
 ompi_io_outcome ompi_io_collective_run(const ompi_io_access *access);
 void ompi_io_collective_start(const ompi_io_access *access, ompi_io_done_fn *done, void *context);
 
-/* The rest is for the two roles. */
+/* The rest is for client.c and aggregator.c. */
 
 /* What each rank tells all the others first. */
 typedef struct ompi_io_summary {
     int64_t first, end;                     /* the offsets that it touches; equal if none */
-    int64_t ascends, fragmented;            /* truth values */
-    int64_t window, aggregators, buffering; /* its hints; rank 0's count */
+    int64_t ascends, fragmented;            /* booleans */
+    int64_t window, aggregators, buffering; /* its hints; only rank 0's are used */
 } ompi_io_summary;
 
 typedef enum ompi_io_message {
@@ -34,7 +35,7 @@ typedef enum ompi_io_message {
     OMPI_IO_MESSAGES
 } ompi_io_message;
 
-/* Announces a piece. Its runs ascend, and are displaced from the start of the window. */
+/* Announces a piece. Its runs ascend, with displacements from the start of the window. */
 typedef struct ompi_io_header {
     int64_t window; /* an index, or OMPI_IO_NO_WINDOW after the last piece */
     int64_t runs, bytes;
@@ -51,7 +52,7 @@ typedef struct ompi_io_collective {
     int aggregators;
     char *plain; /* all the encoded bytes, or NULL if each piece must be packed */
     struct ompi_io_client *client;
-    struct ompi_io_aggregator *aggregator; /* NULL if this rank is none */
+    struct ompi_io_aggregator *aggregator; /* NULL if this rank is not one */
     ompi_io_outcome outcome;               /* in encoded bytes */
 } ompi_io_collective;
 
@@ -63,8 +64,8 @@ ompi_request *ompi_io_send(ompi_io_collective *joint, ompi_io_message kind, int 
 ompi_request *ompi_io_receive(ompi_io_collective *joint, ompi_io_message kind, int rank, void *data,
                               int64_t bytes);
 
-/* Retires and clears those requests that are complete, and returns whether none is left. A failure
- * fails the whole access, and is also stored. */
+/* Retires and clears those requests that are complete, and returns whether none is left. A failed
+ * request fails the whole access, and sets `*failed`. */
 bool ompi_io_settle(ompi_io_collective *joint, ompi_request **requests, int count, bool *failed);
 
 /* Notes that the access got no further than `outcome` says. */
@@ -73,14 +74,15 @@ void ompi_io_fall_short(ompi_io_collective *joint, ompi_io_outcome outcome);
 /* Grows the memory to at least this size, and keeps its content. */
 char *ompi_io_reserve(ompi_io_scratch *scratch, int64_t bytes);
 
-/* Each step does what it can without waiting, and returns whether that was anything. When a role
- * has finished, it frees itself and clears its member of `joint`. */
+/* Each step does what it can without waiting, and returns whether it made progress. When a role has
+ * finished, it frees itself and clears its member of `joint`. */
 void ompi_io_client_start(ompi_io_collective *joint);
 bool ompi_io_client_step(ompi_io_collective *joint);
 void ompi_io_aggregator_start(ompi_io_collective *joint, int index);
 bool ompi_io_aggregator_step(ompi_io_collective *joint);
 
-/* A piece for this same rank sends no body. This finds it for the aggregator. */
+/* A client sends no body to the aggregator in its own rank. That aggregator gets pointers to the
+ * piece's runs and data from this call. */
 void ompi_io_client_lend(ompi_io_collective *joint, int aggregator, int64_t window, ompi_run **runs,
                          char **data);
 

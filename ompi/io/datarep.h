@@ -44,8 +44,8 @@ int ompi_datarep_layout(const ompi_datarep *datarep, ompi_datatype *type, ompi_d
 int ompi_io_data_init(ompi_io_data *data, const ompi_datarep *datarep, void *buffer, int64_t count,
                       ompi_datatype *type);
 
-/* These need no lock, and a user's representation needs it not to be held. They return a class,
- * with no reason. */
+/* These do not need the lock. With a user-defined representation, it must not be held. They return
+ * an error class, and record no reason. */
 
 /* The buffer, if it already is its encoded form in host memory; otherwise NULL. */
 char *ompi_io_data_plain(const ompi_io_data *data);

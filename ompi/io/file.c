@@ -123,7 +123,7 @@ static int flush_descriptor(int fd)
     return cause == EINVAL ? 0 : cause; /* a device has nothing to flush */
 }
 
-/* Linux tells of a failure once and drops the data, so a later success does not make up for it. */
+/* Linux reports a failed write-back once and drops the data, so the failure is remembered. */
 int ompi_io_flush(ompi_file *file)
 {
     if (file->unsynced) {
@@ -135,7 +135,7 @@ int ompi_io_flush(ompi_file *file)
     return ompi_io_error(file->flush_failure, "flush", file->name);
 }
 
-/* All hear of a failure, since any rank may have written for the others. */
+/* All ranks get the error, since any rank may have written for the others as an aggregator. */
 int ompi_file_sync(ompi_file *file)
 {
     return ompi_io_agree(file->comm, ompi_io_flush(file));

@@ -10,8 +10,8 @@
 
 /* How an access ended. */
 typedef struct ompi_io_outcome {
-    int64_t bytes; /* how many were moved before the first that was not */
-    int error;     /* a class */
+    int64_t bytes; /* moved before the first byte that was not */
+    int error;     /* an error class */
     int cause;     /* an errno value, or 0 */
 } ompi_io_outcome;
 
@@ -38,7 +38,7 @@ struct ompi_file {
     char *path;      /* absolute, so that it survives a change of directory */
     int fd, amode;
     bool unsynced;
-    int flush_failure; /* the errno value of the first, or 0 */
+    int flush_failure; /* the errno value of the first failed flush, or 0 */
     ompi_io_hints hints;
     ompi_info *memory_kinds;
 
@@ -79,8 +79,8 @@ int ompi_io_agree_on(ompi_comm *comm, int error, int64_t value, const char *name
 int ompi_io_check_writable(const ompi_file *file);
 int ompi_io_check_seekable(const ompi_file *file);
 
-/* Moves what this process wrote to storage. Once it has failed, it always does. Gives up the lock.
- */
+/* Flushes this process's writes to storage. After one failure, it always fails. Gives up the
+ * lock. */
 int ompi_io_flush(ompi_file *file);
 
 /* Sets the default hints for a file on this many hosts. */

@@ -27,7 +27,7 @@ static const char *without_prefix(const char *name)
     return name;
 }
 
-/* The result has a slash. */
+/* The result always contains a slash, which shared.c relies on to find the directory. */
 static char *full_path(const char *name)
 {
     if (*name == '/')
@@ -110,8 +110,8 @@ static int open_path(const char *path, int flags, int permissions)
     return fd;
 }
 
-/* The other ranks must get into a new file whatever its mode. If that takes a change, `*mode` gets
- * the one to put back. */
+/* The other ranks must be able to open a new file whatever its permissions. If those have to be
+ * widened, `*mode` gets the ones to restore. */
 static int open_descriptor(ompi_file *file, int permissions, int *mode)
 {
     enum { OWNER = S_IRUSR | S_IWUSR };
@@ -135,8 +135,8 @@ static int open_descriptor(ompi_file *file, int permissions, int *mode)
     return ompi_io_error(cause, "open", file->name);
 }
 
-/* This step is on the user's communicator, so that revoking that ends the call. Members that have
- * passed it wait on the file's own, which must then be revoked too. */
+/* This step is on the user's communicator, so that revoking it ends the call. Members that have
+ * passed this step wait on the file's communicator, which must then be revoked too. */
 static int check_everywhere(ompi_file *file, ompi_comm *parent)
 {
     int error = check_amode(file->amode);

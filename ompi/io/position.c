@@ -34,7 +34,7 @@ static int check_displacement(const ompi_file *file, int64_t disp)
     return MPI_SUCCESS;
 }
 
-/* On success, the view holds a reference to its tile. */
+/* On success, the view holds a reference to `view->tile`. */
 static int make_view(const ompi_file *file, int64_t disp, ompi_datatype *etype,
                      ompi_datatype *filetype, const ompi_datarep *datarep, ompi_view *view)
 {

@@ -81,7 +81,7 @@ int ompi_shared_pointer_add(ompi_file *file, int64_t etypes, int64_t *old)
     }
     if (pointer->side_file < 0)
         return add_in_rank_0(file->comm, etypes, old);
-    /* Keeping the lock keeps out our other threads, which the range lock does not. */
+    /* The library's lock stays held to exclude our other threads, which the range lock does not. */
     int cause = add_in_side_file(pointer->side_file, etypes, old);
     return ompi_io_error(cause, "move the shared pointer of", file->name);
 }
@@ -162,7 +162,8 @@ static int create_side_file(const char *path)
     return fd;
 }
 
-/* Some file systems keep locks for each host, so it is no use unless we see rank 0's. */
+/* Some file systems keep locks per host, so the side file is usable only if we see rank 0's
+ * lock. */
 static int join_side_file(const char *path)
 {
     int fd = open(path, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
@@ -181,7 +182,8 @@ static int all_have(ompi_comm *comm, bool have, int *all)
                           OMPI_BLOCKING);
 }
 
-/* Collective. Sets side_file in all ranks or in none. The name lasts for two reductions. */
+/* Collective. Sets side_file in all ranks or in none. Rank 0 unlinks the file as soon as all ranks
+ * have tried to open it. */
 static int try_side_file(ompi_file *file, const char *folder, int folder_length)
 {
     ompi_comm *comm = file->comm;

@@ -38,8 +38,8 @@ ompi_io_outcome ompi_io_move(int fd, bool writing, char *memory, int64_t bytes, 
  * descriptor. Returns 0 or an errno value. */
 int ompi_io_lock_range(int fd, short kind, int64_t offset, int64_t bytes);
 
-/* Performs an access alone. The outcome counts bytes of the user's buffer. Atomic mode and a user's
- * representation need the lock not to be held. */
+/* Performs an access alone. The outcome counts bytes of the user's buffer. In atomic mode or with a
+ * user-defined representation, the lock must not be held. */
 ompi_io_outcome ompi_io_transfer(const ompi_io_access *access);
 
 #endif

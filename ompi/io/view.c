@@ -52,7 +52,7 @@ int ompi_view_init(ompi_view *view, int64_t displacement, const ompi_datatype *e
     return MPI_SUCCESS;
 }
 
-/* Whether the tile that holds this position ends at an offset that can be represented. */
+/* Whether the copy of the filetype that holds this position ends at an offset that fits int64_t. */
 static bool is_reachable(const ompi_view *view, int64_t position)
 {
     const ompi_datatype *tile = view->tile;

@@ -9,7 +9,7 @@ typedef struct ompi_view {
     int64_t displacement;
     ompi_datatype *tile; /* the filetype as the file holds it */
     int64_t etype_bytes; /* in the file; at least 1 */
-    int64_t blocks;      /* separate pieces in one tile */
+    int64_t blocks;      /* separate blocks in one filetype */
     bool overlapping;    /* some of them share bytes */
 } ompi_view;
 
@@ -18,22 +18,23 @@ int ompi_view_init(ompi_view *view, int64_t displacement, const ompi_datatype *e
                    ompi_datatype *tile, bool writable);
 
 /* Stores the position of an etype, after checking that no offset overflows from there to `bytes`
- * further on. The functions below take only positions that have passed. */
+ * further on. The functions below take only positions that have passed this check. */
 int ompi_view_check_range(const ompi_view *view, int64_t etypes, int64_t bytes, int64_t *position);
 
 int64_t ompi_view_offset(const ompi_view *view, int64_t position);
 
-/* Whether each of these bytes, at least one, lies beyond the one before it. */
+/* Whether the offsets of these bytes strictly increase. `bytes` must be positive. */
 bool ompi_view_ascends(const ompi_view *view, int64_t position, int64_t bytes);
 
-/* The first position in [from, to) that lies at or beyond `offset`, or else `to`. They ascend. */
+/* The first position in [from, to) that lies at or beyond `offset`, or else `to`. The offsets of
+ * the range must ascend. */
 int64_t ompi_view_search(const ompi_view *view, int64_t offset, int64_t from, int64_t to);
 
 /* The first etype that starts beyond the last byte of a file of this size. */
 int64_t ompi_view_end(const ompi_view *view, int64_t size);
 
-/* Copies between the blocks of a run, displaced from `image`, and their packed form, which it
- * returns advanced. Only what lies before the displacement `limit` is packed. */
+/* Copy between the blocks of a run, displaced from `image`, and their packed form. Both return the
+ * end of the packed bytes. Only what lies before the displacement `limit` is packed. */
 const char *ompi_run_unpack(const ompi_run *run, char *image, const char *packed);
 char *ompi_run_pack(const ompi_run *run, const char *image, int64_t limit, char *packed);
 

@@ -48,7 +48,8 @@ static int measure(ompi_rma_access *access)
     return MPI_SUCCESS;
 }
 
-/* Chooses the unit that is atomic. Moving data needs no agreement on it, but arithmetic does. */
+/* Chooses the unit of atomicity. Only an operator that computes needs the origin and the target to
+ * have one predefined type. */
 static int choose_element(ompi_rma_access *access)
 {
     access->element = ompi_type(MPI_BYTE);
@@ -114,7 +115,7 @@ static int check_and_issue(ompi_win *win, int rank, int64_t disp, ompi_rma_acces
     return ompi_rma_issue(win, target, access);
 }
 
-/* The general way. `request` is NULL except in a request-based call. */
+/* The general path. `request` is NULL except in a request-based call. */
 static int start(ompi_win *win, int rank, int64_t disp, ompi_rma_access *access,
                  ompi_request **request)
 {
@@ -180,7 +181,7 @@ int ompi_get(void *origin_addr, int64_t origin_count, ompi_datatype *origin_data
                      target_count, target_datatype, win, NULL);
 }
 
-/* Stores `value` if the place holds `*expected`, and otherwise stores what it holds there. */
+/* Compare-and-swap. On a mismatch, it returns false and stores the word's value in `*expected`. */
 static inline bool swap_word(void *place, bool wide, ompi_rma_word *expected, ompi_rma_word value)
 {
     if (wide)
@@ -206,7 +207,7 @@ static ompi_rma_word combine_word(void *place, ompi_rma_word operand, const ompi
     return old;
 }
 
-/* The short way for one element. `result` may be NULL. Returns false if it does not apply. */
+/* The fast path for one element. `result` may be NULL. Returns false if it does not apply. */
 static bool update_word(const void *origin, void *result, ompi_datatype *type, int rank,
                         int64_t disp, const ompi_op *op, ompi_win *win)
 {

@@ -1,4 +1,4 @@
-/* Takes a target's accumulate guard. */
+/* Takes a target's accumulate lock, and waits for the atomic sections on that target to end. */
 #include "ompi/rma/accumulate_lock.h"
 
 #include <sched.h>
@@ -6,7 +6,7 @@
 
 enum { SPINS = 128, YIELDS = 1024, NAP_NS = 100 * 1000 };
 
-/* Lets a rank finish its accumulate. Returns false if it has died instead. */
+/* Backs off while a rank finishes its accumulate. Returns false if that rank has died. */
 static bool give_time(const ompi_win *win, int rank, int64_t turn)
 {
     if (turn < SPINS)
@@ -34,7 +34,7 @@ void ompi_rma_accumulate_lock_take(ompi_win *win, ompi_rma_member *target)
     int holder = 0;
     for (int64_t turn = 0;
          !atomic_compare_exchange_strong(accumulate_lock, &holder, win->self->rank + 1);) {
-        /* A dead holder stays in `holder`, so the next attempt takes the guard from it. */
+        /* A dead holder stays in `holder`, so the next attempt takes the lock from it. */
         while (holder && give_time(win, holder - 1, turn++))
             holder = atomic_load(accumulate_lock);
     }

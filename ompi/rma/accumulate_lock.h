@@ -1,9 +1,10 @@
-/* What makes accumulates atomic.
+/* The accumulate lock, which makes accumulates atomic.
  *
- * An accumulate of one aligned word in a mapped window is a CPU atomic, and any number run at once.
- * Every other holds its target's guard, which keeps out both kinds. So the two mix freely, and long
- * accumulates use vector loops. Neither kind waits or runs progress half-way, which is why even a
- * packet handler may take the guard. */
+ * An accumulate of one aligned word in a mapped window is a CPU atomic. It runs in an atomic
+ * section, and any number of those run at once. Every other accumulate holds its target's
+ * accumulate lock, which keeps out both kinds. So the two mix freely, and long accumulates use
+ * vector loops. Neither kind waits or runs progress half-way, so even a packet handler may take the
+ * lock. */
 #ifndef OMPI_RMA_ACCUMULATE_LOCK_H
 #define OMPI_RMA_ACCUMULATE_LOCK_H
 
@@ -24,7 +25,8 @@ static inline void ompi_rma_leave(ompi_win *win)
     atomic_store_explicit(&win->self->control->visiting, 0, memory_order_release);
 }
 
-/* Whether a CPU atomic may run now. If so, ompi_rma_leave() follows it. */
+/* Enters an atomic section, unless the target's accumulate lock is held. After success, the caller
+ * does its CPU atomic and then calls ompi_rma_leave(). */
 static inline bool ompi_rma_atomic_section(ompi_win *win, ompi_rma_member *target)
 {
     atomic_store(&win->self->control->visiting, target->rank + 1);

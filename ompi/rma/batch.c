@@ -69,7 +69,7 @@ static void move_mapped(direction way, char *packed, const ompi_run *run)
     }
 }
 
-/* Reads many close blocks with each system call, gaps and all. */
+/* Reads closely spaced blocks together with their gaps, so that one system call covers many. */
 static bool read_narrow(ompi_win *win, ompi_rma_member *target, char *packed, const ompi_run *run)
 {
     char *span = ompi_rma_stage.combined;
@@ -114,7 +114,7 @@ static int64_t move(ompi_win *win, ompi_rma_member *target, const ompi_rma_batch
     return moved;
 }
 
-/* out = operand op old, all packed. A pair with padding is laid out for the operator first. */
+/* out = operand op old, all packed. A pair type with padding is unpacked for the operator. */
 static void combine(const ompi_rma_header *header, const char *operand, const char *old, char *out)
 {
     ompi_op *op = ompi_rma_operator(header);

@@ -1,6 +1,6 @@
 /* Batches: the pieces into which an origin cuts an operation. A batch lists the target's addresses,
- * so it needs no datatype. The origin performs it if it can reach the memory, and otherwise sends
- * it as a packet, for the target to perform with the same code. Callers hold the lock. */
+ * so the target needs no datatype. The origin performs it if it can reach the memory, and otherwise
+ * sends it as a packet, for the target to perform with the same code. Callers hold the lock. */
 #ifndef OMPI_RMA_BATCH_H
 #define OMPI_RMA_BATCH_H
 
@@ -14,7 +14,7 @@ typedef enum ompi_rma_kind {
     OMPI_RMA_SWAP,       /* the operand is the new value and then the one to compare with */
     OMPI_RMA_STREAM_PUT, /* one long block, which follows as a message with the tag plus one */
     OMPI_RMA_STREAM_GET, /* one long block */
-    OMPI_RMA_FLUSH,      /* this and the rest have no runs */
+    OMPI_RMA_FLUSH,      /* this kind and the later ones have no runs */
     OMPI_RMA_LOCK_SHARED,
     OMPI_RMA_LOCK_EXCLUSIVE,
     OMPI_RMA_BYPASS,
@@ -41,7 +41,7 @@ typedef struct ompi_rma_batch {
     ompi_run runs[OMPI_RMA_BATCH_RUNS]; /* whose displacements are addresses */
 } ompi_rma_batch;
 
-/* Room for one batch's data. Nothing in it lasts across a wait. */
+/* Staging buffers for one batch. All windows share them, so nothing in them survives a wait. */
 typedef struct ompi_rma_staging {
     _Alignas(OPAL_CACHE_LINE) char operand[OMPI_RMA_BATCH_BYTES];
     char fetched[OMPI_RMA_BATCH_BYTES], combined[OMPI_RMA_BATCH_BYTES];
@@ -66,12 +66,13 @@ static inline ompi_datatype *ompi_rma_element(const ompi_rma_header *header)
 int64_t ompi_rma_operand_bytes(const ompi_rma_header *header);
 
 /* Performs a put, get, accumulate or swap whose data are packed. `fetched` may be NULL except in a
- * get. Returns how many bytes it did, which is fewer than all if a single copy was refused; the
- * route is then packets. */
+ * get. Returns the number of bytes done. That falls short if a single copy was refused, and the
+ * target's route is then OMPI_RMA_PACKETS. */
 int64_t ompi_rma_perform(ompi_win *win, ompi_rma_member *target, const ompi_rma_batch *batch,
                          const void *operand, void *fetched);
 
-/* Reads with a single copy. After a refusal, it returns false and the route is packets. */
+/* Reads with a single copy. If that is refused, it switches the route to packets and returns
+ * false. */
 bool ompi_rma_read(ompi_win *win, ompi_rma_member *target, void *into, uint64_t from, size_t bytes);
 
 /* origin.c. Sends a packet that has no runs. */

@@ -25,12 +25,12 @@ static const char alignment_key[] = "mpi_minimum_memory_alignment";
 /* What each member tells the others before memory is allocated. */
 typedef struct wish {
     int64_t size, alignment;
-    bool apart;  /* its memory need not follow that of the rank before */
-    bool direct; /* the parameter */
+    bool apart;  /* its memory need not be contiguous with the previous rank's */
+    bool direct; /* its value of rma_direct */
     char padding[6];
 } wish;
 
-/* And what it tells them when it is ready. */
+/* What each member tells the others once its memory is ready. */
 typedef struct description {
     uint64_t base, cookie, cookie_address;
     int64_t size, unit;
@@ -138,7 +138,8 @@ static int no_memory(int64_t size)
     return ompi_error(MPI_ERR_NO_MEM, "size is %" PRId64 ", which is more than there is", size);
 }
 
-/* Finds our own memory, and everyone's if it is in the segment. Sends nothing. */
+/* Sets the base of our own memory, and of everyone's if it is in the segment. Does not
+ * communicate. */
 static int place_memory(ompi_win *win, layout plan, const wish *mine)
 {
     if (win->mapped) {
@@ -181,7 +182,8 @@ static void take_description(ompi_win *win, ompi_rma_member *member, const descr
     member->cookie_address = told->cookie_address;
 }
 
-/* Tells everyone how to reach us, or that we have this error. Their packets may come at once. */
+/* Tells all members how to reach our memory, or that we failed with `error`. Their packets may
+ * arrive before this returns. */
 static int introduce(ompi_win *win, ompi_comm *comm, int error)
 {
     ompi_rma_member *self = win->self;
@@ -231,7 +233,7 @@ static int set_up(ompi_win *win, ompi_comm *comm, ompi_info *info)
     if (error)
         return error;
 
-    /* From here on, an error may be ours alone. */
+    /* From here on, an error may be local to this rank, so introduce() shares it. */
     if (allocates(win))
         error = place_memory(win, plan, &mine);
     place_controls(win);

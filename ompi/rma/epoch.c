@@ -31,14 +31,14 @@ static int check_no_fence(const ompi_win *win)
     return MPI_SUCCESS;
 }
 
-/* Checks what every epoch but a fence's needs in order to open. */
+/* Checks the conditions for opening any epoch other than a fence epoch. */
 static int check_may_open(const ompi_win *win)
 {
     int error = ompi_ft_check_usable(win->comm);
     return error ? error : check_no_fence(win);
 }
 
-/* Checks that there is no access epoch, other than a fence's or single locks. */
+/* Checks that no epoch of MPI_Win_start or MPI_Win_lock_all is open. */
 static int check_not_accessing(const ompi_win *win)
 {
     OPAL_ASSERT(win->locks >= 0 && win->locks <= win->size);
@@ -91,7 +91,8 @@ static int lock_target(ompi_win *win, ompi_rma_member *target, int lock_type)
     return error;
 }
 
-/* An access does not otherwise wait for a rank, so its entry point leaves nothing for a report. */
+/* The entry points of accesses do not record the current call, since they normally wait for no
+ * rank. This one may wait, so it records a call for deadlock reports. */
 static int take_deferred_lock(ompi_win *win, ompi_rma_member *target)
 {
     static const ompi_function locking = {OMPI_CALL_WAITS | OMPI_CALL_TARGETS, OMPI_PATTERN_NONE,
@@ -145,7 +146,7 @@ static int check_subgroup(const ompi_win *win, const ompi_group *group)
     return MPI_SUCCESS;
 }
 
-/* After a death, a survivor may go to MPI_Win_free without sending its notice. */
+/* After a death, a survivor may enter MPI_Win_free without sending its post or complete message. */
 static bool is_settled(const ompi_win *win, const ompi_request *notice)
 {
     return notice->complete || ompi_ft_has_arrived(win->comm, notice->transfer.rank) ||
@@ -304,7 +305,8 @@ static void unlock_all(ompi_win *win)
     win->locked_all = false;
 }
 
-/* Locks that take a packet are deferred, so that no target is needed until it is accessed. */
+/* A lock that needs a packet is deferred until the first access, so the call waits for no target
+ * that is never accessed. */
 int ompi_win_lock_all(int assert, ompi_win *win)
 {
     int error = check_assertion(assert, MPI_MODE_NOCHECK);

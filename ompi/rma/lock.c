@@ -1,9 +1,9 @@
-/* The passive-target lock. An origin works a target's lock words itself if they are in shared
- * memory, and otherwise the target does the same for it.
+/* The passive-target lock. An origin updates a target's lock words itself if they are in shared
+ * memory. Otherwise it sends a packet, and the target runs the same code on its behalf.
  *
- * The first to find the lock taken claims the next turn, so a loop of locks starves nobody. But a
- * holder may be waiting for a rank that could share the lock with it and is held back only by such
- * a claim. So a waiter that runs out of patience insists, and claims no longer stop it. */
+ * The first origin to find the lock taken claims the next turn, so a loop of locks starves nobody.
+ * But a holder may be waiting for a rank that could share the lock with it and is held back only by
+ * such a claim. So after PATIENCE_NS, a waiter bypasses claims. */
 #include "ompi/rma/batch.h"
 
 enum { EXCLUSIVE = -1, PATIENCE_NS = 10 * 1000 * 1000 };
@@ -75,7 +75,7 @@ void ompi_rma_serve_bypass(ompi_win *win, ompi_rma_member *origin)
     grant_waiting(win);
 }
 
-/* This also withdraws a request. */
+/* An unlock from an origin that is still queued withdraws its lock request. */
 void ompi_rma_serve_unlock(ompi_win *win, ompi_rma_member *origin)
 {
     if (origin->holds_lock)
@@ -107,7 +107,8 @@ static lock_waiter start_waiting(opal_sleep_flag *flag)
                          .deadline = opal_now() + PATIENCE_NS};
 }
 
-/* Gives up if any member has failed after a while, since that one may hold the lock. */
+/* Waits once. After PATIENCE_NS it fails if any member has died, since that one may hold the
+ * lock. */
 static int wait_a_turn(ompi_win *win, lock_waiter *wait)
 {
     opal_wait(&wait->waiter);
@@ -167,7 +168,7 @@ void ompi_rma_release(ompi_win *win, ompi_rma_member *target)
     if (win->controls) {
         unlock(target->control);
         wake_waiters(win, target->control);
-    } else if (target == win->self) { /* now, since we may compute next */
+    } else if (target == win->self) { /* no packet, as we may not run progress again soon */
         ompi_rma_serve_unlock(win, target);
     } else {
         ompi_rma_signal(win, target, OMPI_RMA_UNLOCK, 0);

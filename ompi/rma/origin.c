@@ -7,7 +7,8 @@
 #include "ompi/rma/batch.h"
 
 enum {
-    /* Beyond these, towards one target, an operation waits. That bounds memory on both sides. */
+    /* An operation waits while this many packets are queued for its target, or this many replies
+     * are due from it. That bounds memory on both sides. */
     MOST_BACKLOG = 64,
     MOST_REPLIES = 64,
     STREAM_BYTES = 32 * OPAL_KIB, /* a longer block travels as one message */
@@ -21,7 +22,7 @@ typedef struct reply {
     ompi_win *win; /* a reference */
     ompi_rma_member *target;
     ompi_request *request;  /* the user's, if there is one */
-    ompi_rma_buffer result; /* where `data` belongs, if it has a type, which is a reference */
+    ompi_rma_buffer result; /* where to unpack `data`; its type is a reference, or NULL */
     int64_t offset, bytes;
     char data[];
 } reply;
@@ -51,7 +52,8 @@ void ompi_rma_signal(ompi_win *win, ompi_rma_member *target, ompi_rma_kind kind,
     send_packet(win, target, &(ompi_rma_header){.kind = kind, .tag = tag}, NULL);
 }
 
-/* A user's request counts in its state the replies that it awaits, and the call that makes it. */
+/* The `state` of a user's request counts the replies that it awaits, plus one while the call that
+ * made it is still sending. The request completes at zero. */
 static void count_parts(ompi_request *request, int change, int error)
 {
     if (error)
@@ -223,8 +225,8 @@ static const void *pack_operand(const ompi_rma_header *header, const ompi_rma_ac
     return operand;
 }
 
-/* Each of the next three does the access's next bytes, and returns how many. A fault of a device
- * skips the rest. */
+/* Each of the next three functions handles the access's next bytes, and returns how many. After a
+ * failed device copy, the rest of the access is skipped. */
 
 static int64_t perform_batch(ompi_win *win, ompi_rma_member *target, const ompi_rma_access *access,
                              int64_t offset)
@@ -345,7 +347,8 @@ int ompi_rma_issue(ompi_win *win, ompi_rma_member *target, ompi_rma_access *acce
     return send_rest(win, target, access, offset);
 }
 
-/* The reply to a flush is one byte, unless the target refused something before it. */
+/* The reply to a flush is one byte. It is empty if the target refused an operation since the
+ * previous flush. */
 static void ask_to_confirm(ompi_win *win, ompi_rma_member *target)
 {
     target->unconfirmed = false;
@@ -373,7 +376,7 @@ static int await_replies(ompi_win *win, ompi_rma_member *target, uint64_t last)
 
 int ompi_rma_await_packets(ompi_win *win, ompi_rma_member *first, int count, bool at_target)
 {
-    /* Once we have given the window up, a target may free it and would then not reply. */
+    /* Once the window is unusable (see ompi_ft_bind()), a target may free it and not reply. */
     bool confirms = at_target && ompi_ft_check_usable(win->comm) == MPI_SUCCESS;
     for (int i = 0; confirms && i < count; i++)
         if (first[i].unconfirmed)

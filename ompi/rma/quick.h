@@ -1,5 +1,6 @@
-/* The short ways through mapped memory, for buffers on the host; see "Quick entries" in
- * bindings/README.md. Where one declines, the general way does the work or finds the error. */
+/* The fast paths through mapped memory, for buffers on the host; see "Quick entries" in
+ * ompi/bindings/README.md. If one returns false, the general path does the work or finds the
+ * error. */
 #ifndef OMPI_RMA_QUICK_H
 #define OMPI_RMA_QUICK_H
 
@@ -69,7 +70,7 @@ static inline bool ompi_rma_is_element(const void *address)
     return (uintptr_t)address > (uintptr_t)MPI_IN_PLACE;
 }
 
-/* Takes only the sum of integers. */
+/* Handles only MPI_SUM on integers. */
 OPAL_INLINE bool ompi_quick_fetch_and_op(const void *origin_addr, void *result_addr,
                                          ompi_datatype *datatype, int target_rank,
                                          MPI_Aint target_disp, ompi_op *op, ompi_win *win)

@@ -56,7 +56,7 @@ bool ompi_rma_covers(const ompi_rma_regions *regions, uint64_t address, const om
     return true;
 }
 
-/* Brings our copy of a target's regions up to date. Returns false if that takes its help. */
+/* Brings our copy of a target's regions up to date. Returns false if we cannot read its memory. */
 static bool refresh(ompi_win *win, ompi_rma_member *target)
 {
     if (target == win->self)
@@ -96,7 +96,7 @@ bool ompi_rma_attached(ompi_win *win, ompi_rma_member *target, const ompi_rma_ac
            ompi_walk(access->target.type, 0, access->bytes, covers_run, &place);
 }
 
-/* Tells the origins that the regions have changed. The caller holds our guard. */
+/* Tells the origins that the regions have changed. The caller holds our accumulate lock. */
 static void publish(ompi_rma_member *self)
 {
     self->control->region_address = (uintptr_t)self->regions.items;

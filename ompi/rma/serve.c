@@ -67,7 +67,8 @@ static void serve_batch(ompi_win *win, const ompi_rma_batch *batch, const void *
     }
 }
 
-/* The reply's tag is the one before the stream's. It has a byte, so that it can be spoiled. */
+/* The reply's tag is the stream's minus one. It carries one byte, so that a spoiled send can report
+ * a failed device copy in its place. */
 static void acknowledge_stream(ompi_request *receive)
 {
     ompi_comm *comm = (ompi_comm *)receive->owner;

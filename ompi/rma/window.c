@@ -1,4 +1,4 @@
-/* The window object: its start and end, its hints, its name and what it can be asked. */
+/* The window object: its creation and freeing, its hints, its name and its queries. */
 #include "ompi/rma/window.h"
 
 #include <limits.h>
@@ -102,7 +102,8 @@ void ompi_rma_discard(ompi_win *win)
     ompi_release(win);
 }
 
-/* A program that has not freed a window may still read its memory. */
+/* Runs when the runtime closes. The memory stays, as a program that has not freed a window may
+ * still read it. */
 static void disconnect_all(void)
 {
     ompi_win *win;
@@ -163,7 +164,7 @@ int ompi_win_free(ompi_win **win)
     }
     if (error || (error = ompi_attributes_delete(&(*win)->object)))
         return error;
-    /* The living may still be in a passive epoch on our memory, whoever has died. */
+    /* Even after a death, survivors may still be in a passive-target epoch on our memory. */
     error = ompi_ft_barrier((*win)->comm);
     if (error && error != MPIX_ERR_PROC_FAILED && error != MPIX_ERR_REVOKED)
         return error;

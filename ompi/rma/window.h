@@ -19,7 +19,7 @@ typedef struct ompi_rma_region {
     uint64_t start, bytes;
 } ompi_rma_region;
 
-/* The memory that a window exposes, sorted by start and then by size. */
+/* The memory that a window exposes, sorted by start address. */
 typedef struct ompi_rma_regions {
     ompi_rma_region *items;
     size_t count;
@@ -27,31 +27,32 @@ typedef struct ompi_rma_regions {
 } ompi_rma_regions;
 
 /* One rank's control words. They are in shared memory if win->controls is set; otherwise only their
- * rank touches them, on behalf of the others. Words that name a rank hold it plus one. */
+ * rank touches them, on behalf of the others. A word that names a rank holds the rank plus one, and
+ * 0 for none. */
 typedef struct ompi_rma_control {
     /* The passive-target lock; see lock.c. */
     _Alignas(OPAL_CACHE_LINE) atomic_int holders; /* how many share it, or -1 if it is exclusive */
     atomic_int claimant;                          /* the waiter whose turn is next */
     atomic_int waiters;
-    opal_sleep_flag sleeping; /* this rank, while it waits for any rank's lock */
+    opal_sleep_flag sleeping; /* set while this rank sleeps for any rank's lock */
 
-    /* Accumulates; see guard.h. */
+    /* The accumulate lock; see accumulate_lock.h. */
     _Alignas(OPAL_CACHE_LINE) atomic_int accumulate_lock; /* its holder */
-    /* The regions of a dynamic window, in their rank's memory. They change under the guard. */
+    /* A dynamic window's regions, in their rank's memory. The accumulate lock protects them. */
     uint64_t region_address, region_count;
     _Atomic uint64_t region_version;
 
-    _Alignas(OPAL_CACHE_LINE) atomic_int visiting; /* the target of this rank's CPU atomic */
+    _Alignas(OPAL_CACHE_LINE) atomic_int visiting; /* the target of this rank's atomic section */
 } ompi_rma_control;
 
 typedef enum ompi_rma_route {
     OMPI_RMA_MAPPED,   /* its memory is in our address space */
-    OMPI_RMA_UNPROVEN, /* single copies, once its cookie has been read */
+    OMPI_RMA_UNPROVEN, /* single copies, if reading its cookie proves the pid right */
     OMPI_RMA_SINGLE_COPY,
     OMPI_RMA_PACKETS,
 } ompi_rma_route;
 
-/* Our access epoch towards one target. A fence's belongs to the window. */
+/* Our access epoch towards one target. A fence epoch is kept in win->fence instead. */
 typedef enum ompi_rma_epoch {
     OMPI_RMA_CLOSED,
     OMPI_RMA_DEFERRED,  /* under MPI_Win_lock_all; the first operation asks for the lock */
@@ -83,7 +84,7 @@ typedef struct ompi_rma_member {
     int lock_type, grant_tag;
     bool holds_lock, insists;
     bool refused; /* one of its operations since its last flush was out of range */
-    bool spoiled; /* or met a fault of a device */
+    bool spoiled; /* or failed in a copy to or from device memory */
 } ompi_rma_member;
 
 typedef enum ompi_rma_fence {
@@ -97,7 +98,7 @@ struct ompi_win {
     int size;
     ompi_rma_member *members, *self;
     bool mapped; /* every member maps every other's memory, so there are no packets */
-    bool quick;  /* it is mapped and has not been given up, so quick.h applies */
+    bool quick;  /* it is mapped and still usable (see ompi_ft_bind()), so quick.h applies */
 
     ompi_rma_fence fence;
     int locks; /* targets of MPI_Win_lock */
@@ -105,9 +106,10 @@ struct ompi_win {
     ompi_request **completions; /* one for each origin of the exposure epoch */
     int completion_count;
     int effort;   /* see ompi_rma_tick() */
-    bool ordered; /* our latest access was a fence too, so the next flush needs none */
+    bool ordered; /* our latest access was also a memory fence, so the next flush needs none */
 
-    /* Not where the program can store to other ranks, as it may use a flush to order its stores. */
+    /* Whether `ordered` may be set. It is false if the program can store straight to other ranks'
+     * memory, because it may rely on a flush to order those stores. */
     bool may_spare_fences;
 
     ompi_comm *comm;            /* private */
@@ -125,7 +127,7 @@ struct ompi_win {
 
 enum { OMPI_RMA_EFFORT_PER_POLL = 1024 };
 
-/* Whether a CPU atomic is a full fence too. */
+/* Whether a CPU atomic is also a full memory fence. */
 #ifdef __x86_64__
 enum { OMPI_ATOMICS_FENCE = true };
 #else
@@ -143,10 +145,10 @@ typedef struct ompi_rma_buffer {
 
 /* One checked operation: it fetches into `result` and then changes the target by `origin`. */
 typedef struct ompi_rma_access {
-    ompi_rma_buffer origin, result, target; /* the last at an address like member->base */
+    ompi_rma_buffer origin, result, target; /* target.address is based on member->base */
     const void *compare;                    /* in a compare-and-swap */
     ompi_op *op;                            /* NULL unless it is atomic */
-    ompi_datatype *element;                 /* what is atomic; otherwise MPI_BYTE */
+    ompi_datatype *element;                 /* the unit of atomicity, or MPI_BYTE */
     int64_t bytes;                          /* of the target that it touches */
     ompi_request *request;                  /* in a request-based call that waits for replies */
     bool wants_request;
@@ -157,8 +159,9 @@ static inline opal_peer *ompi_rma_peer(const ompi_win *win, const ompi_rma_membe
     return win->comm->peers[member->rank];
 }
 
-/* A program may poll with calls that need no progress. This makes some now and then, and so also
- * lets other threads and ranks run. It is more often if the call is likely to be such a poll. */
+/* A program may poll with calls that need no progress. This runs progress every so many calls,
+ * which also lets other threads and ranks run. It does so more often if the call is likely to be
+ * such a poll, or the window is not mapped. */
 static inline void ompi_rma_tick(ompi_win *win, bool likely_waiting)
 {
     enum { WAITING_EFFORT = 64 };
@@ -199,7 +202,7 @@ void ompi_rma_serve_unlock(ompi_win *win, ompi_rma_member *origin);
 /* region.c */
 void ompi_rma_register(ompi_win *win, const void *start, int64_t bytes);
 bool ompi_rma_covers(const ompi_rma_regions *regions, uint64_t address, const ompi_run *run);
-/* Whether an access to a dynamic window is in range, or only its target can tell. */
+/* Whether an access to a dynamic window is in range. Also true if only the target can tell. */
 bool ompi_rma_attached(ompi_win *win, ompi_rma_member *target, const ompi_rma_access *access);
 
 /* origin.c. Performs an access, or sends it. */
