@@ -8,7 +8,7 @@
 
 ompi_comm *ompi_call_comm(const ompi_call *call)
 {
-    /* It has no kind any more if the user has freed it meanwhile. */
+    /* A send's or receive's scope is a communicator, but has no kind once the user frees it. */
     if (ompi_call_is(call, OMPI_CALL_SENDS | OMPI_CALL_RECEIVES))
         return (ompi_comm *)call->scope;
     switch (call->scope ? call->scope->kind : OMPI_NO_KIND) {

@@ -12,7 +12,7 @@ typedef struct ompi_amount {
     ompi_datatype *type; /* NULL: there is nothing, or the arguments are bad */
 } ompi_amount;
 
-/* What the arguments say for one rank. */
+/* The count and datatype that one side's arguments give for a rank. */
 ompi_amount ompi_side_amount(const ompi_side *side, int rank);
 
 /* What this rank gives to a rank in a collective on an intracommunicator, and expects from it. */

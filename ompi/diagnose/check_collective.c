@@ -24,7 +24,7 @@ typedef struct account {
 typedef struct comparison {
     account ours, theirs;
     ompi_object *scope; /* a reference */
-    int unfinished;     /* transfers, and the caller */
+    int unfinished;     /* pending transfers, plus one for the caller */
 } comparison;
 
 static ompi_signature either(ompi_amount first, ompi_amount second)
@@ -140,7 +140,7 @@ static void follow(comparison *pair, ompi_request *request, void (*when_over)(om
         request->on_complete = when_over;
 }
 
-/* Where each pair has its own amount, each tells the other. */
+/* For calls with an amount per pair of ranks, such as MPI_Alltoallv: exchanges all signatures. */
 static void compare_pairs(const ompi_call *call, ompi_comm *comm, account ours)
 {
     ompi_signature *gives = opal_alloc(2 * (size_t)comm->size, sizeof *gives);

@@ -1,4 +1,4 @@
-/* Finds the requests and objects that the user was given and has not given back. */
+/* Finds the requests and objects that the user has created and not freed. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,7 +10,7 @@
 #include "ompi/diagnose/text.h"
 #include "opal/util/map.h"
 
-/* References to one object, or at the end, to all that came from one place. */
+/* The user's unfreed references to one object, or in the report, to all made at one call site. */
 typedef struct debt {
     const ompi_function *function;
     const ompi_site *site;

@@ -17,19 +17,20 @@
 
 enum { MILLISECOND = 1000000, SURVEY_EVERY = 300 * MILLISECOND };
 
-/* A rank that polls or computes may be waiting for the sender too, and we cannot know. */
+/* A rank that polls or computes may be waiting for the held sender, and we cannot tell. So a hold
+ * ends after this long, and sends from that call site are not held again. */
 static const int64_t longest_hold = 10000 * (int64_t)MILLISECOND;
 
 typedef enum subject {
     NOTE,
     MATCHED,   /* the message with this ticket */
-    CANCELLED, /* something, so that notes and messages may be out of step from now on */
+    CANCELLED, /* a send, so notes and messages may be out of step from now on */
     RELEASE,   /* hold no more sends */
 } subject;
 
 typedef struct header {
     uint8_t type, subject;
-    uint64_t ticket; /* 0 if the sender does not want to hear */
+    uint64_t ticket; /* 0 if the sender wants no acknowledgement */
 } header;
 
 typedef struct note_body {
@@ -109,7 +110,8 @@ void ompi_check_cancel(const ompi_call *send)
         tell(peer, CANCELLED, 0, NULL);
 }
 
-/* Two equal pictures in which all wait for one another show that nothing will move. */
+/* If two surveys in a row find the same states, with all ranks waiting for one another, the job is
+ * stuck. Then this reports it and releases the held sends. */
 static void judge(const ompi_state *states, int size)
 {
     uint64_t picture = held_ticket, before = last_picture;
@@ -144,7 +146,7 @@ static bool must_hold(const ompi_call *send)
 
 void ompi_check_hold(const ompi_call *send)
 {
-    if (!must_hold(send) || held_ticket) /* by another thread */
+    if (!must_hold(send) || held_ticket) /* another thread is holding a send */
         return;
     uintptr_t site = (uintptr_t)ompi_site_here();
     int64_t began = opal_now(), surveyed = began;

@@ -1,4 +1,5 @@
-/* How a job explains itself, as the other chapters see it. Callers hold the lock. */
+/* Stall reports, --check, --profile and --explain, as other folders see them. Callers hold the
+ * lock. */
 #ifndef OMPI_DIAGNOSE_DIAGNOSE_H
 #define OMPI_DIAGNOSE_DIAGNOSE_H
 
@@ -10,7 +11,7 @@
 void ompi_diagnose_open(void);
 
 /* In MPI_Init once MPI_COMM_WORLD exists, and in MPI_Finalize after the user's last callback. Both
- * are collective if the user has asked for anything. */
+ * are collective under --check, --profile or --explain. */
 void ompi_diagnose_start_world(void);
 void ompi_diagnose_end_world(void);
 

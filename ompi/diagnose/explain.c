@@ -49,7 +49,7 @@ static const opal_component *transport_to(opal_peer *peer)
     return opal_endpoint_route(opal_self->endpoint, opal_peer_endpoint(peer)).transport;
 }
 
-/* A rank lists itself with its neighbours, so that they all have the same line. */
+/* A rank lists itself among a transport's peers, so that they all print the same line. */
 static void print_transports(FILE *out, ompi_comm *job)
 {
     int *ranks = opal_alloc(job->size, sizeof *ranks);
@@ -70,7 +70,7 @@ static void print_transports(FILE *out, ompi_comm *job)
     free(ranks);
 }
 
-/* The probe only copies within a process, so try the next rank that shares our memory. */
+/* The smsc probe only copies within a process, so read from the next rank that shares memory. */
 static void print_single_copy(FILE *out, ompi_comm *job)
 {
     struct cookie {

@@ -1,5 +1,5 @@
-/* Brings what the ranks have to say to rank 0. Private to ompi/diagnose. Both are collective, and
- * yield NULL on the other ranks, or if a rank has failed. */
+/* Gathers the ranks' reports at rank 0. Private to ompi/diagnose. Both are collective, and yield
+ * NULL on the other ranks, or if a rank has failed. */
 #ifndef OMPI_DIAGNOSE_GATHER_H
 #define OMPI_DIAGNOSE_GATHER_H
 
@@ -13,7 +13,8 @@ typedef struct ompi_pieces {
 
 ompi_pieces ompi_gather_pieces(ompi_comm *comm, const void *piece, size_t bytes);
 
-/* Takes over a text of whole lines. Yields one in which ranks share those that are equal. */
+/* Frees `lines`, a text of whole lines. Returns the merged text, in which a line that several ranks
+ * gave appears once, with their ranks. */
 char *ompi_gather_lines(ompi_comm *comm, char *lines);
 
 #endif

@@ -1,4 +1,4 @@
-/* Turns the checks and the profile on and off, and shows them each call. */
+/* Turns --check, --profile and --explain on and off, and passes each observed call to them. */
 #include "ompi/diagnose/observe.h"
 
 #include <stdlib.h>
@@ -48,7 +48,7 @@ ompi_origin *ompi_origin_of(const ompi_request *request)
 
 static void remember(ompi_call *call)
 {
-    if (call->request == &ompi_request_done) { /* which is shared, and so cannot be followed */
+    if (call->request == &ompi_request_done) { /* it is shared, so it cannot be tracked */
         call->request = ompi_request_new(NULL, call->scope);
         ompi_request_complete(call->request, MPI_SUCCESS);
     }
@@ -188,7 +188,7 @@ static bool has_open_session(void)
 
 static void report_leftovers(void)
 {
-    ompi_barrier(everyone, OMPI_BLOCKING); /* messages that nobody wants arrive meanwhile */
+    ompi_barrier(everyone, OMPI_BLOCKING); /* unreceived messages arrive meanwhile */
     ompi_text lines;
     ompi_text_open(&lines);
     ompi_check_print_leaks(lines.file, has_open_session());

@@ -6,15 +6,15 @@
 #include "ompi/diagnose/diagnose.h"
 #include "ompi/diagnose/site.h"
 
-/* What is remembered of a request that the user holds: any under the checks, or a persistent one.
- */
+/* The call that made a user's request. It is kept for every request under --check, and otherwise
+ * only for persistent ones. */
 typedef struct ompi_origin {
     ompi_call call;
-    const ompi_site *site; /* only under the checks */
+    const ompi_site *site; /* only under --check */
     bool of_world;
 } ompi_origin;
 
-/* NULL if nothing is. Takes NULL too. */
+/* NULL if none was kept. `request` may be NULL. */
 ompi_origin *ompi_origin_of(const ompi_request *request);
 
 /* Whether a communicator, which may be NULL, ends with MPI_Finalize. */
@@ -26,8 +26,8 @@ extern uint64_t ompi_observed_calls;
 /* check_collective.c: ends the job if the members disagree. Waits for all in a blocking call. */
 void ompi_check_collective(const ompi_call *call);
 
-/* check_message.c. A send is announced just before it starts, which yields a ticket, or 0. Holding
- * waits until the message with that ticket has met its receive. */
+/* check_message.c. ompi_check_send() announces a send just before it starts, and returns its
+ * ticket, or 0. ompi_check_hold() waits until the message with that ticket has been matched. */
 uint64_t ompi_check_send(const ompi_call *call);
 void ompi_check_hold(const ompi_call *send);
 void ompi_check_cancel(const ompi_call *send);

@@ -96,7 +96,8 @@ static void count_sharer(opal_map *counts, const ompi_state *state, bool as_patt
     opal_map_put(counts, key_of(state, as_pattern), (void *)count);
 }
 
-/* A rank is shown by its pattern where that lets more share the line, as in a ring. */
+/* A rank's peers are shown relative to its own rank if more ranks then share the line, as in a ring
+ * exchange. */
 static void print_lines(FILE *out, const ompi_state *states, int size)
 {
     opal_map counts = {0};

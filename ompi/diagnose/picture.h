@@ -1,5 +1,4 @@
-/* What each rank of a job is doing, and the picture that they make together. mpirun uses this too.
- */
+/* What each rank of a job is doing, and the report made from those states. mpirun uses this too. */
 #ifndef OMPI_DIAGNOSE_PICTURE_H
 #define OMPI_DIAGNOSE_PICTURE_H
 
@@ -11,18 +10,18 @@ typedef enum ompi_presence {
     OMPI_FINALISED,
     OMPI_EXITED,
     OMPI_BUSY,    /* inside MPI, and may go on by itself */
-    OMPI_BLOCKED, /* only one of the awaited can end its wait */
+    OMPI_BLOCKED, /* only a rank in `awaited` can end its wait */
     OMPI_PRESENCES
 } ompi_presence;
 
 enum { OMPI_STATE_TEXT = 512, OMPI_STATE_RUNS = 128 };
 
-/* It travels as it is, between processes of one installation. */
+/* One rank's state. It is sent as raw bytes, between processes of one installation. */
 typedef struct ompi_state {
     uint32_t presence;
-    uint32_t any;         /* one of the awaited is enough */
-    uint64_t collective;  /* the same in those who are in one collective, or 0 */
-    uint64_t fingerprint; /* changes as it gets on, under the checks */
+    uint32_t any;         /* any one rank in `awaited` can end the wait */
+    uint64_t collective;  /* equal in all ranks that are in the same collective, or 0 */
+    uint64_t fingerprint; /* under --check, it changes whenever the rank advances */
     char doing[OMPI_STATE_TEXT];
     char pattern[OMPI_STATE_TEXT]; /* the same, with peers counted from its own rank */
     char near_miss[OMPI_STATE_TEXT];
@@ -37,8 +36,8 @@ typedef struct ompi_state {
 /* Makes unchecked bytes safe to use in a job of this size. */
 void ompi_state_tame(ompi_state *state, int size);
 
-/* Whether every rank is blocked, and waits only within the job, for a rank that is doing something
- * else. */
+/* Whether every rank is blocked, waits for no other job, and waits for some rank that is not in the
+ * same collective as itself. */
 bool ompi_picture_is_closed(const ompi_state *states, int size);
 
 /* Prints indented lines: who does what, a cycle of waits, and near misses. */

@@ -68,7 +68,7 @@ static void count_traffic(const opal_peer *to, int64_t bytes)
     profile.sent[to->name.rank].bytes += bytes;
 }
 
-/* Returns what this rank puts in. Only data that is meant for one rank counts as traffic. */
+/* Returns the bytes that this rank contributes. Only data meant for one rank counts as traffic. */
 static int64_t count_collective(const ompi_call *call, const ompi_comm *comm)
 {
     ompi_pattern pattern = call->function->pattern;

@@ -1,4 +1,4 @@
-/* Type signatures that can travel and be compared. Private to ompi/diagnose.
+/* Type signatures that can be sent and compared. Private to ompi/diagnose.
  *
  * Elements that are stored alike, such as MPI_INT and MPI_INT32_T, count as the same. */
 #ifndef OMPI_DIAGNOSE_SIGNATURE_H
@@ -14,7 +14,7 @@ typedef struct ompi_signature {
 
 #define OMPI_SIGNATURE_TEXT "%.80s"
 
-/* Of the amount, or of its first `most_bytes` if it has more. The text is of the whole. */
+/* The signature of the amount, cut to `most_bytes`. Its text describes the whole amount. */
 ompi_signature ompi_signature_of(ompi_amount amount, int64_t most_bytes);
 
 bool ompi_signatures_differ(const ompi_signature *one, const ompi_signature *other);

@@ -7,7 +7,7 @@
 #include "opal/util/base.h"
 
 typedef struct ompi_site {
-    uint64_t address; /* as the file numbers it */
+    uint64_t address; /* relative to the file's load address */
     char file[248];   /* the program or library; empty if the place is unknown */
 } ompi_site;
 

@@ -33,7 +33,7 @@ OPAL_CORE_PARAMS(params)
 
 /* The stall report */
 
-static uint64_t last_surveyed; /* our state then, so that one stall makes one report */
+static uint64_t last_surveyed; /* our state at the last survey, so one stall makes one report */
 
 static uint64_t key_of(const ompi_state *state)
 {
@@ -69,7 +69,7 @@ static void consider_stall(void)
 
 typedef struct job_list {
     uint64_t names[MOST_JOBS];
-    int count; /* may be one too many */
+    int count; /* MOST_JOBS + 1 if there are too many */
 } job_list;
 
 static void add_jobs_of(job_list *jobs, const ompi_group *group)

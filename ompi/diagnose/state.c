@@ -35,7 +35,7 @@ bool ompi_has_other_threads(void)
            tasks.st_nlink != 3U + opal_progress_thread_exists();
 }
 
-/* A callback that calls MPI wipes the record, and MPI_Finalize is where that is usual. */
+/* A callback that calls MPI clears ompi_current_call, which is common in MPI_Finalize. */
 static const ompi_call *current_call(void)
 {
     static const ompi_function finalize = {OMPI_CALL_WAITS | OMPI_CALL_COLLECTIVE,
@@ -163,7 +163,8 @@ static void store_awaited(const sketch *s)
     }
 }
 
-/* Near misses: messages that differ from a receive in one respect, the likeliest slip first. */
+/* Near misses: messages that differ from a receive in one respect. The likeliest mistake has the
+ * highest value. */
 enum { UNLIKE, WRONG_SOURCE, WRONG_COMM, WRONG_TAG };
 
 static int likeness(const ompi_message *message, const ompi_comm *comm, int source, int tag)
@@ -396,7 +397,7 @@ void ompi_state_take(ompi_state *state)
     bool threaded = ompi_has_other_threads(), one_caller = !opal_lock_is_shared();
     bool may_call = !ompi_world_session || ompi_world_session->thread_level == MPI_THREAD_MULTIPLE;
     state->presence = ompi_is_blocked() && !(threaded && may_call) ? OMPI_BLOCKED : OMPI_BUSY;
-    if (one_caller && !opal_in_progress_thread()) /* or the call is not on this stack */
+    if (one_caller && !opal_in_progress_thread()) /* otherwise the call is on another stack */
         state->site = *ompi_site_here();
 
     const ompi_call *call = current_call();

@@ -12,7 +12,7 @@ void ompi_state_take(ompi_state *state);
 bool ompi_is_blocked(void);
 bool ompi_has_other_threads(void);
 
-/* Prints the name that the user gave, or else something to know it by. */
+/* Prints the name that the user gave, or else a short id and the size. */
 void ompi_print_comm(FILE *out, const ompi_comm *comm);
 void ompi_print_scope(FILE *out, const ompi_object *scope);
 

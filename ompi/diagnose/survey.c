@@ -9,7 +9,8 @@
 #include "opal/framework/pm.h"
 #include "opal/progress/event.h"
 
-/* Ranks tend to start together, so each waits in proportion to its rank, and most then yield. */
+/* Ranks tend to start surveys together. So each delays its own in proportion to its rank, and
+ * abandons it if another rank's question arrives first. */
 enum { STAGGER = 200000000, ANSWER_TIMEOUT = 1000000000 /* ns */ };
 
 /* A question, or an answer if a state follows. */
@@ -51,7 +52,7 @@ static void ask(int rank)
     } else if (peer->failed) {
         survey.states[rank].presence = OMPI_EXITED;
     } else if (ompi_world_session && opal_peer_introduced(peer)) {
-        /* With sessions alone, nothing says that it still listens. */
+        /* With sessions alone, the peer may have closed its transports. */
         header question = {OMPI_PACKET_SURVEY, survey.serial};
         ompi_packet_send(peer, &question, sizeof question, NULL, 0);
         survey.missing++;

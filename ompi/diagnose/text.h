@@ -27,7 +27,7 @@ void ompi_print_plain(FILE *out, const char *text);
 /* Prints ascending numbers after their noun, as in "rank 3" or "ranks 0-2, 5". */
 void ompi_print_numbers(FILE *out, const char *noun, const int *numbers, size_t count);
 
-/* Something that is true of one rank. */
+/* One line of a report about one rank. */
 typedef struct ompi_fact {
     int rank;
     const char *text;

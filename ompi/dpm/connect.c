@@ -89,7 +89,7 @@ int ompi_comm_connect(const char *port_name, MPI_Info info, int root, ompi_comm 
     return meet(port_name, info, root, comm, false, newcomm);
 }
 
-/* The communicator goes even if the barrier fails, since a dead peer will never join one. */
+/* The communicator is freed even if the barrier fails, since a dead peer will never join one. */
 int ompi_comm_disconnect(ompi_comm **comm)
 {
     int error = ompi_comm_wind_down(*comm);

@@ -1,4 +1,4 @@
-/* Dynamic processes, as other chapters see them. Callers hold the lock. */
+/* Dynamic processes, as other folders see them. Callers hold the lock. */
 #ifndef OMPI_DPM_DPM_H
 #define OMPI_DPM_DPM_H
 

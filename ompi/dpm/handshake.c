@@ -1,13 +1,15 @@
-/* The handshake, in three letters. The caller opens a port of its own for as long as it waits.
+/* The handshake, in three out-of-band messages, each with the sender's packed group. The caller
+ * opens a port of its own for as long as it waits.
  *
- *     caller                     acceptor
- *     request, with a roster -->            waits in the mailbox until the acceptor takes it
- *                            <-- offer, with a roster
- *     confirmation, likewise -->
+ *     caller            acceptor
+ *     request      -->  (waits in the mailbox until the acceptor takes it)
+ *                  <--  offer
+ *     confirmation -->
  *
- * Each side widens its group's cards before its last letter, if the other needs the network.
- * A caller gives up only before it confirms, and then closes its port. An acceptor that has made an
- * offer waits for the one or the other. So no side is left with a connection to nobody. */
+ * If the other side needs the network, a side has its group open the network transports before its
+ * last message, which then carries the new endpoint addresses. A caller gives up only before it
+ * confirms, and then closes its port. An acceptor that has sent an offer waits for the confirmation
+ * or for that port to close. So neither side is left connected to a side that gave up. */
 #include "ompi/dpm/handshake.h"
 
 #include <stdlib.h>
@@ -18,11 +20,11 @@
 #include "opal/framework/pm.h"
 #include "opal/oob/connection.h"
 
-enum { LOOK_EVERY = 50 * 1000 * 1000 }; /* ns between looks at a port */
+enum { LOOK_EVERY = 50 * 1000 * 1000 }; /* ns between checks that a port is still open */
 
 typedef enum step { REQUEST, OFFER, CONFIRMATION } step;
 
-/* Starts each letter. It proves that the writer knows the whole secret. */
+/* The header of each message. It proves that the sender knows the whole secret. */
 typedef struct call {
     ompi_port acceptor, caller;
 } call;
@@ -32,7 +34,7 @@ static uint64_t key_of(step kind, const call *ends)
     return kind == REQUEST ? ompi_port_key(&ends->acceptor) : opal_hash(kind, ends, sizeof *ends);
 }
 
-/* Returns 0 or an errno value. A letter to another host leaves a courier for the caller to free. */
+/* Returns 0 or an errno value. For another host, it stores a connection that the caller frees. */
 static int post(step kind, const call *ends, const ompi_packed_group *packed_group,
                 opal_connection **connection)
 {
@@ -57,7 +59,7 @@ static const ompi_packed_group *packed_group_in(const opal_oob_message *oob_mess
     return (const ompi_packed_group *)(oob_message->data + sizeof(call));
 }
 
-/* The next letter of this kind that is in the mailbox and is sound. Others are dropped. */
+/* The next well-formed message of this kind in the mailbox, or NULL. Malformed ones are dropped. */
 static opal_oob_message *take(step kind, const call *ends)
 {
     size_t known = kind == REQUEST ? sizeof ends->acceptor : sizeof *ends;
@@ -89,8 +91,7 @@ static int check_members(ompi_deadline patience)
     return patience.comm ? ompi_ft_check(patience.comm) : MPI_SUCCESS;
 }
 
-/* Whether the process or the port is gone that would have to write the awaited letter, or take it.
- */
+/* Whether the awaited message can no longer come, because a port has closed or a job has ended. */
 static bool is_hopeless(step kind, const call *ends, ompi_deadline patience)
 {
     return !ompi_port_may_be_open(kind == CONFIRMATION ? &ends->caller : &ends->acceptor) ||
@@ -98,7 +99,7 @@ static bool is_hopeless(step kind, const call *ends, ompi_deadline patience)
            (patience.spawned && !opal_pm_is_running(patience.spawned));
 }
 
-/* Returns the letter, or NULL when patience ends without one. */
+/* Returns the message, or NULL if `patience` ends the wait first. */
 static opal_oob_message *await(step kind, const call *ends, ompi_deadline patience)
 {
     opal_waiter waiter = {.nap = LOOK_EVERY};
@@ -127,7 +128,7 @@ static int gave_up(ompi_deadline patience)
     return ompi_error(MPI_ERR_PORT, "the port is closed, or the other side has ended");
 }
 
-/* Keeps the caller's roster if it is still there and takes the offer. */
+/* Answers a request with an offer, and keeps the caller's packed group if the caller confirms. */
 static void answer(ompi_leader_exchange *leader_exchange, const opal_oob_message *request)
 {
     call ends;

@@ -13,8 +13,8 @@ typedef struct ompi_deadline {
     ompi_comm *comm;       /* when this is revoked, or a member of it has died */
 } ompi_deadline;
 
-/* Both take a meeting that has begun, and leave the other side's roster or an error in it. Either
- * both sides succeed or neither does, unless one dies. */
+/* Both take a leader exchange that has begun, and leave the other side's packed group or an error
+ * in it. Either both sides succeed or neither does, unless one dies. */
 void ompi_handshake_accept(ompi_leader_exchange *leader_exchange, const ompi_port *port,
                            ompi_deadline patience);
 void ompi_handshake_connect(ompi_leader_exchange *leader_exchange, const ompi_port *port,

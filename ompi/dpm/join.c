@@ -1,5 +1,6 @@
-/* MPI_Comm_join. Each side opens a port and writes its name to the socket. The one whose name comes
- * first accepts, and the other connects. Both read just that name, so the socket is left quiet. */
+/* MPI_Comm_join. Each side opens a port and writes its name to the socket. The one whose port sorts
+ * first accepts, and the other connects. Both read just that name, so nothing is left in the
+ * socket. */
 #include <errno.h>
 #include <string.h>
 #include <sys/socket.h>

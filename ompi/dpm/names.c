@@ -1,8 +1,8 @@
 /* Name publishing, among the processes of one user on one host, with no server and no file.
  *
- * A published name is a listening beacon. A thread of the publisher, which sleeps otherwise and
- * never takes the lock, hands the port to whoever connects, so the publisher is free to compute.
- * A job on several hosts also enters its names in its launcher's directory.
+ * A published name is a listening socket. A thread of the publisher, which sleeps otherwise and
+ * never takes the lock, hands the port to whoever connects, so the publisher is free to compute. A
+ * job on several hosts also enters its names in its launcher's directory.
  *
  * A name has two labels. One is of the publisher's family: a job and all that spawning links to it.
  * The other is the first free one of a few public labels, which other families search. */
@@ -52,7 +52,8 @@ typedef struct publication {
 
 static opal_list publications = OPAL_LIST_INIT(publications);
 
-/* The first job of our family. Only a spawned job's variable counts, as others may inherit one. */
+/* The first job of our family. Only a spawned job trusts the variable, as an unrelated job may have
+ * inherited it. */
 static uint64_t family(void)
 {
     const char *given = opal_process.parent ? getenv(FAMILY_VARIABLE) : NULL;
@@ -64,7 +65,7 @@ char *ompi_names_setting(void)
     return opal_format(FAMILY_VARIABLE "=%" PRIx64, family());
 }
 
-/* A socket's name is too short for the service's. */
+/* A socket's name is too short to hold a service name, so a label holds its hash. */
 static label hashed_label(const char *service, uint64_t seed)
 {
     label result;
@@ -104,7 +105,7 @@ static void serve_visitor(const publication *entry, int listening_socket)
     close(visitor);
 }
 
-/* Ends when the family's beacon is shut down. */
+/* Ends when the family's listening socket is shut down. */
 static void *serve(void *argument)
 {
     const publication *entry = argument;

@@ -2,7 +2,7 @@
 #ifndef OMPI_DPM_NAMES_H
 #define OMPI_DPM_NAMES_H
 
-/* NAME=VALUE, to free(), by which a spawned job shares our published names. */
+/* The environment setting by which a spawned job shares our published names, to free(). */
 char *ompi_names_setting(void);
 
 #endif

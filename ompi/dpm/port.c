@@ -1,5 +1,6 @@
-/* The ports that this process has open. Each has a beacon, so that a caller learns at once that a
- * port is closed, even while its owner computes. Callers on other hosts hold a tether instead. */
+/* The ports that this process has open. Each has a listening socket, so that a caller learns at
+ * once that a port is closed, even while its owner computes. Callers on other hosts hold a
+ * heartbeat connection instead. */
 #include "ompi/dpm/port.h"
 
 #include <errno.h>
@@ -29,7 +30,7 @@ typedef struct label {
 } label;
 
 static opal_map open_ports; /* by key */
-static opal_map tethers;    /* to the ports of other hosts, likewise */
+static opal_map tethers;    /* heartbeat connections to ports on other hosts, by key */
 
 static bool remote_callers;
 
@@ -44,7 +45,7 @@ uint64_t ompi_port_key(const ompi_port *port)
     return opal_hash(0, port, sizeof *port);
 }
 
-/* Anyone can see it, so it gives away no more than half of the secret. */
+/* Any user can see a label, so it holds only a 64-bit hash of the port and its 128-bit secret. */
 static label label_of(const ompi_port *port)
 {
     label result;
@@ -95,7 +96,8 @@ int ompi_port_open(ompi_port *port)
     return open_with(port, (opal_listener){0});
 }
 
-/* The subject is the key, which covers the door, so another subject opens that first. */
+/* The listener's subject is the port's key, which is a hash that includes the listener's address.
+ * So a temporary subject opens the listener first. */
 int ompi_port_open_to_all_hosts(ompi_port *port)
 {
     uint64_t opener = opal_random();

@@ -1,5 +1,5 @@
-/* Ports: a contact address and a secret, under which letters reach the process that opened it.
- * Callers hold the lock. */
+/* MPI ports. A port is the address of a process's out-of-band socket and a secret, under which
+ * out-of-band messages reach that process. Callers hold the lock. */
 #ifndef OMPI_DPM_PORT_H
 #define OMPI_DPM_PORT_H
 
@@ -40,14 +40,15 @@ static inline bool ompi_port_on_host(const ompi_port *port)
     return port->address.host == opal_oob_self()->host;
 }
 
-/* Whether a port may be open. On this host the answer is exact, and needs nothing of the owner.
- * On another, the first question starts a watch, whose news comes with later progress. */
+/* Whether a port may be open. On this host the answer is exact, and needs no progress in the owner.
+ * For another host, the first call opens a heartbeat connection to the port, and the answer is true
+ * until later progress sees that connection end. */
 bool ompi_port_may_be_open(const ompi_port *port);
 
-/* Ends that watch, if there is one. */
+/* Closes that heartbeat connection, if there is one. */
 void ompi_port_forget(const ompi_port *port);
 
-/* The key of the letters that ask a port for a connection. */
+/* The key of the out-of-band messages that ask a port for a connection. */
 uint64_t ompi_port_key(const ompi_port *port);
 
 #endif

@@ -1,5 +1,5 @@
 /* The name of a port: a prefix, and then in hexadecimal the port's bytes and a checksum, so that a
- * damaged name sends no call to an address that it never held. */
+ * damaged name never sends a request to a wrong address. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

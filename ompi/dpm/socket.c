@@ -1,4 +1,4 @@
-/* Beacons, and the list of them that a forked child closes. */
+/* Listening sockets with abstract names, and the list of them that a forked child closes. */
 #include "ompi/dpm/socket.h"
 
 #include <errno.h>

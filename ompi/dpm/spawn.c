@@ -20,7 +20,7 @@
 #include "opal/util/clock.h"
 #include "opal/util/message.h"
 
-/* The arguments of MPI_Comm_spawn_multiple, which count only at the root. */
+/* The arguments of MPI_Comm_spawn_multiple, which are significant only at the root. */
 typedef struct order {
     int count;
     const char *const *commands;
@@ -87,7 +87,7 @@ static int read_settings(const ompi_info *info, texts *settings)
     return MPI_SUCCESS;
 }
 
-/* More ranks than cores are always allowed, so the most that the user accepts are started. */
+/* Oversubscription is always allowed, so this picks the largest count that "soft" accepts. */
 static int choose_count(const ompi_info *info, int maxprocs, int *count)
 {
     const char *soft = ompi_info_value(info, "soft");
@@ -219,7 +219,7 @@ static void fill_errcodes(int errcodes[], const tally tallies[], int count, bool
 }
 
 /* Marks every process as not started, before anything else can fail. Only the root's arguments say
- * how many there are. A member that cannot hear from the root knows only that there is a first. */
+ * how many there are. A member that cannot hear from the root sets only the first code. */
 static int preset_errcodes(int errcodes[], const tally tallies[], int count, int root,
                            ompi_comm *comm)
 {

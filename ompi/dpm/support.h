@@ -10,7 +10,7 @@ int ompi_dpm_check_root(int root, const ompi_comm *comm);
 /* Waits for every member, so that the root involves no other job unless the communicator works. */
 int ompi_dpm_gather_members(ompi_comm *comm);
 
-/* Looks up an info argument that counts only at the root. MPI_INFO_NULL gives NULL. */
+/* Looks up an info argument that is significant only at the root. MPI_INFO_NULL gives NULL. */
 int ompi_dpm_root_info(MPI_Info handle, const char *name, const ompi_info **info);
 
 /* Runs progress until a descriptor has these events (see opal/progress/event.h) and returns true,

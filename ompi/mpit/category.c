@@ -27,7 +27,8 @@ static void place(const char *name)
     categories[category_count++] = opal_format("%.*s", (int)strcspn(name, "_"), name);
 }
 
-/* Places what has appeared since the last call, and returns how many members there are in all. */
+/* Categorises the variables and events that are new since the last call, and returns their
+ * total. */
 static int catch_up(void)
 {
     static int placed[OPAL_LENGTH(sorts)];

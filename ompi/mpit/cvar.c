@@ -65,7 +65,7 @@ static opening opening_of(const opal_param_info *row)
     for (size_t i = 0; i < OPAL_LENGTH(exceptions); i++)
         if (strcmp(row->declared.name, exceptions[i].name) == 0)
             return exceptions[i].when;
-    /* The components are chosen at the start, by the core's texts, and read their parameters. */
+    /* At start-up, the core's text parameters select the components, which then read theirs. */
     return row->component || row->declared.type == OPAL_PARAM_TEXT ? BEFORE_START : ALWAYS;
 }
 

@@ -44,7 +44,7 @@ typedef struct registration {
     opal_list link;
     ompi_event_type type;
     uint64_t first,
-        end; /* the numbers of the events that it hears; `end` is set when it is freed */
+        end; /* it gets the events numbered [first, end); `end` is set when it is freed */
     callback callbacks[SAFETIES];
     int64_t dropped;
     MPI_T_event_dropped_cb_function *on_dropped;
@@ -63,7 +63,7 @@ bool ompi_events_due;
 /* A freed registration stays here until no callback of it can be running. */
 static opal_list registrations = OPAL_LIST_INIT(registrations);
 
-/* A ring, which exists while there are registrations. */
+/* A circular buffer, which exists while there are registrations. */
 static instance *queue;
 static uint64_t queued, delivered;
 
@@ -95,7 +95,7 @@ void ompi_event_queue(ompi_event_type type, const int64_t elements[OMPI_EVENT_EL
     memcpy(event->elements, elements, sizeof event->elements);
 }
 
-/* No lock is held during a callback, so even the one that promises least will do. */
+/* No lock is held during a callback, so the one with the weakest safety level can be used. */
 static callback chosen_callback(const registration *listener)
 {
     for (int i = 0; i < SAFETIES; i++)

@@ -30,7 +30,7 @@ int ompi_t_init_thread(int required, int *provided)
      * and what a tool writes before MPI_Init still decides which open. A bad setting is left for
      * MPI_Init to report, which has a way to give the reason. */
     if (openings == 0)
-        opal_params_discover(); /* which lets in other threads, who need it done too */
+        opal_params_discover(); /* gives up the lock, so `openings` must not count us yet */
     openings++;
     OMPI_T_STORE(provided, ompi_thread_level(required));
     return MPI_SUCCESS;

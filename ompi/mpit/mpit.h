@@ -7,8 +7,8 @@
 /* Whether MPI_T_init_thread has been called more often than MPI_T_finalize. */
 bool ompi_t_is_open(void);
 
-/* The first checks of a call: the interface is open and the arguments are valid, or else `error`.
- */
+/* The first checks of a call: fails if the interface is not open, or with `error` if not
+ * `valid`. */
 static inline int ompi_t_check(bool valid, int error)
 {
     if (!ompi_t_is_open())
@@ -30,7 +30,8 @@ typedef enum ompi_t_kind {
     OMPI_T_REGISTRATION,
 } ompi_t_kind;
 
-/* Starts everything that has a handle. Handles are never used twice, so a stale one is an error. */
+/* The header of every object with a handle. Handles are never reused, so a stale one is an
+ * error. */
 typedef struct ompi_t_object {
     void *handle;
     ompi_t_kind kind;
@@ -49,7 +50,7 @@ MPI_T_enum ompi_t_enum(const char *name, const char *items);
 int ompi_t_item_count(const char *items);
 char *ompi_t_item(const char *items, int index); /* to free(), or NULL outside the range */
 
-/* The variables or events of one sort. Their indices never change, and more may come. */
+/* The variables or events of one sort. Their indices never change, but more may be added. */
 typedef const char *ompi_t_namer(int index); /* NULL outside the range */
 const char *ompi_t_cvar_name(int index);
 const char *ompi_t_pvar_name(int index);

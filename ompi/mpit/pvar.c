@@ -21,7 +21,7 @@ typedef struct variable {
     const pvar_session *session;
     const opal_counter *counter;
     bool started;
-    uint64_t value; /* while it is started, less the counter's */
+    uint64_t value; /* while started, an offset to add to the counter's value */
 } variable;
 
 static bool is_level(const opal_counter *counter)
@@ -195,7 +195,7 @@ static void reset(variable *pvar)
     set(pvar, 0, pvar->started);
 }
 
-/* Changes one total, or all those of the session. Naming a level is the error `refusal`. */
+/* Changes one total, or all those of the session. For a level, it returns `refusal`. */
 static int change(MPI_T_pvar_session pe_session, MPI_T_pvar_handle handle,
                   void (*action)(variable *pvar), int refusal)
 {

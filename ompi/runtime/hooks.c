@@ -1,4 +1,4 @@
-/* Every call that goes against the order of the folders, and the handler of each type of packet. */
+/* The hooks by which a folder calls a later one in the include order, and the packet handlers. */
 #include "ompi/core/hooks.h"
 
 #include "ompi/bindings/dropin/mixing.h"

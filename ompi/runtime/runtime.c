@@ -1,4 +1,5 @@
-/* The runtime: the process manager, the accelerator and the transports, up while a session is. */
+/* The runtime: the process manager, the accelerator and the transports, up while any session is
+ * open. */
 #include "ompi/runtime/runtime.h"
 
 #include <pthread.h>
@@ -17,9 +18,10 @@
 static int references;
 static pid_t owner;
 
-/* Going up or down gives up the lock, and this keeps other sessions from starting or ending then.
- * It is taken before the lock. A library's constructor may be waiting for it, with the loader's
- * lock held, so plugins are loaded before it is taken and unloaded afterwards. */
+/* Starting or stopping the runtime gives up the library's lock, so this mutex keeps other sessions
+ * from starting or ending meanwhile. It is taken before that lock. A library's constructor may be
+ * waiting for it, with the loader's lock held, so plugins are loaded before it is taken and
+ * unloaded afterwards. */
 static pthread_mutex_t changing = PTHREAD_MUTEX_INITIALIZER;
 
 static void begin_change(void)
@@ -48,7 +50,7 @@ bool ompi_runtime_is_inherited(void)
 static opal_verdict bring_up(void)
 {
     owner = getpid();
-    opal_job_time(); /* or the first MPI_Wtime would pay for finding the origin */
+    opal_job_time(); /* or the first MPI_Wtime would pay for finding the job's start time */
     opal_verdict verdict = opal_pm_open();
     if (!verdict.ok)
         return verdict;
@@ -67,7 +69,7 @@ static void take_down(void)
     opal_pm_close();
 }
 
-/* The registry ends its reasons with a full stop, and an error's has none. */
+/* The registry ends its reasons with a full stop, but an error's reason has none. */
 static int refusal(const char *reason)
 {
     int length = (int)strlen(reason);

@@ -16,13 +16,13 @@ bool ompi_runtime_is_inherited(void);
 int ompi_session_open(int thread_level, const ompi_info *info, ompi_errhandler *errhandler,
                       ompi_session **session);
 
-/* Frees its communicators and waits for its buffered sends. It does all that even if it fails. */
+/* Frees its communicators and waits for its buffered sends. An error does not stop it. */
 int ompi_session_drain(ompi_session *session);
 
 /* Ends a drained session, and drops the caller's reference. */
 void ompi_session_close(ompi_session *session);
 
-/* MPIX_Query_cuda_support and its twin. Takes the lock. */
+/* MPIX_Query_cuda_support and MPIX_Query_rocm_support. Takes the lock. */
 int ompi_query_support(const char *accelerator);
 
 #endif
