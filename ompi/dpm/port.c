@@ -45,7 +45,7 @@ uint64_t ompi_port_key(const ompi_port *port)
     return opal_hash(0, port, sizeof *port);
 }
 
-/* Any user can see a label, so it holds only a 64-bit hash of the port and its 128-bit secret. */
+/* Any user can see a label. It holds a 64-bit hash, so it cannot give away the 128-bit secret. */
 static label label_of(const ompi_port *port)
 {
     label result;

@@ -27,8 +27,7 @@ static void place(const char *name)
     categories[category_count++] = opal_format("%.*s", (int)strcspn(name, "_"), name);
 }
 
-/* Categorises the variables and events that are new since the last call, and returns their
- * total. */
+/* Categorises new variables and events, and returns how many there are in all. */
 static int catch_up(void)
 {
     static int placed[OPAL_LENGTH(sorts)];

@@ -7,8 +7,7 @@
 /* Whether MPI_T_init_thread has been called more often than MPI_T_finalize. */
 bool ompi_t_is_open(void);
 
-/* The first checks of a call: fails if the interface is not open, or with `error` if not
- * `valid`. */
+/* A call's first checks: fails if the interface is not open, or with `error` if not `valid`. */
 static inline int ompi_t_check(bool valid, int error)
 {
     if (!ompi_t_is_open())
@@ -30,8 +29,7 @@ typedef enum ompi_t_kind {
     OMPI_T_REGISTRATION,
 } ompi_t_kind;
 
-/* The header of every object with a handle. Handles are never reused, so a stale one is an
- * error. */
+/* The header of every object with a handle. Handles are not reused, so a stale one is an error. */
 typedef struct ompi_t_object {
     void *handle;
     ompi_t_kind kind;

@@ -1,5 +1,4 @@
-/* The runtime: the process manager, the accelerator and the transports, up while any session is
- * open. */
+/* The runtime: the process manager, accelerator and transports, up while any session is open. */
 #include "ompi/runtime/runtime.h"
 
 #include <pthread.h>

@@ -1,5 +1,5 @@
-/* Rank 0 finds another secret in rank 1's card, so that whoever listens at rank 1's address is not
- * the process that the card names. That one must get nothing of the user's. */
+/* Rank 0 finds another secret in rank 1's endpoint address, so whoever listens there is not the
+ * process that the address names. That listener must get none of the user's data. */
 #include <fcntl.h>
 #include <mpi-ext.h>
 

@@ -49,7 +49,7 @@ static void retry_until_revoked(int call, MPI_Comm comm)
         CHECK(MPI_Wtime() < end);
 }
 
-/* It asks for nothing, as that would make progress. A short send that fails shows what it knows. */
+/* It makes no query, as that would run progress. A failed eager send shows what it knows. */
 static void retry_until_second_death(MPI_Comm revoked)
 {
     MPI_Send(NULL, 0, MPI_INT, 2, 0, WORLD);

@@ -1,4 +1,5 @@
-/* The outside bytes of dynamic processes: port names, rosters with their cards, and "soft". */
+/* The outside bytes of dynamic processes: port names, packed groups with their endpoint addresses,
+ * and "soft". */
 /* fuzz: ompi/dpm/port_name.c ompi/dpm/soft.c ompi/comm/packed_group_check.c opal/peer/endpoint.c */
 #include "check.h"
 #include "ompi/comm/packed_group.h"

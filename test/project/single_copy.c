@@ -1,4 +1,4 @@
-/* Sends one long message, and prints whether it was read straight from the sender's memory. */
+/* Sends one rendezvous message, and prints whether a single copy read it from the sender. */
 #include <mpi.h>
 
 #include "check.h"

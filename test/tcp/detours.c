@@ -1,5 +1,6 @@
-/* Rank 0 finds wrong addresses in its peers' cards, each a socket of this job. Rank 1 has its true
- * one last, and is reached. Rank 2 has none. Rank 3 is reached, and sends an oversized frame. */
+/* Rank 0 finds wrong IP addresses and ports in its peers' endpoint addresses, each a socket of this
+ * job. Rank 1 has its true one last, and is reached. Rank 2 has none. Rank 3 is reached, and sends
+ * an oversized frame. */
 #include <mpi-ext.h>
 #include <pthread.h>
 

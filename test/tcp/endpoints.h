@@ -1,4 +1,4 @@
-/* Lets a test change what this rank knows of a peer whose card names one transport. */
+/* Lets a test change what this rank knows of a peer whose endpoint address names one transport. */
 #ifndef TEST_ENDPOINTS_H
 #define TEST_ENDPOINTS_H
 
@@ -9,7 +9,7 @@
 #include "opal/peer/peer.h"
 #include "opal/progress/lock.h"
 
-/* What follows the fixed part of the card. */
+/* What follows the fixed part of the endpoint address. */
 typedef struct endpoint_entry {
     uint64_t name;
     int32_t priority;

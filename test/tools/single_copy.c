@@ -56,7 +56,7 @@ static uint64_t single_copy_bytes(void)
     return opal_counter_named("transport_shm_single_copy_bytes", OPAL_COUNTER_TOTAL, "")->value;
 }
 
-/* Each rank sends a long message to the next. Returns whether a single copy moved any of it. */
+/* Each rank sends a rendezvous message to the next. Returns whether a single copy was used. */
 static bool pass_round(int round)
 {
     int rank, size;

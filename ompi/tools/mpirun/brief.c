@@ -1,6 +1,6 @@
 /* The brief of the relays: the options spelt out again, in hexadecimal, cut into variables of a
- * size that every launcher carries. Each word ends with a null byte; the first three are the door,
- * the folder and the hosts of the ranks, as runs of HOST*RANKS. */
+ * size that every launcher carries. Each word ends with a null byte; the first three are mpirun's
+ * listener, the folder and the hosts of the ranks, as runs of HOST*RANKS. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

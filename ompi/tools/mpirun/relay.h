@@ -21,11 +21,12 @@ void brief_export(const relay_brief *brief);
 /* Takes them out again, and fills in `options`. */
 relay_brief brief_import(void);
 
-/* The key of the relays' letters, and the subject of the tethers both ways. */
+/* The key of the relays' out-of-band messages, and the subject of the heartbeat connections in both
+ * directions. */
 enum { RELAY_SUBJECT = 0x52656c61 };
 
 typedef enum relay_news {
-    RELAY_PRESENT,     /* the first relay of a host, with its door */
+    RELAY_PRESENT,     /* the first relay of a host, with its listener */
     RELAY_FAILED,      /* the job must end */
     RELAY_FAILED_LATE, /* a bad status after MPI_Finalize */
     RELAY_DISMISSED,   /* the launcher is ending the job */
@@ -47,7 +48,7 @@ typedef struct relay_signal {
     uint64_t signature;
 } relay_signal;
 
-/* With the secret of mpirun's door. */
+/* With the secret of mpirun's listener. */
 uint64_t relay_sign_signal(const opal_listener *listener, int64_t number);
 
 /* Call first, to speak to the mpirun that started us for a spawner (see deputy.h). */
@@ -60,8 +61,8 @@ void handover_offer_slots(const job_layout *layout);
 int handover_run(const job_layout *layout);
 int relay_run(void);
 
-/* For both, which wait in the library's loop as their letters do. Calls `handle` for each of the
- * blocked signals in the set. */
+/* For both, which wait in the library's loop as their out-of-band messages do. Calls `handle` for
+ * each of the blocked signals in the set. */
 void relay_watch_signals(const sigset_t *set, void (*handle)(int signal, bool from_terminal));
 
 /* Runs the loop while a condition holds, for at most so many milliseconds unless that is 0. */

@@ -120,7 +120,7 @@ void stall_note_state(connection *client, const opal_pmi_line *line)
             continue;
         ompi_state_tame(&given, job->size);
         *state = given;
-        /* On a crowded host the answers take a while, so wait for as long as they keep coming. */
+        /* Answers are slow on an oversubscribed host, so wait as long as they keep coming. */
         loop_after(report.timer, --report.missing > 0 ? PATIENCE_MS : 0);
     }
 }

@@ -1,5 +1,5 @@
 /* How ranks wait for each other outside MPI, as if they computed: through files in the job's
- * folder. Every rank counts the same meetings. */
+ * folder. Every rank counts the same signs. */
 #ifndef TEST_OUTSIDE_H
 #define TEST_OUTSIDE_H
 
