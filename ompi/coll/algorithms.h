@@ -1,7 +1,8 @@
 /* The algorithms that more than one collective uses. Private to ompi/coll.
  *
- * Each adds steps within our own group and ends its last round. Every choice between algorithms
- * rests on what all ranks share: the size of the group and of the type signature. */
+ * Each adds steps within our own group and ends its last round. The choice between algorithms
+ * depends only on what is the same in all ranks: the size of the group and of the type
+ * signature. */
 #ifndef OMPI_COLL_ALGORITHMS_H
 #define OMPI_COLL_ALGORITHMS_H
 
@@ -10,7 +11,7 @@
 /* Up to this many ranks, sending to each directly beats saving messages by forwarding. */
 enum { COLL_FEW_RANKS = 7 };
 
-/* A subtree: its top, and the consecutive ranks in it. */
+/* A subtree: the rank at its root, and the consecutive ranks in it. */
 typedef struct coll_branch {
     int rank, first, count;
 } coll_branch;
@@ -29,8 +30,8 @@ void coll_plan_barrier(coll_schedule *schedule);
 void coll_plan_full_barrier(coll_schedule *schedule); /* with the remote group, if there is one */
 void coll_plan_bcast(coll_schedule *schedule, coll_data data, int root);
 
-/* Gives every rank all the parts of a row, of which it has its own. `full` is a rank that has them
- * all already and receives nothing, or -1. */
+/* An allgather of a row's parts, of which each rank starts with its own. `full` is a rank that has
+ * them all already and receives nothing, or -1. */
 void coll_plan_disseminate(coll_schedule *schedule, const coll_row *row, int full);
 
 #endif

@@ -1,4 +1,4 @@
-/* Collectives, as other chapters see them. They call the same functions that the entry points do:
+/* Collectives for the rest of ompi, which calls the same functions that the entry points do:
  * ompi_bcast(buffer, count, ompi_type(MPI_INT), root, comm, OMPI_BLOCKING). */
 #ifndef OMPI_COLL_COLL_H
 #define OMPI_COLL_COLL_H

@@ -132,7 +132,7 @@ static inline bool coll_is_root(const ompi_comm *comm, int root)
     return root == (comm->remote ? MPI_ROOT : comm->rank);
 }
 
-/* Whether we are in the group that a rooted collective serves. */
+/* Whether we send to or receive from the root, which excludes MPI_ROOT and MPI_PROC_NULL. */
 static inline bool coll_is_served(int root)
 {
     return root >= 0;

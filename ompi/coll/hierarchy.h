@@ -6,10 +6,11 @@
 
 #include "ompi/coll/schedule.h"
 
-/* Where a group's members are. Hosts are numbered in the order of their first ranks, who lead. */
+/* The hosts of a group's members. A host's lowest rank is its leader, and hosts are numbered in the
+ * order of their leaders. */
 typedef struct coll_hosts {
     int count;
-    bool consecutive; /* each host's ranks are */
+    bool consecutive; /* each host has consecutive ranks */
     int local_count, local_rank;
     int *leaders, *locals;
     int host_of[];
@@ -19,7 +20,7 @@ typedef struct coll_hosts {
  * no message. It lasts as long as the group. */
 const coll_hosts *coll_hosts_of(ompi_group *group);
 
-/* These are for a schedule whose `hosts` is set, and mean the same as their flat namesakes. A
+/* These are for a schedule whose `hosts` is set, and mean the same as the flat versions. A
  * dissemination needs consecutive ranks, and so does a reduction that does not commute. */
 void coll_plan_barrier_by_host(coll_schedule *schedule);
 void coll_plan_bcast_by_host(coll_schedule *schedule, coll_data data, int root);

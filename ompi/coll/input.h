@@ -1,8 +1,8 @@
-/* Short inputs of a collective that has a request. Private to ompi/coll.
+/* Small inputs of a nonblocking or persistent collective. Private to ompi/coll.
  *
- * Other MPIs mostly read those before the call returns, and programs count on it: they pass the
+ * Other MPIs mostly read these before the call returns, and programs count on it: they pass the
  * address of a temporary. So a schedule begins by copying them, each time that it starts. Call
- * these before adding any message. In the blocking form they give their argument back. */
+ * these before adding any message. In the blocking form they return their argument. */
 #ifndef OMPI_COLL_INPUT_H
 #define OMPI_COLL_INPUT_H
 
@@ -18,7 +18,8 @@ static inline bool coll_copies_input(const coll_schedule *schedule, int64_t byte
 /* What to read in place of `data`: its packed copy, or itself. */
 coll_data coll_input(coll_schedule *schedule, coll_data data);
 
-/* Where the blocks of a buffer go. One that goes nowhere need not exist, so it is never read. */
+/* The destinations of a buffer's blocks. A block that is not sent need not exist, and is not
+ * read. */
 typedef struct coll_targets {
     int count;
     const int *ranks; /* of which some may be MPI_PROC_NULL; or NULL for every rank */
@@ -27,8 +28,7 @@ typedef struct coll_targets {
 
 enum { COLL_NO_BLOCK = -1 };
 
-/* The same for each block that is sent. The result is `blocks`, or else `copies`, which it fills.
- */
+/* The same for each block that is sent. Returns `blocks`, or else `copies`, which it fills. */
 const coll_blocks *coll_input_blocks(coll_schedule *schedule, const coll_blocks *blocks,
                                      coll_targets targets, coll_blocks *copies);
 

@@ -5,10 +5,10 @@
 #include "ompi/coll/algorithms.h"
 #include "ompi/op/op.h"
 
-/* Every reduce and allreduce, of any size, with any root and on any path, brackets its operands in
- * one way, so all round alike. The first ranks pair up until a power of two "leaves" is left, and
- * those combine as a balanced tree in rank order. Across hosts, that holds for the ranks of each
- * host, and then for the hosts. */
+/* Every reduce and allreduce, of any size, with any root and on any path, associates its operands
+ * in the same way, so all give the same rounding. The first ranks pair up until the number of
+ * "leaves" is a power of two, and those combine as a balanced tree in rank order. Across hosts,
+ * that holds for the ranks of each host, and then for the hosts. */
 typedef struct coll_leaves {
     int count;
     int pairs; /* the leaves below this one are two ranks each */
@@ -41,18 +41,18 @@ static inline int coll_check_op(const ompi_op *op, const ompi_datatype *type)
 int coll_check_reduction(coll_data *send, coll_data recv, const ompi_op *op, const ompi_comm *comm,
                          const char *count);
 
-/* Operators work on host memory, and predefined ones on elements, so that all ranks cut a vector
- * at the same places. These give a buffer's stand-in, which is mostly the buffer itself. That for
- * a result has yet to be copied to it. An operand is an input in the sense of input.h, and is short
- * if its mean block is. */
+/* Operators work on host memory, and predefined ones on basic elements, so that all ranks split a
+ * vector at the same places. These return a stand-in that meets those needs: usually the buffer
+ * itself, otherwise scratch memory. The caller copies a result's stand-in to the user's buffer. An
+ * operand is an input as in input.h, and counts as small if its mean block is. */
 coll_data coll_operand(coll_schedule *schedule, coll_data data);
 coll_data coll_operand_in_blocks(coll_schedule *schedule, coll_data data, int blocks);
 coll_data coll_result(coll_schedule *schedule, coll_data data);
 
 enum { COLL_EVERY_RANK = -1 };
 
-/* Reduces stand-ins within our group to `root`, or to COLL_EVERY_RANK. `out` may be `in`, and
- * counts only where there is a result. */
+/* Reduces stand-ins within our group to `root`, or to COLL_EVERY_RANK. `out` may be `in`, and is
+ * significant only in ranks that get a result. */
 void coll_plan_reduce(coll_schedule *schedule, coll_data in, coll_data out, int root);
 
 /* In an intercommunicator, reduces our group's stand-ins and sends the result to a remote rank,

@@ -9,8 +9,9 @@
 #include "ompi/coll/data.h"
 #include "opal/util/list.h"
 
-/* The tags of the blocking collectives. A call that only some ranks refuse for a bad argument thus
- * leaves the other collectives working. The other forms overlap, and are numbered instead. */
+/* The tags of the blocking collectives. With a tag for each kind, a call that only some ranks
+ * reject for a bad argument leaves the other kinds working. Nonblocking and persistent collectives
+ * can overlap, so their tags are sequence numbers instead. */
 typedef enum coll_kind {
     COLL_BARRIER,
     COLL_BCAST,
@@ -56,10 +57,10 @@ typedef struct coll_step {
     };
 } coll_step;
 
-/* Some of the group's ranks, which an algorithm then takes for all of it. */
+/* A subset of the group's ranks, which an algorithm then sees as the whole group. */
 typedef struct coll_team {
     const int *ranks;          /* NULL: the whole group */
-    int replaced, replacement; /* an index whose rank is another than the list says, or -1 */
+    int replaced, replacement; /* an index into `ranks`, or -1, and the rank to use there instead */
 } coll_team;
 
 typedef struct coll_schedule {
@@ -68,14 +69,14 @@ typedef struct coll_schedule {
     coll_route within; /* to our own group */
     coll_route across; /* to the remote group, or the same as `within` if there is none */
     ompi_op *op;       /* or NULL */
-    const struct coll_hosts *hosts; /* set if it pays to go through one rank of each */
+    const struct coll_hosts *hosts; /* set if the hierarchical algorithms apply */
     coll_team team;
 
     /* The plan. */
     ompi_form form;
     coll_step *steps;
     int count, capacity;
-    int essential; /* once this many steps have succeeded, so has the run */
+    int essential; /* errors after this many steps are ignored */
     bool steps_allocated, out_of_memory;
     char *scratch; /* what is left of the memory that came with the schedule */
     size_t scratch_bytes;
@@ -101,7 +102,7 @@ coll_schedule *coll_begin(coll_room *room, ompi_comm *comm, coll_kind kind, ompi
 /* Runs the plan or makes its request, and takes the schedule over. */
 int coll_launch(coll_schedule *schedule);
 
-/* Stands for a collective with no data, which waits for nobody, as in other MPIs. Programs that
+/* Launches a collective with no data, which waits for no rank, as in other MPIs. Programs that
  * leave such a call out on some ranks then work too. */
 int coll_launch_empty(ompi_comm *comm, ompi_form form);
 
@@ -127,8 +128,8 @@ void coll_copy(coll_schedule *schedule, coll_data to, coll_data from);
 /* out = left op right, all three of one count and type. `out` may be either of the others. */
 void coll_combine(coll_schedule *schedule, coll_data out, coll_data left, coll_data right);
 
-/* Host memory that lasts as long as the schedule. If there is none, the buffer is NULL and the
- * launch will fail, so only those who touch it while planning need to look. */
+/* Host memory that lasts as long as the schedule. If allocation fails, the buffer is NULL and the
+ * launch will fail, so only a caller that touches it while planning needs to check. */
 coll_data coll_scratch(coll_schedule *schedule, int64_t count, ompi_datatype *type);
 
 static inline coll_data coll_scratch_bytes(coll_schedule *schedule, int64_t bytes)

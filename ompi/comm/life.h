@@ -5,12 +5,12 @@
 
 #include "ompi/core/comm.h"
 
-/* Refuses a parent that is revoked or has a member that is known to be dead. A refusal counts as
- * a call that derived a context. */
+/* Returns an error if the parent is revoked or has a member that is known to be dead. The failed
+ * call still counts in parent->children, as if it had derived a context. */
 int ompi_comm_check_parent(ompi_comm *parent);
 
-/* Waits for every member of the parent, in a constructor that has nothing to exchange. Programs
- * count on that to keep their rounds of messages apart. A failure counts as a refusal. */
+/* A barrier over the parent, for a constructor that has nothing to exchange. Programs count on it
+ * to keep their rounds of messages apart. A failure counts in parent->children, as above. */
 int ompi_comm_synchronize_parent(ompi_comm *parent);
 
 /* Takes in the hints that communicators understand. `info` may be NULL. */

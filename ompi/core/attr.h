@@ -12,8 +12,8 @@ int ompi_attributes_copy(ompi_object *from, ompi_object *to);
  * first that fails, whose attribute stays, with the older ones. */
 int ompi_attributes_delete(ompi_object *object);
 
-/* The same for an object that goes in any case: runs every callback, and returns the first error.
- */
+/* The same for an object that is freed regardless: runs all callbacks and returns the first
+ * error. */
 int ompi_attributes_clear(ompi_object *object);
 
 /* Drops the attributes and runs no callback. */

@@ -1,7 +1,7 @@
-/* An MPI call, as its entry point describes it (see bindings/observe.py). Callers hold the lock.
+/* An MPI call, as its entry point describes it (ompi/bindings/observe.py). Callers hold the lock.
  *
- * A call that may wait always leaves a few words in ompi_current_call, for the stall report. Only
- * while ompi_observed is set is each call described in full, for the checks and the profile. */
+ * A call that may wait always records a few arguments in ompi_current_call, for the stall report.
+ * Calls are described in full only while ompi_observed is set, for the checks and the profile. */
 #ifndef OMPI_CORE_CALL_H
 #define OMPI_CORE_CALL_H
 
@@ -19,17 +19,17 @@ enum {
     OMPI_CALL_TARGETS = 1 << 8,      /* synchronises with `dest` of a window */
     OMPI_CALL_PUTS = 1 << 9,         /* moves data to `dest` of a window */
     OMPI_CALL_ON_REQUESTS = 1 << 10, /* has `requests` and `request_count` */
-    OMPI_CALL_ANY = 1 << 11,         /* one of them is enough */
+    OMPI_CALL_ANY = 1 << 11,         /* one completed request ends it */
     OMPI_CALL_HOLDS = 1 << 12,       /* a standard send, which MPI need not buffer */
     OMPI_CALL_PERSISTENT = 1 << 13,
     OMPI_CALL_PARTITIONED = 1 << 14,
     OMPI_CALL_STARTS = 1 << 15,  /* its `requests` */
     OMPI_CALL_CANCELS = 1 << 16, /* likewise */
-    OMPI_CALL_BORROWS = 1 << 17, /* the user need not free what it yields */
+    OMPI_CALL_BORROWS = 1 << 17, /* the user need not free the handle that it returns */
     OMPI_CALL_VARIES = 1 << 18,  /* a collective with a count for each rank */
 };
 
-/* Who gives data to whom in a collective. */
+/* Which ranks send to which in a collective. */
 typedef enum ompi_pattern {
     OMPI_PATTERN_NONE,
     OMPI_PATTERN_SAME, /* one amount everywhere, as in a broadcast or a reduction */
@@ -42,14 +42,15 @@ typedef enum ompi_pattern {
 
 enum { OMPI_FUNCTION_NAME = 40 };
 
-/* It holds no pointer, so that the hundreds of them need no relocation at start-up. */
+/* Holds no pointer, so that the hundreds of instances need no relocation at start-up. */
 typedef struct ompi_function {
     uint32_t traits;
     ompi_pattern pattern;
     char name[OMPI_FUNCTION_NAME]; /* without "_c" */
 } ompi_function;
 
-/* The arguments for one direction. In a collective they are unchecked, and may not count here. */
+/* The arguments for one direction. A collective's are unchecked, and may not be significant
+ * here. */
 typedef struct ompi_side {
     const void *buffer;
     int64_t count;
@@ -81,7 +82,7 @@ typedef struct ompi_call {
 /* A call in progress, unless `function` is NULL. Only the members that its traits name are set. */
 extern OPAL_NEAR ompi_call ompi_current_call;
 
-/* While this is set, each receive is shown to ompi_hooks.check_match. */
+/* While this is set, each matched receive is passed to ompi_hooks.check_match. */
 extern OPAL_NEAR bool ompi_checking;
 
 static inline bool ompi_call_is(const ompi_call *call, uint32_t any_of_traits)

@@ -1,12 +1,12 @@
-/* The bare communicator, which sends nothing. Callers hold the lock. */
+/* The communicator object and its context id. Nothing here communicates. Callers hold the lock. */
 #ifndef OMPI_CORE_COMM_H
 #define OMPI_CORE_COMM_H
 
 #include "ompi/core/group.h"
 
-/* Each communicator has several lanes, whose messages never match one another's. */
+/* Offsets added to a communicator's context id. Messages at different offsets never match. */
 typedef enum ompi_context_offset {
-    OMPI_CONTEXT_POINT,       /* the user's */
+    OMPI_CONTEXT_POINT,       /* the user's point-to-point messages */
     OMPI_CONTEXT_COLLECTIVE,  /* tagged with the number of the collective */
     OMPI_CONTEXT_SETUP,       /* making communicators, with the user's tag */
     OMPI_CONTEXT_PARTITIONED, /* the notices that pair partitioned requests */
@@ -22,15 +22,15 @@ struct ompi_comm {
     uint64_t
         context; /* a multiple of OMPI_CONTEXT_OFFSETS, the same in all members, of both groups */
     int rank, size;    /* in `group` */
-    int peer_count;    /* those whom a rank in a send or receive names: */
+    int peer_count;    /* the processes that the rank in a send or receive refers to: */
     opal_peer **peers; /* the remote group's if there is one, otherwise `group`'s */
     ompi_group *group;
     ompi_group *remote;    /* NULL in an intracommunicator */
     ompi_comm *local;      /* in an intercommunicator, a private intracommunicator over `group` */
     ompi_session *session; /* a reference */
     bool revoked;
-    uint32_t collectives;         /* for ompi/coll: how many have had a request, */
-    uint32_t blocking_calls;      /* and how many blocking ones have lacked shared memory */
+    uint32_t collectives;         /* for ompi/coll: the collectives that have had a request */
+    uint32_t blocking_calls;      /* and the blocking ones that have had no shared segment */
     struct ompi_coll_state *coll; /* for ompi/coll, made on first need */
     struct ompi_ft_state *ft;     /* for ompi/ft, made on first need */
     struct ompi_topology *topology;
@@ -38,7 +38,7 @@ struct ompi_comm {
     uint64_t children;          /* how many calls have derived a context from this one */
     ompi_info *hints;           /* NULL until one is set */
     char *name;                 /* likewise */
-    opal_list link;             /* among the live ones */
+    opal_list link;             /* in the list of live communicators */
 };
 
 /* A communicator with a handle for the user. It retains the session and the groups (`remote` may be
@@ -62,7 +62,7 @@ uint64_t ompi_context_random(void);
 ompi_comm *ompi_comm_child(ompi_comm *parent, ompi_group *group, ompi_group *remote,
                            uint64_t colour);
 
-/* Refuses an intercommunicator. `name` is the argument's. */
+/* Returns an error for an intercommunicator. `name` is the argument's name, for the message. */
 int ompi_comm_check_intra(const ompi_comm *comm, const char *name);
 
 /* Takes away the user's handle and its reference. */
@@ -78,7 +78,7 @@ ompi_comm *ompi_comm_private(ompi_comm *comm);
 /* The live communicator with this context, or NULL. */
 ompi_comm *ompi_comm_with_context(uint64_t context);
 
-/* Makes MPI_COMM_WORLD and MPI_COMM_SELF in MPI_Init, once the job has met. */
+/* Makes MPI_COMM_WORLD and MPI_COMM_SELF, in MPI_Init. */
 void ompi_comm_open_world(ompi_session *session);
 
 #endif

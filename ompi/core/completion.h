@@ -7,7 +7,7 @@
 typedef enum ompi_manner {
     OMPI_WAIT,
     OMPI_TEST,
-    OMPI_ASK, /* the only one that leaves the handles, which are const for its sake, as they are */
+    OMPI_ASK, /* MPI_Request_get_status, which changes no handle; they are const for its sake */
 } ompi_manner;
 
 int ompi_complete_one(const MPI_Request *handle, int *flag, MPI_Status *status, ompi_manner manner);

@@ -44,12 +44,12 @@ int ompi_errhandler_get(void *object, ompi_errhandler **errhandler);
 int ompi_errhandler_set(void *object, ompi_errhandler *errhandler);
 int ompi_errhandler_call(void *object, int errorcode, const char *function);
 
-/* A code that a user's callback returned, as this call's error. One that MPI does not know becomes
- * MPI_ERR_OTHER, and MPI_SUCCESS stays. `callback` is such as "the attribute's copy callback". */
+/* Turns the code that a user's callback returned into this call's error. An unknown code becomes
+ * MPI_ERR_OTHER, and MPI_SUCCESS stays. `callback` names the callback for the message. */
 int ompi_callback_outcome(int code, const char *callback);
 
-/* For an argument that is checked later, if it counts on this rank. It keeps the last handle of
- * each kind that named no object, for ompi_no_object(). */
+/* Looks up an argument that is checked later, and only if it is significant on this rank. Keeps the
+ * last invalid handle of each kind, for ompi_no_object(). */
 extern const void *ompi_lost_handles[OMPI_WIN + 1];
 
 static inline void *ompi_lookup_loose(const void *handle, ompi_kind kind)

@@ -9,14 +9,14 @@ extern int ompi_last_used_class;
 
 bool ompi_is_error_code(int code);
 
-/* A sentence on any number, for a message; to free(). */
+/* Describes any code, valid or not, for a message. The caller frees the result. */
 char *ompi_error_describe(int code);
 
 /* This thread's last reason if it was given for this code, or else NULL. */
 const char *ompi_reason_for(int code);
 void ompi_reason_forget(void);
 
-/* Ties the reason to the error being raised, so that a later one with none does not borrow it. */
+/* Ties the reason to the error being raised, so that a later error without one does not show it. */
 void ompi_reason_raise(void);
 
 /* For MPI_ERR_IN_STATUS, the code of the request that failed; otherwise the code itself. */

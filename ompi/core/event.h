@@ -1,4 +1,4 @@
-/* Events for tools, as the other chapters raise them. Callers hold the lock.
+/* MPI_T events, as the rest of ompi raises them. Callers hold the lock.
  *
  * Raising only queues an event, so a packet handler may do it. The tools' callbacks run when the
  * MPI call is about to return, where the lock can be given up. */

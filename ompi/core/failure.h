@@ -21,8 +21,8 @@ static inline int ompi_ft_check(ompi_comm *comm)
     return OPAL_UNLIKELY(opal_peer_failures || comm->revoked) ? ompi_ft_diagnose(comm, 0) : 0;
 }
 
-/* A member may have played its part in a collective before it died, so the others get this many ns
- * to finish. Nothing wakes them when the time is up. */
+/* A member may have done its part of a collective before it died, so the others get this many ns to
+ * finish. No event marks the end of that time, so waits limit their sleep with ompi_ft_nap(). */
 enum { OMPI_FT_PATIENCE = 50 * 1000 * 1000 };
 
 /* The error with which a collective must stop waiting, or MPI_SUCCESS. */
@@ -33,7 +33,7 @@ static inline int ompi_ft_interruption(ompi_comm *comm)
     return ompi_ft_diagnose(comm, OMPI_FT_PATIENCE);
 }
 
-/* The longest that such a wait may sleep, as for opal_waiter. */
+/* The longest that a collective may sleep, as a value for opal_waiter's `nap`. */
 static inline int64_t ompi_ft_nap(void)
 {
     return opal_peer_failures ? OMPI_FT_PATIENCE / 2 : 0;
@@ -50,9 +50,9 @@ typedef struct ft_arrival {
 typedef struct ompi_ft_state {
     opal_peer **failed; /* members of either group, in the order in which we noticed them */
     int failed_count;
-    int acknowledged;      /* the first so many of them */
+    int acknowledged;      /* how many of them, from the first, the user has acknowledged */
     int failures_seen;     /* opal_peer_failures, when the list was last brought up to date */
-    int64_t first_noticed; /* the time */
+    int64_t first_noticed; /* when the first of them was noticed */
     uint32_t agreements;   /* how many have been called */
     bool spreading;        /* it is revoked, and is not the private half of an intercommunicator */
     uint32_t barriers;     /* how many times we have entered ompi_ft_barrier() */
@@ -61,7 +61,7 @@ typedef struct ompi_ft_state {
     /* In the private communicator of a window or a file; see ompi_ft_bind(). */
     uint64_t parent; /* the context of the user's communicator, or 0 */
     bool parent_revoked, given_up;
-    int accesses;                     /* that are under way */
+    int accesses;                     /* how many are under way */
     void (*on_give_up)(void *object); /* optional */
     void *object;
 } ft_state;
@@ -69,7 +69,7 @@ typedef struct ompi_ft_state {
 /* A communicator's state, made if need be, and up to date. */
 ft_state *ft_state_of(ompi_comm *comm);
 
-/* The members of both groups, numbered alike in all of them. */
+/* The members of both groups, numbered in the same way in every process. */
 int ft_member_count(const ompi_comm *comm);
 opal_peer *ft_member(const ompi_comm *comm, int index);
 

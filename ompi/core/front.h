@@ -11,7 +11,7 @@
 OPAL_API extern const char *sonde_abi_name; /* "standard", "Open MPI" or "MPICH" */
 OPAL_API extern int sonde_abi_spawn_error;  /* for array_of_errcodes, whose length few ranks know */
 
-/* How to speak to a callback that takes its handle and its error code by reference. */
+/* Converts for a callback of another ABI that takes its handle and its error code by reference. */
 typedef struct sonde_dialect {
     void (*store_handle)(void *place, ompi_kind kind, const void *handle); /* at most 8 bytes */
     int (*their_error)(int code);

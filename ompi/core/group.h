@@ -13,7 +13,7 @@ struct ompi_group {
     bool spans_jobs;          /* its members are not all of one job */
     opal_peer **peers;        /* references */
     ompi_session *session;    /* a reference, or NULL for MPI_GROUP_EMPTY */
-    int64_t communicators;    /* how many of its references they hold */
+    int64_t communicators;    /* how many of its references belong to communicators */
     opal_map places;          /* from a peer to its place in `peers`, filled on first need */
     struct coll_hosts *hosts; /* for ompi/coll, made on first need and ended with free() */
 };

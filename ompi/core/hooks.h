@@ -1,5 +1,5 @@
-/* The calls from a folder of ompi to one that stands after it. ompi/runtime/hooks.c says where each
- * one goes. Callers hold the lock. */
+/* The calls from a folder of ompi to a later one in the include order. ompi/runtime/hooks.c defines
+ * the table. Callers hold the lock. */
 #ifndef OMPI_CORE_HOOKS_H
 #define OMPI_CORE_HOOKS_H
 

@@ -1,5 +1,4 @@
-/* Attribute keys. A key lasts while the user or an attribute refers to it. Callers hold the lock.
- */
+/* Attribute keys, which live while the user or an attribute holds one. Callers hold the lock. */
 #ifndef OMPI_CORE_KEY_H
 #define OMPI_CORE_KEY_H
 
@@ -24,7 +23,7 @@ struct ompi_key {
     void *extra_state;
 };
 
-/* Finds a key for this kind of object. Only readers may name a predefined one. */
+/* Finds a key for this kind of object. A predefined key is an error unless `reading` is set. */
 int ompi_key_find(int keyval, ompi_kind kind, bool reading, ompi_key **key);
 void ompi_key_release(ompi_key *key);
 

@@ -79,8 +79,8 @@ void ompi_object_init(void *object, ompi_kind kind, void (*destroy)(void *object
 void ompi_object_predefine(void *object, ompi_kind kind, const void *handle,
                            void (*destroy)(void *object));
 
-/* Gives a pooled object a new handle for its next use. It keeps its slot until the generations of
- * that are used up. */
+/* Gives a pooled object a new handle for its next use. It keeps its slot until that slot's
+ * generations are used up. */
 OPAL_COLD void ompi_object_change_slot(ompi_object *object);
 static inline void ompi_object_renew(ompi_object *object)
 {
@@ -130,7 +130,7 @@ typedef struct ompi_form {
 
 #define OMPI_BLOCKING ((ompi_form){NULL, false})
 
-/* A user's function, whose true type the trampoline stored beside it knows. */
+/* A user's function of any type. The trampoline stored beside it casts it back. */
 typedef void ompi_callback(void);
 
 #endif

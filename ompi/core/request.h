@@ -25,9 +25,9 @@ extern const ompi_request_ops ompi_generalized_ops;
 struct ompi_request {
     ompi_object object;
     const ompi_request_ops *ops;
-    ompi_object *owner; /* a reference to the communicator, window or file that hears of errors */
+    ompi_object *owner; /* a reference to the communicator, window or file that gets its errors */
     bool active, complete;
-    bool abandoned;    /* freed while active, so it goes when it completes */
+    bool abandoned;    /* freed by its holder while active; destroyed on completion */
     bool observed;     /* ompi/diagnose remembers where it came from */
     MPI_Status status; /* MPI_ERROR holds the outcome */
 
@@ -109,7 +109,8 @@ int ompi_request_inspect(ompi_request *request, MPI_Status *status);
  * alone). Then frees it, or makes it idle if it is persistent. */
 int ompi_request_retire(ompi_request *request, MPI_Status *status);
 
-/* Retires a complete request if that takes nothing but the pool, and returns whether it did. */
+/* Retires a complete request if it succeeded, is not persistent and has no query or free callback.
+ * Returns whether it did. */
 static inline bool ompi_request_retire_quietly(ompi_request *request)
 {
     if (request == &ompi_request_done)
@@ -121,7 +122,8 @@ static inline bool ompi_request_retire_quietly(ompi_request *request)
     return true;
 }
 
-/* Promises to run progress until the request, of any kind, is complete. */
+/* The caller of ompi_request_will_wait() promises to run progress until the request is complete.
+ * The count is of sends whose transfer.nonblocking is set. */
 extern OPAL_NEAR size_t ompi_nonblocking_sends;
 
 static inline void ompi_request_will_wait(ompi_request *request)

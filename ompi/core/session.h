@@ -34,7 +34,7 @@ extern ompi_stage ompi_world_stage;
 void ompi_runtime_at_close(void (*function)(void));
 void ompi_runtime_run_closers(void);
 
-/* The level that a request gets: itself, or the next one up if it is no level. */
+/* The thread level provided for `required`: itself, or the next higher one if it is not a level. */
 int ompi_thread_level(int required);
 
 /* The name of a level, and the level that the info key "thread_level" asks for. */

@@ -1,4 +1,4 @@
-/* Process topologies, as other chapters see them. One never changes once made. */
+/* Process topologies, as the rest of ompi sees them. A topology never changes once made. */
 #ifndef OMPI_CORE_TOPOLOGY_H
 #define OMPI_CORE_TOPOLOGY_H
 

@@ -7,7 +7,7 @@
 
 /* What a message is matched by. In a receive, the source and the tag may be wildcards. */
 typedef struct ompi_envelope {
-    uint64_t context; /* with the lane */
+    uint64_t context; /* including the context offset */
     int32_t source, tag;
 } ompi_envelope;
 
@@ -17,25 +17,25 @@ typedef struct ompi_match_node {
     ompi_envelope envelope;
 } ompi_match_node;
 
-/* Something that waits its turn on the way to a peer. */
+/* An item in a peer's send queue (the backlog of ompi/p2p/channel.h). */
 typedef struct ompi_outgoing {
     opal_list link;
-    /* Writes as many packets as fit, and does nothing else. Returns whether that was all. */
+    /* Writes as many packets as fit, and does nothing else. Returns whether all are written. */
     bool (*push)(struct ompi_outgoing *item, opal_peer *to);
-    /* It is out of the queue: written, or else the peer has failed. */
+    /* Called once the item has left the queue. `written` is false if the peer has failed. */
     void (*over)(struct ompi_outgoing *item, bool written);
 } ompi_outgoing;
 
 typedef enum ompi_transfer_state {
     OMPI_TRANSFER_NONE,      /* idle, complete, or not a transfer */
     OMPI_TRANSFER_QUEUED,    /* a send of which nothing has left */
-    OMPI_TRANSFER_SPILLING,  /* a short send of which part has left */
-    OMPI_TRANSFER_RTS_SENT,  /* a send whose envelope has left */
-    OMPI_TRANSFER_STREAMING, /* a send that was accepted */
+    OMPI_TRANSFER_SPILLING,  /* an eager send of which part has left */
+    OMPI_TRANSFER_RTS_SENT,  /* a rendezvous send that waits for the answer to its RTS */
+    OMPI_TRANSFER_STREAMING, /* a rendezvous send that has got its CTS */
     OMPI_TRANSFER_POSTED,    /* a receive that has not matched */
-    OMPI_TRANSFER_FILLING,   /* a receive of a short message of which part has come */
+    OMPI_TRANSFER_FILLING,   /* a receive of an eager message of which part has come */
     OMPI_TRANSFER_READING,   /* a receive that the transport, or a prefetch, is copying */
-    OMPI_TRANSFER_CTS_SENT,  /* a receive that waits for the sender's stream */
+    OMPI_TRANSFER_CTS_SENT,  /* a receive that has sent its CTS and waits for the data */
 } ompi_transfer_state;
 
 typedef struct ompi_transfer {
@@ -48,20 +48,20 @@ typedef struct ompi_transfer {
     uint8_t context_offset;
     bool synchronous;
     bool blocking;    /* the caller stays in MPI until it is complete */
-    bool nonblocking; /* an exposed send that its receiver had better fetch alone */
+    bool nonblocking; /* a registered send whose sender is not standing by to stream it */
 
     uint8_t state; /* an ompi_transfer_state */
     bool registered;
-    bool past_caches;         /* how a long receive stores its pieces */
-    bool withdrawn;           /* a send that its receiver has been asked to give back */
+    bool past_caches;         /* a rendezvous receive stores its data past the caches */
+    bool withdrawn;           /* a send that is being cancelled or revoked */
     uint8_t withdrawal_error; /* its outcome then; MPI_SUCCESS if it was cancelled */
     uint32_t serial;          /* tells this use of the request from earlier ones */
-    char *plain;              /* the range as plain memory, if it is that */
+    char *plain;              /* the range, if it is contiguous host memory */
     opal_peer *peer;      /* held by the communicator; NULL for a wildcard that has not matched */
-    int64_t moved, total; /* so far; and the message's own length */
+    int64_t moved, total; /* bytes moved so far; the message's length */
     uint64_t token;       /* the other side's name for its request */
-    uint64_t ticket;      /* of an offered send, or 0; see ticket.c */
-    struct ompi_device_stage *stage; /* see device.h; NULL unless it is under way */
+    uint64_t ticket;      /* of a send's RTS, or 0; see ompi/p2p/ticket.c */
+    struct ompi_device_stage *stage; /* see ompi/p2p/device.h; NULL unless under way */
     int device_code;                 /* the cause of an OMPI_ERR_DEVICE */
     union {
         struct {

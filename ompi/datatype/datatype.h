@@ -21,7 +21,7 @@ struct ompi_datatype {
 
     /* The rest is for this folder and the operators. */
     bool permanent;                      /* predefined, with or without a name */
-    bool freed;                          /* by the user, and alive only for those who use it */
+    bool freed;                          /* by the user, while others still hold references */
     ompi_element element;                /* of a type that is its own `basic` */
     ompi_shape shape;                    /* of one item */
     ompi_step item[OMPI_GRANULARITIES];  /* the program for one item */
@@ -51,7 +51,7 @@ static inline void *ompi_plain_bytes(const void *buffer, int64_t count, const om
     return opal_on_device(start) ? NULL : start;
 }
 
-/* Whether this can be a buffer: MPI_BOTTOM needs absolute addresses, and MPI_IN_PLACE is none. */
+/* Whether this is a valid buffer. MPI_BOTTOM needs absolute addresses; MPI_IN_PLACE is not one. */
 static inline bool ompi_is_buffer(const void *buffer, int64_t count, const ompi_datatype *type)
 {
     return OPAL_LIKELY((uintptr_t)buffer > (uintptr_t)MPI_IN_PLACE) || count == 0 ||

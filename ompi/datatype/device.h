@@ -1,8 +1,8 @@
 /* The datatype engine's work on device memory, and its faults. Nothing here needs the lock.
  *
- * The engine returns no errors. If the device's runtime fails it, it leaves a fault with the
- * thread, for ompi_device_error() to take. Work that is done inside progress takes it at once, and
- * so does any that would pass bad data on. The entry points take the rest. */
+ * The engine returns no errors. If a call to the device's runtime fails, the engine records a
+ * thread-local fault, which ompi_device_error() returns and clears. Code that runs inside progress
+ * checks at once, as does code that would pass bad data on. The entry points check for the rest. */
 #ifndef OMPI_DATATYPE_DEVICE_H
 #define OMPI_DATATYPE_DEVICE_H
 
@@ -15,7 +15,7 @@
 int ompi_device_queue(void *context, ompi_packing packing, const ompi_datatype *type,
                       int64_t offset, int64_t bytes);
 
-/* Whether that takes few calls to the runtime for its size. */
+/* Whether copying that range takes few calls to the runtime for its size. */
 bool ompi_device_is_regular(const ompi_datatype *type, int64_t offset, int64_t bytes);
 
 /* These copy and wait if either side is on a device, and otherwise return false. */
@@ -40,7 +40,7 @@ static inline int ompi_device_error(void)
     return OPAL_UNLIKELY(opal_accelerator) ? ompi_device_take_fault() : MPI_SUCCESS;
 }
 
-/* The outcome of a call that has returned this. */
+/* The result of a call that returned `error`. A pending fault takes precedence. */
 static inline int ompi_device_outcome(int error)
 {
     int fault = ompi_device_error();

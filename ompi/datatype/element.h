@@ -44,7 +44,7 @@ typedef enum ompi_format {
 /* The standard's groups of types, by which it says what each operator takes. */
 typedef enum ompi_family {
     OMPI_TEXT = 0,
-    OMPI_INTEGER = 1 << 0, /* Fortran's too: other MPIs let them take the logical operators */
+    OMPI_INTEGER = 1 << 0, /* Fortran's too, as other MPIs allow logical operators on them */
     OMPI_REAL = 1 << 1,
     OMPI_COMPLEX = 1 << 2,
     OMPI_LOGICAL = 1 << 3,

@@ -17,7 +17,7 @@ typedef struct ompi_shape {
     int64_t alignment;
     ompi_range data;    /* the true bounds */
     ompi_range padded;  /* with the padding of each part, as a C struct has that of its members */
-    ompi_range markers; /* the explicit bounds, which outrank the others */
+    ompi_range markers; /* the explicit bounds, which override the others */
     ompi_datatype *basic;
 } ompi_shape;
 
@@ -46,7 +46,7 @@ void ompi_map_resize(ompi_builder *builder, ompi_map *map, int64_t lb, int64_t e
 void ompi_map_append(ompi_builder *builder, ompi_map_list *list, const ompi_map *map);
 ompi_map ompi_map_finish(ompi_builder *builder, ompi_map_list *list);
 
-/* Gives a type this map's shape, and its program for the builder's grain. */
+/* Gives a type this map's shape, and its program for the builder's granularity. */
 void ompi_map_install(ompi_builder *builder, const ompi_map *map, ompi_datatype *type);
 
 #endif

@@ -1,11 +1,10 @@
-/* Agreement among the live members of a communicator, whoever dies meanwhile. Private to ompi/ft.
- */
+/* Agreement among a communicator's live members, even if some die meanwhile. Private to ompi/ft. */
 #ifndef OMPI_FT_AGREEMENT_H
 #define OMPI_FT_AGREEMENT_H
 
 #include "ompi/ft/state.h"
 
-/* What one member puts in, and what all take out. */
+/* One member's contribution, or the value that all decide on. */
 typedef struct ft_value {
     uint64_t context;     /* a fresh one */
     int32_t flags[2];     /* the AND over the group with member 0, and over the other */
@@ -19,10 +18,10 @@ static inline bool ft_is_dead(const ft_value *value, int member)
     return value->dead[member / 8] >> member % 8 & 1;
 }
 
-/* Gets the outcome, perhaps inside a packet handler. We know of its failures by then. */
+/* Receives the decision, perhaps inside a packet handler. Its dead are marked as failed by then. */
 typedef void ft_decided(void *state, const ft_value *value);
 
-/* Whether the members fit in a packet. */
+/* Returns an error unless a value with a bit for each member fits in one packet. */
 int ft_agreement_check(const ompi_comm *comm);
 
 /* Collective, and never waits. The caller holds the communicator until `decided` is called, which

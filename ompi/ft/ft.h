@@ -1,4 +1,4 @@
-/* Revocation and the survivors' barrier, as other chapters see them. Callers hold the lock. */
+/* Revocation and the survivors' barrier, as the rest of ompi sees them. Callers hold the lock. */
 #ifndef OMPI_FT_FT_H
 #define OMPI_FT_FT_H
 
@@ -41,7 +41,7 @@ static inline void ompi_ft_end_access(ompi_comm *comm)
         ompi_ft_leave(comm);
 }
 
-/* Revokes a new communicator if word of that has come ahead of it. Never runs progress. */
+/* Revokes a new communicator if its revocation arrived before it was made. Never runs progress. */
 void ompi_ft_adopt(ompi_comm *comm);
 
 /* Frees comm->ft when the communicator is destroyed. */

@@ -24,7 +24,7 @@ typedef struct ft_header {
     uint64_t context;
 } ft_header;
 
-/* Each protocol's part in a packet, which may be malformed, and in a failure. */
+/* Each protocol's handlers for packets, which may be malformed, and for failures or revocations. */
 void ft_revoke_receive(const ft_header *header);
 void ft_revoke_on_failure(void);
 bool ft_agreement_receive(opal_peer *from, const ft_header *header, size_t bytes);

@@ -40,8 +40,8 @@ void ompi_op_apply(const ompi_op *op, const void *in, void *inout, int64_t count
 void ompi_op_combine(const ompi_op *op, const void *left, const void *right, void *out,
                      int64_t count, ompi_datatype *type);
 
-/* The same for a reduction's operator, on memory that is known to be the host's. A user's operator
- * needs `out` not to be `left` alone. */
+/* The same for a reduction's operator, on memory that is known to be the host's. With a user's
+ * operator `out` may be `left` only if it is `right` too, since `right` is first copied to it. */
 void ompi_op_combine_on_host(const ompi_op *op, const void *left, const void *right, void *out,
                              int64_t count, ompi_datatype *type);
 

@@ -10,23 +10,24 @@
 typedef struct ompi_channel {
     opal_peer *peer;
     opal_link_limits limits; /* valid while peer->transport is set */
-    opal_list backlog;       /* of ompi_outgoing; while there is any, we hold the peer */
+    opal_list backlog;       /* of ompi_outgoing; holds a reference to the peer unless empty */
     size_t backlog_length;
     opal_list busy;
     opal_writer writer;    /* if the transport shares memory */
-    int nonblocking_sends; /* under way; see pipeline.c */
+    int nonblocking_sends; /* how many are under way; see pipeline.c */
     ompi_races *races;
-    uint64_t *words_in_use; /* a bit for each; see ticket.c */
+    uint64_t *words_in_use; /* a bit for each claim word; see ticket.c */
 
-    /* Flow control, in the units of credit.h. As a sender, we may send `credit` more unasked, and
-     * `window` once all is repaid. As a receiver, we have yet to repay `owed`, and have `granted`
-     * this much beyond the first window. */
+    /* Flow control, in the units of credit.h. As a sender, we may send `credit` more eagerly, and
+     * `window` once all credit is returned. As a receiver, we have yet to return `owed`, and have
+     * `granted` this much beyond the initial window. */
     int64_t credit, window, owed, granted;
     opal_list starved; /* of ompi_rts, oldest first */
     opal_list in_starving;
     bool draining;
 
-    /* Where the rest of a short message goes. Its packets follow one another. */
+    /* Where the rest of a multi-packet eager message goes: a matched receive, or an unexpected
+     * message. Its packets arrive consecutively. */
     ompi_request *filling;
     ompi_message *gathering;
 } ompi_channel;

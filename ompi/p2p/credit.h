@@ -1,9 +1,8 @@
 /* Flow control of eager messages. Private to ompi/p2p and ompi/diagnose.
  *
- * A sender has credit with each peer, and spends it on eager messages. The receiver repays it as it
- * matches them. With no credit left, a short message is offered like a long one, and marked as
- * starved. The receiver may then grant more, and fetches the starved messages into its own memory.
- */
+ * A sender has credit with each peer, and spends it on eager messages. The receiver returns it as
+ * it matches them. With no credit left, a message of eager size goes by rendezvous, and its RTS is
+ * marked as starved. The receiver may then grant more, and prefetches the starved messages. */
 #ifndef OMPI_P2P_CREDIT_H
 #define OMPI_P2P_CREDIT_H
 
@@ -16,22 +15,22 @@ enum {
     OMPI_CREDIT_RETURN = 256                       /* units; a quarter of the least window */
 };
 
-/* One unit stands for the receiver's record of the message. */
+/* The extra unit pays for the receiver's record of the message. */
 static inline int64_t ompi_credit_cost(int64_t bytes)
 {
     return 1 + (int64_t)((uint64_t)bytes / OMPI_CREDIT_UNIT);
 }
 
-/* Bracket the life of a channel. */
+/* Called when a channel is made and when it is freed. */
 void ompi_credit_open(ompi_channel *channel);
 void ompi_credit_close(ompi_channel *channel);
 
-/* The peer may have forgotten us, and what it owed, since it was last introduced. */
+/* Restores the full window when a peer is introduced again, as it may have dropped what it owed. */
 void ompi_credit_reset(opal_peer *peer);
 
 void ompi_credit_return(ompi_channel *channel);
 
-/* Counts a short message as used up, and returns the credit once there is enough. */
+/* Counts an eager message as consumed, and returns the credit once enough is owed. */
 static inline void ompi_credit_repay(ompi_channel *channel, int64_t bytes)
 {
     channel->owed += ompi_credit_cost(bytes);
@@ -39,11 +38,11 @@ static inline void ompi_credit_repay(ompi_channel *channel, int64_t bytes)
         ompi_credit_return(channel);
 }
 
-/* A starved offer has arrived. `unexpected` is its message, or NULL if it has matched. That message
- * may be gone afterwards. */
+/* A starved RTS has arrived. `unexpected` is its message, or NULL if it has matched. That message
+ * may be freed before this returns. */
 void ompi_credit_note_starved(ompi_channel *channel, ompi_message *unexpected);
 
-/* The program has taken an unexpected message, so it is keeping up with that peer. */
+/* The program has received an unexpected message, so it is keeping up with that peer. */
 extern OPAL_NEAR bool ompi_credit_draining;
 
 static inline void ompi_credit_note_drained(ompi_channel *channel)
@@ -51,11 +50,10 @@ static inline void ompi_credit_note_drained(ompi_channel *channel)
     ompi_credit_draining = channel->draining = true;
 }
 
-/* Whether a starved sender will be let go on if this rank keeps waiting. */
+/* Whether a starved sender will get more credit if this rank keeps waiting. */
 bool ompi_credit_will_grow(void);
 
-/* The bytes that this rank has granted, if a sender is starved and the limit allows no more; or 0.
- */
+/* If a sender is starved and the limit allows no more credit, the bytes granted; otherwise 0. */
 int64_t ompi_credit_limit_reached(void);
 
 #endif

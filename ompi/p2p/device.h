@@ -1,11 +1,12 @@
 /* Transfers from and to device memory. Private to ompi/p2p.
  *
- * Their packets are ordinary ones, whose bytes pass through a stage of pinned buffers. But on one
- * host a receiver adds an invitation to its ACCEPT, and a sender that can follow it copies from
- * device to device and answers WRITTEN.
+ * They use the ordinary packets, whose bytes are staged through pinned buffers. Within a host, a
+ * receiver appends an invitation (an IPC handle of its buffer) to its CTS. A sender that can map it
+ * copies from device to device and answers WRITTEN.
  *
- * A send whose copy fails is spoiled. It still takes place, as a long message whose pieces say so,
- * and ends with an error on both sides. So nobody waits for ever or takes bad data for good. */
+ * A send whose copy fails is "spoiled". It still takes place, by rendezvous with DATA packets that
+ * are marked so, and ends with an error on both sides. So neither side hangs or accepts bad
+ * data. */
 #ifndef OMPI_P2P_DEVICE_H
 #define OMPI_P2P_DEVICE_H
 
@@ -17,7 +18,7 @@ typedef struct ompi_device_stage {
     bool spoiled;
     int code; /* the accelerator's, if the fault was ours */
 
-    /* The device works on one chunk while we work on the other. */
+    /* Double buffering: the device copies one chunk while the CPU works on the other. */
     int64_t chunk_bytes, chunks_begun;
     struct ompi_chunk {
         char *buffer;
@@ -31,10 +32,10 @@ void ompi_stage_open(ompi_transfer *transfer);
 /* Waits for its copies and frees it. Returns the outcome of a transfer that ends with `error`. */
 int ompi_stage_close(ompi_transfer *transfer, int error);
 
-/* Spoils any transfer, and gives it a stage for that. */
+/* Marks any transfer as spoiled, and gives it a stage if it has none. */
 void ompi_stage_spoil(ompi_transfer *transfer);
 
-/* Fetches all of a short message. Returns false if it is spoiled. */
+/* Copies a whole eager message from the device. Returns false if the transfer is spoiled. */
 bool ompi_stage_load(ompi_transfer *transfer);
 
 /* Copy the bytes at transfer->moved, which is the caller's to advance. */
@@ -43,10 +44,10 @@ void ompi_stage_write(ompi_transfer *transfer, const void *from, int64_t bytes);
 
 void ompi_stage_explain(const ompi_transfer *transfer);
 
-/* ipc.c. Sends a receive's ACCEPT with an invitation, or returns false. */
+/* ipc.c. Sends a receive's CTS with an invitation, or returns false. */
 bool ompi_ipc_invite(ompi_transfer *transfer, const void *accept, size_t accept_bytes);
 
-/* Takes over an accepted send, given the unchecked bytes after the ACCEPT, or returns false. */
+/* Takes over a send whose CTS has come, given the unchecked bytes after it, or returns false. */
 bool ompi_ipc_follow(ompi_request *request, const void *invitation, size_t bytes);
 
 void ompi_ipc_close(void);

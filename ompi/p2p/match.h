@@ -1,5 +1,5 @@
-/* The two matching queues: receives that wait for a message, and messages that wait for a receive.
- * Both take constant time, with or without wildcards. Private to ompi/p2p. */
+/* The two matching queues: posted receives and unexpected messages. Both take constant time, with
+ * or without wildcards. Private to ompi/p2p. */
 #ifndef OMPI_P2P_MATCH_H
 #define OMPI_P2P_MATCH_H
 
@@ -8,7 +8,7 @@
 
 enum { OMPI_PATTERNS = 4 }; /* which of the source and the tag are wildcards */
 
-/* A message that came before its receive. It has a handle only after a matched probe. */
+/* An unexpected message. It has a handle only after a matched probe. */
 struct ompi_message {
     ompi_object object;
     opal_list arrival;
@@ -17,7 +17,7 @@ struct ompi_message {
     ompi_comm *comm;                      /* a reference, after a matched probe */
     int64_t bytes, arrived;
     bool is_rendezvous;
-    _Alignas(8) char data[]; /* a short message, or an ompi_rts */
+    _Alignas(8) char data[]; /* an eager payload, or an ompi_rts */
 };
 
 typedef struct ompi_rts {
@@ -25,7 +25,7 @@ typedef struct ompi_rts {
     bool registered;
     opal_region region;
     opal_list in_starved;   /* see credit.h */
-    ompi_request *prefetch; /* a receive of our own that has matched it, or NULL */
+    ompi_request *prefetch; /* an internal receive that has matched it, or NULL */
 } ompi_rts;
 
 static inline ompi_rts *ompi_rts_of(ompi_message *message)
@@ -44,7 +44,7 @@ extern OPAL_NEAR size_t ompi_hashed_count;
 extern OPAL_NEAR opal_counter *ompi_posted_level;
 ompi_request *ompi_match_hashed(const ompi_envelope *message); /* it stays posted */
 
-/* With transfer.node.envelope set. */
+/* Posts a receive whose transfer.node.envelope is set. */
 static inline void ompi_match_post(ompi_request *receive)
 {
     receive->transfer.state = OMPI_TRANSFER_POSTED;
@@ -95,18 +95,18 @@ static inline ompi_request *ompi_match_receive(const ompi_envelope *message)
 
 void ompi_match_add_unexpected(ompi_message *message); /* with nodes[0].envelope set */
 void ompi_match_remove_unexpected(ompi_message *message);
-void ompi_match_free(ompi_message *message); /* one that is not parked */
+void ompi_match_free(ompi_message *message); /* one that is no longer queued */
 
-/* The earliest message that a receive matches, or NULL. It stays parked. */
+/* The earliest unexpected message that a receive matches, or NULL. It stays queued. */
 ompi_message *ompi_match_message(const ompi_envelope *receive);
 
-/* The parked offer with this envelope and token, or NULL. */
+/* The unexpected RTS with this envelope and token, or NULL. */
 ompi_message *ompi_match_rts(const ompi_envelope *envelope, const opal_peer *from, uint64_t token);
 
-/* Every parked message, oldest first, by `arrival`. */
+/* Every unexpected message, oldest first, linked by `arrival`. */
 extern OPAL_NEAR opal_list ompi_unexpected;
 
-/* Bracket the runtime. The queues are empty at the close. */
+/* Called when the runtime opens and closes. The queues must be empty at the close. */
 void ompi_match_open(void);
 void ompi_match_close(void);
 

@@ -1,4 +1,4 @@
-/* Point-to-point messages, as other chapters see them. Callers hold the lock. */
+/* Point-to-point messages, as the rest of ompi sees them. Callers hold the lock. */
 #ifndef OMPI_P2P_P2P_H
 #define OMPI_P2P_P2P_H
 
@@ -21,8 +21,8 @@ ompi_request *ompi_post_blocking_send(const void *buffer, int64_t count, ompi_da
                                       int dest, int tag, ompi_comm *comm,
                                       ompi_context_offset context_offset);
 
-/* Stands in for a send whose data a device's fault has spoiled: its receive ends with
- * OMPI_ERR_DEVICE, and so does it. */
+/* Replaces a send whose data a device fault has spoiled. Both this send and the matching receive
+ * end with OMPI_ERR_DEVICE. */
 ompi_request *ompi_post_spoiled_send(int64_t bytes, int dest, int tag, ompi_comm *comm,
                                      ompi_context_offset context_offset);
 
@@ -36,8 +36,8 @@ void ompi_p2p_forget(ompi_comm *comm);
 /* Runs progress until every send on the communicator has left this process. */
 void ompi_p2p_drain(ompi_comm *comm);
 
-/* Once comm->revoked is set: ends its operations, on every lane but OMPI_CONTEXT_RECOVERY, with
- * MPIX_ERR_REVOKED. One that has matched may still succeed. Never runs progress. */
+/* Once comm->revoked is set, ends its operations with MPIX_ERR_REVOKED, at every context offset but
+ * OMPI_CONTEXT_RECOVERY. One that has matched may still succeed. Never runs progress. */
 void ompi_p2p_interrupt(ompi_comm *comm);
 
 /* For ompi_request_will_wait(). */
@@ -49,8 +49,8 @@ bool ompi_p2p_is_held_up(ompi_request *request);
 /* Records the reason for the error with which a send or a receive ended. */
 void ompi_p2p_explain(const ompi_request *request, int error);
 
-/* Bracket the runtime; they open and close the peers (opal/peer/peer.h) too. Closing first waits
- * until all that was sent has left. */
+/* Called when the runtime opens and closes; they open and close the peers (opal/peer/peer.h) too.
+ * Closing first waits until all that was sent has left. */
 opal_verdict ompi_p2p_open(void);
 void ompi_p2p_close(void);
 

@@ -27,7 +27,7 @@ typedef enum ompi_packet_type {
  * during the call, and unchecked beyond its type: return false if it is malformed. */
 typedef bool ompi_packet_handler(opal_peer *from, const void *packet, size_t bytes);
 
-/* By type. ompi/runtime/hooks.c has them. */
+/* The handlers by packet type, defined in ompi/runtime/hooks.c. */
 extern OPAL_NEAR ompi_packet_handler *const ompi_packet_handlers[OMPI_PACKET_TYPES];
 
 /* Sends a header and a payload of at most OPAL_PACKET_MIN bytes together, or queues a copy. Packets

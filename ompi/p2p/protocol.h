@@ -1,12 +1,12 @@
 /* The point-to-point protocol, and what its files share. Private to ompi/p2p.
  *
- *     short:  EAGER, MORE...  ->
- *     long:   OFFER           ->
- *                             <-  TAKEN            the receiver read the sender's memory
- *                         or  <-  ACCEPT           and then DATA... ->
- *                         or  <-  RETURNED         after WITHDRAW, or for a freed communicator
+ *     eager:       EAGER, MORE...  ->
+ *     rendezvous:  RTS             ->
+ *                                  <-  FIN       the receiver read the sender's memory
+ *                              or  <-  CTS       and then DATA... -> or WRITTEN -> (device.h)
+ *                              or  <-  RETURNED  after WITHDRAW, or for a freed communicator
  *
- * A synchronous send is long, and so is any send while its peer's credit is spent (credit.h). */
+ * A synchronous send uses rendezvous, and so does any send while its credit is spent (credit.h). */
 #ifndef OMPI_P2P_PROTOCOL_H
 #define OMPI_P2P_PROTOCOL_H
 
@@ -15,22 +15,23 @@
 #include "ompi/p2p/device.h"
 #include "ompi/p2p/p2p.h"
 
-/* With the slot of the shared-memory transport, this leaves 32 bytes in the first cache line. */
+/* After the shared-memory transport's slot header and this, the first cache line has room for 32
+ * bytes of payload. */
 typedef struct ompi_eager_packet {
     uint8_t type;
     uint8_t skew;    /* unused bytes before the payload */
-    uint16_t credit; /* returned on the way */
+    uint16_t credit; /* piggybacked credit for the other direction */
     uint32_t bytes;  /* of the whole message */
     ompi_envelope envelope;
 } ompi_eager_packet;
 
 enum { OMPI_TICKET_BITS = 48 };
 
-/* OFFER and WITHDRAW. It just fits in the slot of the shared-memory transport. */
+/* RTS and WITHDRAW. It just fits in a slot of the shared-memory transport. */
 typedef struct ompi_rts_packet {
     uint8_t type;
     bool registered : 1;
-    bool starved : 1;                   /* it is short, and lacked only credit */
+    bool starved : 1;                   /* of eager size, but there was no credit */
     uint64_t ticket : OMPI_TICKET_BITS; /* or 0 */
     ompi_envelope envelope;
     int64_t bytes;
@@ -44,7 +45,7 @@ typedef struct ompi_credit_packet {
     uint32_t growth; /* of the window */
 } ompi_credit_packet;
 
-/* TAKEN, ACCEPT, WRITTEN and RETURNED. */
+/* FIN, CTS, WRITTEN and RETURNED. */
 typedef struct ompi_control_packet {
     uint8_t type;
     uint64_t token, own_token;
@@ -62,7 +63,7 @@ typedef struct ompi_piece_packet {
 
 enum { OMPI_LONGEST_EAGER = OPAL_MIB };
 
-/* Grows with each piece that leaves, which is progress although no request has completed. */
+/* Counts MORE and DATA packets sent, which are progress even when no request completes. */
 extern uint64_t ompi_pieces_pushed;
 
 static inline ompi_comm *ompi_comm_of(const ompi_request *request)
@@ -75,7 +76,7 @@ static inline bool ompi_is_revoked(const ompi_comm *comm, ompi_context_offset co
     return OPAL_UNLIKELY(comm->revoked) && context_offset != OMPI_CONTEXT_RECOVERY;
 }
 
-/* Writes the header of a short message, and settles the credit. */
+/* Writes the header of an eager message, spends its credit and piggybacks what we owe. */
 OPAL_INLINE void ompi_eager_header(ompi_eager_packet *packet, ompi_channel *channel,
                                    ompi_envelope envelope, int64_t bytes)
 {
@@ -127,7 +128,7 @@ OPAL_INLINE ompi_request *ompi_transfer_new(const ompi_request_ops *ops, const v
     return request;
 }
 
-/* Both prepare a start. `plain` is the range as plain memory, or NULL. */
+/* Both reset a transfer before it starts. `plain` is the range as contiguous memory, or NULL. */
 static inline void ompi_transfer_rewind_to(ompi_transfer *transfer, char *plain)
 {
     transfer->plain = plain;
@@ -145,7 +146,7 @@ static inline void ompi_transfer_rewind(ompi_transfer *transfer)
         ompi_stage_open(transfer);
 }
 
-/* Notes what a receive will match. */
+/* Sets the envelope and the peer that a receive will match. */
 static inline void ompi_receive_address(ompi_transfer *transfer, const ompi_comm *comm)
 {
     transfer->node.envelope =
@@ -153,14 +154,15 @@ static inline void ompi_receive_address(ompi_transfer *transfer, const ompi_comm
     transfer->peer = transfer->rank == MPI_ANY_SOURCE ? NULL : comm->peers[transfer->rank];
 }
 
-/* Ends each start, and returns its outcome. */
+/* Ends a transfer that was started, and returns its outcome. */
 static inline int ompi_transfer_end(ompi_transfer *transfer, int error)
 {
     transfer->state = OMPI_TRANSFER_NONE;
     return OPAL_UNLIKELY(transfer->stage) ? ompi_stage_close(transfer, error) : error;
 }
 
-/* The name by which a peer refers to a request, and the way back from an unchecked one. */
+/* A token names a request in packets. The lookup takes an unchecked token, and returns NULL unless
+ * it names a transfer with this peer and in this state. */
 static inline uint64_t ompi_token_of(const ompi_request *request)
 {
     return (uint64_t)request->transfer.serial << 32 | request->object.id;
@@ -181,22 +183,22 @@ bool ompi_send_at_once(const void *buffer, int64_t count, ompi_datatype *type, i
 void ompi_send_withdraw(ompi_request *request, int outcome); /* MPI_SUCCESS: as cancelled */
 void ompi_send_finish(ompi_request *request, int error);
 
-/* ticket.c. Issuing returns 0 if there is no ticket to be had, and the receiver must then be asked.
- * Cancelling and matching return whether they came first. */
+/* ticket.c. Issuing returns 0 if no ticket is available, and a cancellation then needs the
+ * receiver's answer. Cancelling and matching return whether they won the race. */
 uint64_t ompi_ticket_issue(ompi_channel *channel);
 void ompi_ticket_retire(ompi_channel *channel, uint64_t ticket);
 bool ompi_ticket_cancel(opal_peer *to, uint64_t ticket);
 bool ompi_ticket_match(opal_peer *from, uint64_t ticket);
 bool ompi_ticket_is_cancelled(opal_peer *from, uint64_t ticket);
 
-/* pipeline.c. The sender calls the first before an exposed offer leaves, and the second when the
- * exposure ends. The receiver asks the third before it reads, and calls the last once it has all.
- */
+/* pipeline.c. The sender calls the first before the RTS of a registered buffer leaves, and the
+ * second when it deregisters the buffer. The receiver asks the third before it reads, and calls the
+ * last once it has the whole message. */
 void ompi_pipeline_note_rts(ompi_transfer *transfer);
 void ompi_pipeline_forget(ompi_transfer *transfer);
 bool ompi_pipeline_chosen(ompi_transfer *transfer, bool was_unexpected);
 void ompi_pipeline_arrived(const ompi_transfer *transfer);
-extern OPAL_NEAR uint64_t ompi_bytes_fetched; /* of all long messages, as they come */
+extern OPAL_NEAR uint64_t ompi_bytes_fetched; /* of all rendezvous messages, as they come */
 
 /* receive.c */
 extern const ompi_request_ops ompi_receive_ops, ompi_persistent_receive_ops;
@@ -206,12 +208,12 @@ void ompi_receive_finish(ompi_request *request, int error);
 void ompi_receive_packet(opal_peer *from, const void *packet, size_t bytes); /* of any type */
 void ompi_message_discard(ompi_message *message);
 
-/* The earliest unexpected message that a receive matches, or NULL. It stays parked. If `claim` is
+/* The earliest unexpected message that a receive matches, or NULL. It stays queued. If `claim` is
  * set, its sender can no longer cancel it, and the caller must take it. */
 ompi_message *ompi_message_find(const ompi_envelope *receive, bool claim);
 
-/* Starts to fetch an unexpected offer into our own memory, which lets its sender go on. Returns
- * false, and frees the message, if it has been cancelled. */
+/* Starts to fetch the data of an unexpected RTS into a buffer of our own, so that its send can
+ * complete. Returns false, and frees the message, if it has been cancelled. */
 bool ompi_message_prefetch(ompi_message *message);
 
 /* p2p.c: why no message can come from this source, or MPI_SUCCESS. It records no reason. */

@@ -1,4 +1,4 @@
-/* The short ways of sends and receives; see "Quick entries" in bindings/README.md. */
+/* The fast paths of sends and receives; see "Quick entries" in ompi/bindings/README.md. */
 #ifndef OMPI_P2P_QUICK_H
 #define OMPI_P2P_QUICK_H
 

@@ -1,6 +1,6 @@
-/* The fastest way for a very long message depends on the CPU, on how far apart the cores are, and
- * on what the program does with its buffers. So a receiver times each way for each kind of message,
- * and keeps to the fastest. Private to ompi/p2p. */
+/* The fastest copy method ("way") for a very large message depends on the CPU, on how far apart the
+ * cores are, and on what the program does with its buffers. So a receiver times each way for each
+ * kind of message, and keeps to the fastest. Private to ompi/p2p. */
 #ifndef OMPI_P2P_RACE_H
 #define OMPI_P2P_RACE_H
 
@@ -13,16 +13,17 @@ typedef enum ompi_way {
     OMPI_WAYS
 } ompi_way;
 
-enum { OMPI_BEYOND_CACHES = 32 * OPAL_MIB }; /* the start of such a message is evicted by its end */
+enum { OMPI_BEYOND_CACHES = 32 * OPAL_MIB }; /* a message this large evicts its own start */
 
-/* Messages overlap, so a cost is time over all the bytes that have come in that time. */
+/* Messages overlap, so a cost is the elapsed time divided by all the bytes received in that
+ * time. */
 typedef struct ompi_race_clock {
     int64_t nanoseconds;
     uint64_t bytes;
 } ompi_race_clock;
 
-/* Messages are of a kind if they are within a doubling, and the receiver is sending too or is not.
- */
+/* A message being timed. Its kind is its size's power of two and whether the receiver is
+ * sending. */
 typedef struct ompi_runner {
     const void *name;
     int64_t bytes;
