@@ -67,7 +67,7 @@ static bool make_row(coll_schedule *schedule, const coll_blocks *all, int count,
 static void relay(coll_schedule *schedule, coll_data own, const coll_row *row, int count)
 {
     coll_send_across(schedule, own, 0);
-    /* In one round, or the two leaders could each wait for a later turn of the other. */
+    /* All in one round, or each leader could wait for a send in a later round of the other. */
     for (int rank = 0; schedule->rank == 0 && rank < count; rank++)
         coll_recv_across(schedule, coll_span(row, rank, 1), rank);
     coll_wait(schedule);

@@ -7,13 +7,13 @@
 /* Larger blocks are not worth sending several times over. */
 enum { BRUCK_BYTES = 256 };
 
-/* Where blocks vary, most are often empty, and both ends know which. */
+/* Whether a block is sent. Where sizes vary, most are often empty, and both ends know which. */
 static bool travels(const coll_blocks *blocks, coll_data block)
 {
     return blocks->layout == COLL_EQUAL || coll_bytes(block);
 }
 
-/* In each turn every rank sends to one that is so many places ahead, so none is flooded. */
+/* In turn k every rank sends to the one k places ahead, so no rank is flooded. */
 static void plan_pairwise(coll_schedule *schedule, const coll_blocks *send, const coll_blocks *recv)
 {
     bool inter = coll_is_inter(schedule);
@@ -109,7 +109,7 @@ static int check_send(const coll_blocks *send, const coll_blocks *recv, const om
     int error = coll_check_blocks(send, comm->peer_count, &coll_send_names);
     if (error || comm->remote)
         return error;
-    /* With arrays of their own, the blocks may share a buffer, and ours may stay where it is. */
+    /* With separate count arrays, the two buffers may be one, and our block may stay in place. */
     if (send->counts.items != recv->counts.items)
         return MPI_SUCCESS;
     return coll_check_apart(coll_block(send, comm->rank), coll_block(recv, comm->rank));

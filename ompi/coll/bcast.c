@@ -14,7 +14,7 @@ void coll_find_tree(const coll_schedule *schedule, int root, coll_tree *tree)
     tree->own = branch;
     tree->child_count = 0;
     while (branch.count > 1) {
-        /* The top keeps the half that it is in, and hands over the other. */
+        /* The subtree's root keeps the half that it is in, and gives the other to a child. */
         int middle = branch.first + branch.count / 2;
         coll_branch low = {branch.first, branch.first, branch.count / 2};
         coll_branch high = {middle, middle, branch.count - low.count};

@@ -16,7 +16,7 @@ OPAL_CORE_PARAMS(params)
 
 /* The hosts */
 
-/* The launcher's word spares us a card from every rank, but covers only our own job. */
+/* The launcher's map saves fetching every rank's endpoint address, but covers only our own job. */
 static const uint32_t *launchers_map(const ompi_group *group)
 {
     for (int rank = 0; rank < group->size; rank++)
@@ -44,7 +44,8 @@ static int number_hosts(const ompi_group *group, int *host_of)
 
 static coll_hosts *survey(const ompi_group *group)
 {
-    /* The leaders and our host's ranks have one member in common, and no other. */
+    /* Room for `host_of`, `leaders` and `locals`. The last two share only one rank, so together
+     * they have at most size + 1 entries. */
     coll_hosts *hosts = opal_alloc(1, sizeof *hosts + (2 * (size_t)group->size + 1) * sizeof(int));
     hosts->count = number_hosts(group, hosts->host_of);
     hosts->leaders = hosts->host_of + group->size;
@@ -74,7 +75,7 @@ const coll_hosts *coll_hosts_of(ompi_group *group)
 
 /* The teams */
 
-/* A schedule as it was before the stages, which each make it seem to be for one team. */
+/* The schedule's own values. Each stage overwrites them, so that a flat algorithm sees one team. */
 typedef struct stages {
     coll_schedule *schedule;
     const coll_hosts *hosts;
@@ -125,7 +126,7 @@ static void end(const stages *plan)
 
 /* The collectives */
 
-/* Each rank of the host gives its leader its part of a row, or if there is none, an empty word. */
+/* Each rank of the host sends its leader its part of a row, or with no row an empty message. */
 static void report_to_leader(const stages *plan, const coll_row *row)
 {
     coll_schedule *schedule = on_host(plan);

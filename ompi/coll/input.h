@@ -1,4 +1,4 @@
-/* Small inputs of a nonblocking or persistent collective. Private to ompi/coll.
+/* Short inputs of a nonblocking or persistent collective. Private to ompi/coll.
  *
  * Other MPIs mostly read these before the call returns, and programs count on it: they pass the
  * address of a temporary. So a schedule begins by copying them, each time that it starts. Call

@@ -6,7 +6,7 @@
 #include "ompi/coll/reduction.h"
 #include "ompi/coll/shm.h"
 
-/* From this size on, the ranks share out the vector. */
+/* From this size on, each rank reduces only a part of the vector. */
 enum { HALVING_BYTES = 32 * OPAL_KIB };
 
 typedef enum role { RESULT, OPERAND, SHORT_OPERAND } role;
@@ -48,7 +48,7 @@ coll_data coll_result(coll_schedule *schedule, coll_data data)
     return stand_in(schedule, data, RESULT);
 }
 
-/* One rank's way through a reduction. */
+/* One rank's state while it plans a reduction. */
 typedef struct reduction {
     coll_schedule *schedule;
     coll_leaves leaves;
@@ -92,7 +92,7 @@ static void absorb(reduction *r, int peer, int64_t first, int64_t count)
     r->partial = r->out;
 }
 
-/* Recursive doubling, or with a root the binomial tree inside it. */
+/* Recursive doubling, or with a root only the binomial tree that is part of it. */
 static void double_up(reduction *r)
 {
     for (int bit = 1; bit < r->leaves.count; bit *= 2) {
@@ -106,7 +106,7 @@ static void double_up(reduction *r)
 }
 
 /* Rabenseifner's algorithm: each round halves the range that we reduce, and on the way back the
- * results are gathered. Near ranks meet first, which keeps the order. */
+ * results are gathered. Near ranks combine first, which keeps rank order. */
 static void halve(reduction *r, int bit, int64_t first, int64_t count)
 {
     if (bit == r->leaves.count)
@@ -120,7 +120,7 @@ static void halve(reduction *r, int bit, int64_t first, int64_t count)
     absorb(r, peer, first_kept, kept);
     halve(r, 2 * bit, first_kept, kept);
 
-    if (r->from_root >= 2 * bit) /* we have handed in all that we had */
+    if (r->from_root >= 2 * bit) /* we have sent all our results towards the root */
         return;
     if (r->root == COLL_EVERY_RANK || r->from_root & bit)
         coll_send(r->schedule, coll_slice(r->out, first_kept, kept), peer);

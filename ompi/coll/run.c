@@ -17,7 +17,7 @@ static bool is_bearable(int error)
     return error == MPI_ERR_TRUNCATE || error == OMPI_ERR_DEVICE;
 }
 
-/* Starts nothing more, so that no rank takes bad data for a result, and ends what is under way. */
+/* Starts no more steps, so that no rank takes bad data for a result, and cancels pending ones. */
 OPAL_COLD static void give_up(coll_schedule *schedule, int error)
 {
     if (schedule->error && !is_bearable(schedule->error))
@@ -123,7 +123,7 @@ static void reset(coll_schedule *schedule)
     schedule->end = schedule->error ? 0 : schedule->count;
 }
 
-/* A rank that meets a failure leaves the collective, so we cannot count on live ones either. */
+/* A rank that sees a failure leaves the collective, so messages from live ranks may never come. */
 static void heed_failures(coll_schedule *schedule)
 {
     int error = ompi_ft_interruption(schedule->across.comm);
@@ -160,7 +160,7 @@ static int run_blocking(coll_schedule *schedule)
 }
 
 /* The nonblocking runs. One that a thread is advancing is on neither list. */
-static opal_list stopped = OPAL_LIST_INIT(stopped); /* for a message */
+static opal_list stopped = OPAL_LIST_INIT(stopped); /* waiting for a message */
 static opal_list ready = OPAL_LIST_INIT(ready);     /* whose message has completed */
 
 static int poll_runs(void);
@@ -201,7 +201,7 @@ static int poll_runs(void)
 {
     if (opal_in_progress_thread()) /* a run may call the user's operator */
         return 0;
-    /* Giving up can move only the run in hand, as no other shares its messages. */
+    /* Giving up moves only the current run between the lists, so this walk is safe. */
     if (OPAL_UNLIKELY(opal_peer_failures))
         OPAL_LIST_EACH (schedule, &stopped, coll_schedule, link)
             heed_failures(schedule);

@@ -9,8 +9,8 @@
 #include "opal/framework/pm.h"
 
 enum {
-    /* Numbered tags. Persistent requests keep theirs, so they have a range that others, whose
-     * numbers wrap, never enter. */
+    /* Tags that are sequence numbers. A persistent request keeps its tag, so those have their own
+     * range, which the nonblocking tags never enter when they wrap. */
     TAG_NUMBERS = 1 << 29,
     NONBLOCKING_TAGS = 1 << 29,
     PERSISTENT_TAGS = 1 << 30,

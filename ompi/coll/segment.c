@@ -9,7 +9,7 @@
 /* What rank 0 tells the others. */
 typedef struct offer {
     uint64_t key;
-    int64_t reached; /* the ranks below this one have been sent a letter */
+    int64_t reached; /* the ranks below this one have been sent the descriptor */
 } offer;
 
 static int all_agree(ompi_comm *comm, bool *yes)

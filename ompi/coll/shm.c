@@ -1,4 +1,4 @@
-/* Gets boards, and holds meetings on them. */
+/* Sets up shared collective segments, and runs barrier phases on them. */
 #include "ompi/coll/shm.h"
 
 #include <stdlib.h>
@@ -9,12 +9,12 @@
 #include "opal/util/counter.h"
 
 enum {
-    MOST_RANKS = COLL_SLOT_BYTES / OPAL_CACHE_LINE, /* a slot has a line for each */
-    RADIX = 8,                                      /* the parts of a group */
+    MOST_RANKS = COLL_SLOT_BYTES / OPAL_CACHE_LINE, /* a slot has a cache line for each */
+    RADIX = 8,                                      /* the fan-in of the combining tree */
     PAGE = 4 * OPAL_KIB,
-    FIRST_INTERVAL = 256, /* collectives between tries for a board, doubling each time */
+    FIRST_INTERVAL = 256, /* collectives between tries for a segment, doubling each time */
     LAST_INTERVAL = 1 << 24,
-    SIZE_BITS = INT32_MAX, /* those that a cell keeps */
+    SIZE_BITS = INT32_MAX, /* the bits of a size that a flag keeps */
     SIZES_DIFFER = -1,
 };
 
@@ -55,7 +55,8 @@ static size_t carve(size_t *end, size_t bytes, size_t alignment)
 
 static void try_for_shm(ompi_comm *comm, coll_shm *shm)
 {
-    /* Two members share one line, so that taking it to write also brings the other's word. */
+    /* With two members all flags share one cache line, so a member that takes the line to write its
+     * own flag gets the other's flag in the same transfer. */
     size_t size = comm->size, flag_bytes = size == 2 ? OPAL_CACHE_LINE / 4 : OPAL_CACHE_LINE;
     size_t bytes = 0;
     size_t flags = carve(&bytes, 2 * (size + 1) * flag_bytes, PAGE);
@@ -63,7 +64,7 @@ static void try_for_shm(ompi_comm *comm, coll_shm *shm)
     size_t groups = carve(&bytes, size * sizeof *shm->groups, OPAL_CACHE_LINE);
     size_t slots = carve(&bytes, 2 * (size + (size > COLL_FLAT_RANKS)) * COLL_SLOT_BYTES, PAGE);
 
-    /* Hold a place in the pool meanwhile, since other threads may be trying too. */
+    /* Count the segment against the limit now, since other threads may be trying too. */
     bool room = shm_count->value++ < (uint64_t)most_shm;
     bool willing = room && coll_each_member(comm, opal_peer_shares_memory);
     opal_segment segment;
@@ -93,7 +94,7 @@ coll_shm *coll_shm_seek(ompi_comm *comm)
     if (!shm)
         shm = comm->coll = opal_alloc(1, sizeof *shm);
 
-    /* Set first, as trying takes collectives too. */
+    /* Set first, since the try itself calls collectives, which come back here. */
     shm->interval = OPAL_MIN(OPAL_MAX(2 * shm->interval, FIRST_INTERVAL), LAST_INTERVAL);
     shm->next_try = call + shm->interval;
     try_for_shm(comm, shm);
@@ -147,7 +148,7 @@ static int sizes_differ(void)
                       opal_accelerator ? ", or one could not copy from device memory" : "");
 }
 
-/* Everyone watches everyone, which takes one hop. */
+/* Every member polls every other member's flag, which takes one hop. */
 static int meet_flat(coll_shm *shm, coll_flag *own, uint32_t size, opal_waiter *waiter)
 {
     announce(shm, own);
@@ -166,7 +167,7 @@ static int meet_flat(coll_shm *shm, coll_flag *own, uint32_t size, opal_waiter *
     return alike ? MPI_SUCCESS : sizes_differ();
 }
 
-/* Counts us in. Returns whether we are the last. */
+/* Counts our arrival in a group. Returns whether we are the last. */
 static bool arrive(coll_group *group, int expected)
 {
     if (atomic_fetch_add(&group->arrived, 1) < expected - 1)
@@ -189,8 +190,8 @@ static uint32_t common_size(const coll_shm *shm, int first, int width, int part)
     return size;
 }
 
-/* A combining tree, in which the last to arrive in a group goes on for it. So nobody waits for a
- * certain rank to run again, which on a crowded host would take another turn of the scheduler. */
+/* A combining tree, in which the last to arrive in a group goes up a level for it. So no member
+ * waits for a fixed leader to run again, which costs a time slice on an oversubscribed host. */
 static void climb(coll_shm *shm, coll_merger *merger)
 {
     coll_leaves leaves = shm->leaves;
@@ -227,7 +228,7 @@ int coll_meet(coll_shm *shm, int64_t size, coll_merger *merger)
     int error = ompi_ft_check(comm);
     if (error)
         return error;
-    if (ompi_device_failed()) /* nobody may use our slot */
+    if (ompi_device_failed()) /* our slot is bad: make the sizes differ, so that all fail */
         size = ~size;
     meetings->value++;
     coll_flag *own = coll_flag_at(shm, ++shm->phase, comm->rank);

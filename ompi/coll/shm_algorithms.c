@@ -1,12 +1,12 @@
-/* Allreduce, allgather and all-to-all on a board. Slots hold packed bytes, so one rank's types and
- * kind of memory are of no concern to the others. */
+/* Allreduce, allgather and all-to-all in a shared collective segment. Slots hold packed bytes, so
+ * one rank's types and kind of memory are of no concern to the others. */
 #include <stdlib.h>
 
 #include "ompi/coll/shm.h"
 
 enum {
-    WHOLE_BYTES = 2 * OPAL_KIB, /* up to this size, sharing out a sum is not worth a meeting */
-    STRIP_BYTES = 2 * OPAL_KIB, /* partial sums stay in the first cache */
+    WHOLE_BYTES = 2 * OPAL_KIB, /* up to this size, splitting a sum is not worth an extra phase */
+    STRIP_BYTES = 2 * OPAL_KIB, /* partial sums stay in the L1 cache */
     PAIR_FACTOR = 32,
 };
 
@@ -27,7 +27,7 @@ OPAL_CORE_PARAMS(params)
 static inline void put(coll_shm *shm, void *slot, coll_data data, int64_t offset, int64_t bytes)
 {
     const char *plain = coll_plain(data);
-    /* Two members write the lines that they have just read. */
+    /* With two members, this core has just read the slot's cache lines; see coll_slot(). */
     if (plain && shm->comm->size == 2 && (size_t)bytes >= opal_whole_lines_from)
         opal_copy_whole_lines(slot, plain + offset, bytes);
     else if (plain && opal_writer_wants(&shm->writer, bytes))
@@ -47,13 +47,13 @@ static inline void get(const void *slot, coll_data data, int64_t offset, int64_t
         ompi_scatter_bytes(slot, (void *)data.buffer, data.type, offset, bytes);
 }
 
-/* Our slot for the next meeting. */
+/* Our slot for the next phase. */
 static char *next_slot(const coll_shm *shm, size_t bytes)
 {
     return coll_slot(shm, shm->phase + 1, shm->comm->rank, bytes);
 }
 
-/* A reduction over the same range of each slot of the last meeting. */
+/* A reduction over the same range of each slot of the last phase. */
 typedef struct sum {
     coll_merger merger;
     coll_shm *shm;
@@ -110,7 +110,7 @@ static void merge(coll_merger *merger, int first, int width, int part, int targe
     add_leaves(s, first, width, coll_slot(s->shm, s->shm->phase, target, s->slot_bytes));
 }
 
-/* One meeting, after which each rank adds up everything, unless that was done in groups. */
+/* One phase, after which each rank reduces all the slots, unless the combining tree has done so. */
 static int reduce_whole(coll_shm *shm, sum *s, coll_data send, coll_data recv)
 {
     int64_t bytes = s->slot_bytes = s->bytes = coll_bytes(send);
@@ -157,7 +157,7 @@ static void reduce_piece(sum *s, coll_data send, coll_data recv, int64_t offset,
     }
 }
 
-/* The vector goes in chunks, of which each rank adds up one piece. At a meeting, a rank's slot has
+/* The vector goes in chunks, of which each rank reduces one piece. In each phase, a rank's slot has
  * its operands for the others' pieces of one chunk, and its result for the chunk before. */
 static int reduce_in_pieces(coll_shm *shm, sum *s, coll_data send, coll_data recv)
 {
@@ -215,7 +215,7 @@ bool coll_shm_reduces(coll_data data, const ompi_op *op)
 int coll_shm_allreduce(coll_shm *shm, coll_data send, coll_data recv, const ompi_op *op)
 {
     sum s = {{merge}, shm, op, .element = send.type->basic};
-    /* Two ranks move as much either way. */
+    /* With two ranks, reducing in pieces would move just as many bytes. */
     if (coll_bytes(send) <= (shm->comm->size == 2 ? COLL_SLOT_BYTES : WHOLE_BYTES))
         return reduce_whole(shm, &s, send, recv);
     if (OPAL_UNLIKELY(opal_accelerator))
@@ -231,7 +231,7 @@ bool coll_shm_exchanges(const coll_shm *shm, const coll_blocks *recv)
     return (shm->comm->size == 2 ? bytes / PAIR_FACTOR : bytes) <= block_limit;
 }
 
-/* Moves the same range of every block. `bytes` of the `whole` fit in one meeting. */
+/* Moves the same range of every block. `bytes` of the `whole` fit in one phase. */
 static int exchange_range(coll_shm *shm, const coll_blocks *send, const coll_blocks *recv,
                           int64_t offset, int64_t bytes, int64_t whole)
 {

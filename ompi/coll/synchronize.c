@@ -1,14 +1,15 @@
 /* The synchronisation in a call that makes a communicator, a window or a file.
  *
  * A member that dies after it has finished such a call must not make it fail in the others. Yet
- * they cannot tell that death from an earlier one, after which they may not go on waiting. So where
- * processes can fail, the call ends with one more barrier, whose outcome is ignored. Whoever leaves
- * that one normally knows that all members are past the part that counts. */
+ * they cannot tell that death from an earlier one, after which they must stop waiting. So where
+ * processes can fail, the call ends with one more barrier, whose outcome is ignored. A member that
+ * leaves that barrier normally knows that all members have finished the first one. */
 #include "ompi/coll/algorithms.h"
 #include "ompi/coll/coll.h"
 #include "opal/framework/pm.h"
 
-/* All members give the same answer, although their jobs may have been started differently. */
+/* Whether a member may die without ending the job. All members give the same answer, although their
+ * jobs may have been started differently. */
 static bool outlives_failures(const ompi_comm *comm)
 {
     if (opal_process.fault_tolerant || comm->group->spans_jobs)

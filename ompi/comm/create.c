@@ -41,7 +41,7 @@ int ompi_comm_idup_with_info(ompi_comm *comm, ompi_info *info, ompi_comm **newco
     int error = ompi_coll_synchronize(comm, (ompi_form){.request = &barrier});
     if (error)
         return error;
-    /* A parent that is known to be broken gives no duplicate, and the request tells why. */
+    /* A parent that is known to be revoked or failed gives no duplicate; the request says why. */
     if (barrier->complete && barrier->status.MPI_ERROR)
         ompi_context_derive(comm, 0);
     else
@@ -99,9 +99,9 @@ static int send_context(ompi_comm *comm, const opal_peer *to, int tag, const uin
         NULL);
 }
 
-/* Passes a new context up a binomial tree over the group, so that its root hears from everyone,
- * and then the root's down again. A member that misses one passes on 0, so that no one waits for
- * ever. */
+/* Reduces up a binomial tree over the group, so that its root hears from every member, and then
+ * passes the root's new context down. A member that misses a message passes on 0, so that no member
+ * waits for ever. */
 static int share_context(ompi_comm *comm, const ompi_group *group, int tag, uint64_t *context)
 {
     int rank = group->rank, error = MPI_SUCCESS;

@@ -1,8 +1,8 @@
-/* Communicators with no parent. Their members may have no current cards of one another, so they
- * introduce themselves by letter: each writes to a leader, whose roster comes back down a tree.
+/* Communicators with no parent. Their members may lack each other's current endpoint addresses, so
+ * each sends its own to a leader out of band, and the packed group comes back down a tree.
  *
- * The key of the letters is a hash of the tag and the groups. No one writes again before it has
- * its answer, so calls that follow one another with the same key cannot mix. */
+ * The key of these messages is a hash of the tag and the groups. No member sends again before it
+ * has its answer, so successive calls with the same key cannot mix. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -25,7 +25,7 @@ static bool write_to(opal_peer *peer, uint64_t key, const void *data, size_t byt
     return opal_peer_write(peer, opal_hash(key, &opal_self->name, sizeof(opal_name)), data, bytes);
 }
 
-/* The letter that a process writes with this key, or NULL if it fails first. */
+/* Waits for a process's out-of-band message with this key. Returns NULL if the process fails. */
 static opal_oob_message *read_from(opal_peer *peer, uint64_t key)
 {
     key = opal_hash(key, &peer->name, sizeof(opal_name));
@@ -34,7 +34,7 @@ static opal_oob_message *read_from(opal_peer *peer, uint64_t key)
     opal_oob_message *message;
     while (!(message = opal_oob_take(key)) && !peer->failed) {
         if (waiter.nap && opal_now() > overdue) {
-            opal_peer_await_start(peer); /* only the launcher knows if it never will */
+            opal_peer_await_start(peer); /* only the launcher knows if it has exited */
             waiter.nap = 0;
         } else {
             opal_wait(&waiter);
@@ -68,7 +68,7 @@ static opal_peer *member_at(const ompi_group *group, int leader, int64_t place)
     return group->peers[(leader + place) % group->size];
 }
 
-/* Gives those below us their answer: the roster, or if that is NULL, an empty letter. */
+/* Sends our children their answer: the packed group, or if that is NULL, an empty message. */
 static void pass_down(const ompi_group *group, int leader, uint64_t key,
                       const ompi_packed_group *packed_group)
 {
@@ -80,7 +80,7 @@ static void pass_down(const ompi_group *group, int leader, uint64_t key,
     ompi_flush_oob_messages();
 }
 
-/* Hears every living member, even after one has failed, so that each gets an answer. */
+/* Reads from every live member, even after one has failed, so that each gets an answer. */
 static int lead(const ompi_group *group, uint64_t key, uint64_t *context)
 {
     bool complete = true;
@@ -160,7 +160,7 @@ int ompi_comm_create_from_group(ompi_group *group, const char *stringtag, ompi_i
     return MPI_SUCCESS;
 }
 
-/* One leader speaks first and the other answers. A leader with no roster sends an empty letter. */
+/* One leader sends first and the other answers. One with no packed group sends an empty message. */
 static void swap_groups(ompi_leader_exchange *exchange, opal_peer *other, uint64_t key)
 {
     const void *ours = exchange->ours ? (void *)exchange->ours : "";

@@ -132,7 +132,7 @@ static int find_dividing(ompi_comm *comm, const struct resource **dividing)
 static int split_unguided(ompi_comm *comm, int key, ompi_info *info, ompi_comm **newcomm)
 {
     const struct resource *resource = NULL;
-    ompi_comm *willing = NULL; /* those who give MPI_UNDEFINED take part in one split only */
+    ompi_comm *willing = NULL; /* ranks that give MPI_UNDEFINED take part in one split only */
     int error = ompi_comm_split_by(comm, 0, key, &willing);
     if (!willing)
         return error;

@@ -10,7 +10,7 @@
 #include "ompi/datatype/datatype.h"
 #include "ompi/p2p/p2p.h"
 
-/* The way from one leader to the other. */
+/* How one leader addresses the other. */
 typedef struct bridge {
     ompi_comm *comm;
     int rank, tag;
@@ -82,7 +82,7 @@ static bool comes_first(const ompi_group *group, const ompi_group *other)
     return ours.job != theirs.job ? ours.job < theirs.job : ours.rank < theirs.rank;
 }
 
-/* Every member already has the cards of both groups, so only `high` travels. */
+/* Every member already has the endpoint addresses of both groups, so only `high` is exchanged. */
 int ompi_intercomm_merge(ompi_comm *intercomm, int high, ompi_comm **newintracomm)
 {
     if (!intercomm->remote)

@@ -1,4 +1,4 @@
-/* How a leader that has met another one tells its own group. */
+/* The leader exchange: how a leader passes the other side's group on to its own. */
 #include "ompi/comm/leader_exchange.h"
 
 #include <stdlib.h>
@@ -8,13 +8,13 @@
 #include "ompi/core/error.h"
 #include "ompi/datatype/datatype.h"
 
-/* What follows it is the other group's roster or, after an error, the reason. */
+/* The header of a broadcast. The other side's packed group follows, or an error's reason. */
 typedef struct announcement {
     int64_t error;
     uint64_t bytes;
 } announcement;
 
-/* In place of an error: the members widen their cards, and another announcement follows. */
+/* In place of an error: the members call widen(), and another announcement follows. */
 enum { WIDEN = -1 };
 
 void ompi_leader_exchange_await_group(ompi_comm *local)
@@ -43,7 +43,8 @@ static int broadcast(void *data, size_t bytes, int leader, ompi_comm *local)
     return ompi_bcast(data, (int64_t)bytes, ompi_type(MPI_BYTE), leader, local, OMPI_BLOCKING);
 }
 
-/* Collective. A group that was on one host opens its network transports, and swaps new cards. */
+/* Collective. A group that was on one host opens its network transports, and its members exchange
+ * their new endpoint addresses. */
 static int widen(ompi_comm *local)
 {
     opal_peers_widen();
@@ -63,7 +64,8 @@ static int widen(ompi_comm *local)
     return error;
 }
 
-/* How many of a sound roster's processes have a door, or are on another host if that counts. */
+/* How many processes of a sound packed group have an out-of-band listener, or, with
+ * `abroad_counts`, are on another host. */
 static uint64_t count_networked(const ompi_packed_group *packed_group, bool abroad_counts)
 {
     uint64_t count = 0;
@@ -92,7 +94,7 @@ int ompi_leader_exchange_widen_for(ompi_leader_exchange *exchange, const ompi_pa
     return error;
 }
 
-/* Moves what the leader has to say out of the meeting. */
+/* Fills in the announcement and returns its body, which the caller frees. */
 static void *prepare(ompi_leader_exchange *exchange, announcement *head)
 {
     head->error = exchange->error;
@@ -125,9 +127,10 @@ static int swap_readiness(const ompi_leader_exchange *exchange, opal_peer *other
     return error || ready ? error : MPIX_ERR_PROC_FAILED;
 }
 
-/* A process that lets go of one of another job cuts their links, with whatever is in them. That may
- * be happening now, for an earlier communicator. So nobody sends until every member of both groups
- * holds the other group, and until it has seen which of its own links were cut. */
+/* A process that drops its last reference to a peer of another job closes their links, and loses
+ * whatever is in flight. That may be happening now, for an earlier communicator. So no member sends
+ * until every member of both groups holds the other group, and until it has seen which of its own
+ * links were closed. */
 static int await_both_groups(const ompi_leader_exchange *exchange, ompi_comm *local, int leader,
                              const ompi_packed_group *packed_group, const ompi_group *remote,
                              int error)
@@ -150,8 +153,7 @@ static int await_both_groups(const ompi_leader_exchange *exchange, ompi_comm *lo
     return error;
 }
 
-/* A leader comes here even with an error of its own group's, since the other one awaits its word.
- */
+/* A leader comes here even after an error in its group, as the other one awaits its answer. */
 static int join_groups(const ompi_leader_exchange *exchange, ompi_comm *local, int leader,
                        const ompi_packed_group *packed_group, int error, ompi_comm **inter)
 {

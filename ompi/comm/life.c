@@ -25,7 +25,7 @@ int ompi_comm_check_parent(ompi_comm *parent)
              (has_dead_member(parent->group) || has_dead_member(parent->remote)))
         error = ompi_error(MPIX_ERR_PROC_FAILED, "a member of the communicator has failed");
     if (error)
-        parent->children++; /* as in the members that have not heard yet */
+        parent->children++; /* to stay in step with the members that have not heard yet */
     return error;
 }
 
@@ -33,7 +33,7 @@ int ompi_comm_synchronize_parent(ompi_comm *parent)
 {
     int error = ompi_coll_synchronize(parent, OMPI_BLOCKING);
     if (error)
-        parent->children++; /* as in the members where it succeeded */
+        parent->children++; /* to stay in step with the members where it succeeded */
     return error;
 }
 
@@ -63,7 +63,7 @@ static int delete_attributes_of(MPI_Comm handle, const ompi_session *session)
     return comm && comm->session == session ? ompi_attributes_clear(&comm->object) : MPI_SUCCESS;
 }
 
-/* The standard promises no callbacks here, and the code that they belong to may be gone. */
+/* Runs no delete callbacks: the standard promises none here, and their code may be unloaded. */
 static void close_if_of_session(ompi_comm *comm, void *session)
 {
     if (comm->session != session || comm->object.kind != OMPI_COMM)

@@ -1,4 +1,4 @@
-/* Writes and reads rosters. */
+/* Packs and unpacks groups. */
 #include "ompi/comm/packed_group.h"
 
 #include <stdlib.h>

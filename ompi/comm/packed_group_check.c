@@ -1,4 +1,4 @@
-/* Checks the layout of a roster that came from outside. It stands alone, so it can be fuzzed. */
+/* Checks the layout of a packed group that was received. It stands alone, so it can be fuzzed. */
 #include <limits.h>
 
 #include "ompi/comm/packed_group.h"

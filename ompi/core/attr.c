@@ -105,7 +105,7 @@ static int copy_one(ompi_object *from, ompi_object *to, ompi_key *key)
 
 int ompi_attributes_copy(ompi_object *from, ompi_object *to)
 {
-    /* A list of the keys alone, oldest first, is safe from the callbacks and keeps the order. */
+    /* Callbacks may change the list, so walk a copy of its keys. Oldest first keeps the order. */
     ompi_object pending = {0};
     for (const ompi_attribute *each = from->attributes; each; each = each->older)
         attach(&pending, each->key, NULL);

@@ -1,4 +1,4 @@
-/* What the entry points and the tools leave here for every folder to read. */
+/* State that the entry points and the tools set, and that any folder of ompi may read. */
 #include "ompi/core/call.h"
 
 #include "ompi/core/event.h"

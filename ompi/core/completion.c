@@ -22,7 +22,7 @@ static inline bool is_ready(ompi_request *request)
     return request->complete || is_held_up(request);
 }
 
-/* `attends` if the caller will wait for them all. */
+/* Checks the handles. `waits_for_all` says that the caller will wait for every request. */
 static inline int check(const char *name, int count, const MPI_Request handles[],
                         bool waits_for_all)
 {
@@ -61,7 +61,7 @@ static inline int take(ompi_request *request, const MPI_Request *handle, MPI_Sta
     return error;
 }
 
-/* Makes progress as the manner allows, and returns whether to look again. */
+/* Waits, or for a test polls once. Returns whether to look at the requests again. */
 static inline bool persevere(ompi_manner manner, opal_waiter *waiter, bool *polled)
 {
     if (manner == OMPI_WAIT)
@@ -107,7 +107,7 @@ OPAL_INLINE int complete_any(const char *name, int count, const MPI_Request hand
     return request ? take(request, &handles[found], status, manner) : MPI_SUCCESS;
 }
 
-/* Most tests find every request under way and no news. This is all that those do. */
+/* The fast path of a test: every request is still pending, and a poll finds nothing. */
 OPAL_INLINE bool test_is_in_vain(int count, const MPI_Request handles[], ompi_manner manner)
 {
     if (manner == OMPI_WAIT || OPAL_UNLIKELY(opal_peer_failures))
@@ -134,7 +134,7 @@ int ompi_complete_one(const MPI_Request *handle, int *flag, MPI_Status *status, 
     return complete_any("request", 1, handle, &index, flag, status, manner);
 }
 
-/* Apart, so that a test in vain saves few registers. */
+/* Not inlined, so that the fast path of an unsuccessful test saves few registers. */
 static OPAL_NOINLINE int complete_any_in_full(int count, const MPI_Request handles[], int *index,
                                               int *flag, MPI_Status *status, ompi_manner manner)
 {
@@ -190,7 +190,7 @@ int ompi_complete_some(int count, const MPI_Request handles[], int *outcount, in
     return culprit < 0 ? MPI_SUCCESS : in_status(culprit);
 }
 
-/* After a failure, the other requests may depend on what will never happen. */
+/* Whether a process failure has hit any request. The others may then never complete. */
 static OPAL_COLD bool any_is_lost(int count, const MPI_Request handles[])
 {
     for (int i = 0; i < count; i++) {
@@ -202,8 +202,8 @@ static OPAL_COLD bool any_is_lost(int count, const MPI_Request handles[])
     return false;
 }
 
-/* Passes over the requests from `next` on that need no more waiting, and returns the first that
- * does. If nobody will ask about them, it retires those that have simply succeeded. */
+/* Skips the requests from `next` on that need no more waiting, and returns the index of the first
+ * that does. With `retires`, it also retires those that have simply succeeded. */
 static inline int settle(int next, int count, const MPI_Request handles[], bool retires)
 {
     for (; next < count; next++) {
@@ -248,7 +248,7 @@ int ompi_complete_all(int count, const MPI_Request handles[], int *flag, MPI_Sta
                 is_ready(request) ? take(request, &handles[i], status, manner) : MPI_ERR_PENDING;
         if (OPAL_UNLIKELY(error || culprit >= 0))
             note_error(statuses, i, error, culprit < 0);
-        else if (status && manner == OMPI_WAIT) /* other MPIs do, so programs read it */
+        else if (status && manner == OMPI_WAIT) /* as other MPIs do; programs read it */
             status->MPI_ERROR = MPI_SUCCESS;
         if (OPAL_UNLIKELY(error) && (culprit < 0 || error != MPI_ERR_PENDING))
             culprit = i;

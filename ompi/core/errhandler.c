@@ -16,7 +16,7 @@
 struct ompi_errhandler {
     ompi_object object;
     ompi_kind serves; /* OMPI_NO_KIND in a predefined handler, which serves all */
-    int64_t handles;  /* the user's share of the references, so that no free takes an object's */
+    int64_t handles;  /* references that the user holds, and so may free */
     ompi_callback *function;
     const sonde_dialect *dialect;
 };
@@ -101,8 +101,8 @@ static int call_user(const ompi_errhandler *handler, const void *handle, int cod
     return handler->dialect->own_error(code);
 }
 
-/* A call that fails at once makes no progress. A program that repeats it must still hear of a
- * revocation and of further deaths, and answer those who wait for it. */
+/* A call that fails at once runs no progress. So poll here: a program that repeats the call must
+ * still learn of a revocation and of further failures, and answer the ranks that wait for it. */
 static void hear_news(int code)
 {
     if (ompi_running && (opal_peer_failures || ompi_error_cause(code) == MPIX_ERR_REVOKED))
@@ -141,8 +141,9 @@ void ompi_error_blame(ompi_object *scope)
     ompi_release(before);
 }
 
-/* Who hears of an error that belongs to no object. Before MPI 4.0 that was MPI_COMM_WORLD, whose
- * handler is all that older programs set. */
+/* The object whose handler gets an error that belongs to no object. That is MPI_COMM_SELF, but
+ * before MPI 4.0 it was MPI_COMM_WORLD, and older programs set only that one's handler. So
+ * MPI_COMM_WORLD is used while MPI_COMM_SELF still has its fatal default. */
 static ompi_object *default_scope(void)
 {
     ompi_object *self = ompi_lookup(MPI_COMM_SELF, OMPI_COMM);

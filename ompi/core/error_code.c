@@ -191,7 +191,7 @@ int ompi_error_string(int errorcode, char *string, int *resultlen)
     return MPI_SUCCESS;
 }
 
-/* The lowest that is free above `floor`, so processes that make the same calls get the same. */
+/* The lowest free number above `floor`, so processes that make the same calls get the same one. */
 static int free_number(int floor)
 {
     int index = floor + 1 - FIRST_ADDED;

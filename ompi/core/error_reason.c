@@ -21,7 +21,7 @@ static _Thread_local struct {
 
 void ompi_error_reason(int code, const char *format, ...)
 {
-    char text[LONGEST_REASON]; /* the last one may be among the arguments */
+    char text[LONGEST_REASON]; /* an argument may point to last.text */
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);

@@ -1,4 +1,4 @@
-/* The standard ABI's own way of speaking, and the answers that other front ends need. */
+/* The standard ABI's dialect, and the queries that other front ends need. */
 #include "ompi/core/front.h"
 
 #include <string.h>

@@ -75,7 +75,7 @@ void ompi_info_put(ompi_info *info, const char *key, const char *value)
         append(info, key, value);
         return;
     }
-    char *old = found->value; /* which `value` may be */
+    char *old = found->value; /* `value` may point to it */
     found->value = opal_strdup(value);
     free(old);
 }

@@ -119,7 +119,7 @@ int ompi_key_delete_value(const ompi_key *key, ompi_object *object, void *value)
     return ompi_callback_outcome(code, "an attribute's delete callback");
 }
 
-/* Numbers come round again as late as they can, so that a stale one is an error. */
+/* Numbers are reused as late as possible, so that a stale keyval is an error. */
 static int unused_keyval(void)
 {
     static int latest = FIRST_KEYVAL - 1;

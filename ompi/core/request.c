@@ -1,4 +1,5 @@
-/* The life of a request, and the pool. A spare request has the handle of its next use, hidden. */
+/* The life of a request, and the pool. A spare request already has the handle of its next use,
+ * which OMPI_NO_KIND hides from lookups. */
 #include "ompi/core/request.h"
 
 #include <stdlib.h>
@@ -173,7 +174,7 @@ int ompi_cancel(ompi_request **handle)
     if (request->active && request->ops->collective)
         return blame(request,
                      ompi_error(MPI_ERR_REQUEST, "this kind of request cannot be cancelled"));
-    /* A generalized request hears of it even when it is complete. */
+    /* A generalized request's cancel callback runs even when the request is complete. */
     bool tell = request->active && request->ops->cancel &&
                 (!request->complete || request->ops == &ompi_generalized_ops);
     return tell ? blame(request, request->ops->cancel(request)) : MPI_SUCCESS;

@@ -4,7 +4,7 @@
 #include "ompi/core/error.h"
 #include "ompi/datatype/contents.h"
 
-/* The places of each constructor's arguments in its recipe. */
+/* The index of each constructor's arguments in the type contents. */
 enum { SIZES = 1, SUBSIZES, STARTS, SUBARRAY_ORDER };
 enum { SIZE, RANK, GSIZES = 3, DISTRIBS, DARGS, PSIZES, DARRAY_ORDER };
 
@@ -50,7 +50,8 @@ typedef struct distribution {
     int kind, darg;
 } distribution;
 
-/* In the values of mpi.h. The recipe keeps what the caller gave, marked or not. */
+/* Translates to the values of mpi.h. The contents keep what the caller gave, which may carry
+ * SONDE_DISTRIBUTE_MARK (see sonde_darray.h). */
 static distribution distribution_of(const ompi_type_contents *contents, int64_t i)
 {
     distribution found = {.kind = (int)contents->arguments[DISTRIBS][i],

@@ -1,4 +1,4 @@
-/* The constructors, which write their arguments into a recipe, and the life of a user's type. */
+/* The constructors, which record their arguments as type contents, and commit and free. */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -206,7 +206,7 @@ int ompi_type_create_f90_complex(int p, int r, ompi_datatype **newtype)
 
 int ompi_type_commit(ompi_datatype **datatype)
 {
-    (*datatype)->committed = true; /* its programs were made with it */
+    (*datatype)->committed = true; /* its programs were compiled when it was made */
     return MPI_SUCCESS;
 }
 

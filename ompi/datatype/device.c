@@ -22,7 +22,7 @@ typedef struct queuer {
     int code;
 } queuer;
 
-/* One strided copy for each block of the tile, so an array of structs takes one for each member. */
+/* One device copy for each block of `strided`, so an array of structs takes one for each member. */
 static bool queue_strided(void *visitor, const ompi_strided_block *strided)
 {
     queuer *state = visitor;
@@ -90,8 +90,8 @@ static bool is_one_allocation(const void *start, int64_t bytes)
            (uintptr_t)start + bytes <= allocation.start + allocation.bytes;
 }
 
-/* Many small blocks are fetched faster with their gaps, and picked out on the host. The other way
- * round there is no such trick, since a kernel may be writing to the gaps. */
+/* Many small blocks are fetched faster in one copy with their gaps, and then picked out on the
+ * host. A copy to the device cannot do that, since a kernel may be writing to the gaps. */
 static bool gather_through_image(queuer *state, const ompi_step *program, int64_t offset,
                                  int64_t bytes)
 {

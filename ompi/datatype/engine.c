@@ -69,7 +69,8 @@ bool ompi_walk_elements(const ompi_datatype *type, int64_t count,
                             &visitor);
 }
 
-/* Plain stores first read what they overwrite, which pays only while the result stays cached. */
+/* An ordinary store first reads the cache line that it overwrites. That pays only if the result
+ * stays in the cache, so large copies bypass it. */
 static inline void copy_dense(void *to, const void *from, int64_t bytes)
 {
     if (OPAL_UNLIKELY(bytes >= 4 * OPAL_MIB))
@@ -133,9 +134,10 @@ void ompi_copy_typed(void *to, const ompi_datatype *to_type, const void *from,
 
 void *ompi_allocate_typed(const ompi_datatype *type, int64_t count, void **buffer)
 {
-    /* A user's operator may assign whole structs, so their padding must be there too. It costs only
-     * addresses until it is touched. A struct lies between the bounds, or starts at the buffer if
-     * its type was not resized. Beyond these limits the type is one of absolute addresses. */
+    /* A user's operator may assign whole structs, so their padding must be allocated too. That
+     * costs only address space until it is touched. A struct lies between the bounds, or starts at
+     * the buffer if its type was not resized. A type beyond these limits is taken to hold absolute
+     * addresses. */
     enum { MOST_PADDING = 1 << 30, MOST_OFFSET = 1 << 21, ALIGNMENT = _Alignof(max_align_t) };
     __int128 first = type->true_lb, end = first + type->true_extent;
     __int128 low = first > 0 && first <= MOST_OFFSET ? 0 : first, high = end;

@@ -4,7 +4,7 @@
 
 #include "ompi/datatype/device.h"
 
-enum { WIDEST = 16 }; /* of the numbers */
+enum { WIDEST = 16 }; /* bytes in the widest number */
 
 typedef struct conversion {
     char *external; /* advances */

@@ -75,7 +75,7 @@ static int external_bytes(const char *datarep, const char *name, int64_t count,
     if (strcmp(datarep, "external32") != 0)
         return ompi_error(MPI_ERR_UNSUPPORTED_DATAREP,
                           "datarep is \"%.64s\", and must be \"external32\"", datarep);
-    int error = total_bytes(name, count, datatype->size, bytes); /* never the smaller of the two */
+    int error = total_bytes(name, count, datatype->size, bytes); /* at least the external size */
     if (!error)
         *bytes = count * ompi_external_size(datatype);
     return error;

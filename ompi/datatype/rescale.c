@@ -1,4 +1,4 @@
-/* Builds a type again from its recipes, for another data representation. */
+/* Builds a type again from its contents, for another data representation. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -53,7 +53,7 @@ static int64_t place_of(const parts *list, const ompi_datatype *part)
     return (ompi_datatype **)opal_map_get(&list->places, part->object.id) - list->types;
 }
 
-/* Follows a recipe with the types in `rebuilt` in place of those in `list`. */
+/* Builds a type from `old`, with the types in `rebuilt` in place of those in `list`. */
 static int substitute(const ompi_type_contents *old, const parts *list, ompi_datatype **rebuilt,
                       ompi_datatype **result)
 {

@@ -1,6 +1,6 @@
-/* Copies tiles. A call to memcpy for each short block would cost far more than its bytes, so short
- * blocks are cut into moves of a fixed width, and a loop makes a few such moves in each turn with
- * their offsets in registers. */
+/* Copies strided blocks. A call to memcpy for each short block would cost far more than its bytes,
+ * so short blocks are cut into moves of a fixed width, and a loop makes a few such moves in each
+ * iteration with their offsets in registers. */
 #include "ompi/datatype/strided.h"
 
 #include "ompi/datatype/datatype.h"
@@ -11,7 +11,7 @@ enum {
     WIDEST_MOVE = 16,
     UNROLLED = 8,
     FEW_REPETITIONS = 4,     /* fewer do not repay the planning */
-    STRIP_REPETITIONS = 128, /* stay in the first cache between the passes over them */
+    STRIP_REPETITIONS = 128, /* this many stay in the L1 cache between the passes over them */
 };
 
 /* Moves to repeat. Those of one block may overlap. */
@@ -51,8 +51,8 @@ OPAL_INLINE void repeat_width(const pass *moves, int64_t count, int width)
         repeat_moves(moves, count, width, MOST_MOVES);
 }
 
-/* Packs 8-byte words two to a store. Stores wait in a short queue while another core gives up their
- * cache lines, so wider ones keep more lines on their way. */
+/* Packs two 8-byte words with each store. When another core holds the destination's cache lines,
+ * stores wait in the short store buffer, so wider stores keep more lines in flight. */
 static void gather_words(char *to, const char *from, int64_t stride, int64_t count)
 {
     typedef uint64_t two_words __attribute__((vector_size(16)));

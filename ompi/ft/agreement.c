@@ -1,13 +1,13 @@
 /* Consensus, given a failure detector that is never wrong.
  *
  * The coordinator is the first member that is not known to be dead. Each member sends it a ballot.
- * It merges those of all the living into a proposal and sends that out. Each member sends it back,
- * and once all the living have, the coordinator commits.
+ * It merges those of all live members into a proposal and sends that out. Each member sends it
+ * back, and once all live members have, the coordinator commits.
  *
- * A member repeats its last word to each new coordinator, which takes over any proposal that it
- * hears of, and nobody listens to the dead. So all the living hold one proposal before any decides,
- * and it never changes afterwards. A member that has decided therefore keeps nothing: it answers a
- * proposal for an agreement that it no longer has with a commit. */
+ * A member repeats its last message to each new coordinator, which adopts any proposal that it
+ * receives, and packets from dead members are ignored. So all live members hold one proposal before
+ * any decides, and it never changes afterwards. A member that has decided therefore keeps nothing:
+ * it answers a proposal for an agreement that it no longer has with a commit. */
 #include "ompi/ft/agreement.h"
 
 #include <stdlib.h>
@@ -34,7 +34,7 @@ typedef struct agreement {
     void *state;
 } agreement;
 
-/* A ballot that came before we called. */
+/* A ballot that arrived before we started its agreement. */
 typedef struct early_ballot {
     opal_list link;
     opal_peer *from; /* a reference */
@@ -81,7 +81,7 @@ static void discard(agreement *a)
     free(a);
 }
 
-/* Those who have sent us the proposal wait for our word, unless they gave us theirs. */
+/* Members that have sent us the proposal wait for our commit, except the one that committed it. */
 static void decide(agreement *a, int committer)
 {
     opal_list_remove(&a->link);
@@ -127,7 +127,7 @@ static void coordinate(agreement *a)
         decide(a, a->own);
 }
 
-/* Does what the news allows. The agreement may be gone afterwards. */
+/* Takes the next step that the known stages and failures allow. This may free the agreement. */
 static void advance(agreement *a)
 {
     int coordinator = 0;

@@ -1,9 +1,9 @@
-/* A barrier that still waits for the living after a death or a revocation.
+/* A barrier that still waits for the live members after a failure or a revocation.
  *
- * It is the ordinary barrier first, which may fail in only some members. Those ask each other
- * member whether it has arrived. A member answers once it has, or when it lets go of the
- * communicator, or at once if it has none. So nothing is sent unless something has gone wrong, and
- * a member whose constructor failed holds nobody up. Nor does one that is seen to have ended MPI.
+ * It is the ordinary barrier first, which may fail in only some members. Those ask every other
+ * member whether it has arrived. A member answers once it has, or when it frees the communicator,
+ * or at once if it has none. So nothing is sent unless something has gone wrong, and a member whose
+ * constructor failed holds nobody up. Nor does one that is seen to have ended MPI.
  *
  * A member that has turned to recovery may never arrive, so a revocation is the way out. It ends
  * the wait on a communicator of the user's. The wait for a window or a file must go on while anyone
@@ -117,7 +117,7 @@ bool ft_barrier_receive(opal_peer *from, const ft_header *header)
     return true;
 }
 
-/* A process of another job may let go of us instead of answering, and we hear of that only if it is
+/* A process of another job may disconnect instead of answering, and we learn of that only if it is
  * on this host. */
 static bool can_answer(opal_peer *peer)
 {
@@ -154,7 +154,7 @@ int ompi_ft_barrier(ompi_comm *comm)
     if (error)
         wait_for_survivors(comm);
     else if (opal_process.fault_tolerant)
-        opal_poll(); /* for those who gave up on the barrier before we came */
+        opal_poll(); /* answers members whose barrier failed before we came */
     return error;
 }
 
@@ -170,7 +170,7 @@ void ompi_ft_leave(ompi_comm *comm)
     arrive(comm, GONE);
 }
 
-/* A question may come after our transports have closed, so this answers ahead of it. It makes no
+/* FT_ASK_ARRIVAL may come after our transports have closed, so this answers in advance. It makes no
  * new link, as connecting to a member that is closing too would make that one seem dead. */
 static void answer_unasked(const ompi_comm *comm)
 {

@@ -1,4 +1,4 @@
-/* The user's calls about failed members, and the news of failures for the protocols. */
+/* The user's calls about failed members, and the dispatch of failures and packets. */
 #include <limits.h>
 #include <stdlib.h>
 

@@ -1,4 +1,4 @@
-/* MPIX_Comm_agree and MPIX_Comm_shrink, which are two readings of one agreement. */
+/* MPIX_Comm_agree and MPIX_Comm_shrink, which use different parts of the same agreed value. */
 #include <stdlib.h>
 
 #include "ompi/core/front.h"

@@ -2,8 +2,7 @@
 #include "ompi/ft/state.h"
 #include "ompi/p2p/p2p.h"
 
-/* A member tells this many of the live ones after it, and beyond them those at each power of two.
- */
+/* A member tells this many of the next live members, and then those at each power of two. */
 enum { NEAR_MEMBERS = 16 };
 
 /* The latest contexts that were revoked while we had no such communicator. Most have been freed,
@@ -43,7 +42,7 @@ int ompi_comm_revoke(ompi_comm *comm)
 {
     if (comm->revoked)
         return MPI_SUCCESS;
-    /* If the user has freed it, the operations that we end are all that hold it. */
+    /* If the user has freed it, the operations that we end hold its last references. */
     ompi_retain(comm);
     ft_state_of(comm)->spreading = true;
     spread(comm);
@@ -86,7 +85,7 @@ static void spread_again(ompi_comm *comm, void *unused)
         spread(comm);
 }
 
-/* The one who died may not have passed the word on. */
+/* The member that died may not have passed a revocation on. */
 void ft_revoke_on_failure(void)
 {
     ompi_comm_visit(spread_again, NULL);

@@ -55,7 +55,7 @@ ompi_kernel *ompi_kernels[OMPI_OPERATIONS][OMPI_FORMATS];
 
 typedef __typeof__(__builtin_complex((ompi_quad)0, (ompi_quad)0)) complex_quad;
 
-/* Complex products are here so that no CPU fuses them: every host must get the same bits. */
+/* Complex products are scalar so that no CPU fuses them: every host must get the same bits. */
 #define SCALAR_KERNELS(X)                                                                          \
     WRAPPING(X, INT128, unsigned __int128)                                                         \
     ORDERED(X, INT128, __int128)                                                                   \

@@ -1,5 +1,5 @@
-/* Buffered sends. The attached buffer sets how much may wait, but the copies are on the heap: so
- * it never fragments, and may be any kind of memory. */
+/* Buffered sends. The attached buffer only limits how many bytes may be pending. The copies are on
+ * the heap, so the buffer never fragments and may be any kind of memory. */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -16,7 +16,7 @@ struct ompi_buffer {
     opal_list entries; /* oldest first */
 };
 
-/* A message, or a flush that completes when it is the oldest. */
+/* A message, or a flush that completes when it becomes the oldest entry. */
 typedef struct entry {
     opal_list link;
     ompi_buffer *buffer;
@@ -68,7 +68,7 @@ static bool has_room(const ompi_buffer *buffer, int64_t bytes)
 
 static int check_room(const ompi_comm *comm, int64_t bytes)
 {
-    /* A message that has been received may not have been heard of yet. */
+    /* A buffered message may have been received without our knowing yet. */
     if (!has_room(buffer_for(comm), bytes))
         opal_poll();
     const ompi_buffer *buffer = buffer_for(comm);

@@ -33,7 +33,7 @@ void ompi_channel_free(opal_peer *peer)
 
 /* Sending */
 
-/* A peer that we have not been introduced to can be answered only later. */
+/* Packets for a peer that has not been introduced stay queued until it is. */
 bool ompi_channel_connect(ompi_channel *channel)
 {
     opal_peer *peer = channel->peer;
@@ -103,7 +103,7 @@ static const opal_poller pusher = {push_backlogs, NULL};
 
 static int push_backlogs(void)
 {
-    /* Finishing an item may add or remove any channel, so they go round until a marker comes up. */
+    /* Finishing an item may add or remove any channel, so rotate the list up to a marker. */
     uint64_t pieces_before = ompi_pieces_pushed;
     int finished = 0;
     static opal_list turn;

@@ -1,8 +1,9 @@
-/* How much a rank buffers for each sender.
+/* Flow control: how much a rank buffers for each sender.
  *
- * Every sender starts with the same small window, whatever the size of the job. One that spends it
- * gets more at once, from a pool. Beyond the pool, windows grow only while the receiver takes none
- * of the messages that it holds, since it may then be waiting for one that is behind them. */
+ * Every sender starts with the same small window of credit, whatever the size of the job. One that
+ * spends it gets more at once, from a pool. Beyond the pool, windows grow only while the receiver
+ * takes none of its unexpected messages, since it may then be waiting for one that is behind
+ * them. */
 #include "ompi/p2p/credit.h"
 
 #include "ompi/core/call.h"
@@ -21,9 +22,9 @@ enum {
     LARGEST_GRANT = INT32_MAX,
 };
 
-/* Time is counted in ticks of a timer, which passes only while the program waits or tests. An idle
- * receiver doubles the windows. It waits longer for larger ones, so that a pause in a flood costs
- * little memory. A busy receiver is less likely to be stuck, and grants only a trickle. */
+/* Time is counted in timer ticks, and only while the program waits or tests. An idle receiver
+ * doubles the windows. It waits longer before larger steps, so that a pause in a flood of messages
+ * costs little memory. A busy receiver is less likely to be stuck, and grants only a trickle. */
 enum {
     TICK = 25000000, /* ns */
     TICKS_WHEN_BLOCKED = 2,
@@ -51,7 +52,7 @@ bool ompi_credit_draining;
 
 static int64_t all_granted;
 static int64_t last_limit = INT64_MAX;                /* on all_granted */
-static opal_list starving = OPAL_LIST_INIT(starving); /* channels that may hold starved offers */
+static opal_list starving = OPAL_LIST_INIT(starving); /* channels that may hold a starved RTS */
 static opal_watch *timer;
 static int idle_ticks;
 
@@ -106,7 +107,7 @@ void ompi_credit_return(ompi_channel *channel)
 {
     if (!opal_peer_introduced(channel->peer))
         return;
-    /* Near the limit, windows shrink again, so that other senders can have their turn. */
+    /* Near the limit, keep credit back to shrink this window, so that other senders can grow. */
     int64_t kept = all_granted > last_limit / 2 ? OPAL_MIN(channel->owed, channel->granted) : 0;
     int64_t returned = channel->owed - kept;
     count_grant(channel, -kept);
@@ -121,7 +122,7 @@ void ompi_credit_close(ompi_channel *channel)
     opal_list_remove(&channel->in_starving);
 }
 
-/* The starved messages come first, and the sender gets what is left. */
+/* Spends a grant on prefetching the starved messages first, and sends the rest as credit. */
 static void grant(ompi_channel *channel, int64_t units)
 {
     int64_t spent = 0;
@@ -171,7 +172,7 @@ static void double_windows(void)
     }
 }
 
-/* Serves the senders in turn, passing over those whose messages are being taken. */
+/* Grants a little to one sender in turn, skipping those whose messages are being received. */
 static void trickle(void)
 {
     ompi_channel *chosen = NULL;
@@ -188,7 +189,7 @@ static void trickle(void)
     grant(chosen, OPAL_MIN(room, TRICKLE));
 }
 
-/* Drops the channels that hold no starved offer. Returns what it takes to double the others. */
+/* Drops the channels that hold no starved RTS. Returns the units that doubling the rest takes. */
 static int64_t count_starving(void)
 {
     int64_t units = 0;
@@ -210,7 +211,8 @@ static void tick(void *context, int events)
         timer = NULL;
         return;
     }
-    /* The progress thread gets every tick of a program that sleeps between its tests. */
+    /* The progress thread runs this even while the program sleeps between its tests. Such a tick
+     * counts only if the program has polled since the last one. */
     if (opal_in_progress_thread() && opal_idle_polls == idle_polls)
         return;
     idle_polls = opal_idle_polls;

@@ -1,8 +1,8 @@
 /* Copies between the devices of one host: the receiver's invitations, and the sender's mappings.
  *
- * Mapping takes far longer than most copies, so a sender keeps its mappings. It knows an allocation
- * by its serial, and so is not fooled by a new one at an old address. A mapping keeps freed memory
- * from being used again, so invitations also name the allocations that have lately gone. */
+ * Mapping takes far longer than most copies, so a sender caches its mappings. It identifies an
+ * allocation by its serial, and so notices a new one at an old address. A mapping keeps freed
+ * memory from being reused, so invitations also list the allocations that were freed recently. */
 #include <stdlib.h>
 
 #include "ompi/p2p/device.h"
@@ -11,7 +11,7 @@
 
 enum {
     LEAST_BYTES = 8 * OPAL_KIB, /* less is not worth a mapping */
-    MOST_KEPT = 256,            /* of offers, and of mappings */
+    MOST_KEPT = 256,            /* of cached IPC handles, and of mappings */
     MOST_GONE = 8,
     NAP = 20000, /* ns; nothing wakes us when a copy is done */
 };
@@ -120,7 +120,7 @@ typedef struct mapping {
 static opal_list mappings = OPAL_LIST_INIT(mappings); /* the least recently used first */
 static int mapping_count;
 
-/* A reset of the device has ended the mapping by itself. */
+/* Frees a mapping unless it is in use. After a reset of the device there is nothing to unmap. */
 static void drop(mapping *old)
 {
     if (old->writes)
@@ -203,7 +203,7 @@ __attribute__((constructor)) static void make_counter(void)
                                  "Bytes sent straight from device to device");
 }
 
-/* After a failure the stream does the work again, and reports what it meets. */
+/* If the copy failed, the message is sent again as DATA packets, which report any further fault. */
 static void end_write(device_write *done, int code)
 {
     ompi_request *request = done->request;
@@ -231,7 +231,7 @@ static int64_t arm(bool sleeping)
 
 static const opal_poller poller = {poll_writes, arm};
 
-/* They mostly end in order, so only the oldest is asked. */
+/* Writes mostly complete in order, so only the oldest is polled. */
 static int poll_writes(void)
 {
     int ended = 0;

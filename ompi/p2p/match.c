@@ -1,10 +1,11 @@
-/* Hash chains keyed by envelope, wildcards included, each in order of arrival.
+/* The matching queues: hash chains keyed by envelope, wildcards included, each in order of arrival.
  *
- * A message looks under each pattern that some receive uses, and stamps tell which came first. A
- * receive looks under its own pattern alone, since messages are filed under all that are in use.
+ * A message is looked up under each wildcard pattern that some posted receive uses, and stamps tell
+ * which receive came first. A receive is looked up under its own pattern alone, since unexpected
+ * messages are filed under every pattern in use.
  *
- * Receives are hashed only once a message passes the oldest by. Until then they wait in a plain
- * list, all of which is younger than all in the table. */
+ * Receives are hashed only once a message fails to match the oldest. Until then they wait in a
+ * plain list, whose receives are all younger than those in the table. */
 #include "ompi/p2p/match.h"
 
 #include <stdlib.h>
@@ -50,7 +51,7 @@ static bool same(const ompi_envelope *a, const ompi_envelope *b)
     return a->context == b->context && a->source == b->source && a->tag == b->tag;
 }
 
-/* Consecutive tags get neighbouring chains, which keeps a deep queue kind to the cache. */
+/* Consecutive tags get neighbouring chains, so that a deep queue causes few cache misses. */
 static opal_list *chain_of(const table *in, const ompi_envelope *key)
 {
     uint64_t origin = (key->context + ((uint64_t)key->source << 32)) * 0x9e3779b97f4a7c15U;
@@ -181,8 +182,9 @@ ompi_message *ompi_match_rts(const ompi_envelope *envelope, const opal_peer *fro
     return NULL;
 }
 
-/* Each is freed only with the next. The last of a batch then keeps the C library from shrinking the
- * heap, which the next batch would fault in again, at several times the cost of its copies. */
+/* Frees the previous message and keeps this one. The last of a batch then keeps malloc from
+ * trimming the heap, whose pages the next batch would fault in again, at several times the cost of
+ * its copies. */
 void ompi_match_free(ompi_message *message)
 {
     static ompi_message *last;

@@ -37,7 +37,7 @@ bool ompi_context_is_freed(uint64_t context)
 
 static void discard_messages(const ompi_comm *comm)
 {
-    /* Discarding one may answer its sender, and never touches the queue. */
+    /* Discarding a message may send a packet, but never changes the queue. */
     OPAL_LIST_EACH (message, &ompi_unexpected, ompi_message, arrival)
         if (!comm || message->nodes[0].envelope.context / OMPI_CONTEXT_OFFSETS ==
                          comm->context / OMPI_CONTEXT_OFFSETS) {
@@ -136,8 +136,8 @@ static void peer_failed(opal_peer *peer)
 
 /* Opening and closing */
 
-/* On one communicator, or on any. An offer that its user still holds does not count, since nobody
- * may ever receive it. */
+/* On one communicator, or on any if NULL. An unanswered RTS whose request the user still holds does
+ * not count, since it may never be received. */
 static bool has_unfinished_sends(const ompi_comm *comm)
 {
     const ompi_request *request;

@@ -1,5 +1,5 @@
 /* Partitioned communication. Each of the sender's partitions is a message with a tag of its own,
- * which leaves when it is ready. A notice, sent at init, pairs the requests and names the tags. */
+ * which leaves when it is ready. A notice, sent at init, pairs the requests and gives the tags. */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -117,7 +117,7 @@ static int start(ompi_request *request)
     return MPI_SUCCESS;
 }
 
-/* A notice that is still on its way keeps its place in the order of pairing. */
+/* A pending notice is not cancelled, so that later requests still pair up in order. */
 static int free_partitioned(ompi_request *request)
 {
     partitioned *whole = request->state;

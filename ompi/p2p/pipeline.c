@@ -1,6 +1,6 @@
-/* Chooses how a long message moves within a host. The kernel's single copy pays for each page, and
- * two cores that copy through the ring at once are faster. But that needs both ranks to the end, so
- * it is chosen only if the sender is waiting for the message and has said so. */
+/* Chooses how a rendezvous message moves within a host. The kernel's single copy pays for each
+ * page, and two cores that copy through the shared-memory ring at once are faster. But that needs
+ * both ranks until the end, so it is chosen only if the sender has said that it is waiting. */
 #include "ompi/p2p/protocol.h"
 #include "opal/param/param.h"
 #include "opal/progress/oversubscription.h"
@@ -19,7 +19,7 @@ static const opal_param params[] = {
 OPAL_CORE_PARAMS(params)
 
 uint64_t ompi_bytes_fetched;
-static size_t open_rts; /* exposed ones */
+static size_t open_rts; /* those with a registered buffer */
 
 static bool may_pipeline(void)
 {
@@ -85,7 +85,8 @@ static ompi_race_clock read_clock(void)
 bool ompi_pipeline_chosen(ompi_transfer *transfer, bool was_unexpected)
 {
     bool is_long = transfer->total > pipeline_limit;
-    /* MPI_Irecv is mostly followed by a wait, but a long message must not hang on that. */
+    /* An MPI_Irecv that finds its message is usually followed by a wait. A message beyond the limit
+     * must not depend on that, and needs a receiver that is already waiting. */
     bool stays = transfer->blocking || (was_unexpected && !is_long);
     if (!transfer->peer->transport->is_willing || !may_pipeline() || !stays ||
         !sender_is_willing(transfer, was_unexpected))

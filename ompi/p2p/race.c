@@ -1,16 +1,16 @@
-/* Times the ways of very long messages. */
+/* Times the ways of copying very large messages, and picks the fastest. */
 #include "ompi/p2p/race.h"
 
 enum {
     SHORTEST = 512 * OPAL_KIB,
     LENGTHS = 8, /* the last takes all that are longer */
-    TRIALS = 2,  /* messages in a row; the first meets caches that another way has left */
+    TRIALS = 2,  /* messages in a row; the first finds the caches as another way left them */
     PERIOD = 64,
-    AFTERMATH = 5, /* times a message's own cost */
+    AFTERMATH = 5, /* the most that a message is charged, in multiples of its own cost */
     PAGE = 4 * OPAL_KIB,
 
-    /* In bytes from one sender. Less does not repay the ring's first use, and it then takes some
-     * more until the ring has its pool and its kernel. */
+    /* In bytes from one sender. Less than RING_FROM does not repay the ring's first use. The ring
+     * then needs until RACES_FROM to get its pool of blocks and to choose its copy kernel. */
     RING_FROM = 16 * OPAL_MIB,
     RACES_FROM = 24 * OPAL_MIB,
 };
@@ -39,15 +39,16 @@ static race *race_of(ompi_races *races, int64_t bytes, bool sending)
     return &races->kinds[length][sending];
 }
 
-/* In nanoseconds a page, and never 0. */
+/* In nanoseconds per page, and never 0. */
 static int64_t cost_until(const race *kind, ompi_race_clock now)
 {
     int64_t pages = (int64_t)((now.bytes - kind->start.bytes) / PAGE);
     return (now.nanoseconds - kind->start.nanoseconds) / (pages + 1) + 1;
 }
 
-/* A way leaves the buffers in other caches, which the program pays for afterwards. So a message is
- * charged until the next starts, within a limit. A delay says little, so a cost rises slowly. */
+/* Each way leaves the buffers in different caches, which the program pays for afterwards. So a
+ * message is charged for the time until the next starts, within a limit. One slow sample may be
+ * noise, so a cost rises by at most a sixteenth each time. */
 static void charge(race *kind, ompi_race_clock now)
 {
     int64_t cost = OPAL_MIN(cost_until(kind, now), AFTERMATH * kind->own_cost);
@@ -55,8 +56,9 @@ static void charge(race *kind, ompi_race_clock now)
     *known = *known ? OPAL_MIN(cost, *known + *known / 16 + 1) : cost;
 }
 
-/* Each way has a trial at first, and later one of the slower in each period. Two ranks that
- * exchange messages count alike, so their trials coincide, as a fair one needs. */
+/* Each way gets a trial at first, and later one of the slower ways gets one in each period. Two
+ * ranks that exchange messages count alike, so they try the same way at the same time, which a fair
+ * trial needs. */
 static ompi_way next_way(race *kind, int ways)
 {
     int64_t turn = kind->turns++;

@@ -53,7 +53,7 @@ static inline void succeed(ompi_request *request)
     ompi_request_complete(request, ompi_transfer_end(transfer, error));
 }
 
-/* Ends a receive early, at any leg but while the transport is reading. */
+/* Ends a receive early, in any state, unless the transport is still reading into its buffer. */
 void ompi_receive_finish(ompi_request *request, int error)
 {
     ompi_transfer *transfer = &request->transfer;
@@ -66,7 +66,7 @@ void ompi_receive_finish(ompi_request *request, int error)
     ompi_request_complete(request, ompi_transfer_end(transfer, error));
 }
 
-/* After some bytes of a short message. */
+/* Called after each packet of an eager message that has matched. */
 static inline void continue_eager(ompi_request *request, ompi_channel *channel)
 {
     if (OPAL_LIKELY(request->transfer.moved == request->transfer.total)) {
@@ -78,7 +78,7 @@ static inline void continue_eager(ompi_request *request, ompi_channel *channel)
     }
 }
 
-/* Long messages. From its match to its end each is outstanding work, as its sender waits for us. */
+/* Rendezvous. Once matched, a message is outstanding work, as its sender waits for us. */
 
 static void answer(opal_peer *to, ompi_packet_type type, uint64_t token)
 {
@@ -149,10 +149,10 @@ static void fetch(ompi_request *request, uint64_t token, const opal_region *regi
     }
 }
 
-/* Messages that came first */
+/* Unexpected messages */
 
-/* A sender's tickets may run out once we hold this many offers. It must then ask us to cancel one,
- * and so needs an answer while the program computes. */
+/* A sender's tickets may run out once we hold this many unexpected RTSs. To cancel a send it then
+ * needs our answer, even while the program computes, so this counts as outstanding work. */
 enum { MANY_RTS = OPAL_CLAIM_WORDS / 2 };
 static int64_t rts_held;
 
@@ -187,7 +187,7 @@ static void free_message(ompi_message *message)
     ompi_match_free(message);
 }
 
-/* Returns whether an unexpected offer still stands, and frees it if not. */
+/* Returns whether an unexpected RTS still stands, and frees it if it has been cancelled. */
 static bool check_rts(ompi_message *message, bool claim)
 {
     ompi_rts *rts = ompi_rts_of(message);
@@ -257,7 +257,7 @@ static void follow_prefetch(ompi_request *prefetch, ompi_request *request)
         prefetch->on_complete = deliver_prefetched;
 }
 
-/* Both take over a message that is no longer parked. */
+/* Both take over a message that is no longer in the unexpected queue. */
 void ompi_message_discard(ompi_message *message)
 {
     const ompi_rts *rts = message->is_rendezvous ? ompi_rts_of(message) : NULL;
@@ -385,7 +385,8 @@ bool ompi_take_eager(opal_peer *from, const void *packet, size_t bytes)
         return false;
     channel->credit += header.credit;
     announce(OMPI_EVENT_MESSAGE_ARRIVED, &header.envelope, header.bytes);
-    /* Nothing would end a receive that waited for the rest from a peer that has failed already. */
+    /* Do not match a partial message from a peer that has failed already: nothing would end the
+     * receive if the rest never came. See match_late(). */
     bool in_doubt = OPAL_UNLIKELY(here < header.bytes) && from->failed;
     ompi_request *request = in_doubt ? NULL : ompi_match_receive(&header.envelope);
     if (OPAL_LIKELY(request)) {
@@ -402,7 +403,7 @@ bool ompi_take_eager(opal_peer *from, const void *packet, size_t bytes)
     return true;
 }
 
-/* The usual packet is a tiny message that fits the oldest receive. This takes it with no call. */
+/* The fast path: a tiny eager message that fits the oldest posted receive is handled inline. */
 void ompi_receive_packet(opal_peer *from, const void *packet, size_t bytes)
 {
     const ompi_eager_packet *header = packet;
@@ -429,7 +430,7 @@ void ompi_receive_packet(opal_peer *from, const void *packet, size_t bytes)
     ompi_request_complete(request, MPI_SUCCESS);
 }
 
-/* A failed peer's message has turned out to be whole. */
+/* Matches a failed peer's eager message, now that all of it has arrived. */
 static void match_late(ompi_message *message)
 {
     ompi_request *request = ompi_match_receive(&message->nodes[0].envelope);

@@ -54,16 +54,17 @@ static void copy_out(ompi_transfer *transfer, void *into, int64_t bytes)
     OPAL_ASSERT(transfer->moved <= transfer->total);
 }
 
-/* A copy is faster if its source and its destination lie alike in their cache lines. */
+/* A copy is faster if its source and its destination have the same offset in their cache lines. */
 static bool is_skewed(const ompi_transfer *transfer)
 {
     return transfer->plain && transfer->total >= SKEW_FROM &&
            transfer->peer->transport->shares_memory;
 }
 
-/* Each piece costs the receiver a new start, so they are long. But it waits for the first and must
- * not run dry, so they grow, unless it is likely to be sending too. Packed ones stay short, as
- * packing is slow. */
+/* The size of the next packet's payload. Each packet has a fixed cost at the receiver, so large
+ * ones are best. But the receiver waits for the first and must not run dry, so they start small and
+ * grow, unless we have receives posted and it is probably sending too. Those that need packing stay
+ * small, as packing is slow. */
 static int64_t next_piece(const ompi_transfer *transfer, const ompi_channel *channel)
 {
     int64_t left = transfer->total - transfer->moved, least = (int64_t)channel->limits.fragment;
@@ -166,7 +167,7 @@ static bool push(ompi_outgoing *item, opal_peer *to)
     ompi_transfer *transfer = &request->transfer;
     if (transfer->state != OMPI_TRANSFER_QUEUED)
         return push_pieces(transfer, to);
-    /* The notice of a partitioned send is no larger than an offer, and may never be received. */
+    /* A partitioned send's notice is always eager: it is tiny, and may never be received. */
     bool is_notice = transfer->context_offset == OMPI_CONTEXT_PARTITIONED;
     bool is_eager = is_notice || suits_eager(transfer, to);
     if (is_eager && !is_notice && ((const ompi_channel *)to->channel)->credit <= 0)
@@ -259,7 +260,7 @@ ompi_request *ompi_post_spoiled_send(int64_t bytes, int dest, int tag, ompi_comm
     return request;
 }
 
-/* Taking a send back */
+/* Cancelling and revoking a send */
 
 static void end_withdrawn(ompi_request *request)
 {
@@ -268,8 +269,8 @@ static void end_withdrawn(ompi_request *request)
     ompi_send_finish(request, outcome);
 }
 
-/* Once the offer has left, the receiver may be reading the buffer. So it has the last word, unless
- * we win the offer's ticket. */
+/* Once the RTS has left, the receiver may be reading the buffer. So we wait for its answer, unless
+ * we win the race for the RTS's ticket. */
 void ompi_send_withdraw(ompi_request *request, int outcome)
 {
     ompi_transfer *transfer = &request->transfer;
@@ -297,8 +298,8 @@ static void free_copy(ompi_request *successor)
     ompi_request_abandon(successor);
 }
 
-/* It is too late to cancel a short message of which part has left. But the wait for it must not
- * need the receiver, so the rest leaves from a copy. */
+/* It is too late to cancel an eager message of which part has left. But the wait after MPI_Cancel
+ * must not depend on the receiver, so the rest is sent from a copy. */
 static void finish_from_copy(ompi_request *request)
 {
     ompi_transfer *transfer = &request->transfer;

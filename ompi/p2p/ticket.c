@@ -1,8 +1,9 @@
-/* Tickets, by which a sender cancels an offer with no help from its receiver.
+/* Tickets, by which a sender cancels an RTS with no help from its receiver.
  *
- * A ticket names a word that both can reach, and is greater than all earlier ones. The sender's
- * cancellation and the receiver's match each try to raise the word to the ticket, and whichever
- * does has its way. A word is used again only once its last ticket is decided or dropped. */
+ * A ticket names a claim word that both processes can reach, and is greater than all earlier
+ * tickets. The sender's cancellation and the receiver's match each try to raise the word to the
+ * ticket, and the one that does wins. A word is reused only once its last ticket is decided or
+ * dropped. */
 #include "ompi/p2p/protocol.h"
 
 enum { BITS = 64 };

@@ -6,7 +6,7 @@
 #include "generated/topo.h"
 #include "ompi/core/error.h"
 
-/* No int has more divisors than 2,095,133,040, or as many as 31 prime factors. */
+/* 1600 is the most divisors that an int has (2,095,133,040 does). None has 31 prime factors. */
 enum { MOST_DIVISORS = 1600, MOST_FACTORS = 31 };
 
 typedef struct search {
