@@ -1,7 +1,7 @@
 /* The accelerator framework: tells host memory from a device's, and copies between them.
  *
- * A vendor's component sleeps until the process has loaded that vendor's library, and then takes
- * the place of "null" for as long as the framework is open. */
+ * A vendor's component stays inactive until the process has loaded that vendor's library, and then
+ * takes the place of "null" for as long as the framework is open. */
 #ifndef OPAL_FRAMEWORK_ACCELERATOR_H
 #define OPAL_FRAMEWORK_ACCELERATOR_H
 
@@ -9,17 +9,17 @@
 
 typedef enum opal_memory_kind {
     OPAL_MEMORY_HOST,
-    OPAL_MEMORY_PINNED,  /* the host's, and known to the device */
-    OPAL_MEMORY_DEVICE,  /* from here on, the CPU keeps off */
-    OPAL_MEMORY_MANAGED, /* its pages would follow the CPU's touch to the host */
+    OPAL_MEMORY_PINNED,  /* host memory that is registered with the device */
+    OPAL_MEMORY_DEVICE,  /* the CPU must not touch this kind or the next */
+    OPAL_MEMORY_MANAGED, /* a CPU access would migrate its pages to the host */
 } opal_memory_kind;
 
 typedef struct opal_memory {
     opal_memory_kind kind;
-    void *context; /* the component's: where work on this memory is done */
+    void *context; /* the component's context for work on this memory */
 } opal_memory;
 
-/* `rows` blocks of `width` bytes. The pitches lead from one block to the next, and may be any. */
+/* `rows` blocks of `width` bytes. A pitch is the stride between blocks, and may have any value. */
 typedef struct opal_strided {
     void *to;
     const void *from;
@@ -46,8 +46,8 @@ typedef struct opal_accelerator_ops {
     int (*copy)(void *context, const opal_strided *blocks); /* queues it, for any kinds of memory */
     int (*finish)(void *context);                           /* waits until the queue is empty */
 
-    /* An event happens when what is now in the queue is done. poll() and await() free it, unless
-     * poll() stores false. */
+    /* mark() records an event that completes when the copies now in the queue are done. poll() and
+     * await() free the event, unless poll() stores false in `over`. */
     int (*mark)(void *context, void **event);
     int (*poll)(void *context, void *event, bool *over);
     int (*await)(void *context, void *event);
@@ -63,7 +63,7 @@ typedef struct opal_accelerator_ops {
     void (*unmap)(void *context, void *start);
 } opal_accelerator_ops;
 
-/* The operations of the component that is awake, or NULL. */
+/* The operations of the active vendor component, or NULL. */
 extern const opal_accelerator_ops *_Atomic opal_accelerator;
 
 /* Ask before the CPU or a transport touches a user's buffer. */
@@ -73,27 +73,29 @@ static inline bool opal_on_device(const void *address)
     return OPAL_UNLIKELY(ops) && ops->classify(address).kind >= OPAL_MEMORY_DEVICE;
 }
 
-/* The rest is the core's, and needs the lock. */
+/* The rest is for the core only, and needs the lock. */
 
-/* Bracket the runtime. */
+/* Called when the runtime starts and when it ends. */
 opal_verdict opal_accelerator_open(void);
 void opal_accelerator_close(void);
 
-/* Unloads the bookmark, unless it is in use. Gives up the lock. */
+/* Unloads the link map sentinel, unless it is in use. Gives up the lock. */
 void opal_accelerator_unload(void);
 
-/* Points to a word that is not NULL if the process has loaded a library since the last look. */
+/* Points to a word that is not NULL if the process has loaded a library since the last check. */
 extern OPAL_NEAR void *const volatile *opal_accelerator_alarm;
 OPAL_COLD void opal_accelerator_look(void);
 
-/* Wakes a component if it is due. Each call that takes a buffer starts with this. */
+/* Activates a component if its vendor's library has been loaded. Each call that takes a buffer
+ * starts with this. */
 static inline void opal_accelerator_heed(void)
 {
     if (OPAL_UNLIKELY(*opal_accelerator_alarm))
         opal_accelerator_look();
 }
 
-/* Whether every buffer is on the host, as no component is awake or due. */
+/* Whether every buffer is on the host: no component is active, and no new library awaits a
+ * check. */
 static inline bool opal_accelerator_is_absent(void)
 {
     return !opal_accelerator && !*opal_accelerator_alarm;

@@ -28,7 +28,7 @@ typedef struct opal_handover {
     bool oversubscribed;      /* some host has more ranks than slots */
     bool labelled;            /* each line of output should show its rank */
     int stdin_rank;           /* or -1 */
-    const char *complaints;   /* a file for why the launcher failed, if it will not say */
+    const char *complaints;   /* a file for the reason, if the launcher fails silently */
 } opal_handover;
 
 /* A command line, whose words are followed by NULL. A zeroed one is empty. */
@@ -37,7 +37,7 @@ typedef struct opal_command {
     size_t count;
 } opal_command;
 
-/* A component has one of the two. */
+/* A component provides exactly one of the two operations. */
 typedef struct opal_launch_ops {
     /* Starts a child that is killed if the caller dies. Returns its pid, or minus an errno value.
      */

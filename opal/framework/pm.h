@@ -16,8 +16,8 @@
 opal_verdict opal_pm_open(void);
 void opal_pm_close(void);
 
-/* For our launcher, which words and judges a failure by these. A process is alone once it has let
- * go of the last process of another job, and until it meets the next. */
+/* Tell our launcher the state of this process, by which it classifies and describes a failure. A
+ * process is alone from when it releases its last peer in another job until it gets the next. */
 void opal_pm_note_world(opal_world_stage stage);
 void opal_pm_note_alone(bool alone);
 
@@ -63,8 +63,8 @@ typedef struct opal_spawn {
     const char *parent;
     bool has_listener; /* other hosts can reach what `parent` names */
 
-    uint64_t job;        /* the answer */
-    bool needs_listener; /* it failed only for want of that */
+    uint64_t job;        /* out: the new job */
+    bool needs_listener; /* out: it failed only because has_listener was false */
 } opal_spawn;
 
 /* Starts a new job. Runs progress until all its processes have opened this framework, or fails,
@@ -80,9 +80,9 @@ bool opal_pm_is_running(uint64_t job);
  * call, without the lock and with the framework closed. */
 void opal_pm_abort(int status, const char *text);
 
-/* What a component does. It keeps what must outlast the plugin in the core. */
+/* The operations of a component. State that must outlast the plugin is kept in the core. */
 typedef struct opal_pm_ops {
-    opal_verdict (*connect)(opal_process_info *process); /* until it succeeds once */
+    opal_verdict (*connect)(opal_process_info *process); /* called until it succeeds once */
     void (*put)(const char *key, const void *data, size_t bytes);
     ssize_t (*get)(int rank, const char *key, void *data, size_t room);
     void (*commit)(void);

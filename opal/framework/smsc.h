@@ -1,6 +1,6 @@
 /* The smsc framework: single copies between the private memory of two processes of one host.
  *
- * A copy can be refused for any peer at any time, so every caller has another way. Before trusting
+ * A copy can be refused for any peer at any time, so every caller needs a fallback. Before trusting
  * a process id, read a cookie that the peer has told you about: ids differ between namespaces. */
 #ifndef OPAL_FRAMEWORK_SMSC_H
 #define OPAL_FRAMEWORK_SMSC_H

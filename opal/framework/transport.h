@@ -37,8 +37,8 @@ typedef struct opal_read {
 /* Sizes that suit a link, in bytes of payload. */
 typedef struct opal_link_limits {
     size_t packet;   /* the most that reserve() takes, headers included */
-    size_t fragment; /* pieces of a short message, small enough to overlap the two copies */
-    size_t eager;    /* longer messages wait for their receive */
+    size_t fragment; /* pieces of an eager message, small enough to overlap the two copies */
+    size_t eager;    /* longer messages use the rendezvous protocol */
 } opal_link_limits;
 
 typedef struct opal_transport_ops {
@@ -53,7 +53,7 @@ typedef struct opal_transport_ops {
     /* Optional. opal_process.spans_hosts has become true since the transport was opened. */
     void (*widen)(void);
 
-    /* Sets peer->link, for sending, from the unchecked address in the peer's card. */
+    /* Sets peer->link, for sending, from the unchecked entry in the peer's endpoint address. */
     opal_verdict (*connect)(opal_peer *peer, const void *address, size_t bytes);
     void (*limits)(const opal_peer *peer, opal_link_limits *limits);
 
@@ -68,20 +68,22 @@ typedef struct opal_transport_ops {
     void *(*reserve)(opal_peer *peer, size_t bytes);
     void (*commit)(opal_peer *peer, size_t bytes);
 
-    /* Optional. Whether a message beyond the eager limit had better leave unasked too, since all of
-     * it would leave now. */
+    /* Optional. Whether a message beyond the eager limit should be sent eagerly too, because the
+     * link has room for all of it now. */
     bool (*has_room)(opal_peer *peer, size_t bytes);
 
     /* Optional. Whether all that was committed would arrive even if this process ended now. */
     bool (*idle)(void);
 
-    /* Optional, all or none. expose() lets the peer read a range until conceal(), or declines. */
+    /* Optional, all or none. register_region() lets the peer read a range until
+     * deregister_region(), or returns false to decline. */
     bool (*register_region)(opal_peer *peer, const void *start, size_t bytes, opal_region *region);
     void (*deregister_region)(opal_peer *peer, const opal_region *region);
     void (*read)(opal_peer *peer, opal_read *read);
 
-    /* Optional, both or neither. One bit for each direction, false at first: whether the exposer
-     * stands by to send the bytes instead. A change is seen no later than the next packet. */
+    /* Optional, both or neither. One bit for each direction, false at first: whether the sender is
+     * blocked on its rendezvous sends, and so can send the registered bytes in packets instead. The
+     * peer sees a change no later than the next packet. */
     void (*set_willing)(opal_peer *peer, bool willing);
     bool (*is_willing)(opal_peer *peer);
 

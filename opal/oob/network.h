@@ -24,8 +24,8 @@ OPAL_API bool opal_socket_is_silent(int fd);
 
 /* listener.c */
 
-/* How many callers that have yet to prove themselves a listener keeps, which leaves nearly all the
- * descriptors to the program and its peers. */
+/* How many unauthenticated connections a listener keeps. The limit leaves nearly all descriptors to
+ * the program and its peers. */
 OPAL_API int opal_most_strangers(void);
 
 /* signature.c */

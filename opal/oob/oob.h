@@ -1,9 +1,10 @@
-/* The contact point: one address at which a process takes letters from the first MPI call to exit.
+/* The out-of-band socket: one address at which a process receives out-of-band messages, from its
+ * first MPI call until exit.
  *
- * Letters carry what cannot go through a transport: introductions and shared-memory descriptors.
- * They need no action of the receiver to leave, wait in its mailbox under a key until they are
- * taken, and keep no order. Only the same user's are accepted. Those from other hosts come through
- * the door (opal/oob/listener.h). Callers hold the lock. */
+ * These messages carry what cannot go through a transport: endpoint addresses and shared-memory
+ * descriptors. Sending one needs no action of the receiver. They wait in its mailbox under a key
+ * until they are taken, and are not ordered. Only those of the same user are accepted. Messages
+ * from other hosts come through the listener (opal/oob/listener.h). Callers hold the lock. */
 #ifndef OPAL_OOB_OOB_H
 #define OPAL_OOB_OOB_H
 
@@ -28,7 +29,7 @@ typedef struct opal_oob_message {
 
 enum { OPAL_OOB_MAX_BYTES = 1 << 30 };
 
-/* Opens the contact point, the first time. Returns 0 or an errno value. */
+/* Opens the out-of-band socket, the first time. Returns 0 or an errno value. */
 int opal_oob_open(void);
 OPAL_API const opal_address *opal_oob_self(void);
 
@@ -37,19 +38,20 @@ OPAL_API const opal_address *opal_oob_self(void);
 OPAL_API int opal_oob_send(const opal_address *to, uint64_t key, const void *data, size_t bytes,
                            int fd);
 
-/* For the door: puts a letter from malloc() into the mailbox, or ends the job with a message. */
+/* For the listener. The first puts a message from malloc() into the mailbox. The second ends the
+ * job with an error. */
 void opal_oob_post(opal_oob_message *message);
 _Noreturn void opal_oob_out_of_descriptors(void);
 
-/* Whether every letter has left. */
+/* Whether every message has been sent. */
 bool opal_oob_idle(void);
 
-/* The oldest letter with this key, or NULL. Never runs progress. */
+/* The oldest message with this key, or NULL. Never runs progress. */
 OPAL_API opal_oob_message *opal_oob_take(uint64_t key);
 OPAL_API void opal_oob_message_free(opal_oob_message *message);
 
-/* From now on gives each letter with one of the keys below, waiting ones too, to `reader`, unless
- * that is NULL. The letter is freed afterwards. */
+/* From now on passes each message with this key, including those in the mailbox, to `reader`, and
+ * then frees it. The key must be one of those below. A NULL reader unsubscribes. */
 OPAL_API void opal_oob_subscribe(uint64_t key, void (*reader)(opal_oob_message *message));
 
 /* The keys that are not hashes or secrets. */
@@ -64,14 +66,14 @@ enum {
     OPAL_OOB_SUBJECTS
 };
 
-/* The number of letters that have ever arrived, so that a poller can tell when to look. */
+/* The number of messages that have ever arrived, so that a poller can tell when to look. */
 extern OPAL_API uint64_t opal_oob_arrivals;
 
 /* Whether a process is still at this address on our host. */
 OPAL_API bool opal_oob_alive(const opal_address *address);
 
-/* Shows the processes on our host that this generation of our transports is open, until it is
- * withdrawn or we end. Showing returns 0 or an errno value. */
+/* Lets the processes on our host see that this generation of our transports is open, until we
+ * withdraw it or exit. opal_oob_show_presence() returns 0 or an errno value. */
 int opal_oob_show_presence(uint32_t generation);
 void opal_oob_withdraw_presence(void);
 bool opal_oob_is_present(const opal_address *address, uint32_t generation);

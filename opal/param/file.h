@@ -11,7 +11,7 @@ typedef struct opal_param_line {
     const char *fault;
 } opal_param_line;
 
-/* Takes the next such line, if there is one. Its texts lie in the file's. */
+/* Takes the next such line, if there is one. Its strings point into the file's text. */
 bool opal_param_file_next(opal_text_file *file, opal_param_line *line);
 
 /* Strips the spaces and quotes from around a value that came from a variable, in place. */

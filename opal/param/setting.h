@@ -18,13 +18,13 @@ opal_verdict opal_settings_read(void);
 /* The settings in the order of reading, then NULL. Adding one invalidates the pointers. */
 const opal_setting *opal_setting_at(int index);
 
-/* The setting that counts for a name, or NULL. */
+/* The setting that takes effect for a name, or NULL. */
 const opal_setting *opal_setting_find(const char *name);
 
-/* Whether `a` counts for more than `b`. */
+/* Whether `a` takes precedence over `b`. */
 bool opal_setting_beats(const opal_setting *a, const opal_setting *b);
 
-/* Adds a copy. Of settings that count the same, the last one wins. */
+/* Adds a copy. Among settings of equal precedence, the last one wins. */
 void opal_setting_add(const opal_setting *setting);
 
 /* Whether a warning about the settings would repeat one that the user has seen. */

@@ -11,13 +11,13 @@ typedef struct opal_device_list {
 /* The host's RDMA, EFA and Slingshot devices, as the kernel lists them. Loads no library. */
 OPAL_API opal_device_list opal_fabric_devices(void);
 
-/* The rest is for the peers. From now on, passes on what other ranks have noticed. */
+/* The rest is for this folder. From now on, forwards other ranks' reports towards rank 0. */
 void opal_fallback_listen(void);
 
-/* We reach this peer, which is on another host, through TCP. */
+/* Notes that we reach this peer, which is on another host, through TCP. */
 void opal_fallback_note(opal_peer *peer);
 
-/* Whether the report has left. */
+/* Whether no report is still being sent. */
 bool opal_fallback_idle(void);
 
 #endif

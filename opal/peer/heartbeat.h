@@ -1,5 +1,6 @@
-/* Lifelines: tethers to peers on other hosts, by which a lost host or link ends in an error even
- * where no message is under way, whatever the transport. Callers hold the lock. */
+/* Heartbeat connections to peers on other hosts. They turn the loss of a host or a network link
+ * into an error even when no message is in flight, whatever the transport. Callers hold the
+ * lock. */
 #ifndef OPAL_PEER_HEARTBEAT_H
 #define OPAL_PEER_HEARTBEAT_H
 

@@ -1,8 +1,10 @@
-/* Other processes: their names, their cards and the way to each. Callers hold the lock.
+/* Other processes: their names, their endpoint addresses and the links to them. Callers hold the
+ * lock.
  *
- * A card says where a process is and how its open transports are reached. It goes stale when the
- * process closes them, so every call that introduces processes to each other carries fresh cards:
- * MPI_Init through the process manager, the others in their own messages. */
+ * An endpoint address says where a process is and how its open transports are reached. It goes
+ * stale when the process closes them, so every call that introduces processes to each other carries
+ * fresh ones: MPI_Init through the process manager, the others in their own messages. A peer is
+ * "introduced" once its endpoint address is available to us. */
 #ifndef OPAL_PEER_PEER_H
 #define OPAL_PEER_PEER_H
 
@@ -12,7 +14,7 @@
 
 enum { OPAL_ENDPOINT_MAX = 4096 };
 
-/* Travels as `bytes` bytes, a multiple of 8. */
+/* An endpoint address. It travels as `bytes` bytes, a multiple of 8. */
 typedef struct opal_endpoint {
     uint32_t bytes;
     uint32_t generation; /* how often the process has opened its transports */
@@ -30,18 +32,18 @@ struct opal_peer {
     opal_name name;
     int references;
     bool failed;
-    bool warm_room;   /* the transport's latest reserve() gave memory that this core holds */
+    bool warm_room;   /* the latest reserve() gave cache lines that this core holds */
     uint8_t standing; /* the rest is private */
     opal_list deferred;
 };
 
 extern OPAL_API opal_peer *opal_self;
 
-/* What the layer above wants to hear. None of them may wait. */
+/* Callbacks into the layer above. None of them may wait. */
 typedef struct opal_peer_hooks {
     /* A packet arrived, aligned to 8 and valid during the call. Its content is not yet checked. */
     void (*deliver)(opal_peer *from, const void *packet, size_t bytes);
-    void (*introduced)(opal_peer *peer); /* its card arrived, perhaps again */
+    void (*introduced)(opal_peer *peer); /* its endpoint address arrived, perhaps again */
     void (*failed)(opal_peer *peer);
     void (*forget)(opal_peer *peer); /* free `channel` */
     size_t (*awaited)(void);         /* how many messages have a receive waiting for them */
@@ -49,30 +51,33 @@ typedef struct opal_peer_hooks {
 
 extern OPAL_API opal_peer_hooks opal_peer_events;
 
-/* Brackets the time in which processes can talk: acquires the transports and makes our card. */
+/* Processes can communicate between these two calls. Opening acquires the transports and makes our
+ * endpoint address. */
 opal_verdict opal_peers_open(const opal_peer_hooks *hooks);
 void opal_peers_close(void);
 
 /* Whether all that was sent would arrive even if we closed now. */
 bool opal_peers_idle(void);
 
-/* Opens the door and the network transports too, and adds them to our card, for peers on other
- * hosts. */
+/* Also opens the out-of-band listener and the network transports, for peers on other hosts, and
+ * adds them to our endpoint address. */
 void opal_peers_widen(void);
 
 /* Whether a process on this host has closed the transports by which we know it, or belongs to
- * another job and has let go of us. Makes system calls, and nothing wakes us when it changes. */
+ * another job and has released us. Makes system calls, and nothing wakes us when it changes. */
 bool opal_peer_has_departed(opal_peer *peer);
 
-/* Publishes our card to the whole job and waits until every rank has. */
+/* Publishes our endpoint address to the whole job and waits until every rank has. */
 void opal_peers_exchange_endpoints(void);
 
-/* Returns a new reference. When the last one to a process of another job goes, so do its links,
- * unless it has yet to be introduced. So a transport keeps no reference, and waits for forget(). */
+/* Returns a new reference. Releasing the last one to a process of another job frees it and its
+ * links, unless it has yet to be introduced. So a transport keeps no reference, and uses the
+ * pointer until its forget() is called. */
 OPAL_API opal_peer *opal_peer_get(opal_name name);
 OPAL_API void opal_peer_release(opal_peer *peer);
 
-/* For a transport whose peer has hung up: lets it go even if it was never introduced. */
+/* For a transport whose peer has disconnected: frees an unreferenced peer of another job in later
+ * progress, even if it was never introduced. */
 OPAL_API void opal_peer_dismiss(opal_peer *peer);
 
 static inline opal_peer *opal_peer_retain(opal_peer *peer)
@@ -81,24 +86,24 @@ static inline opal_peer *opal_peer_retain(opal_peer *peer)
     return peer;
 }
 
-/* Takes in the card at the start of these unchecked bytes. Returns a new reference to its process
- * and stores the card's size, or returns NULL if it is malformed. */
+/* Records the endpoint address at the start of these unchecked bytes. Returns a new reference to
+ * its process and stores the address's size, or returns NULL if it is malformed. */
 opal_peer *opal_peer_introduce(const void *endpoint, size_t available, size_t *used);
 
-/* Whether opal_peer_endpoint() has an answer. */
+/* Whether the peer's endpoint address is available to opal_peer_endpoint(). */
 bool opal_peer_introduced(const opal_peer *peer);
 
-/* The card of a process that has been introduced. Never runs progress. */
+/* The endpoint address of a process that has been introduced. Never runs progress. */
 OPAL_API const opal_endpoint *opal_peer_endpoint(opal_peer *peer);
 
-/* Sends a letter to a peer, or to any rank of this job, introduced or not. May run progress until
- * that rank has an address and, if it is on another host, has the letter. False if it has failed.
- */
+/* Sends an out-of-band message to a peer, or to any rank of this job, introduced or not. May run
+ * progress until that rank has published its address and, if it is on another host, has received
+ * the message. Returns false if the peer has failed. */
 bool opal_peer_write(opal_peer *peer, uint64_t key, const void *data, size_t bytes);
 
 /* The same for a peer that has been introduced, but it never waits. Returns an errno value if the
- * peer is on this host and has gone. One on another host fails later if the letter cannot arrive.
- * A letter that is still under way when the peer is forgotten is dropped. */
+ * peer is on this host and has gone. One on another host is marked as failed later if the message
+ * cannot arrive. A message that is still under way when the peer is forgotten is dropped. */
 OPAL_API int opal_peer_post(opal_peer *peer, uint64_t key, const void *data, size_t bytes);
 
 /* Chooses the best transport that both have and starts the link, without waiting for the peer.
@@ -111,7 +116,8 @@ bool opal_peer_on_host(opal_peer *peer);
  * process shares memory with itself. Makes no link. */
 bool opal_peer_shares_memory(opal_peer *peer);
 
-/* The words for the peer's packets (see opal_transport_ops), or NULL. It needs no link of ours. */
+/* The claim words for the peer's packets (see opal_transport_ops), or NULL. We need not have
+ * connected to the peer. */
 _Atomic uint64_t *opal_peer_claim_words(opal_peer *peer);
 
 /* Records that a process is dead or out of reach, and tells the layer above, once, in
@@ -122,8 +128,9 @@ void opal_peer_note_death(opal_name name);
 /* How many processes have failed. */
 extern OPAL_NEAR int opal_peer_failures;
 
-/* After a store to shared memory that `peer` may be waiting for, wakes it if its flag is set.
- * No fence is needed: a sleeper looks again a moment after it sets the flag (see wait.c). */
+/* After a store to shared memory that `peer` may be waiting for, wakes it if its flag is set. No
+ * fence is needed: a sleeper checks again shortly after it sets the flag (see
+ * opal/progress/wait.c). */
 static inline void opal_peer_wake(opal_peer *peer, opal_sleep_flag *flag)
 {
     if (OPAL_UNLIKELY(atomic_load_explicit(flag, memory_order_relaxed)) && atomic_exchange(flag, 0))

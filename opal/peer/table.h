@@ -10,7 +10,7 @@
 enum {
     OPAL_PEER_PRESENT,
     OPAL_PEER_MISSED_ONCE,
-    OPAL_PEER_DEPARTED,         /* it has let go of us in good order */
+    OPAL_PEER_DEPARTED,         /* it has released us in an orderly way */
     OPAL_PEER_FAILURE_REPORTED, /* to the layer above */
 };
 
@@ -39,20 +39,21 @@ void opal_peer_defer_work(opal_peer *peer);
 
 /* link.c */
 
-/* Opening makes our endpoint from the open transports. Closing follows the last link's end. */
+/* Opening makes our endpoint address from the open transports. Close only after the last link has
+ * been cut. */
 int opal_links_open(void); /* returns 0 or an errno value */
 void opal_links_close(void);
 
 void opal_peer_disconnect(opal_peer *peer);
 
-/* Also drops its endpoint, and all that the transports and the layer above keep for it. */
+/* Also drops its endpoint address, and all that the transports and the layer above keep for it. */
 void opal_peer_cut_links(opal_peer *peer);
 
 /* failure.c */
 
 void opal_failure_detector_start(void); /* once in a process */
 
-/* A process of another job is watched for as long as we have its endpoint. */
+/* A process of another job is watched for as long as we have its endpoint address. */
 void opal_peer_watch_other_job(void);
 void opal_peer_unwatch_other_job(const opal_peer *peer);
 

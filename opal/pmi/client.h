@@ -20,7 +20,7 @@ typedef struct opal_pmi_client {
     char space[257]; /* the name of the job's key-value space */
     struct evbuffer *input;
     opal_watch *watch;
-    opal_list tickets; /* questions that are not yet answered */
+    opal_list tickets; /* requests that are not yet answered */
     int last_ticket;
 } opal_pmi_client;
 
@@ -29,10 +29,9 @@ typedef struct opal_pmi_client {
 extern OPAL_API opal_pmi_client opal_pmi_launcher;
 extern opal_pmi_client opal_pmi_spawner;
 
-/* Our parent in a job that mpirun has handed to another launcher. It only hears how we end.
- * SONDE_RELAY=ADDRESS,APPNUM,UNIVERSE,PARENT leads to it, and says what that launcher does not
- * know.
- */
+/* The relay: our parent in a job that mpirun has handed to another launcher. We tell it only what
+ * it needs to judge how we end. SONDE_RELAY=ADDRESS,APPNUM,UNIVERSE,PARENT gives its address, and
+ * the values that the other launcher does not know. */
 extern opal_pmi_client opal_pmi_relay;
 void opal_pmi_greet_relay(void);
 
@@ -46,7 +45,8 @@ OPAL_API void opal_pmi_note_inherited(void);
 /* Makes the client ready for the calls below, given its descriptor. */
 OPAL_API void opal_pmi_begin(opal_pmi_client *client);
 
-/* Starts or stops taking notices during progress, and tells our launcher. */
+/* Starts or stops reading the server's unsolicited lines during progress, and tells the server if
+ * it is our launcher. */
 void opal_pmi_set_open(opal_pmi_client *client, bool open);
 
 /* Each of these sends one line, and adds the newline. */
@@ -56,7 +56,8 @@ OPAL_API void opal_pmi_send(opal_pmi_client *client, const char *format, ...) OP
 OPAL_API opal_pmi_line opal_pmi_call(opal_pmi_client *client, const char *reply, const char *format,
                                      ...) OPAL_PRINTF(3, 4);
 
-/* Adds a ticket, and runs progress until our launcher answers it. The caller frees the text. */
+/* Sends a request with a new ticket number, and runs progress until our launcher answers it. The
+ * caller frees the text. */
 OPAL_API opal_pmi_line opal_pmi_ask(opal_pmi_client *client, const char *format, ...)
     OPAL_PRINTF(2, 3);
 

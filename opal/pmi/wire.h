@@ -33,7 +33,8 @@ enum { OPAL_PMI_LINE_MAX = 16 * OPAL_MIB };
 /* Where "mpirun --serve" finds its connection to the process that started it. */
 enum { OPAL_PMI_SERVED_FD = 3 };
 
-/* Where a process is between MPI_Init and MPI_Finalize. It waits there for the whole job. */
+/* How far a process has come with MPI_COMM_WORLD: outside it, waiting for the rest of the job, or
+ * past that wait. */
 typedef enum opal_world_stage {
     OPAL_WORLD_NONE,
     OPAL_WORLD_WAITING,
@@ -76,7 +77,8 @@ OPAL_API socklen_t opal_pmi_address(uint64_t address, struct sockaddr_un *name);
 /* Holds, until exit, a name that only one process on the host can have. False if one has it. */
 OPAL_API bool opal_pmi_claim_name(uint64_t name);
 
-/* Who made the other end of a Unix socket. The pid is 0 if we cannot see it, -1 if it is none. */
+/* The credentials of a Unix socket's peer. The pid is 0 if it is outside our PID namespace, and -1
+ * if `fd` is not a socket. */
 OPAL_API struct ucred opal_pmi_peer(int fd);
 
 #endif

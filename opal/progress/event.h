@@ -20,8 +20,8 @@ OPAL_API void opal_watch_set(opal_watch *watch, int events, int64_t timeout);
 /* Takes NULL too. The descriptor stays open; close it afterwards. */
 OPAL_API void opal_watch_free(opal_watch *watch);
 
-/* A spinning process looks at its descriptors only now and then, since that is a system call.
- * While the sum of the changes is positive, it looks on every turn. */
+/* A spinning process polls its descriptors only now and then, since that is a system call. While
+ * the sum of all changes is positive, it polls them on every turn of progress. */
 OPAL_API void opal_event_urgency(int change);
 
 /* The rest is for wait.c. Finds what is due, after sleeping without the lock for up to `timeout` ns
@@ -31,8 +31,8 @@ bool opal_event_gather(int64_t timeout);
 /* Runs the callbacks that are due, and returns how many were for descriptors. */
 int opal_event_dispatch(void);
 
-/* Both end a sleep in opal_event_gather(). The second needs no lock, and may end the next instead.
- */
+/* Both interrupt a sleep in opal_event_gather(). The second needs no lock, and may interrupt the
+ * next sleep instead. */
 void opal_event_interrupt(void);
 void opal_event_interrupt_unlocked(void);
 extern int opal_event_urgent;

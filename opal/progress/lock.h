@@ -1,12 +1,12 @@
-/* The one lock. Every MPI call holds it, so the code below the bindings needs no other.
+/* The global lock. Every MPI call holds it, so the code below the bindings needs no other.
  *
  * It is given up only inside opal_wait() and opal_poll(), and must be given up around each call to
  * the user's code, which may call MPI or wait for a thread that does. Other threads run at those
  * points, and nowhere else. It is not recursive.
  *
- * The lock belongs to the first thread that takes it, which pays two plain stores, until a second
- * thread turns it into a mutex for good. So it is right at every thread level. The progress thread
- * only borrows it, and leaves it as cheap as it was. */
+ * The lock is biased towards the first thread that takes it, the favourite, which pays two plain
+ * stores until a second thread turns it into a mutex for good. So it is correct at every thread
+ * level. The progress thread only borrows it, and restores the bias afterwards. */
 #ifndef OPAL_PROGRESS_LOCK_H
 #define OPAL_PROGRESS_LOCK_H
 
@@ -65,9 +65,9 @@ static inline void opal_unlock(void)
 }
 
 /* For the progress thread. Borrowing takes the lock if it is free, and returns whether it did. The
- * borrower may then give it up and take it again like any thread, until it gives it back. Another
- * thread that takes it meanwhile calls `recall`, once. Preparing is best done before there is a
- * second thread, when it takes no time. */
+ * borrower may then unlock and lock like any thread, until it gives the lock back. The first other
+ * thread that takes it meanwhile calls `recall`. Preparing registers the process for membarrier(),
+ * which is fast only while there is one thread. */
 void opal_lock_prepare_lending(void);
 bool opal_lock_borrow(void (*recall)(void));
 void opal_lock_give_back(void);

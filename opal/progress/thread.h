@@ -1,7 +1,7 @@
-/* The progress thread, which goes on with outstanding work while the program computes.
+/* The progress thread, which advances outstanding work while the program computes.
  *
- * It starts when a call first returns with work outstanding. It runs progress only once the program
- * has not done so for a short while, and stands back at the program's next call. It never spins,
+ * It starts when an MPI call first returns with work outstanding. It runs progress only once the
+ * program has not done so for a short while, and stops at the program's next call. It never spins,
  * and never runs the program's code. Callers hold the lock. */
 #ifndef OPAL_PROGRESS_THREAD_H
 #define OPAL_PROGRESS_THREAD_H
@@ -10,15 +10,15 @@
 
 #include "opal/util/base.h"
 
-/* The count of things that must go on even if the program makes no further call. Whoever adds to it
- * takes away again when that thing is over. */
+/* The number of operations that must advance even if the program makes no further call. Whoever
+ * increments it decrements it when the operation is over. */
 extern OPAL_NEAR int64_t opal_outstanding_work;
 
 /* For the inline function: a futex, which is 1 while the thread is watching the program. */
 extern OPAL_NEAR _Atomic uint32_t opal_progress_thread_on_duty;
 OPAL_COLD void opal_progress_thread_summon(void);
 
-/* Ends each call of the program. */
+/* Called at the end of each MPI call. */
 static inline void opal_progress_hand_over(void)
 {
     /* Relaxed, since it changes only under the lock. */
@@ -30,7 +30,7 @@ static inline void opal_progress_hand_over(void)
 /* A thread of the program is about to sleep in a wait, and so needs no help until that is over. */
 void opal_progress_thread_relieve(void);
 
-/* Bracket the time in which the thread may run. Closing gives up the lock until it has ended. */
+/* The thread may run only between these two calls. Closing gives up the lock until it has ended. */
 void opal_progress_thread_open(void);
 void opal_progress_thread_close(void);
 

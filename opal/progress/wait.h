@@ -24,28 +24,28 @@ typedef struct opal_waiter {
     uint32_t turns;
 } opal_waiter;
 
-/* Makes progress once, and rests if there was none. */
+/* Makes progress once, and spins, yields or sleeps if nothing happened. */
 OPAL_API void opal_wait(opal_waiter *waiter);
 
 /* Makes progress once and never sleeps: the step of MPI_Test and its kin. Returns whether this
  * thread found anything to do. */
 OPAL_API bool opal_poll(void);
 
-/* Makes progress once and keeps the core: for a call that had no need to wait. */
+/* Makes progress once and never yields: for a call that did not have to wait. */
 void opal_progress(void);
 
-/* Something that is asked for work on each turn. It may give up the lock, and other threads may
+/* A callback that runs on each turn of progress. It may give up the lock, and other threads may
  * then call it too. */
 typedef struct opal_poller {
     int (*poll)(void); /* returns how many things happened */
     /* Optional. Before a sleep (true), asks to be woken and returns the longest sleep in ns that it
-     * can bear, or 0 for any. After it (false), withdraws that request. */
+     * can tolerate, or 0 for any. After it (false), withdraws that request. */
     int64_t (*arm)(bool sleeping);
     bool slow; /* it makes a system call on each turn */
 } opal_poller;
 
-/* Whether a poller may leave work for the next turn. That is so in opal_wait(), which comes back at
- * once if it needs more, while turns are cheap. */
+/* Whether a poller may leave work for the next turn. This is true in opal_wait(), whose caller
+ * loops anyway, unless a slow poller makes each turn costly. */
 extern OPAL_API bool opal_turn_is_brief;
 
 /* Both may be called from a poller, and repeated. */
@@ -57,16 +57,17 @@ OPAL_API void opal_poller_remove(const opal_poller *poller);
 OPAL_API void opal_wake_threads(void);
 extern OPAL_NEAR int opal_sleeping_threads;
 
-/* Tells when another process set out to wake this one, by its own word. */
+/* Records when another process sent us a wake-up, in order to measure the wake-up latency. */
 void opal_note_waking(int64_t rung_at);
 
-/* After so many ns of nothing, a waiter calls opal_hooks.long_wait. */
+/* After this many ns with no event, a waiter calls opal_hooks.long_wait. */
 enum { OPAL_LONG_WAIT = 250000000 };
 
 /* Grows, and wraps, with each turn in which something happened. */
 extern OPAL_NEAR unsigned opal_busy_turns;
 
-/* Likewise, as the program's calls of opal_poll() find nothing. A tight loop counts only some. */
+/* Grows, and wraps, with the calls of opal_poll() that find nothing. In a tight loop only some are
+ * counted. */
 extern OPAL_NEAR unsigned opal_idle_polls;
 
 /* Whether a thread is yielding in a wait, or any has run progress since this was last asked. It is

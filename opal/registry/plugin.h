@@ -7,7 +7,7 @@
 typedef struct opal_framework_info {
     const char *name;
     const char *components; /* those of the project, whether or not they were built */
-    const char *local;      /* if set, all components open, but only this one unasked */
+    const char *local;      /* if set, many may open, but by default only this one */
     bool optional;          /* it may have no open component */
     unsigned needs;         /* a bit for each framework that opens first */
 } opal_framework_info;
@@ -22,18 +22,19 @@ typedef struct opal_plugin_file {
     opal_verdict params;             /* the refusal of a setting of its parameters, if any */
 } opal_plugin_file;
 
-/* Lists the files again, and may warn of a folder of the user's. None may be loaded. */
+/* Lists the plugin files again. With `warn`, reports a user's folder that cannot be read. No plugin
+ * may be loaded at the time. */
 void opal_plugins_scan(bool warn);
 
 /* The files in the order of the search, then NULL. */
 opal_plugin_file *opal_plugin_at(int index);
 
-/* Loads by reference count, or puts on record why not. The first load and the last unload give up
- * the lock, so the registry must be busy. */
+/* Loads by reference count, or records why not. The first load and the last unload give up the
+ * lock, so the registry must be busy. */
 bool opal_plugin_load(opal_plugin_file *plugin);
 void opal_plugin_unload(opal_plugin_file *plugin);
 
-/* Runs the probe of a loaded plugin and puts its verdict on record. */
+/* Runs the probe of a loaded plugin and records its verdict. */
 bool opal_plugin_probe(opal_plugin_file *plugin);
 
 /* Likewise opens it. */
@@ -47,7 +48,7 @@ typedef struct opal_selection {
     const char *names; /* empty if the user has not chosen */
     const char *origin;
     bool excludes;
-    bool lenient; /* in Open MPI's words, where a list means "any of these" */
+    bool lenient; /* set as for Open MPI, where a list means "any of these" */
 } opal_selection;
 
 opal_selection opal_selection_of(opal_framework framework);

@@ -1,6 +1,7 @@
 /* The registry: the only way to a component. It loads, probes, opens, closes and unloads plugins,
  * by reference count on their framework. Callers hold the lock, or are the only thread. Loading and
- * unloading give up the lock, and callers see to it that only one opens or closes a framework. */
+ * unloading give up the lock, and callers ensure that only one thread at a time opens or closes a
+ * framework. */
 #ifndef OPAL_REGISTRY_REGISTRY_H
 #define OPAL_REGISTRY_REGISTRY_H
 
@@ -51,8 +52,8 @@ OPAL_API opal_verdict opal_registry_acquire(opal_framework framework);
 OPAL_API void opal_registry_release(opal_framework framework);
 
 /* For a caller that must not wait for the loader while it acquires or releases frameworks. These
- * keep plugins loaded until it lets go: those that MPI would try at its start, or the open ones.
- * Preloading refuses a bad parameter, and stores a list even then. */
+ * keep plugins loaded until opal_registry_let_go(): those that MPI would try at its start, or the
+ * open ones. Preloading refuses a bad parameter, and stores a list even then. */
 typedef struct opal_plugin_list opal_plugin_list;
 opal_verdict opal_registry_preload(opal_plugin_list **held);
 opal_plugin_list *opal_registry_hold_open(void);
@@ -82,7 +83,7 @@ OPAL_API void opal_verbose(opal_framework framework, int level, const char *form
 
 OPAL_API const char *opal_framework_name(opal_framework framework);
 
-/* For the registry: what a component's vendor has in the process. */
+/* For the registry: whether the process has loaded the vendor's library that a component needs. */
 typedef enum opal_presence { OPAL_NO_VENDOR, OPAL_VENDOR_ABSENT, OPAL_VENDOR_LOADED } opal_presence;
 
 /* What is on record about one plugin file. */

@@ -9,7 +9,7 @@
 
 /* Marks what plugins, tools and front ends may use; everything else is hidden. */
 #define OPAL_API __attribute__((visibility("default")))
-#define OPAL_NEAR __attribute__((visibility("hidden"))) /* spares a hot variable the GOT */
+#define OPAL_NEAR __attribute__((visibility("hidden"))) /* a hot variable bypasses the GOT */
 #define OPAL_PRINTF(text, first) __attribute__((format(printf, text, first)))
 #define OPAL_COLD __attribute__((cold, noinline))
 #define OPAL_INLINE static inline __attribute__((always_inline))

@@ -9,10 +9,10 @@
 /* The best kernel for this CPU, for more than 32 bytes. The ranges do not overlap. */
 extern OPAL_API void (*opal_copy_long)(void *to, const void *from, size_t bytes);
 
-/* For at least a cache line. The first overwrites whole lines without fetching them, where the CPU
- * can. The second is for lines that are in no cache, and leaves them so where that is the faster.
- * As after any copy, a release store publishes the bytes. Where the CPU has no such kernel, they
- * equal opal_copy_long. */
+/* Both copy at least a cache line. The first overwrites whole lines without fetching them, where
+ * the CPU can. The second is for a destination that is in no cache, and uses non-temporal stores
+ * where those are faster. As after any copy, a release store publishes the bytes. Where the CPU has
+ * no such kernel, they equal opal_copy_long. */
 extern void (*opal_copy_whole_lines)(void *to, const void *from, size_t bytes);
 extern void (*opal_copy_past_caches)(void *to, const void *from, size_t bytes);
 
@@ -20,8 +20,8 @@ extern void (*opal_copy_past_caches)(void *to, const void *from, size_t bytes);
  * On the others, opal_copy_whole_lines is the faster from this length on. */
 extern size_t opal_whole_lines_from;
 
-/* Whether opal_prefetch_for_writing() wins back a line of ours that another core has read. If not,
- * only a store does, and holds up the stores behind it. */
+/* Whether opal_prefetch_for_writing() regains exclusive ownership of a cache line that we wrote and
+ * another core has since read. If not, only a store does, and later stores stall behind it. */
 extern OPAL_API bool opal_prefetch_wins_lines;
 
 enum { OPAL_TINY_COPY = 32 };

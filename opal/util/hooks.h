@@ -1,5 +1,4 @@
-/* The calls from a folder of opal to code that stands above it. ompi/runtime/hooks.c says where
- * each one goes. */
+/* The calls from a folder of opal up to a later layer. ompi/runtime/hooks.c sets them all. */
 #ifndef OPAL_UTIL_HOOKS_H
 #define OPAL_UTIL_HOOKS_H
 

@@ -16,7 +16,7 @@ typedef struct opal_process_info {
     int rank;     /* -1 until the first open, and in tools */
     int size;
     int local_size;   /* the job's ranks on this host */
-    bool spans_hosts; /* the job does, or this process has since met one that needs the network */
+    bool spans_hosts; /* the job does, or this process has since gained a peer by network */
     int appnum, universe_size;
     pid_t launcher;      /* the common ancestor of this host's ranks, or 0 if unknown */
     bool fault_tolerant; /* the job goes on when a rank dies, and opal_peer_fail() hears of it */

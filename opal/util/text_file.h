@@ -1,7 +1,7 @@
 /* The reader of the text files that users write: parameter, host and application files.
  *
  * A file that starts with UTF-16's byte-order mark is converted to UTF-8. Any other keeps its
- * bytes, as a path in it must. A line ends at LF, CR or CRLF, or with the file. */
+ * bytes, so that paths in it stay valid. A line ends at LF, CR or CRLF, or with the file. */
 #ifndef OPAL_UTIL_TEXT_FILE_H
 #define OPAL_UTIL_TEXT_FILE_H
 
@@ -24,7 +24,7 @@ OPAL_API bool opal_text_file_decode(opal_text_file *file, const void *data, size
 /* The next line without its end, or NULL. It lies in file->text, and the caller may change it. */
 OPAL_API char *opal_text_file_next(opal_text_file *file);
 
-/* Says why a part of a line is not text, or returns NULL. Ask about all but comments. */
+/* Says why a part of a line is not text, or returns NULL. Call it on everything but comments. */
 OPAL_API const char *opal_text_file_fault(const opal_text_file *file, const char *part);
 
 /* Replaces the spaces and quotation marks of word processors and web pages by plain ones. */

@@ -1,6 +1,7 @@
-/* Writing for another core. A plain store must first win its line back from the reader. Which
- * kernel does best depends on the CPU, and on whether the two cores share a cache. A virtual
- * machine hides that, and changes it, so the writer times them all now and then. */
+/* Copies into memory that another core will read. A plain store must first take ownership of its
+ * cache line from the reader's core. Which kernel does best depends on the CPU, and on whether the
+ * two cores share a cache. A virtual machine hides that, and can change it at any time, so the
+ * writer times all the kernels periodically. */
 #ifndef OPAL_UTIL_WRITER_H
 #define OPAL_UTIL_WRITER_H
 
@@ -13,7 +14,7 @@ typedef enum opal_kernel {
     OPAL_KERNELS
 } opal_kernel;
 
-/* One zeroed record serves each reader. */
+/* The state for one reader. It starts zeroed. */
 typedef struct opal_writer {
     uint32_t turn;
     uint8_t kernel, last_winner; /* a kernel that wins twice in a row takes over */
@@ -22,8 +23,9 @@ typedef struct opal_writer {
 
 enum { OPAL_WRITER_FROM = 2 * OPAL_KIB, OPAL_WRITER_PERIOD = 256, OPAL_WRITER_COOLING = 16 };
 
-/* Whether the latest writer would gain if its next lines were won back ahead of time. It does not
- * if it goes past the caches, or has a trial coming, which that would spoil. */
+/* Whether the latest writer would gain from prefetching its next cache lines for writing. It does
+ * not if it uses non-temporal stores, or if a trial is near, whose timings the prefetch would
+ * skew. */
 extern OPAL_API bool opal_writer_warms;
 
 /* Counts a write, and returns whether it should be left to opal_write(). */

@@ -1,7 +1,7 @@
-/* What the transports ofi, ucx and verbs share, and what each must bring: a driver.
+/* The code that the transports ofi, ucx and verbs share, and the driver that each must provide.
  *
- * A driver sends frames reliably, in any order, and may read a peer's memory. This folder makes a
- * transport of that, and is compiled into each of the three plugins. Callers hold the lock. */
+ * A driver sends frames reliably, in any order, and may read a peer's memory. This folder builds a
+ * transport on that, and is compiled into each of the three plugins. Callers hold the lock. */
 #ifndef MCA_COMMON_FABRIC_FABRIC_H
 #define MCA_COMMON_FABRIC_FABRIC_H
 
@@ -13,17 +13,17 @@ enum {
     FABRIC_FRAME_MIN = OPAL_PACKET_MIN + 64,
     FABRIC_ADDRESS_MAX = OPAL_TRANSPORT_ADDRESS_MAX - 24, /* for a fabric_identity */
     FABRIC_LINK_DEPTH = 32,    /* sends and reads in flight on one link */
-    FABRIC_TOTAL_DEPTH = 1024, /* on all, beyond the one that each may always have */
+    FABRIC_TOTAL_DEPTH = 1024, /* on all links; an idle link may always post one */
 };
 
-/* Where a process takes letters. */
+/* Where a process receives out-of-band messages. */
 typedef struct fabric_home {
     opal_address oob;
     opal_listener listener;
 } fabric_home;
 
-/* All that we know of one opening of a peer's transport. It lasts until that closes, so it may
- * outlive the opal_peer, or come before it. A driver uses the first group of fields. */
+/* The state for one instance of a peer's transport, from its opening to its close. So it may
+ * outlive the opal_peer, or exist before it. A driver uses only the first group of fields. */
 typedef struct fabric_link {
     void *end;     /* the driver's */
     void *address; /* the peer's fabric_self.address, unchecked; set before connect() */
@@ -31,7 +31,7 @@ typedef struct fabric_link {
     bool heard; /* a frame has come from it */
     int holds;  /* operations in flight; release() waits for them */
 
-    uint64_t instance; /* names the opening */
+    uint64_t instance; /* a random name for the peer's instance */
     opal_name name;
     fabric_home home;
     opal_peer *peer;             /* or NULL */
@@ -41,13 +41,13 @@ typedef struct fabric_link {
 
     uint32_t frames_sent, frames_received;
     opal_list queue,
-        out_of_order; /* of fabric_copy: not yet taken by the driver; not yet in turn */
+        out_of_order; /* of fabric_copy: waiting for the driver; arrived ahead of their turn */
     int in_flight;
     bool flowing; /* a frame has left */
     bool greeted; /* we have said hello */
 
-    /* Its address may lead to another program. So packets wait until the welcome that came is the
-     * one that its card makes us expect. Each is 0 until it is known. */
+    /* The address may lead to another program. So packets wait until the welcome that arrived
+     * equals the one computed from the peer's endpoint address. Each is 0 until it is known. */
     uint64_t welcome, expected_welcome;
     bool proved;
 
@@ -55,11 +55,11 @@ typedef struct fabric_link {
     opal_list reads, waiting_reads;
 
     uint64_t packets_sent, packets_received, packets_confirmed;
-    bool asked, told; /* for its count, and it answered, since our last packet */
+    bool asked, told; /* since our last packet: we sent FABRIC_ASK; it confirmed all */
     bool parting;     /* we have said that we may close */
-    bool excused;     /* it has */
+    bool excused;     /* the peer has said that it may close */
 
-    bool moved; /* since the last round of the watchdog */
+    bool moved; /* it made progress since the watchdog's last round */
     bool pinged, absent;
     int still_rounds, answers, remote_sends /* under way to another host */;
     char *trouble;
@@ -94,15 +94,15 @@ typedef enum fabric_outcome {
 
 typedef struct fabric_driver {
     const char *name;
-    uint64_t subject; /* of its letters */
+    uint64_t subject; /* the key of its out-of-band messages */
 
     void (*connect)(fabric_link *link); /* sets link->end, or breaks the link */
     void (*cut)(fabric_link *link);     /* optional: makes its operations end soon */
     void (*release)(fabric_link *link); /* frees link->end */
     void (*take_oob)(fabric_link *link, const void *data, size_t bytes); /* optional; unchecked */
 
-    /* Registers memory, for as long as one transfer takes unless it is ours. Nothing is cached, so
-     * nothing goes stale when the user unmaps a buffer. A pin may be NULL. */
+    /* Registers memory. A user's buffer stays registered for one transfer only. Nothing is cached,
+     * so nothing goes stale when the user unmaps a buffer. A pin may be NULL. */
     bool (*pin)(void *start, size_t bytes, fabric_access access, void **pin);
     void (*unpin)(void *pin);
     bool (*key)(void *pin, const void *start, fabric_key *key);
@@ -121,10 +121,10 @@ extern const fabric_driver fabric;
 typedef struct fabric_endpoint {
     _Alignas(8) unsigned char address[FABRIC_ADDRESS_MAX];
     size_t address_bytes;
-    uint64_t network;    /* only endpoints with the same can talk */
+    uint64_t network;    /* only endpoints with equal values can communicate */
     size_t frame_bytes;  /* from FABRIC_FRAME_MIN to FABRIC_FRAME_MAX */
     size_t longest_read; /* 0: it cannot read */
-    bool device_reads;   /* and so cut() stops a read, and the peer's library has no part in it */
+    bool device_reads;   /* the device reads without the peer's library, and cut() stops it */
     bool one_dials;      /* the library may lose a connection that both ends open at once */
     int wait_fd;         /* or -1 */
 } fabric_endpoint;
@@ -159,7 +159,7 @@ void fabric_complete(fabric_op *op, bool ok);
 /* Notes that the link can carry no more, and why. It calls nothing back, so it is safe anywhere. */
 void fabric_break(fabric_link *link, const char *format, ...) OPAL_PRINTF(2, 3);
 
-/* Sends a few bytes to the peer's letter(), by way of its contact point. */
+/* Sends a few bytes out of band, to the take_oob() of the peer's driver. */
 void fabric_oob_send(fabric_link *link, const void *data, size_t bytes);
 
 /* A pinned buffer of FABRIC_FRAME_MAX bytes, or NULL if no more can be pinned. */

@@ -1,7 +1,7 @@
 /* Loads and starts a fabric's library so that the process is left as it was found.
  *
- * These libraries patch functions and take signals as they load, unless the environment forbids it.
- * So no plugin links one: merely listing its parameters would do the harm. */
+ * These libraries patch functions and install signal handlers as they load, unless the environment
+ * forbids it. So no plugin links one: merely listing its parameters would do the harm. */
 #ifndef MCA_COMMON_FABRIC_LIBRARY_H
 #define MCA_COMMON_FABRIC_LIBRARY_H
 

@@ -1,4 +1,4 @@
-/* What the files of this folder say to one another, and what travels between two of them. */
+/* The interfaces between this folder's files, and the frames that travel on a link. */
 #ifndef MCA_COMMON_FABRIC_LINK_H
 #define MCA_COMMON_FABRIC_LINK_H
 
@@ -24,7 +24,7 @@ typedef struct fabric_frame {
     uint32_t number, kind;
 } fabric_frame;
 
-/* What a card holds before the driver's address. The secret travels nowhere else. */
+/* What precedes the driver's address in an endpoint address. The secret travels nowhere else. */
 typedef struct fabric_identity {
     uint64_t instance;
     uint64_t secret[2];
@@ -56,7 +56,8 @@ extern bool fabric_closing; /* the core waits for idle() */
 void fabric_start(void);
 void fabric_stop(void); /* says goodbye, and releases the links */
 
-/* What proves to a caller that we have heard its hello, and are who our card says. */
+/* The value that proves to a connecting peer that we received its hello, and know the secret in our
+ * endpoint address. */
 uint64_t fabric_welcome(uint64_t caller);
 void fabric_check_welcome(fabric_link *link);
 
@@ -91,7 +92,7 @@ void fabric_take_invitation(fabric_link *link, const fabric_hello *hello, size_t
 bool fabric_has_room(const fabric_link *link);
 void fabric_note_posted(fabric_link *link);
 
-/* Gives the driver what it takes of the queue, and returns how many frames that was. */
+/* Posts as many queued frames as the driver accepts, and returns their number. */
 int fabric_push_queue(fabric_link *link);
 
 /* buffer.c */
@@ -113,7 +114,7 @@ bool fabric_take_retraction(fabric_link *link, const void *body, size_t bytes);
 int fabric_push_reads(fabric_link *link);
 void fabric_read_completed(fabric_op *op, bool ok);
 
-/* Conceals all, and fails the reads. */
+/* Deregisters all the link's regions, and fails its reads. */
 void fabric_regions_end(fabric_link *link);
 
 /* Frees the reads that never came back, once the endpoint is closed. */
@@ -125,10 +126,10 @@ fabric_home fabric_home_of(const opal_endpoint *endpoint);
 void fabric_oob_start(void);
 void fabric_oob_stop(void);
 
-/* Asks whether the peer's end is still open. It counts in link->answers if so, and ends the link if
- * not, once the peer makes progress. */
+/* Asks out of band whether the peer's end is still open. The peer replies when it makes progress. A
+ * yes counts in link->answers, and a no ends the link. */
 void fabric_ping(fabric_link *link);
-void fabric_invite(fabric_link *link, const fabric_hello *hello, size_t bytes); /* to greet us */
+void fabric_invite(fabric_link *link, const fabric_hello *hello, size_t bytes); /* to connect */
 
 /* Whether the peer's process is known to have ended, or its host to be silent. */
 bool fabric_is_absent(const fabric_link *link);

@@ -43,8 +43,9 @@ bool gpu_locate(const void *address, opal_allocation *allocation);
 int gpu_enter(void *context);
 void gpu_leave(void *context);
 
-/* A plain copy up to this size would go to the device's processors, and wait there for its turn if
- * ranks share the device: 140 us on an H200. As two rows it goes to a copy engine, and takes 9. */
+/* A plain copy up to this size would run on the device's processors, and wait for a time slice if
+ * ranks share the device: 140 us on an H200. Split into two rows it goes to a copy engine, and
+ * takes 9 us. */
 extern const int64_t gpu_inline_bytes;
 
 #endif

@@ -1,9 +1,9 @@
-/* The shared-memory transport: one ring for each direction of each pair that talks.
+/* The shared-memory transport: one ring for each direction of each pair that communicates.
  *
- * The sender makes the ring and posts its descriptor, so it never waits for the receiver. A packet
- * takes one slot, a cache line with its own sequence number. A small one lies in the slot, and a
- * longer one next in the data area, starting over at its beginning if it would not fit, or else
- * in a block of the pair's pool. */
+ * The sender creates the ring and sends its descriptor out of band, so it never waits for the
+ * receiver. A packet takes one slot, a cache line with its own sequence number. A small packet lies
+ * in the slot. A longer one lies in a block of the pair's pool, or else next in the data area,
+ * starting over at the area's beginning if it would not fit before the end. */
 #ifndef MCA_TRANSPORT_SHM_SHM_H
 #define MCA_TRANSPORT_SHM_SHM_H
 
@@ -26,7 +26,7 @@ typedef struct shm_slot {
 
 typedef enum shm_reader {
     SHM_READING,
-    SHM_FORGOT_US, /* it would take a new ring */
+    SHM_FORGOT_US, /* it dropped this ring, and would accept a new one */
     SHM_CLOSED,    /* its transport has closed */
 } shm_reader;
 
@@ -34,7 +34,7 @@ typedef enum shm_reader {
 typedef struct shm_task {
     _Atomic uint64_t unclaimed; /* the first chunk in the low half, and the end in the high one */
     _Atomic uint32_t helped;    /* chunks that the sender has finished with */
-    _Atomic uint32_t refused;   /* it could not write one */
+    _Atomic uint32_t refused;   /* the sender failed to write a chunk */
     uint64_t from, into, bytes, chunk;
     bool backwards; /* the chunks are numbered from the end */
 } shm_task;
@@ -47,7 +47,8 @@ typedef struct shm_ring {
     _Atomic uint32_t cannot_read; /* the receiver's single copies are refused */
     _Atomic uint64_t pool;        /* the id of the pool that the receiver reads, or 0 */
 
-    /* The receiver writes these for each packet, and the sender reads them when it lacks room. */
+    /* The receiver updates these counts in batches, and the sender reads them when it lacks
+     * room. */
     _Alignas(SHM_APART) _Atomic uint32_t packets_taken, bytes_taken;
     opal_sleep_flag sender_asleep;
 
@@ -66,14 +67,14 @@ typedef struct shm_end {
     opal_address other;
 } shm_end;
 
-/* The letter that comes with a ring's descriptor. */
+/* The out-of-band message that comes with a ring's descriptor. */
 typedef struct shm_offer {
     opal_name sender;
     uint64_t cookie; /* the receiver's, which is new each time that it opens the transport */
     uint32_t slot_count, data_bytes;
 } shm_offer;
 
-/* In a card. */
+/* This transport's entry in an endpoint address. */
 typedef struct shm_address {
     int64_t pid;
     uint64_t cookie, cookie_at;
@@ -81,14 +82,14 @@ typedef struct shm_address {
 
 typedef struct shm_held {
     uint8_t block;
-    uint8_t pages; /* of the packet that we read from it, which is how much of it is warm */
+    uint8_t pages; /* the size of the packet that we read from it, and so of its cached part */
 } shm_held;
 
 typedef struct shm_pool {
     opal_segment segment;
     uint64_t id;
-    /* One more slot, which passes back and forth like a block. Its number is twice the count of
-     * the ring's packets that come before it, plus the writer's side. */
+    /* An extra slot for small packets, which passes back and forth like a block. Its number is
+     * twice the count of the ring's packets that come before it, plus the writer's side. */
     shm_slot *shuttle;
     bool side, has_shuttle;
 
@@ -100,10 +101,10 @@ typedef struct shm_pool {
 /* peer->link: the sending end. */
 typedef struct shm_link {
     shm_end end; /* with no ring until the first packet, and once the receiver is gone */
-    uint32_t packets_taken, bytes_taken; /* when we last looked */
+    uint32_t packets_taken, bytes_taken; /* when we last read the ring's counts */
     bool gone, starved;
     shm_pool *pool; /* the inbox's, once we know that the ring's receiver reads it */
-    bool in_block;  /* the room for a long packet, from reserve to commit */
+    bool in_block;  /* the long packet between reserve and commit is in a pool block */
     enum { SHM_UNTRIED, SHM_PERMITTED, SHM_REFUSED } single_copy;
     bool cannot_write;
     int registered; /* regions that the peer may be reading */
@@ -118,9 +119,9 @@ typedef struct shm_inbox {
     shm_pool *pool;
     int run;            /* packets taken since it was last seen empty, up to a limit */
     uint32_t returned;  /* packets whose room the sender may use again */
-    opal_read *pending; /* its task is all claimed, and the sender still has chunks */
-    uint32_t owed;      /* how many */
-    bool failed;        /* one of our own chunks */
+    opal_read *pending; /* a read whose last chunks the sender is still copying */
+    uint32_t owed;      /* how many chunks the sender has claimed */
+    bool failed;        /* one of our own chunks failed */
 } shm_inbox;
 
 extern shm_address shm_self;
@@ -175,7 +176,7 @@ static inline char *shm_block(const shm_pool *pool, uint32_t block)
     return (char *)pool->segment.start + block * pool->block_bytes;
 }
 
-/* As opal_peer_wake(), for a peer whose card we may not have. */
+/* As opal_peer_wake(), for a peer whose endpoint address we may not have. */
 static inline void shm_wake(const shm_end *end, opal_sleep_flag *flag)
 {
     if (OPAL_UNLIKELY(atomic_load_explicit(flag, memory_order_relaxed)) && atomic_exchange(flag, 0))
@@ -192,8 +193,9 @@ bool shm_has_room(opal_peer *peer, size_t bytes);
 void shm_stop_using(const shm_pool *pool);
 bool shm_arm_links(bool sleeping); /* returns whether any waits for room */
 
-/* A sender with nothing to do wins back from the receiver's cache as much of the ring as it has
- * just used, a step at a time, so that its next message need not wait for that. */
+/* The ring's data lines stay in the receiver's cache once it has read them. An idle sender
+ * prefetches the next ones for writing, a step at a time and as many as it has just used, so that
+ * the stores of its next message do not stall on them. */
 extern OPAL_NEAR uint32_t shm_cold_bytes;
 void shm_warm_ring(void);
 
@@ -207,8 +209,8 @@ void shm_forget(opal_peer *peer);
 void shm_close_inboxes(void);
 
 /* pool.c */
-void shm_seek_pool(opal_peer *peer, size_t block_bytes); /* sets link->pool, or works towards it */
-bool shm_find_block(shm_pool *pool, size_t bytes);       /* puts the best for a packet on top */
+void shm_seek_pool(opal_peer *peer, size_t block_bytes); /* sets link->pool, or offers one */
+bool shm_find_block(shm_pool *pool, size_t bytes);       /* puts the best block on top */
 void shm_read_pool_offer(opal_oob_message *message);
 void shm_drop_pool(shm_inbox *inbox);
 

@@ -1,9 +1,10 @@
 /* The parts of the TCP transport.
  *
- * A link is all that we know of one peer. It reads each of its connections and writes to one: a
- * connection that the peer made, or else one that a call of our own brings about. If two calls
- * cross, the process with the greater name moves over to the other's connection and closes its own.
- * Calls and connections outlive their link until what they hold has left. */
+ * A link holds all the state for one peer. It reads each of its connections and writes to one: a
+ * connection that the peer made, or else one that we make. A call is our attempt to make one, up to
+ * the end of its handshake. If both sides connect at once, the process with the greater name moves
+ * over to the other's connection and closes its own. Calls and connections outlive their link until
+ * their output has been sent. */
 #ifndef MCA_TRANSPORT_TCP_TCP_H
 #define MCA_TRANSPORT_TCP_TCP_H
 
@@ -54,8 +55,9 @@ tcp_text tcp_describe(const tcp_endpoint *endpoint);
 int tcp_socket(const tcp_endpoint *endpoint);
 void tcp_set_option(int fd, int option, int value);
 
-/* splice.c: sends memory without a copy. What the socket has not taken may wait in the one pipe, so
- * the holder goes on from there, or has it forgotten. tcp_splice() returns as send() does. */
+/* splice.c: sends memory without a copy. Bytes that the socket has not taken may remain in the one
+ * shared pipe, so their holder must either continue from there or call tcp_splice_forget().
+ * tcp_splice() returns as send() does. */
 
 bool tcp_splice_is_ready(const void *holder, size_t bytes);
 ssize_t tcp_splice(const void *holder, int fd, const char *start, size_t bytes);
@@ -67,7 +69,7 @@ void tcp_splice_close(void);
 typedef struct tcp_output {
     char *bytes;
     size_t sent, filled, capacity;
-    uint64_t taken; /* by the socket, ever */
+    uint64_t taken; /* total bytes that the socket has accepted */
     struct tcp_loan *first_loan, *last_loan;
 } tcp_output;
 
@@ -76,13 +78,13 @@ void *tcp_output_reserve(tcp_output *output, size_t payload);
 void tcp_output_commit(tcp_output *output, tcp_frame frame);
 void tcp_output_control(tcp_output *output, tcp_frame_kind kind, tcp_control control);
 
-/* Adds memory that is sent from where it lies, until tcp_recall_loans() is called for its id. That
- * cannot recall what has been spliced. */
+/* Queues memory that is sent in place, until tcp_recall_loans() for its id replaces the unsent part
+ * by a copy. Pages that have already been spliced cannot be recalled. */
 void tcp_output_lend(tcp_output *output, uint64_t id, const void *start, size_t bytes,
                      bool spliceable);
 void tcp_recall_loans(uint64_t id);
 
-/* Sends what the socket takes. Returns false if that is broken. */
+/* Sends as much as the socket accepts. Returns false if the socket is broken. */
 bool tcp_output_send(tcp_output *output, int fd);
 void tcp_output_clear(tcp_output *output);
 
@@ -94,13 +96,13 @@ static inline bool tcp_output_empty(const tcp_output *output)
 /* connection.c: a socket whose greetings have been checked. */
 
 typedef struct tcp_connection {
-    struct tcp_link *link; /* NULL once it is leaving, when its input is thrown away */
+    struct tcp_link *link; /* NULL once it is closing, when its input is discarded */
     opal_list in_link, in_all, in_bursts;
     int fd;
     opal_watch *watch;
     int watched; /* events */
 
-    uint64_t call;     /* that made it */
+    uint64_t call;     /* the number of the call that made it */
     uint64_t instance; /* the peer's */
     bool ours;         /* we made the call */
     bool crossed;      /* the listener had made a call too */
@@ -111,8 +113,8 @@ typedef struct tcp_connection {
 
     char *input;
     size_t input_bytes;
-    uint64_t data_left; /* of what follows a TCP_FRAME_DATA */
-    opal_read *read;    /* which takes that, or NULL */
+    uint64_t data_left; /* bytes still due after a TCP_FRAME_DATA */
+    opal_read *read;    /* the read that receives them, or NULL */
     bool paused;        /* by a TCP_FRAME_AFTER */
     bool drained;       /* since its peer failed */
 } tcp_connection;
@@ -127,7 +129,7 @@ tcp_connection *tcp_connection_new(struct tcp_link *link, int fd, bool on_host);
 void tcp_connection_commit(tcp_connection *connection, size_t bytes);
 void tcp_connection_flush(tcp_connection *connection);
 
-/* Both take it from its link. The first says goodbye, and may free it. */
+/* Both detach the connection from its link. The first sends a goodbye, and may free it. */
 void tcp_connection_leave(tcp_connection *connection);
 void tcp_connection_abandon(tcp_connection *connection);
 
@@ -137,7 +139,7 @@ void tcp_connection_drain(tcp_connection *connection);
 bool tcp_connections_idle(void);
 void tcp_connections_close(void);
 
-/* call.c: attempts at a peer's endpoints, until one is welcomed. */
+/* call.c: tries to connect to each of a peer's endpoints, until one answers with a welcome. */
 
 typedef struct tcp_call tcp_call;
 
@@ -147,7 +149,8 @@ void tcp_call_start(struct tcp_link *link);
 /* Frames that wait here leave after the welcome. */
 tcp_output *tcp_call_output(tcp_call *call);
 
-/* Takes it from its link. If `deliver` is set it goes on, to say goodbye. */
+/* Detaches the call from its link. If `deliver` is set, it still connects, sends its output and
+ * says goodbye. */
 void tcp_call_detach(tcp_call *call, bool deliver);
 
 bool tcp_calls_idle(void);
@@ -162,7 +165,7 @@ void tcp_listen_close(void);
 /* Tries whether tcp_listen() would succeed. */
 opal_verdict tcp_listen_probe(const tcp_address *address);
 
-/* Takes over a socket from anybody, and waits for its hello. `at` outlives the wait. */
+/* Takes over an unauthenticated socket, and waits for its hello. `at` must outlive the wait. */
 void tcp_screen(int fd, const tcp_endpoint *at);
 
 /* link.c */
@@ -172,8 +175,8 @@ typedef struct tcp_link {
     opal_list connections;
     tcp_connection *writer; /* at most one of these two */
     tcp_call *call;
-    uint64_t last_call;  /* of the peer's that we took */
-    tcp_address address; /* from its card, while peer->link is set */
+    uint64_t last_call;  /* the number of the peer's latest call that we accepted */
+    tcp_address address; /* from its endpoint address, while peer->link is set */
 
     bool said_goodbye;
     bool broken;               /* a connection ended with no goodbye */
@@ -188,7 +191,7 @@ typedef struct tcp_link {
 
 extern const opal_transport_ops tcp_ops;
 
-/* A true hello arrived on this socket, which it takes over. */
+/* An authenticated hello arrived on this socket, which the link takes over. */
 void tcp_link_hello(const tcp_greeting *hello, int fd, bool on_host);
 
 /* The link's call has made this connection, or has failed. */

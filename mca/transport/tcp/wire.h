@@ -1,5 +1,6 @@
-/* What travels: the address in a card, the two greetings that open a connection, and the frames
- * that follow. Numbers are in the host's byte order; the magic number turns any other away. */
+/* The wire formats: the entry in an endpoint address, the two greetings that open a connection, and
+ * the frames that follow. Numbers are in the host's byte order, and the magic number rejects a peer
+ * with another. */
 #ifndef MCA_TRANSPORT_TCP_WIRE_H
 #define MCA_TRANSPORT_TCP_WIRE_H
 
@@ -42,7 +43,7 @@ typedef struct tcp_greeting {
     uint64_t magic;
     uint16_t kind;
     uint16_t crossed;     /* in a welcome: the listener has made a call of its own to the caller */
-    tcp_endpoint dialled; /* so that whoever else listens cannot pass the hello on */
+    tcp_endpoint dialled; /* so that another listener cannot forward the hello */
     opal_name caller, listener;
     uint64_t instance; /* the caller's */
     uint64_t call;     /* greater in each call that a process makes */
@@ -61,7 +62,7 @@ typedef enum tcp_frame_kind {
     TCP_FRAME_READ,    /* asks for the first `bytes` of the region `id` */
     TCP_FRAME_DATA,    /* answers it; the bytes follow the frame, with no padding */
     TCP_FRAME_REFUSAL, /* answers it otherwise */
-    TCP_FRAME_AFTER,   /* what follows comes after all that the connection of call `id` holds */
+    TCP_FRAME_AFTER,   /* read no further until the connection of call `id` has ended */
     TCP_FRAME_GOODBYE, /* the orderly end */
 } tcp_frame_kind;
 

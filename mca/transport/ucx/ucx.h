@@ -33,7 +33,7 @@ extern ucp_worker_h ucx_worker;
 void ucx_log_open(void);
 void ucx_log_close(void);
 
-/* Between these, UCX prints no errors for this thread. */
+/* Between these calls, UCX prints no errors for this thread. */
 void ucx_hush(void);
 void ucx_unhush(void);
 
@@ -42,7 +42,7 @@ void ucx_break(fabric_link *link, const char *what, ucs_status_t status);
 
 /* worker.c */
 
-/* Has the worker take in frames, until ucx_drop_arrivals() after its end. */
+/* Has the worker receive frames. Call ucx_drop_arrivals() after destroying the worker. */
 ucs_status_t ucx_listen(void);
 void ucx_drop_arrivals(void);
 

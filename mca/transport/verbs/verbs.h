@@ -7,7 +7,7 @@
 #include "mca/common/fabric/fabric.h"
 #include "mca/common/fabric/library.h"
 
-/* The header makes macros of some of these names, so their calls need brackets. */
+/* The header makes macros of some of these names, so their calls need parentheses. */
 /* clang-format off */
 #define VERBS_FUNCTIONS(X)                                                                         \
     X(ibv_get_device_list) X(ibv_free_device_list) X(ibv_open_device) X(ibv_close_device)          \
