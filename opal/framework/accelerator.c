@@ -1,8 +1,8 @@
-/* Wakes an accelerator component once the process has loaded its vendor's library.
+/* Activates an accelerator component once the process has loaded its vendor's library.
  *
- * That can happen at any time, and asking the loader in each call would cost a good part of a short
- * send. But the loader appends to a public list. So we load a bookmark, and a call need only see
- * whether anything follows it. */
+ * That can happen at any time, and asking the loader in each call would cost a good part of a small
+ * send. But the loader appends each library to its public link map. So we load an empty library,
+ * the link map sentinel, and a call need only check whether anything follows it. */
 #include "opal/framework/accelerator.h"
 
 #include <link.h>
@@ -31,14 +31,14 @@ const opal_accelerator_ops *_Atomic opal_accelerator;
 void *const volatile *opal_accelerator_alarm = &quiet;
 
 typedef struct census {
-    unsigned long long loads; /* of any library, ever */
-    unsigned libraries;       /* a bit for each of the vendors' */
+    unsigned long long loads; /* the loader's count of all loads so far */
+    unsigned libraries;       /* a bit for each vendor library that is loaded */
 } census;
 
-static census last;      /* that has been acted on */
+static census last;      /* the latest census that has been acted on */
 static unsigned present; /* the vendors' libraries, by the latest census */
 static void *sentinel;
-static bool moving; /* a thread has taken the bookmark to the loader */
+static bool moving; /* a thread is reloading the sentinel, without the lock */
 
 static unsigned bit_of(size_t vendor, size_t library)
 {
@@ -86,8 +86,9 @@ int opal_accelerator_presence(const char *name)
     return loaded && !useless ? OPAL_VENDOR_LOADED : OPAL_VENDOR_ABSENT;
 }
 
-/* If it cannot be loaded, or stays where it was, every call takes a census: slower, but right.
- * So they do while it moves. The loader may be running a constructor that waits for our lock. */
+/* Reloads the sentinel at the end of the link map. If it cannot be loaded, or stays where it was,
+ * every call takes a census, which is slower but correct. Calls also do so during the move. The
+ * lock is given up, since the loader may be running a constructor that waits for it. */
 static void move_sentinel(void)
 {
     char *path = opal_format("%s/link_map_sentinel.so", opal_path(OPAL_PLUGINDIR));
@@ -118,8 +119,8 @@ static void adopt_component(void)
         opal_accelerator_alarm = &quiet;
 }
 
-/* This gives up the lock. The alarm rings meanwhile, so each thread that comes with a buffer does
- * the same. None may wait for another, which may be waiting for the loader. */
+/* This gives up the lock. The alarm stays set meanwhile, so each thread that passes a buffer comes
+ * here too. None may wait for another, which may be waiting for the loader. */
 static void wake(unsigned libraries)
 {
     opal_accelerator_alarm = &ringing;
@@ -127,7 +128,7 @@ static void wake(unsigned libraries)
     opal_verdict verdict = opal_registry_upgrade(OPAL_ACCELERATOR);
     if (!verdict.ok)
         opal_fatal("%s", verdict.reason);
-    last = (census){.libraries = libraries}; /* the next look places the bookmark again */
+    last = (census){.libraries = libraries}; /* the next check moves the sentinel */
     opal_accelerator_alarm = &ringing;
     adopt_component();
 }
@@ -137,9 +138,9 @@ void opal_accelerator_look(void)
     if (take_census().loads == last.loads)
         return;
     if (!moving)
-        move_sentinel(); /* first, so that what the census misses rings the alarm */
+        move_sentinel(); /* first, so that a load which the census misses sets the alarm */
     if (opal_accelerator_alarm == &quiet)
-        return; /* another thread has woken a component, or closed the framework */
+        return; /* another thread has activated a component, or closed the framework */
     census now = take_census();
     if (now.libraries & ~last.libraries)
         wake(now.libraries);
@@ -153,7 +154,7 @@ opal_verdict opal_accelerator_open(void)
     present = last.libraries;
     opal_verdict verdict = opal_registry_acquire(OPAL_ACCELERATOR);
     if (verdict.ok) {
-        last.loads = 0; /* the first look places the bookmark, behind our other plugins */
+        last.loads = 0; /* the first check loads the sentinel, after our other plugins */
         opal_accelerator_alarm = &ringing;
         adopt_component();
     }

@@ -14,7 +14,7 @@ enum { HEAD_START = 4 }; /* seconds; Slurm may take over one to end a step */
 opal_map opal_pm_values;
 
 static atomic_int users;
-static const opal_pm_ops *resident; /* of a plugin that stays loaded */
+static const opal_pm_ops *resident; /* the operations of a plugin that stays loaded */
 static pid_t residents_user;
 
 static opal_counter *fetches;
@@ -153,9 +153,10 @@ char *opal_pm_look_up(const char *name)
     return has_directory() ? ops()->look_up(name) : NULL;
 }
 
-/* Another launcher prints nothing for us, and what ends one rank often ends all. So one rank of
- * each host speaks, and the others only if they are not ended meanwhile. With the framework closed,
- * MPI could not start, which is mostly so on all hosts: then rank 0 goes first. */
+/* Another launcher prints nothing for us, and an error that ends one rank often ends all. So one
+ * rank of each host prints at once, and the others only if they are still alive after a delay. If
+ * the framework is closed, MPI could not start, which is usually so on all hosts: then rank 0 goes
+ * first. */
 static void await_turn_to_speak(void)
 {
     if (opal_process.size <= 1 || opal_pmi_launcher.extended || residents_user != getpid())

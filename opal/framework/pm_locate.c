@@ -61,7 +61,7 @@ void opal_pmi_greet_relay(void)
 }
 
 /* Asks our launcher for a connection of our own. That works after a wrapper has closed PMI_FD, and
- * shows the launcher when we die behind a script that goes on. Returns it, or -1. */
+ * lets the launcher see our death even if a wrapper script keeps running. Returns it, or -1. */
 static int claim_rank(const advertisement *ours)
 {
     opal_pmi_client client = {.fd = connect_to(ours->address), .extended = true};

@@ -1,8 +1,8 @@
 /* Asks an mpirun for a new job: the one that started us, or else one that we start for the purpose.
  *
- * The request has parent=, door=, cwd= and an env= for each variable. Then each program has
- * command=, followed by its count=, wdir=, path=, host=, hostfile=, and each arg= and set=. Texts
- * are in hexadecimal. */
+ * The request has like= (the pid of our launcher), door= (1 if other hosts can reach the parent),
+ * parent=, cwd= and an env= for each variable. Then each program has command=, followed by its
+ * count=, wdir=, path=, host=, hostfile=, and each arg= and set=. Texts are in hexadecimal. */
 #include <errno.h>
 #include <inttypes.h>
 #include <spawn.h>

@@ -1,4 +1,4 @@
-/* The pool of pinned buffers. They are our own memory, which the device only borrows, so they
+/* The pool of pinned buffers. They are our own memory, only registered with the device, so they
  * survive a program that resets its device. */
 #include <stdlib.h>
 
@@ -33,7 +33,7 @@ char *opal_staging_take(void *context)
     if (!buffer)
         opal_fatal("is out of memory.");
     if (count < limit / OPAL_STAGING_BYTES) {
-        /* If that is refused, the buffer still joins the pool, or we would ask each time. */
+        /* If pinning fails, the buffer still joins the pool, or every call would try again. */
         opal_accelerator->pin(context, buffer, OPAL_STAGING_BYTES);
         pool = opal_resize(pool, count + 1, sizeof *pool);
         pool[count++] = (struct pooled){buffer, true};

@@ -1,4 +1,5 @@
-/* Knocks at all of a door's addresses, and goes on with the first that welcomes us. */
+/* Sends a handshake to all of a listener's addresses, and keeps the first connection that is
+ * welcomed. */
 #include "opal/oob/connection.h"
 
 #include <arpa/inet.h>
@@ -20,7 +21,7 @@ typedef struct attempt {
     opal_handshake handshake;
     int fd, tries;
     opal_watch *watch; /* NULL while it is not under way */
-    bool connected;    /* ever */
+    bool connected;    /* it was connected at some time */
     bool welcomed;
     size_t sent, received;
     uint64_t word;
@@ -89,7 +90,8 @@ static void give_up(attempt *current, opal_connection_end end, const char *troub
              connection->listener.port, trouble);
 }
 
-/* The connection may have come and gone while we were computing. */
+/* Whether the socket was ever connected. It may have connected and closed while we were
+ * computing. */
 static bool has_round_trip(int fd)
 {
     struct tcp_info info = {0};

@@ -31,7 +31,7 @@ bool opal_socket_is_silent(int fd)
     struct tcp_info info;
     if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}) != 0)
         return false;
-    /* Retries grow rare, so the answer to the latest may still be on its way. */
+    /* Retransmissions back off, so the latest may be too recent to have been acknowledged. */
     bool unanswered = info.tcpi_probes >= UNANSWERED_PROBES ||
                       (info.tcpi_retransmits > 0 && info.tcpi_last_data_sent >= MS_PER_SECOND &&
                        info.tcpi_last_data_sent < info.tcpi_last_ack_recv);

@@ -1,4 +1,4 @@
-/* Takes letters and holds tethers from other hosts. */
+/* Accepts out-of-band messages and heartbeat connections from other hosts. */
 #include "opal/oob/listener.h"
 
 #include <errno.h>
@@ -22,10 +22,10 @@ enum { ACCEPTS_PER_TURN = 64, BACKLOG = 65535, SECOND = 1000000000 };
 enum { IPV4_BYTES = 4, IPV6_BYTES = 16, PORT_ATTEMPTS = 8 };
 
 typedef struct incoming {
-    opal_list link; /* among the strangers until its knock is checked, and then the guests */
+    opal_list link; /* in `strangers` until its handshake is checked, and then in `guests` */
     int fd;
     opal_watch *watch;
-    int64_t deadline; /* for the knock */
+    int64_t deadline; /* for the handshake; 0 once that is accepted */
     size_t received;
     opal_handshake handshake;
     opal_oob_message *message;
@@ -107,14 +107,14 @@ static bool add_ips(opal_listener *listener, const struct ifaddrs *interfaces, i
     return narrowed;
 }
 
-/* Visitors */
+/* Incoming connections */
 
 static bool is_stranger(const incoming *caller)
 {
     return caller->deadline != 0;
 }
 
-/* A socket has room for a word, and if it is broken, reading will tell. */
+/* The send buffer always has room for one word. If the socket is broken, a read will report it. */
 static void say(int fd, uint64_t word)
 {
     send(fd, &word, sizeof word, MSG_NOSIGNAL);
@@ -218,7 +218,7 @@ static void on_incoming(void *context, int events)
         dismiss(caller);
 }
 
-/* Gives the oldest stranger its last chance. A courier that is turned away knocks again. */
+/* Caps unauthenticated connections at about an eighth of the descriptor limit. */
 int opal_most_strangers(void)
 {
     struct rlimit limit = {1024, 1024};
@@ -226,6 +226,8 @@ int opal_most_strangers(void)
     return (int)OPAL_MIN(limit.rlim_cur / 8 + 1, 128);
 }
 
+/* Reads once more from the oldest unauthenticated connection, and drops it unless that completes a
+ * valid handshake. A genuine peer that is dropped connects again. */
 static void evict(void)
 {
     incoming *oldest = OPAL_CONTAINER(strangers.next, incoming, link);
@@ -271,7 +273,7 @@ static bool listen_at(struct in6_addr ip, uint16_t *port)
         return false;
     if (address.any.sa_family == AF_INET6)
         setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){false}, sizeof(int));
-    setsockopt(fd, IPPROTO_IP, IP_FREEBIND, &(int){true}, sizeof(int)); /* it may be tentative */
+    setsockopt(fd, IPPROTO_IP, IP_FREEBIND, &(int){true}, sizeof(int)); /* may be tentative */
     opal_socket_keep_alive(fd);
     if (bind(fd, &address.any, length) != 0 || listen(fd, BACKLOG) != 0 ||
         getsockname(fd, &address.any, &length) != 0) {
@@ -283,7 +285,7 @@ static bool listen_at(struct in6_addr ip, uint16_t *port)
     return true;
 }
 
-/* Also in a forked child, which must not make its parent seem alive. */
+/* Also runs in a forked child, which must not make its parent seem alive. */
 static void close_listeners(void)
 {
     while (socket_count > 0)
@@ -297,7 +299,7 @@ static bool listen_everywhere(opal_listener *listener)
             listen_at(opal_ip_mapped(&(in_addr_t){INADDR_ANY}), &listener->port));
 }
 
-/* The port that the first address gets may be taken at another. */
+/* Retries, since the port that the first address gets may be in use at another. */
 static bool listen_at_each(opal_listener *listener)
 {
     for (int attempt = 0; attempt < PORT_ATTEMPTS && !socket_count; attempt++) {
@@ -354,7 +356,8 @@ static void stop_listening(void)
     self = (opal_listener){0};
 }
 
-/* Tethers that came after our last progress must not take an orderly exit for a death. */
+/* Says goodbye on heartbeat connections that arrived after our last progress, so that they do not
+ * take an orderly exit for a death. */
 __attribute__((destructor)) static void leave(void)
 {
     if (!socket_count || opal_map_get(&subjects, OPAL_LISTENER_TRANSPORTS))

@@ -1,5 +1,5 @@
-/* Out-of-band messages within a host, on Unix sockets. Each has a connection to itself:
- * the kernel then holds it until the receiver looks, and vouches for the sender. */
+/* Out-of-band messages within a host, on Unix sockets. Each has a connection of its own: the kernel
+ * then holds it until the receiver makes progress, and supplies the sender's credentials. */
 #include "opal/oob/oob.h"
 
 #include <errno.h>
@@ -126,7 +126,7 @@ static ssize_t receive_piece(arrival *in, void *into, size_t bytes)
     return got;
 }
 
-/* Reads what there is. Returns 0 when the letter is whole, EAGAIN, or another errno value. */
+/* Reads what there is. Returns 0 when the message is whole, EAGAIN, or another errno value. */
 static int receive(arrival *in)
 {
     for (;;) {
@@ -214,7 +214,7 @@ static ssize_t send_piece(departure *out)
     return sendmsg(out->socket, &call, MSG_NOSIGNAL);
 }
 
-/* Sends what fits. Returns 0 when the letter has left, EAGAIN, or another errno value. */
+/* Sends what fits. Returns 0 when the message has been sent, EAGAIN, or another errno value. */
 static int transmit(departure *out)
 {
     pid_t pid;

@@ -1,4 +1,5 @@
-/* Presence: a socket that only holds a name, so that others can look for it without our help. */
+/* A socket that exists only to hold a name, so that other processes can test whether our transports
+ * are open without our making progress. */
 #include "opal/oob/local.h"
 
 static int presence = -1;

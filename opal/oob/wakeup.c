@@ -23,7 +23,7 @@ void opal_oob_wake(const opal_address *address)
     if (sendto(wakeup_socket, &now, sizeof now, 0, (struct sockaddr *)&name, length) >= 0 ||
         errno != EAGAIN)
         return;
-    /* Unread datagrams count against the socket that sent them. */
+    /* Unread datagrams count against the socket that sent them, so retry on a fresh one. */
     int spare = opal_unix_connect(SOCK_DGRAM, address);
     if (spare >= 0)
         send(spare, &now, sizeof now, 0);

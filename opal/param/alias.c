@@ -8,7 +8,7 @@
 typedef struct translation {
     const char *theirs; /* a list of words */
     const char *ours;   /* a list, perhaps after "^"; empty if they have no meaning here */
-    bool minor;         /* a lesser way to the same network: to exclude it excludes nothing */
+    bool minor;         /* a secondary path to the same network: excluding it excludes nothing */
 } translation;
 
 static const translation btl_words[] = {
@@ -25,7 +25,7 @@ static const translation pml_words[] = {
 static const translation mtl_words[] = {{"psm,psm2,mxm,portals4", ""}, {0}};
 static const translation shmem_words[] = {{"mmap,posix,sysv", ""}, {0}};
 static const translation smsc_words[] = {{"xpmem,knem,accelerator", ""}, {0}};
-/* Asking for CMA by this name is a wish, not a demand: it is the default where it works. */
+/* Naming CMA here does not make it required: it is the default where it works. */
 static const translation mechanism_words[] = {
     {"none,emulated", "^cma"}, {"cma,xpmem,knem", ""}, {0}};
 static const translation verbose_words[] = {
@@ -37,7 +37,7 @@ typedef struct alias {
     const translation *words; /* NULL: the value carries over as it is */
 } alias;
 
-/* Where several name one parameter and count the same, the earlier row wins. */
+/* Where several set one parameter with equal precedence, the earlier row wins. */
 static const alias aliases[] = {
     {{"pml", "transport"}, pml_words},
     {{"mtl", "transport"}, mtl_words},
@@ -74,8 +74,8 @@ static const alias aliases[] = {
     {{"ras_base_verbose", "launch_base_verbose"}, verbose_words},
 };
 
-/* How Open MPI's parameters begin: its projects and frameworks, and components of ours' namesakes.
- */
+/* The prefixes of Open MPI's parameters: its projects and frameworks, and its components where we
+ * have a framework of the same name. */
 static const char OPEN_MPI_PREFIXES[] =
     "accelerator_cuda,accelerator_rocm,accelerator_ze,allocator,atomic,backtrace,bml,btl,coll,"
     "common,compress,crcp,crs,dl,dpm,dss,errmgr,ess,event,fbtl,fcoll,filem,fs,gds,grpcomm,hook,"
@@ -100,7 +100,7 @@ bool opal_is_open_mpi_name(const char *name)
     return false;
 }
 
-/* A setting in our words. Only a choice of components excludes anything. */
+/* A setting translated to our names. Only a choice of components excludes anything. */
 typedef struct wish {
     const opal_setting *setting;
     char *included, *excluded;
@@ -164,7 +164,7 @@ static wish translate(const opal_setting *setting, const translation *words)
     return result;
 }
 
-/* Open MPI's matching transports serve only the PML "cm". */
+/* Open MPI's MTLs serve only the PML "cm", so "mtl" is ignored if "pml" selects ob1 without it. */
 static bool is_idle(const alias *row)
 {
     const opal_setting *pml = opal_setting_find("pml");
@@ -172,7 +172,7 @@ static bool is_idle(const alias *row)
            opal_words_find(pml->value, "cm") < 0;
 }
 
-/* Collects the wishes for one parameter, with the one under its own name first. */
+/* Collects the translated settings for one parameter, with the one under its own name first. */
 static int gather(const char *ours, wish *wishes)
 {
     int count = 0;
@@ -192,7 +192,7 @@ static int gather(const char *ours, wish *wishes)
     return count;
 }
 
-/* What the strongest wish to include leaves after stronger wishes to exclude. */
+/* The components that `chosen` includes, less those excluded by settings of higher precedence. */
 static char *still_included(const wish *chosen, const wish *wishes, int count)
 {
     char *kept = opal_strdup(chosen->included);

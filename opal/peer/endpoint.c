@@ -1,11 +1,12 @@
-/* Writes and reads cards, and chooses a transport from two of them. */
+/* Writes and reads endpoint addresses, and chooses a transport from two of them. */
 #include "opal/peer/endpoint.h"
 
 #include <string.h>
 
-/* A card's fixed part is followed by these, each with its address, padded to 8 bytes. */
+/* An endpoint address's fixed part is followed by one of these for each transport, each with the
+ * transport's address, padded to 8 bytes. */
 typedef struct entry {
-    uint64_t name; /* a hash, of the network too */
+    uint64_t name; /* a hash of the transport's name and its network */
     int32_t priority;
     uint32_t address_bytes;
 } entry;

@@ -5,8 +5,9 @@
 #include "opal/peer/table.h"
 #include "opal/progress/event.h"
 
-/* No launcher tells us when a process of another job dies, so we look. One that ends in order sends
- * a farewell first; that message may be unread when we first miss the process. */
+/* No launcher tells us when a process of another job on this host dies, so we poll its socket. One
+ * that ends in order sends a farewell first. That may still be unread when we first miss the
+ * process, so only the second miss is a failure. */
 enum { CHECK_EVERY = 400000000 /* ns */ };
 
 int opal_peer_failures;

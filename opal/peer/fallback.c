@@ -1,5 +1,5 @@
-/* The warning of a fallback to TCP. Any rank may notice one, so the words go up a tree of ranks by
- * letter. Each passes on only the first that it has, and rank 0 prints. */
+/* The warning of a fallback to TCP. Any rank may notice one, so reports go up a tree of ranks in
+ * out-of-band messages. Each rank forwards only the first that it has, and rank 0 prints it. */
 #include "opal/peer/fallback.h"
 
 #include <dirent.h>

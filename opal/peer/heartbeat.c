@@ -1,4 +1,4 @@
-/* Keeps lifelines, and says what the end of one means. */
+/* Keeps the heartbeat connections, and acts on how each one ends. */
 #include "opal/peer/heartbeat.h"
 
 #include <inttypes.h>
@@ -46,7 +46,8 @@ static void report_silence(opal_peer *peer, bool ours, const char *detail)
     opal_peer_fail(peer);
 }
 
-/* A firewall may block a door and not the transport, so one that never answered proves nothing. */
+/* A firewall may block the listener but not the transport, so a connection that was never answered
+ * proves nothing. */
 static void on_end(void *context, opal_connection_end end, const char *detail)
 {
     heartbeat *watch = context;
@@ -89,7 +90,8 @@ void opal_heartbeat_stop(opal_peer *peer)
     free(watch);
 }
 
-/* Starting a host's worth of ranks ahead spreads the lifelines over the next host's ranks. */
+/* Starting the search local_size ranks ahead spreads the heartbeat connections over the next host's
+ * ranks. */
 void opal_heartbeat_start_ring(opal_peer *const *members, int count, int own)
 {
     for (int64_t i = 0; opal_process.spans_hosts && i < count; i++) {

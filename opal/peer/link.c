@@ -1,4 +1,4 @@
-/* Exchanges endpoints with peers, and makes and ends the links to them. */
+/* Exchanges endpoint addresses with peers, and makes and ends the links to them. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,9 +15,9 @@
 static bool job_has_published;
 static uint32_t generation;
 
-/* The peers' endpoints */
+/* The peers' endpoint addresses */
 
-/* Within one generation an endpoint only gains: network transports, and a listener. */
+/* Within one generation an endpoint address only grows, by network transports and a listener. */
 static bool supersedes(const opal_endpoint *endpoint, const opal_endpoint *old)
 {
     if (endpoint->generation != old->generation)
@@ -25,7 +25,7 @@ static bool supersedes(const opal_endpoint *endpoint, const opal_endpoint *old)
     return endpoint->bytes > old->bytes || (endpoint->listener.port && !old->listener.port);
 }
 
-/* Takes over the endpoint. */
+/* Takes ownership of `endpoint`. */
 static void accept_endpoint(opal_peer *peer, opal_endpoint *endpoint)
 {
     const opal_endpoint *old = peer->endpoint;
@@ -91,7 +91,7 @@ void opal_peers_exchange_endpoints(void)
     opal_pm_put("card", opal_self->endpoint, opal_self->endpoint->bytes);
     opal_pm_fence();
     job_has_published = true;
-    opal_peer *peer; /* cards from an earlier session may be stale */
+    opal_peer *peer; /* endpoint addresses from an earlier session may be stale */
     for (size_t cursor = 0; (peer = opal_map_next(&opal_peer_table, &cursor));)
         if (peer->endpoint && peer != opal_self && opal_peer_in_job(peer))
             fetch_endpoint(peer);
@@ -183,10 +183,11 @@ void opal_peer_cut_links(opal_peer *peer)
     drop_endpoint(peer);
 }
 
-/* Our own endpoint */
+/* Our own endpoint address */
 
-/* A network always has work outstanding. Its libraries and queues hold data that the program takes
- * for sent, and a peer's connection or cancellation may come at any time and needs an answer. */
+/* An open network transport always counts as outstanding work. Its libraries and queues hold data
+ * of sends that have already completed, and a peer's connection or cancellation may arrive at any
+ * time and needs an answer. */
 static void note_network(bool in_use)
 {
     static bool was_in_use;
@@ -207,7 +208,7 @@ static void make_endpoint(void)
     }
 }
 
-static bool widening; /* loading lets in other threads, which need the new card too */
+static bool widening; /* loading lets in other threads, which must wait for the new address */
 
 void opal_peers_widen(void)
 {

@@ -1,4 +1,5 @@
-/* Letters to peers: through the contact point on this host, and by courier to others. */
+/* Out-of-band messages to peers: through the Unix socket on this host, and through a TCP connection
+ * to others. */
 #include "opal/peer/oob.h"
 
 #include <inttypes.h>

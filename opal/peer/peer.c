@@ -57,7 +57,8 @@ static void destroy(opal_peer *peer)
 static int do_deferred_work(void);
 static const opal_poller deferred_poller = {do_deferred_work, NULL};
 
-/* Failures and frees wait for this point, where no transport is in the middle of anything. */
+/* Failures are reported and peers freed only here, where no transport is in the middle of an
+ * operation. */
 static int do_deferred_work(void)
 {
     int count = 0;

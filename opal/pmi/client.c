@@ -164,8 +164,8 @@ static bool send_text(int fd, const char *text)
     return true;
 }
 
-/* Other servers may take what one read returns for one command, and barrier_in has no prompt reply
- * to show that it was read. */
+/* Other servers may treat all that one read returns as one command. barrier_in has no immediate
+ * reply, so we wait until the socket shows that it was read. */
 static void wait_until_read(const opal_pmi_client *client)
 {
     int unread;
@@ -329,7 +329,7 @@ void opal_pmi_abort(const opal_pmi_client *client, int status, const char *text)
         opal_pmi_say_last(text);
         line = opal_format("cmd=abort exitcode=%d\n", status);
     }
-    /* Staying until we are killed keeps the other ranks from reporting our death instead. */
+    /* Waiting to be killed keeps the other ranks from reporting our death instead of this abort. */
     if (send_text(client->fd, line))
         poll(&(struct pollfd){.fd = client->fd, .events = POLLRDHUP}, 1, ABORT_PATIENCE_MS);
     else if (client->extended)

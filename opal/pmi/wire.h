@@ -11,7 +11,8 @@
  *   sonde_alone is=                             none; whether it has let go of all other jobs
  *   sonde_put key= value=                       none
  *   sonde_await ticket= rank= key=              sonde_answer ticket= rc= value=
- *   sonde_spawn ticket= ... (see pm_spawn.c)    sonde_answer ticket= rc= reason=HEX
+ *   sonde_spawn ticket= ... (see pm_spawn.c)    sonde_answer ticket= rc= job= reason=HEX
+ *   sonde_running ticket= job=                  sonde_answer ticket= rc=
  *   sonde_blocked wait= seconds= jobs=HEX       none (see mpirun/stall.c)
  *   sonde_state ticket= state=HEX               none; it answers "sonde_query ticket="
  *   abort exitcode= text=HEX                    none

@@ -66,7 +66,7 @@ void opal_event_interrupt(void)
         opal_event_interrupt_unlocked();
 }
 
-/* Gets a sleeper out of the loop. It cannot go back in while we hold the lock. */
+/* Makes a sleeping thread leave the event loop. It cannot go back in while we hold the lock. */
 static void own_loop(void)
 {
     if (!base)

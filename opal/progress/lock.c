@@ -1,4 +1,4 @@
-/* The one lock, once it is a mutex, and how it becomes one. */
+/* The global lock's slow paths: its mutex, the revoking of its bias, and lending it. */
 #include "opal/progress/lock.h"
 
 #include <linux/membarrier.h>
@@ -11,14 +11,14 @@ opal_lock_state opal_the_lock;
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static bool claimed; /* there is, or has been, a favourite */
-static bool shared;  /* a second thread of the program has come */
+static bool shared;  /* a second thread of the program has taken the lock */
 static atomic_int wanting;
 static atomic_uint handovers;
 
 /* While the lock is borrowed, there is no favourite. */
 static struct loan {
     void *borrower;
-    void *lender; /* the favourite that was, or NULL */
+    void *lender; /* the previous favourite, or NULL */
     void (*recall)(void);
 } loan;
 
@@ -29,8 +29,8 @@ void opal_lock_prepare_lending(void)
     syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0);
 }
 
-/* Makes the favourite take the mutex from now on. It may still hold the lock. Returns whether that
- * was quick. */
+/* Makes the favourite take the mutex from now on. It may still hold the lock. Returns whether
+ * membarrier() worked; without it this takes 50 ms. */
 static bool suspend_favour(void)
 {
     atomic_store(&opal_the_lock.favourite, NULL);

@@ -11,17 +11,17 @@
 #include "opal/util/resources.h"
 
 enum {
-    LONG_YIELD = 700000, /* ns: somebody ran for a time slice */
-    RUN = 4,             /* so many such slices show that we starve */
-    MOST_SLICES = 8,     /* the most that pass before we yield again */
+    LONG_YIELD = 700000, /* ns: another task ran for a time slice */
+    RUN = 4,             /* this many such slices show that we are starved */
+    MOST_SLICES = 8,     /* the most slices that pass before we yield again */
     LONGEST_SLICE = 10000000,
-    SAMPLE = 64, /* yields between checks that the crowd is still there */
+    SAMPLE = 64, /* yields between checks that the core is still oversubscribed */
 };
 
 opal_core_load opal_own_core;
 bool opal_ranks_outnumber_cores;
 
-/* How often this thread has lost the core since it last asked. */
+/* This thread's involuntary context switches since it last asked. */
 static long recent_switches(void)
 {
     static _Thread_local long before;

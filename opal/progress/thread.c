@@ -1,4 +1,4 @@
-/* The progress thread: when it takes over from the program, and when it stands back. */
+/* The progress thread: when it takes over from the program, and when it hands back. */
 #include "opal/progress/thread.h"
 
 #include <linux/futex.h>
@@ -15,8 +15,9 @@
 #include "opal/progress/wait.h"
 #include "opal/util/message.h"
 
-/* The thread looks at the program once in each period. Every look interrupts the rank's core, so
- * the period grows for as long as the looks bring nothing. In ns. */
+/* The thread checks once in each period whether the program has run progress. Every check
+ * interrupts the rank's core, so the period doubles for as long as the checks find no work. In
+ * ns. */
 enum { SHORTEST_PERIOD = 1000000, LONGEST_PERIOD = 16 * SHORTEST_PERIOD };
 
 /* How long exit() waits for the thread, which may be stuck behind the exiting thread's lock. */
@@ -75,7 +76,7 @@ static bool take_over(void)
         useful = opal_busy_turns != before;
     if (!opal_outstanding_work)
         opal_progress_thread_on_duty = false;
-    opal_wake_threads(); /* which withdraws our request to be woken */
+    opal_wake_threads(); /* this disarms the pollers that we armed */
     opal_lock_give_back();
     return useful;
 }
@@ -98,7 +99,7 @@ static void *run(void *unused)
     return NULL;
 }
 
-/* The duty gets a third value, so that the thread cannot fall asleep on either of the others. */
+/* The futex gets a third value, so that the thread cannot fall asleep on either of the others. */
 static void ask_to_stop(void)
 {
     stopping = true;
@@ -125,7 +126,7 @@ static void forget_in_child(void)
     exists = allowed = false;
 }
 
-/* The thread inherits a full mask, so it never takes the program's signals. */
+/* The thread inherits a mask that blocks all signals, so it never handles the program's signals. */
 static void start(void)
 {
     static bool registered;

@@ -18,16 +18,16 @@
 enum { MICROSECOND = 1000, MILLISECOND = 1000000, SECOND = 1000000000 };
 
 enum {
-    SPIN = 20 * MICROSECOND,       /* before the first yield, unless crowded */
-    LONE_SPIN = 8 * SPIN,          /* between the yields of a loop of tests that has its core */
-    LOOK_EVERY = 50 * MICROSECOND, /* at the descriptors, which is a system call */
+    SPIN = 20 * MICROSECOND,       /* before the first yield, unless oversubscribed */
+    LONE_SPIN = 8 * SPIN,          /* between yields in a loop of tests on an unshared core */
+    LOOK_EVERY = 50 * MICROSECOND, /* between polls of the descriptors, each a system call */
     OVERSUBSCRIBED_LOOK_EVERY = 8 * LOOK_EVERY,
     TIGHT = 2 * MICROSECOND, /* between readings of the clock in opal_poll() */
     POLLS_PER_CLOCK = 15,
     TURNS_PER_CLOCK = 32, /* idle turns between readings of the clock */
     BUSY_TURNS_PER_LOOK = 1024,
-    WAKINGS_PER_WAIT = 16, /* a wait must last this many wakings to be worth a sleep */
-    MOST_PATIENCE = 16,    /* times wait_sleep_after */
+    WAKINGS_PER_WAIT = 16, /* sleep only after this many times the wake-up latency */
+    MOST_PATIENCE = 16,    /* the longest polling, in units of wait_sleep_after */
     GRACE = MICROSECOND,   /* for a sender's stores to arrive after we raise our flags */
     LONGEST_IDLERS_NAP = 50 * MILLISECOND,
 };
@@ -124,7 +124,7 @@ static int run_watches(void)
         return 0;
     opal_busy_turns++;
     opal_wake_threads();
-    return events + run_pollers(false); /* in full, as a peer may have ended */
+    return events + run_pollers(false); /* not a brief turn, as a peer may have ended */
 }
 
 static int look(void)
@@ -156,7 +156,8 @@ bool opal_program_has_progressed(void)
            atomic_load_explicit(&yielding_threads, memory_order_relaxed);
 }
 
-/* In a crowd a yield may last for longer than the progress thread's period. */
+/* On an oversubscribed core a yield may outlast the progress thread's period. The count keeps that
+ * thread from taking over meanwhile. */
 static bool yield(int64_t now, bool always)
 {
     atomic_fetch_add_explicit(&yielding_threads, 1, memory_order_relaxed);
@@ -165,7 +166,7 @@ static bool yield(int64_t now, bool always)
     return yielded;
 }
 
-/* Returns whether anything but time woke us. */
+/* Returns whether an event on a descriptor woke us. */
 static bool sleep_for(int64_t timeout)
 {
     uint32_t before = wakings;
@@ -184,13 +185,15 @@ static bool sleep_for(int64_t timeout)
     if (wakings == before)
         opal_sleeping_threads--;
     if (watched && opal_sleeping_threads)
-        opal_wake_threads(); /* we may be about to leave, and one of them must watch then */
+        opal_wake_threads(); /* we may return, and another must then watch the descriptors */
     return watched && run_watches();
 }
 
-/* Sleeping takes two turns. The first raises the flags, and returns for the caller to look again.
- * A sender stores and then reads our flag with no fence, so the grace lets its store arrive. That
- * is no guarantee, and so no sleep is much longer than the wait so far. */
+/* Going to sleep takes two turns. The first sets the sleep flags, and returns so that the caller
+ * checks its condition again. A sender stores its data and then reads our flag with no fence, so it
+ * may miss the flag while its store is not yet visible to us. GRACE gives that store time to
+ * arrive. That is no guarantee, and so a sleep is limited to about the length of the wait so far,
+ * or 10 ms if that is more. */
 static void doze(opal_waiter *waiter, int64_t waited)
 {
     if (!armed || (waiter->flag && !atomic_load(waiter->flag))) {
@@ -203,7 +206,7 @@ static void doze(opal_waiter *waiter, int64_t waited)
         return;
     }
     int64_t timeout = OPAL_MIN(OPAL_MAX(waited, 10 * MILLISECOND), longest_sleep);
-    if (waiter->idler) /* its naps take the program's core, so they grow while nothing happens */
+    if (waiter->idler) /* each wake-up takes the program's core, so idle sleeps grow */
         timeout = OPAL_MAX(timeout, OPAL_MIN(waited / 8, LONGEST_IDLERS_NAP));
     else
         opal_progress_thread_relieve();
@@ -217,8 +220,9 @@ void opal_note_waking(int64_t rung_at)
         waking_cost = OPAL_MAX(slept_until - rung_at, waking_cost / 4 * 3);
 }
 
-/* A busy host takes milliseconds to wake a virtual machine's idle core. The peer would fall asleep
- * meanwhile, and so on in turn. */
+/* How long to poll before sleeping. A busy host takes milliseconds to wake a virtual machine's idle
+ * core. The peer would fall asleep while it waits for us, and every later message would pay that
+ * latency again. */
 static int64_t patience(void)
 {
     int64_t least = sleep_after * MICROSECOND;
@@ -233,7 +237,8 @@ static void rest(opal_waiter *waiter)
     if (!waiter->since)
         waiter->since = now;
     int64_t waited = now - waiter->since;
-    /* In a crowd most waits end with the first yield, and each rank's turns are few. */
+    /* On an oversubscribed core most waits end with the first yield, while `waited` is still 0. So
+     * the descriptors are also polled when that is overdue. */
     bool overdue =
         opal_own_core == OPAL_OVERSUBSCRIBED && now - last_look >= OVERSUBSCRIBED_LOOK_EVERY;
     if ((waited || overdue || waiter->idler) && look_if_due(now)) {
@@ -245,7 +250,7 @@ static void rest(opal_waiter *waiter)
     bool tired = waiter->idler || waited >= patience();
     if (!tired && waited < SPIN && !opal_spinning_harms())
         return;
-    waiter->turns = TURNS_PER_CLOCK - 1; /* the spinning is over: come back on the next turn */
+    waiter->turns = TURNS_PER_CLOCK - 1; /* spinning is over: rest again on the next turn */
     if (tired || !yield(now, false))
         doze(waiter, waited);
 }
@@ -270,7 +275,7 @@ void opal_progress(void)
         look_if_due(opal_now());
 }
 
-static int64_t polling_since; /* in vain, in a tight loop; or 0 */
+static int64_t polling_since; /* when a tight loop of fruitless polls began, or 0 */
 static unsigned polls_until_clock;
 
 /* Only a tight loop of polls is a wait. A caller that works between them keeps the core. */
@@ -279,8 +284,9 @@ static OPAL_NOINLINE int rest_between_polls(void)
     static int64_t polled_at;
     static unsigned stride;
     int64_t now = opal_now();
-    /* The clock costs more than a poll, so a tight loop reads it seldom. In a crowd each reading
-     * brings a yield, and the first ones after news are the likeliest to bring more. */
+    /* Reading the clock costs more than a poll, so a tight loop does it seldom. On an
+     * oversubscribed core each reading leads to a yield. The first yields after an event are the
+     * likeliest to bring another, so the stride starts again from 0 there. */
     bool tight = now - polled_at < TIGHT && (polling_since || opal_own_core != OPAL_OVERSUBSCRIBED);
     if (!polling_since || now - polled_at > SPIN)
         polling_since = now;

@@ -72,7 +72,8 @@ static void report_skipped(const opal_plugin_record *record)
 }
 
 /* An accelerator that the user has not asked for depends on its vendor's library. Without that it
- * sleeps. With it, it opens unprobed, since the probe would start the program's runtime early. */
+ * is not loaded. With it, it opens unprobed, since the probe would start the program's runtime
+ * early. */
 static opal_presence presence_of(const opal_plugin_record *record)
 {
     if (record->framework != OPAL_ACCELERATOR)
@@ -83,7 +84,8 @@ static opal_presence presence_of(const opal_plugin_record *record)
     return asked ? OPAL_NO_VENDOR : opal_hooks.vendor_presence(record->name);
 }
 
-/* What the user allows and is not open yet; unasked network transports only if widened. */
+/* Whether the user allows the plugin and it is not open yet. Network transports that the user has
+ * not named are candidates only once the framework is widened. */
 static bool is_candidate(const opal_plugin_file *plugin, opal_framework framework)
 {
     if (plugin->record.framework != framework)
@@ -243,7 +245,7 @@ static opal_verdict open_components(opal_framework framework)
     return verdict;
 }
 
-/* Releases, last first, those that a framework needs and that come before `end`. */
+/* Releases, in reverse order, the frameworks before `end` that this one needs. */
 static void release_needs(opal_framework framework, int end)
 {
     while (end-- > 0)
@@ -305,13 +307,14 @@ static bool beats_open(const opal_plugin_file *plugin)
     return plugin->record.priority > open->items[0]->record.priority;
 }
 
-/* Returns the plugin that is left over. The old one stays open until the new one is, because
- * opening may let in other threads. */
+/* Replaces the open component if `plugin` has a higher priority and opens. Returns the one that
+ * lost, to be unloaded. The old one stays open until the new one is, because opening may let in
+ * other threads. */
 static opal_plugin_file *challenge(opal_plugin_file *plugin)
 {
     if (!beats_open(plugin) || !open_component(plugin))
         return plugin;
-    if (!beats_open(plugin)) { /* one of them has done our work */
+    if (!beats_open(plugin)) { /* another thread has replaced it meanwhile */
         close_component(plugin);
         return plugin;
     }

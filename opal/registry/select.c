@@ -161,7 +161,7 @@ static opal_verdict check_included(opal_framework framework, const opal_selectio
     return any_installed ? opal_available() : none_installed;
 }
 
-/* To exclude what is not there does no harm, but may be a slip of the finger. */
+/* Excluding an unknown component does no harm, but may be a typing error. */
 static void check_excluded(opal_framework framework, const opal_selection *selection,
                            const char *installed)
 {

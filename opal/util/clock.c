@@ -26,7 +26,8 @@ __attribute__((constructor)) static void note_start(void)
     loaded_at = opal_now();
 }
 
-/* It tells this host's clock from those of other hosts, where the variable may be passed too. */
+/* The boot id tells this host's clock from those of other hosts, which may inherit the variable
+ * too. */
 static void read_boot_id(char id[BOOT_ID_BYTES])
 {
     FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
@@ -100,7 +101,8 @@ static bool is_wrapper(pid_t pid, const char *variable)
     return found;
 }
 
-/* In whole seconds, so that every rank gets the same. */
+/* The time that the host has spent suspended, rounded to seconds so that every rank gets the
+ * same. */
 static int64_t time_suspended(void)
 {
     struct timespec since_boot;
@@ -114,7 +116,8 @@ static int64_t time_suspended(void)
     return (gap + (gap < 0 ? -SECOND : SECOND) / 2) / SECOND * SECOND;
 }
 
-/* Ranks that cannot see their launcher, as in a container for each, still agree on the boot. */
+/* Ranks that cannot see their launcher, as when each has its own container, all use the host's boot
+ * time. */
 static int64_t launcher_start(const char *variable)
 {
     process ancestor = {0};
@@ -122,7 +125,7 @@ static int64_t launcher_start(const char *variable)
         if (!ancestor.is_slurm && is_wrapper(pid, variable))
             continue;
         int64_t suspended = time_suspended();
-        int64_t rounding = suspended ? SECOND : 0; /* which must not put the origin ahead of us */
+        int64_t rounding = suspended ? SECOND : 0; /* keeps the origin in the past */
         return OPAL_MAX(ancestor.started - suspended - rounding, 0);
     }
     return 0;

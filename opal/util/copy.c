@@ -45,7 +45,8 @@ __attribute__((target("avx2"))) OPAL_INLINE void move_with_avx2(void *to, const 
 #undef MOVE
 }
 
-/* For long copies glibc uses REP MOVSB, which some CPUs run slowly on another core's lines. */
+/* For long copies glibc uses REP MOVSB, which some CPUs run slowly on cache lines that another core
+ * holds. */
 __attribute__((target("avx2"))) static void copy_with_avx2(void *to, const void *from, size_t bytes)
 {
     move_with_avx2(to, from, bytes, false);
@@ -119,7 +120,8 @@ __attribute__((constructor)) static void choose_kernel(void)
         opal_copy_long = copy_with_avx512;
     if (__builtin_cpu_is("intel") && __builtin_cpu_supports("avx2"))
         opal_whole_lines_from = 12 * OPAL_KIB;
-    /* One core of these streams to memory more slowly than it fetches and evicts. */
+    /* On these CPUs one core's non-temporal stores are slower than prefetching each line for
+     * writing and letting it be evicted. */
     if (__builtin_cpu_is("skylake-avx512") || __builtin_cpu_is("cascadelake") ||
         __builtin_cpu_is("cooperlake"))
         opal_copy_past_caches = fetch_with_avx2;

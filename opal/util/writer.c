@@ -12,7 +12,7 @@ static void copy_with(opal_kernel kernel, void *to, const void *from, size_t byt
                                   : opal_copy_past_caches)(to, from, bytes);
 }
 
-/* The time for each MiB, until the stores have landed. */
+/* The time for each MiB, until the stores are globally visible. */
 static int64_t cost_of(opal_kernel kernel, void *to, const void *from, size_t bytes)
 {
     atomic_thread_fence(memory_order_seq_cst);
@@ -28,13 +28,13 @@ static void judge(opal_writer *writer)
     opal_kernel winner = costs[OPAL_PLAIN_STORES] * 9 / 8 < costs[OPAL_WHOLE_LINES]
                              ? OPAL_PLAIN_STORES
                              : OPAL_WHOLE_LINES;
-    /* This one must win clearly, since the reader then has to go to memory. */
+    /* Non-temporal stores must win clearly, since the reader then has to fetch from memory. */
     if (costs[OPAL_PAST_CACHES] * 5 / 4 < costs[winner])
         winner = OPAL_PAST_CACHES;
     if (winner == writer->last_winner)
         writer->kernel = winner;
     writer->last_winner = winner;
-    /* The first trial meets untouched pages. It is soon repeated, as is one with a new winner. */
+    /* The first trial includes page faults, so it is soon repeated. So is one with a new winner. */
     if (writer->turn < OPAL_WRITER_PERIOD || winner != writer->kernel)
         writer->turn += OPAL_WRITER_PERIOD - 2 * OPAL_WRITER_COOLING;
 }

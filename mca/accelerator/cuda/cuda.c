@@ -141,7 +141,7 @@ static opal_verdict choose_libraries(void)
 #define SYMBOL(result, name, parameters) {&driver.name, #name},
     static const gpu_symbol symbols[] = {DRIVER_CALLS(SYMBOL){0}};
 
-    /* A program that has only the driver has linked its runtime statically, and needs no second. */
+    /* A program that has only the driver has linked its runtime statically, and needs no other. */
     void *runtime = gpu_loaded_library("libcudart"), *library = gpu_loaded_library("libcuda.so");
     bool bound = library && gpu_bind(library, "cu", symbols).ok;
     if (!runtime && !bound)
@@ -158,7 +158,7 @@ static opal_verdict choose_libraries(void)
     return verdict.ok || !bound ? verdict : do_without_runtime(library);
 }
 
-/* A query probes again while we are open, and other threads may then be in our calls. */
+/* Binds only once, since a query may probe while we are open and other threads use the calls. */
 static opal_verdict bind_libraries(void)
 {
     static opal_verdict verdict;

@@ -22,7 +22,7 @@ static _Thread_local int programs_device;
 
 const int64_t gpu_inline_bytes = 0;
 
-/* Any call starts HIP, which then fixes the visible devices. The layer below it can be asked. */
+/* Any call to HIP starts it, which fixes the visible devices. So we ask HSA, the layer below it. */
 static bool has_started(void)
 {
     static atomic_bool started;
@@ -116,7 +116,8 @@ static opal_verdict probe(void)
     return gpu_count_devices("hipGetDeviceCount");
 }
 
-/* Where there is no kernel driver, starting HIP does no harm, and we must not keep out CUDA. */
+/* Without a kernel driver, starting HIP does no harm, and its failure lets the CUDA component
+ * open. */
 static opal_verdict open_rocm(void)
 {
     opal_verdict verdict = bind_library();

@@ -13,7 +13,7 @@ typedef struct slab {
 } slab;
 
 static slab *slabs;
-static opal_list spare = OPAL_LIST_INIT(spare); /* the last is the warmest */
+static opal_list spare = OPAL_LIST_INIT(spare); /* the last is the likeliest to be cached */
 
 static void grow(void)
 {

@@ -5,8 +5,8 @@
 
 #include "mca/common/fabric/link.h"
 
-/* A library may take in frames without limit while we have no buffer posted, so the receiver's
- * count holds the sender back. Both are in packets. */
+/* A library may buffer frames without limit while we have no receive posted. So the receiver
+ * reports its count of packets, and the sender stays within WINDOW packets of that. */
 enum { WINDOW = 256, CREDIT_EVERY = WINDOW / 4 };
 
 int fabric_in_flight;
@@ -310,7 +310,7 @@ void fabric_receive(const void *data, size_t bytes)
 {
     const fabric_frame *frame = data;
     if (OPAL_UNLIKELY(bytes < sizeof *frame || frame->to != fabric_instance))
-        return; /* it was meant for whoever had this address before, or has it on another host */
+        return; /* it was meant for an earlier owner of this address, or for one on another host */
     fabric_link *link = fabric_link_to(frame->from);
     if (OPAL_UNLIKELY(link->state >= FABRIC_LOST))
         return;

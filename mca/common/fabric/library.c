@@ -79,8 +79,8 @@ typedef struct diversion {
 static diversion divert(FILE *stream)
 {
     int fd = fileno(stream);
-    /* Its first use fixes a stream's buffering, and must not see our file in the terminal's place.
-     */
+    /* A stream's first use fixes its buffering mode, which must follow the terminal and not our
+     * file. */
     if (stream == stdout && __fbufsize(stream) == 0 && isatty(fd))
         setvbuf(stream, NULL, _IOLBF, 0);
     fflush(stream);

@@ -10,7 +10,7 @@
 
 enum {
     NAP = FABRIC_MILLISECOND,                /* the longest sleep when nothing would wake us */
-    GOODBYE_TIME = 100 * FABRIC_MILLISECOND, /* a peer that misses it learns by knocking */
+    GOODBYE_TIME = 100 * FABRIC_MILLISECOND, /* a peer that misses it learns by a ping */
     HEADROOM = 128,                          /* for our header and the core's */
     DRAIN_TURNS = 1024,                      /* at most, since other peers may keep sending */
 };
@@ -256,14 +256,14 @@ static void disconnect(opal_peer *peer)
 {
     fabric_link *link = peer->link;
     if (peer->failed && !opal_list_empty(&link->reads))
-        fabric_link_end(link, FABRIC_LOST); /* which stops them before they are reported */
+        fabric_link_end(link, FABRIC_LOST); /* stops the reads before their failure is reported */
     else if (peer->failed)
         fabric_break(link, "It has failed"); /* what it sent is still delivered */
     fabric_regions_end(link);
 }
 
-/* No driver says when a frame has arrived, so we ask the peer. The question also tells it that we
- * may close, after which it takes the end of the link for no failure. */
+/* No driver says when a frame has arrived, so we ask the peer for its count. The request also tells
+ * it that we may close, so that it does not treat the end of the link as a failure. */
 static bool settle(fabric_link *link)
 {
     if (link->state != FABRIC_ALIVE || link->packets_sent + link->packets_received == 0)

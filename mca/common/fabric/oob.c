@@ -1,4 +1,4 @@
-/* Letters between the two ends of a link, which go by the contact point and not by the fabric. */
+/* Out-of-band messages between the two ends of a link, which do not depend on the fabric. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,7 +12,7 @@ typedef struct oob_header {
     fabric_home home; /* the sender's */
 } oob_header;
 
-/* A letter on its way to another host. */
+/* A message on its way to another host. */
 typedef struct remote_send {
     opal_list item;
     uint64_t to;
@@ -53,7 +53,7 @@ static void send_message(const fabric_home *home, oob_header head, const void *d
 {
     oob_header *whole = opal_alloc(1, sizeof head + bytes);
     *whole = head;
-    if (head.kind != CLOSED) /* which needs no answer, and may be sent before we have a card */
+    if (head.kind != CLOSED) /* CLOSED needs no reply, and may precede our endpoint address */
         whole->home = fabric_home_of(opal_self->endpoint);
     memcpy(whole + 1, data, bytes);
     if (is_on_host(home)) {

@@ -1,5 +1,5 @@
-/* Long messages, which the receiver reads from the sender's memory. A key may be too long for an
- * opal_region, so it travels ahead in a frame of its own, and the region holds only its id. */
+/* Rendezvous messages, which the receiver reads from the sender's memory. A key may be too long for
+ * an opal_region, so it travels ahead in a frame of its own, and the region holds only its id. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -20,9 +20,9 @@ typedef struct fetch {
     size_t done;
 } fetch;
 
-/* A library's own read may go on after its failure has been reported, in memory that the program
- * has freed by then. And UCX 1.13 aborts when it cannot answer one. Neither matters if the failure
- * ends the job. */
+/* A read that the library emulates in software may go on after its failure has been reported, into
+ * memory that the program has freed by then. And UCX 1.13 aborts when it cannot answer one. Neither
+ * matters if the failure ends the job. */
 static bool allows_reads(const fabric_link *link)
 {
     return fabric_self.longest_read && link->state == FABRIC_ALIVE &&

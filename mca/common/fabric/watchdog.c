@@ -1,9 +1,9 @@
-/* Finds out why a link stands still or has broken.
+/* Finds out why a link has stalled or broken.
  *
- * On a fabric, a peer that is stopped looks like one that is out of reach, and one that has closed
- * like one that has died. So we knock at its contact point, which does not depend on the fabric. A
- * peer that is stopped answers later, and may take as long as it likes. One that answers again and
- * again, while nothing gets through, is out of reach. */
+ * On a fabric, a peer that is stopped looks like one that is unreachable, and one that has closed
+ * like one that has died. So we ping its out-of-band socket, which does not depend on the fabric. A
+ * peer that is stopped answers later, and has no time limit. One that keeps answering, while
+ * nothing gets through the fabric, is unreachable. */
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -16,8 +16,8 @@
 
 enum {
     ROUNDS_PER_SECOND = 2,
-    ROUNDS_BEFORE_PING = 8,   /* rounds before the first knock, unless we are in a hurry */
-    LAUNCHERS_HEAD_START = 3, /* rounds: it knows why a rank has died */
+    ROUNDS_BEFORE_PING = 8,   /* unless either side is closing */
+    LAUNCHERS_HEAD_START = 3, /* rounds, for the launcher to report why a rank died */
 };
 
 static opal_watch *timer;
@@ -76,7 +76,7 @@ static void note_absence(fabric_link *link)
         give_up(link, "Its process has ended, or its host does not answer");
 }
 
-/* An unanswered knock is repeated ever more rarely, since the peer may have ended meanwhile. */
+/* An unanswered ping is repeated at doubling intervals, since the peer may have ended meanwhile. */
 static void ping(fabric_link *link)
 {
     if (fabric_is_absent(link))

@@ -122,7 +122,8 @@ static bool queue_rows(opal_strided blocks)
                                          blocks.width, blocks.rows, GPU_COPY_DEFAULT, STREAM));
 }
 
-/* An odd byte goes with the one before it, which is thus copied twice. */
+/* Copies as two rows (see gpu_inline_bytes). An odd last byte goes with the one before it, which is
+ * thus copied twice. */
 static bool queue_halves(char *to, const char *from, int64_t bytes)
 {
     int64_t half = bytes / 2;
@@ -204,7 +205,8 @@ static int pin(void *context, void *start, size_t bytes)
     return WITHIN(context, gpu.HostRegister(start, bytes, GPU_HOST_REGISTER_PORTABLE));
 }
 
-/* A reset of the device has unpinned it, and a call would then make a new context. */
+/* A reset of the device may have unpinned it already, and the call would then make a new
+ * context. */
 static void unpin(void *start)
 {
     opal_memory memory = gpu_classify(start);

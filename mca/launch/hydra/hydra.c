@@ -49,7 +49,8 @@ static bool has_own_agent(void)
     return false;
 }
 
-/* Hydra waits for ever for a host where ssh or the daemon fails, so a script round ssh ends it. */
+/* Hydra waits for ever for a host where ssh or the daemon fails, so a wrapper script around ssh
+ * kills it. */
 static void add_agent(const opal_handover *job, opal_command *command)
 {
     static const char script[] =

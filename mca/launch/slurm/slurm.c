@@ -18,7 +18,7 @@ static opal_verdict hand_over(const opal_handover *job, opal_command *command)
     int fd = opal_launch_file(file);
     for (int rank = 0; rank < job->size; rank++)
         dprintf(fd, "%s\n", job->hosts[rank]);
-    /* These describe the allocation, and srun would take them for wishes about this step. */
+    /* These describe the allocation, and srun would take them for options of this step. */
     static const char *const wishes[] = {"SLURM_NNODES", "SLURM_JOB_NUM_NODES",
                                          "SLURM_NTASKS_PER_NODE", "SLURM_DISTRIBUTION"};
     for (size_t i = 0; i < OPAL_LENGTH(wishes); i++)

@@ -67,7 +67,7 @@ typedef struct async_call {
 /* Slurm 22.05 loses requests for a value that come while its owner is in a fence. */
 static bool collects;
 static bool has_news;                           /* since the last fence */
-static async_call first_fence = {.done = true}; /* which stands for the commit if we collect */
+static async_call first_fence = {.done = true}; /* serves as the commit if we collect */
 
 /* Loading and connecting */
 
@@ -147,7 +147,7 @@ static int number_of(pmix_rank_t rank, const char *key, int fallback)
     return number;
 }
 
-/* The program's signals stay with its own threads. */
+/* Blocks all signals meanwhile, so that the library's thread never handles the program's. */
 static pmix_status_t initialise(void)
 {
     sigset_t all, before;
@@ -222,7 +222,7 @@ static void abort_job(int status)
 
 /* Values */
 
-/* If a rank has died, whoever knows why should be the first to say so. */
+/* Pauses before failing, so that if a rank has died, the launcher can first report why. */
 static void require(pmix_status_t status, const char *call)
 {
     if (status == PMIX_SUCCESS)
@@ -279,7 +279,7 @@ static void on_value(pmix_status_t status, pmix_value_t *value, void *context)
     on_done(status, task);
 }
 
-/* Takes what the call that starts it returned. */
+/* `started` is the status of the nonblocking call that began the operation. */
 static void begin(async_call *task, pmix_status_t started)
 {
     if (started != PMIX_SUCCESS)

@@ -9,7 +9,7 @@
 #include "opal/framework/shmem.h"
 #include "opal/registry/registry.h"
 
-/* The kernel would promise any size, and kill a process when the pages are touched. */
+/* The kernel would grant any size, and then kill a process when the pages are touched. */
 static bool exceeds_memory(size_t bytes)
 {
     struct sysinfo host;
@@ -29,7 +29,7 @@ static int create(size_t bytes)
         close(fd);
         return -error;
     }
-    fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK); /* so that no peer can take pages from under us */
+    fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK); /* so that no peer can truncate our mapping */
     return fd;
 }
 

@@ -27,7 +27,8 @@ typedef ssize_t vm_call(pid_t process, const struct iovec *local, unsigned long 
                         const struct iovec *remote, unsigned long remote_count,
                         unsigned long flags);
 
-/* Seccomp filters belong to threads. These are the latest to have been seen surviving theirs. */
+/* Seccomp filters are per thread. These are the latest threads whose filter allowed a trial
+ * copy. */
 static pthread_t survivors[64];
 static size_t survivor_count;
 static bool deadly;
@@ -93,7 +94,7 @@ static int try_filter(void)
     return error;
 }
 
-/* A program may take on a filter at any time, and asking costs a small part of a copy. */
+/* A program may install a filter at any time, and checking costs a small part of a copy. */
 static bool is_safe(void)
 {
     if (!is_filtered())

@@ -113,7 +113,8 @@ static fabric_outcome outcome_of(ssize_t result, fabric_op *op, const char *call
 
 static fabric_outcome send_frame(fabric_op *op)
 {
-    /* Until a frame is known to have left, we want to hear of each. */
+    /* An injected frame has no completion, so we inject only once one frame is known to have
+     * left. */
     if (op->bytes <= ours.info->tx_attr->inject_size && op->link->flowing)
         return outcome_of(fi_inject(ours.endpoint, op->data, op->bytes, address_of(op)), op,
                           "fi_inject", FABRIC_DONE);
@@ -273,7 +274,8 @@ static void describe(const struct fi_info *info)
     fabric_self = (fabric_endpoint){.address_bytes = sizeof fabric_self.address,
                                     .frame_bytes = OPAL_MIN(longest, FABRIC_FRAME_MAX),
                                     .longest_read = info->caps & FI_RMA ? longest : 0};
-    /* When two connect at once, it may take the loser's request late, and close the winner's. */
+    /* When both ends connect at once, this provider may handle the losing request late, and close
+     * the connection that won. */
     fabric_self.one_dials = strcmp(provider, "tcp") == 0;
     uint64_t format = opal_mix(info->addr_format, fabric_self.frame_bytes);
     fabric_self.network = opal_hash(format, provider, strlen(provider));

@@ -20,11 +20,13 @@ static const opal_param params[] = {
 static const fabric_symbol symbols[] = {OFI_FUNCTIONS(FABRIC_SYMBOL){0}};
 
 static const fabric_setting settings[] = {
-    /* Each of these would take signals: the two PSM libraries, and the shm provider inside efa. */
+    /* Each of these would install signal handlers: the two PSM libraries, and the shm provider
+     * inside efa. */
     {"IPATH_NO_BACKTRACE", "1"},
     {"HFI_NO_BACKTRACE", "1"},
     {"FI_EFA_ENABLE_SHM_TRANSFER", "0"},
-    /* What rxm has over verbs. Over tcp it would fill 64 MiB, in 70 ms. */
+    /* This is rxm's default over verbs. Its default over tcp would fill 64 MiB, which takes 70
+     * ms. */
     {"FI_OFI_RXM_MSG_RX_SIZE", "128"},
     /* Otherwise, if a connection closes with a message unread, rxm posts the buffer again to the
      * endpoint that it has just freed. Over tcp this is the default. */
@@ -55,7 +57,8 @@ static opal_verdict open_transport(void)
     return *include ? fabric_open() : fabric_open_if_needed();
 }
 
-/* It comes before the others, but unless it is asked for, it opens only where they do badly. */
+/* It has the highest priority of the network transports. But unless it is asked for, it opens only
+ * on networks that the others serve badly. */
 OPAL_COMPONENT(transport, ofi, .help = "libfabric, for EFA, Slingshot and Omni-Path",
                .priority = 60, .params = params, .open = open_transport, .close = fabric_close,
                .ops = &fabric_ops);

@@ -1,5 +1,6 @@
-/* Blocks that two busy processes pass back and forth. A ring's lines change cores twice for each
- * packet, as the writer must win them back. A block that we have just read is ours already.
+/* Blocks that two busy processes pass back and forth. A ring's cache lines move between the cores
+ * twice for each packet: to the receiver when it reads them, and back when the sender next writes
+ * there. A block that we have just read is already in our cache.
  *
  * Whoever receives a block keeps it, and a sender that has none uses its ring. So blocks need no
  * flow control. A pool lives as long as the inbox that reads from it, and the inbox's ring names
@@ -44,7 +45,7 @@ void shm_seek_pool(opal_peer *peer, size_t block_bytes)
     shm_inbox *inbox = shm_inbox_of(peer);
     if (inbox && inbox->pool && inbox->pool->id == link->end.ring->pool)
         link->pool = inbox->pool;
-    /* One of the two makes it, once both have been round their rings. */
+    /* The process with the lower cookie creates the pool, once both rings have wrapped around. */
     if (!inbox || inbox->pool || shm_self.cookie > link->address.cookie ||
         pool_count >= shm_most_pools || !has_lapped(&inbox->end) || !has_lapped(&link->end))
         return;

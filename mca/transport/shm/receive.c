@@ -8,15 +8,15 @@
 
 enum {
     BATCH = 64,                 /* packets from one peer in a turn */
-    BRIEF_BYTES = 8 * OPAL_KIB, /* and what they may add up to in a brief one */
+    BRIEF_BYTES = 8 * OPAL_KIB, /* the most bytes from one peer in a brief turn */
     STREAM = 8,                 /* packets in a row, after which more are likely */
-    RETURNED_SLOTS = 16, /* room goes back in such steps: a quarter of the smallest ring at most */
+    RETURNED_SLOTS = 16, /* room is returned in such steps: at most 1/4 of the smallest ring */
     RETURNED_BYTES = 4 * OPAL_KIB,
     PREFETCH = 1024 + OPAL_CACHE_LINE,
 };
 
-/* One array, so that an idle turn reads it straight through. Only a letter adds to it, and only
- * forget() and close take from it, so it stays put while a packet is delivered. */
+/* One array, so that an idle turn reads it straight through. It changes only when a ring is
+ * offered, in forget() and at the close, so it does not move while a packet is delivered. */
 static shm_inbox *inboxes;
 static int inbox_count;
 
@@ -35,7 +35,8 @@ static bool has_packet(const shm_end *end)
            end->packets + 1;
 }
 
-/* Ask after has_packet(), as the shuttle may have left just before the packet that it sees. */
+/* Call this after has_packet(): the sender may have passed the shuttle just before the packet that
+ * has_packet() saw, and the shuttle must then be delivered first. */
 static bool shuttle_is_next(const shm_inbox *inbox)
 {
     const shm_pool *pool = inbox->pool;
@@ -73,13 +74,15 @@ static OPAL_NOINLINE void take_long_packet(shm_inbox *inbox, size_t bytes, uint3
         pool->stack[pool->held++] = (shm_held){block, shm_pages(bytes)};
 }
 
-/* A sender that lacks room watches the counts, so each store costs a trip between the cores. */
+/* A sender that lacks room spins on the counts, so each store must take their cache line back from
+ * the sender's core. That is why they are updated only in batches. */
 static void return_room(shm_inbox *inbox)
 {
     shm_end *end = &inbox->end;
     OPAL_ASSERT(end->packets - inbox->returned <= RETURNED_SLOTS);
-    /* Where the sender cannot win its slots back in advance, we take them from it altogether. It
-     * then gets them for writing as soon as it fetches them. */
+    /* On a CPU where a prefetch does not regain a line that another core has read, we write to the
+     * slots that we have consumed. That invalidates the sender's shared copies, so its next
+     * prefetch gets each line in exclusive state, and its store does not stall. */
     if (!opal_prefetch_wins_lines && inbox->run >= STREAM)
         for (uint32_t packet = inbox->returned; packet != end->packets; packet++)
             shm_slot_at(end, packet)->bytes = 0;
@@ -104,9 +107,11 @@ static size_t take_packet(shm_inbox *inbox)
     return bytes;
 }
 
-/* A wait takes packets one by one. A look at the slot after the last takes that line from the
- * sender, which delays both ranks, and a packet taken before its receive is copied twice. From a
- * stream it takes as many as are awaited, or as pay for the walk over the other inboxes. */
+/* How many packets a wait takes from an inbox in one turn: normally one. Polling the slot after the
+ * last packet pulls its cache line from the sender, which is about to write it, and that delays
+ * both ranks. Also, a packet taken before its receive is posted is unexpected, and is copied twice.
+ * From a stream, a turn takes as many as have posted receives, and at least as many as there are
+ * inboxes, to spread the cost of polling them all. */
 static int brief_batch(const shm_inbox *inbox)
 {
     if (inbox->run < STREAM)
@@ -145,7 +150,7 @@ static void remove_inbox(shm_inbox *inbox, shm_reader why)
     *inbox = inboxes[--inbox_count];
 }
 
-/* Gives back the rings whose senders have done with them. */
+/* Unmaps the empty rings that their senders have abandoned. */
 static void sweep(void)
 {
     for (int i = inbox_count - 1; i >= 0; i--)
@@ -214,7 +219,8 @@ void shm_read_offer(opal_oob_message *message)
     opal_peer_release(inbox.peer);
 }
 
-/* A peer that is only taken for failed may go on writing, so one ring's worth must do. */
+/* A peer that is only presumed dead may go on writing, so stop after one ring's worth of
+ * packets. */
 void shm_drain(opal_peer *peer)
 {
     shm_inbox *inbox = shm_inbox_of(peer);

@@ -14,7 +14,7 @@ enum {
     LARGEST_RING = 256 * OPAL_KIB,
     ALL_RINGS = 2 * OPAL_MIB, /* what a rank aims to spend if it talks to the whole host */
     BYTES_PER_SLOT = 512,
-    AHEAD = 8, /* slots: the receiver has done with that one, and is not yet watching it */
+    AHEAD = 8, /* prefetch this many slots ahead: consumed by the receiver, and not yet polled */
     FRAGMENT = 8 * OPAL_KIB,
     LEAST_FRAGMENT = SMALLEST_RING / 8,
     ROOMY = 4, /* times the eager limit */
@@ -142,7 +142,7 @@ static bool fits(const shm_link *link, uint32_t bytes_after)
 
 static void see_what_was_taken(shm_link *link)
 {
-    /* The acquire pairs with the receiver's release, after which it has done with the room. */
+    /* These pair with the releases in return_room(), after which the room may be reused. */
     link->packets_taken =
         atomic_load_explicit(&link->end.ring->packets_taken, memory_order_acquire);
     link->bytes_taken = atomic_load_explicit(&link->end.ring->bytes_taken, memory_order_acquire);
@@ -178,7 +178,8 @@ bool shm_has_room(opal_peer *peer, size_t bytes)
 
 static bool is_read(const shm_end *end)
 {
-    /* Relaxed, since a stale answer only loses packets that nobody would have read. */
+    /* Whether the receiver still reads the ring. Relaxed, since a stale answer only loses packets
+     * that nobody would have read. */
     return end->ring && !atomic_load_explicit(&end->ring->reader, memory_order_relaxed);
 }
 
@@ -209,8 +210,9 @@ static OPAL_NOINLINE void *find_room(opal_peer *peer, size_t bytes)
     }
     if (!fits(link, after) && !fits_now(link, after))
         return NULL;
-    /* Otherwise the slot is won back only after the data's lines. A receiver that is watching it
-     * would take it again during a longer copy. */
+    /* The receiver holds the slot's cache line, because it polls it. Prefetching it now overlaps
+     * that miss with the copy; otherwise the publishing store would stall on it after the payload's
+     * stores. During a longer copy the receiver would only take the line back. */
     if (room && bytes <= FRAGMENT)
         opal_prefetch_for_writing(shm_next_slot(&link->end));
     return room ? room : inline_room(link);
@@ -224,7 +226,7 @@ void *shm_reserve(opal_peer *peer, size_t bytes)
     return find_room(peer, bytes);
 }
 
-/* Uses up the room, and returns the slot's `block`. */
+/* Consumes the reserved room, and returns the value for the slot's `block`. */
 static uint32_t use_room(shm_link *link, size_t bytes)
 {
     if (link->in_block) {
@@ -239,7 +241,9 @@ static uint32_t use_room(shm_link *link, size_t bytes)
     next_room.at = end->bytes;
     next_room.mask = end->data_bytes - 1;
     shm_cold_bytes = OPAL_MIN(shm_cold_bytes + bytes, end->data_bytes / 8);
-    /* The next header is a plain store in any case, and would hold up those behind it. */
+    /* Prefetch the next packet's first cache line, which the receiver may still hold. Its header is
+     * written with plain stores whatever the copy kernel, and a miss there would stall the stores
+     * behind it. */
     opal_prefetch_for_writing(end->data + (next_room.at & next_room.mask));
     return SHM_BLOCKS;
 }

@@ -1,5 +1,5 @@
-/* Long messages in one copy, through the smsc framework. The receiver can always finish alone, and
- * a sender that is waiting anyway writes chunks from the other end. */
+/* Rendezvous messages in one copy, through the smsc framework. The receiver can always finish
+ * alone, and a sender that is waiting anyway writes chunks from the other end. */
 #include "mca/transport/shm/shm.h"
 #include "opal/framework/smsc.h"
 #include "opal/registry/registry.h"
@@ -13,7 +13,8 @@ enum {
 
 opal_list shm_registering = OPAL_LIST_INIT(shm_registering);
 
-/* The operations, if we may use them on this peer. The cookie shows that its id means it here. */
+/* The smsc operations, if we may use them on this peer. Reading its cookie proves that its pid
+ * names the same process in our PID namespace. */
 static const opal_smsc_ops *copier(shm_link *link)
 {
     const opal_smsc_ops *smsc = opal_registry_ops(OPAL_SMSC);
@@ -171,9 +172,9 @@ static void read_together(shm_inbox *inbox, opal_read *read)
     task->into = (uintptr_t)read->into;
     task->bytes = read->bytes;
     task->chunk = chunk;
-    /* Each process keeps to one end in both directions, so what it wrote is still in its cache
-     * when the buffer is passed on or sent back. But in an exchange the sender is busy, and a copy
-     * made alone is faster in order. */
+    /* Each process copies the same end of the buffer in both directions, so what it wrote is still
+     * in its cache when the buffer is passed on or sent back. But in an exchange the sender is too
+     * busy to help, and a copy made alone is faster in ascending order. */
     const shm_link *link = inbox->peer->link;
     task->backwards = !link->registered && shm_self.pid > link->address.pid;
     /* These are published by the store to `unclaimed`, which claim() reads. */

@@ -1,8 +1,8 @@
-/* Calls a peer: tries its endpoints, each a moment after the last, until one welcomes us.
+/* Connects to a peer: tries its endpoints, each a moment after the last, until one welcomes us.
  *
- * Nothing but the hello leaves before the welcome has proved who listens. A peer that is stopped
- * answers late, and cannot be told from a silent stranger. So an attempt that has connected waits
- * for as long as it takes. */
+ * Nothing but the hello is sent before the welcome has proved who listens. A peer that is stopped
+ * answers late, and cannot be told from another program that stays silent. So an attempt that has
+ * connected has no timeout. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,7 +13,7 @@
 
 enum {
     STAGGER = 250 * TCP_MILLISECOND,
-    MOST_TRIES = 3, /* of an endpoint that hangs up, as a peer does if our hello is late */
+    MOST_TRIES = 3, /* for an endpoint that hangs up, as a peer does if our hello is late */
 };
 
 typedef struct attempt {
@@ -139,7 +139,7 @@ static attempt *least_tried(tcp_call *call)
     return best;
 }
 
-/* Begins one more attempt. The call is gone afterwards if none is left. */
+/* Begins one more attempt. If none is left and none is under way, fails the call and frees it. */
 static void move_on(tcp_call *call)
 {
     for (attempt *next; (next = least_tried(call));) {

@@ -18,15 +18,15 @@ enum {
     BURST = 4,       /* packets in one turn of progress, after which the kernel gathers them */
     CHECKS_PER_TIMEOUT = 6,
     LINGER_CHECK = 2 * TCP_MILLISECOND,
-    LONGEST_LINGER = TCP_SECOND, /* when the transport closes, and only goodbyes are left */
+    LONGEST_LINGER = TCP_SECOND, /* at the transport's close, with only goodbyes left */
     LEAST_DRAIN_WAIT = 10,       /* ms */
     DRAIN_ROUND_TRIPS = 4,
-    LONGEST_DRAIN = 2 * TCP_SECOND, /* a peer that is only taken for failed may go on sending */
+    LONGEST_DRAIN = 2 * TCP_SECOND, /* a peer only presumed dead may go on sending */
 };
 
 static opal_list connections = OPAL_LIST_INIT(connections), bursts = OPAL_LIST_INIT(bursts);
 static int connection_count;
-static tcp_connection *busiest; /* the last to bring anything, which is read without asking epoll */
+static tcp_connection *busiest; /* the last to receive data; it is read without epoll */
 static uint64_t turn;
 static opal_watch *sentry; /* a timer, once there is a connection to another host */
 
@@ -67,9 +67,9 @@ void tcp_connection_flush(tcp_connection *connection)
     update_watch(connection);
 }
 
-/* A segment for each short packet of a burst costs several times the system call. So Nagle's
- * algorithm gathers them until our next turn. That may be long in coming, and so the receiver
- * acknowledges them at once, which lets the kernel send the rest without us. */
+/* Sending a TCP segment for each small packet of a burst costs several times the system call. So
+ * Nagle's algorithm coalesces them until our next turn of progress. That may be long in coming, and
+ * so the receiver acknowledges them at once, which lets the kernel send the rest without us. */
 void tcp_connection_commit(tcp_connection *connection, size_t bytes)
 {
     if (connection->burst_turn != turn)
@@ -100,7 +100,7 @@ static void unlink_connection(tcp_connection *connection)
     tcp_link *link = connection->link;
     if (link && link->writer == connection)
         link->writer = NULL;
-    if (link && connection->read) /* unanswered again */
+    if (link && connection->read) /* the read awaits an answer again */
         opal_list_append(&link->reads, &connection->read->link);
     if (busiest == connection)
         busiest = NULL;
@@ -123,8 +123,9 @@ static void destroy(tcp_connection *connection)
     free(connection);
 }
 
-/* Closing a socket that gets more input resets it, which loses what the peer's kernel lacks. On one
- * host, what has been sent has arrived, and there is no need to wait for a late acknowledgement. */
+/* Input that reaches a closed socket resets the connection, which discards what the peer's kernel
+ * has not yet received. So we close only once all output is acknowledged. On one host, what has
+ * been sent has arrived, and there is no need to wait for a delayed acknowledgement. */
 static bool is_delivered(const tcp_connection *connection)
 {
     int bytes = 0;
@@ -356,7 +357,7 @@ void tcp_connection_drain(tcp_connection *connection)
     struct pollfd readable = {.fd = connection->fd, .events = POLLIN};
     int64_t deadline = opal_now() + LONGEST_DRAIN;
     connection->drained = true;
-    busiest = connection; /* which is reset when the connection ends */
+    busiest = connection; /* it is reset when the connection ends */
     while (busiest == connection && !connection->paused && opal_now() < deadline &&
            poll(&readable, 1, wait) != 0)
         receive(connection);

@@ -153,7 +153,7 @@ static prospect prospect_of(const tcp_endpoint *endpoint, bool on_host)
     for (uint32_t i = 0; !on_host && i < tcp_self.endpoint_count; i++) {
         const tcp_endpoint *ours = &tcp_self.endpoints[i];
         if (in_subnet(endpoint, ours, 8 * ip_bytes(ours)))
-            return ALSO_OURS; /* as a container bridge's is on every host */
+            return ALSO_OURS; /* such as a container bridge's, the same on every host */
         if (in_subnet(endpoint, ours, ours->prefix))
             best = SAME_SUBNET;
     }

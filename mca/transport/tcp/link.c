@@ -88,7 +88,7 @@ void tcp_link_hello(const tcp_greeting *hello, int fd, bool on_host)
     connection->crossed = hello->instance == link->address.instance &&
                           (link->call || (link->writer && link->writer->ours));
 
-    /* A new socket has room for it, and if it is broken, reading will tell. */
+    /* A new socket has room for the welcome. If it is broken, a read will report it. */
     tcp_greeting welcome = *hello;
     welcome.crossed = connection->crossed;
     tcp_greeting_sign(&welcome, TCP_WELCOME, &tcp_self.secret);
@@ -235,7 +235,7 @@ static bool idle(void)
     return tcp_calls_idle() && tcp_connections_idle();
 }
 
-/* Regions, which go from the user's buffer to the socket, and from the socket to the user's. */
+/* Regions, which are sent from the user's buffer and received into it with no staging copy. */
 
 static bool register_region(opal_peer *peer, const void *start, size_t bytes, opal_region *name)
 {
@@ -276,7 +276,8 @@ void tcp_link_serve(tcp_link *link, tcp_control request)
         return;
     bool allowed = registered && request.bytes <= registered->bytes;
     tcp_output_control(output, allowed ? TCP_FRAME_DATA : TCP_FRAME_REFUSAL, request);
-    /* A program that survives a loss reuses its buffer, while the peer may still be reading. */
+    /* Splice only if a lost link ends the job. A program that survives the loss reuses its buffer,
+     * while the peer may still be reading the spliced pages. */
     if (allowed)
         tcp_output_lend(output, registered->id, registered->start, request.bytes,
                         loss_ends_job(link));

@@ -1,4 +1,4 @@
-/* Accepts connections from anybody, and passes on those whose hello proves our secret. */
+/* Accepts connections from anybody, and passes on those whose hello is signed with our secret. */
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -15,7 +15,7 @@ typedef struct listener {
     opal_watch *watch;
 } listener;
 
-/* A caller that has yet to prove itself. */
+/* A connection that is not yet authenticated. */
 typedef struct stranger {
     opal_list in_all; /* oldest first */
     int fd;
@@ -62,7 +62,8 @@ static void hear(void *context, int events)
     }
 }
 
-/* Gives the oldest its last chance. */
+/* Reads once more from the oldest unauthenticated connection, and drops it unless that completes a
+ * valid hello. */
 static void evict(void)
 {
     stranger *oldest = OPAL_CONTAINER(strangers.next, stranger, in_all);

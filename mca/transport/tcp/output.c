@@ -85,7 +85,8 @@ static void stop_splicing(tcp_loan *loan)
     loan->spliceable = false;
 }
 
-/* Finds any only when a send is given up, since the peer otherwise has the bytes by then. */
+/* This finds a loan only when a send is abandoned, since the peer otherwise has the bytes by
+ * then. */
 void tcp_recall_loans(uint64_t id)
 {
     OPAL_LIST_EACH (loan, &loans, tcp_loan, in_all) {
@@ -128,7 +129,7 @@ static ssize_t send_by_splice(tcp_loan *loan, int fd, char *frames, size_t frame
     if (framed < (ssize_t)frame_bytes)
         return framed;
     ssize_t taken = tcp_splice(loan, fd, loan->start, loan->bytes);
-    if (taken < 0 && !tcp_must_wait(taken)) /* a copy tells whether the socket is to blame */
+    if (taken < 0 && !tcp_must_wait(taken)) /* retry by copy, to see if the socket is broken */
         stop_splicing(loan);
     return framed + OPAL_MAX(taken, 0);
 }

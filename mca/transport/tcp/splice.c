@@ -1,4 +1,4 @@
-/* Hands the pages of a long message to a socket, through a pipe, instead of copying them. The
+/* Hands the pages of a rendezvous message to a socket, through a pipe, instead of copying them. The
  * kernel reads them later, so they must not change until the receiver has them all. */
 #include <fcntl.h>
 #include <signal.h>
@@ -10,7 +10,8 @@
 
 enum { SHORTEST = 16 * OPAL_KIB, MOST_AT_ONCE = OPAL_MIB };
 
-/* There is one, of the default size, as the kernel limits what all of a user's pipes may hold. */
+/* All connections share one pipe of the default size, as the kernel limits the total capacity of a
+ * user's pipes. */
 static struct {
     bool is_open;
     int ends[2];
@@ -37,7 +38,7 @@ void tcp_splice_forget(const void *holder)
 bool tcp_splice_is_ready(const void *holder, size_t bytes)
 {
     bool is_ours = conduit.bytes ? conduit.holder == holder : bytes >= SHORTEST;
-    /* A thread may take on a seccomp filter at any time, which may kill it for these calls. */
+    /* A thread may install a seccomp filter at any time, which may kill it for these calls. */
     if (!tcp_zero_copy || !is_ours || prctl(PR_GET_SECCOMP, 0L, 0L, 0L, 0L) != 0)
         return false;
     return conduit.is_open = conduit.is_open || pipe2(conduit.ends, O_NONBLOCK | O_CLOEXEC) == 0;

@@ -1,6 +1,6 @@
 /* Keeps the errors that UCX prints about a lost peer out of the program's standard output. They
- * become part of the reason why the link broke. What it says to other threads and callers passes.
- */
+ * become part of the reason why the link broke. Its messages for other threads, and outside our
+ * calls, are printed as usual. */
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>

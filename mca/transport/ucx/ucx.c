@@ -110,8 +110,9 @@ static void close_context(void)
 static opal_verdict start(void)
 {
     opal_registry_note_library(lib.ucp_ep_create, lib.ucp_get_version_string());
-    /* Without this, no endpoint that reports errors uses shared memory. But all who send to a rank
-     * share one queue there, which is blocked for good if one of them is killed as it writes. */
+    /* Without this, an endpoint with error handling never uses shared memory. A fault-tolerant job
+     * must do without: all who send to a rank share one queue there, which is blocked for good if
+     * one of them is killed as it writes. */
     if (!opal_process.fault_tolerant)
         setenv("UCX_MM_ERROR_HANDLING", "y", false);
     ucp_params_t wishes = {.field_mask =

@@ -28,8 +28,8 @@ static bool can_write(const void *address)
     return madvise((void *)page, 1, MADV_POPULATE_WRITE) == 0;
 }
 
-/* UCX 1.13 registers for writing whatever we ask, and prints errors when that fails. An older
- * kernel cannot tell, and says no of any address. */
+/* UCX 1.13 registers memory for writing whatever access we ask for, and prints errors when that
+ * fails. An older kernel fails can_write() for any address, so a writable one is tried too. */
 static bool is_read_only(const void *address)
 {
     return !can_write(address) && can_write(&arrivals);

@@ -1,8 +1,9 @@
 /* The driver: a reliable queue pair for each link.
  *
- * The two ends learn each other's numbers by letter. Whoever hears of a pair joins its own to it,
- * and says so unless the other has. An end sends once it knows that the other has joined, from such
- * a letter or from a frame. So calls that cross need no arbiter. */
+ * The two ends exchange their queue pair numbers in out-of-band messages. An end that receives one
+ * joins its own pair to it (RTR, then RTS), and replies unless the other has already joined. An end
+ * sends once it knows that the other has joined, from such a message or from a frame. So
+ * simultaneous connections need no arbitration. */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>

@@ -71,7 +71,8 @@ static bool choose_gid(int table_length)
         best = merit_of(&entry);
         verbs_port.gid_index = i;
         memcpy(verbs_port.address.gid, entry.gid.raw, sizeof entry.gid.raw);
-        /* InfiniBand does not reach beyond its subnet, nor RoCE another version or kind of IP. */
+        /* Ports can communicate only within one InfiniBand subnet, or with the same RoCE version
+         * and kind of IP address. */
         fabric_self.network =
             opal_mix(best, verbs_port.is_ethernet ? 0 : entry.gid.global.subnet_prefix);
     }
