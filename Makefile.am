@@ -28,7 +28,8 @@ lib_libsonde_so_LDADD = $(HWLOC_LIBS) $(LIBEVENT_LIBS) -lm
 
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = CHANGELOG.md LICENSE README.md autogen.sh dev docs packaging pyproject.toml test
+EXTRA_DIST = CHANGELOG.md CONTRIBUTING.md LICENSE README.md autogen.sh dev docs packaging \
+	pyproject.toml test
 
 # Symbolic links in bin, lib and share/man, each as LINK=TARGET.
 LINKS =
