@@ -1,4 +1,4 @@
-"""Writes the C functions that Fortran calls, for any ABI; ompi/bindings/fortran/glue.h has what they use.
+"""Writes the C functions that Fortran calls, for any ABI; fortran/glue.h has what they use.
 
 One function serves mpif.h, mpi and mpi_f08, whose handles and statuses are laid out alike. Only a
 call with a buffer has a second, which takes mpi_f08's array descriptor and calls the first.

@@ -37,7 +37,7 @@ int ompi_barrier(ompi_comm *comm, ompi_form form)
 {
     coll_shm *shm = coll_shm_for(comm, form);
     if (shm)
-        return coll_meet(shm, 0, NULL);
+        return coll_shm_phase(shm, 0, NULL);
 
     coll_room room;
     coll_schedule *schedule = coll_begin(&room, comm, COLL_BARRIER, NULL, form);

@@ -35,14 +35,14 @@ static const opal_param params[] = {
     {0}};
 OPAL_CORE_PARAMS(params)
 
-static opal_counter *shm_count, *meetings;
+static opal_counter *shm_count, *phases;
 
 __attribute__((constructor)) static void make_counters(void)
 {
     shm_count = opal_counter_named("coll_shared_segments", OPAL_COUNTER_LEVEL,
                                    "Communicators that have shared memory for collectives");
-    meetings = opal_counter_named("coll_shared_meetings", OPAL_COUNTER_TOTAL,
-                                  "Steps of collectives that went through shared memory");
+    phases = opal_counter_named("coll_shared_meetings", OPAL_COUNTER_TOTAL,
+                                "Steps of collectives that went through shared memory");
 }
 
 /* Returns the offset of the next region of a segment. */
@@ -149,7 +149,7 @@ static int sizes_differ(void)
 }
 
 /* Every member polls every other member's flag, which takes one hop. */
-static int meet_flat(coll_shm *shm, coll_flag *own, uint32_t size, opal_waiter *waiter)
+static int flat_phase(coll_shm *shm, coll_flag *own, uint32_t size, opal_waiter *waiter)
 {
     announce(shm, own);
     opal_progress();
@@ -213,7 +213,7 @@ static void climb(coll_shm *shm, coll_merger *merger)
     wake_others(shm);
 }
 
-static int meet_in_groups(coll_shm *shm, uint32_t size, coll_merger *merger, opal_waiter *waiter)
+static int phase_in_groups(coll_shm *shm, uint32_t size, coll_merger *merger, opal_waiter *waiter)
 {
     climb(shm, merger);
     opal_progress();
@@ -222,7 +222,7 @@ static int meet_in_groups(coll_shm *shm, uint32_t size, coll_merger *merger, opa
     return error || outcome->size == size ? error : sizes_differ();
 }
 
-int coll_meet(coll_shm *shm, int64_t size, coll_merger *merger)
+int coll_shm_phase(coll_shm *shm, int64_t size, coll_merger *merger)
 {
     ompi_comm *comm = shm->comm;
     int error = ompi_ft_check(comm);
@@ -230,15 +230,15 @@ int coll_meet(coll_shm *shm, int64_t size, coll_merger *merger)
         return error;
     if (ompi_device_failed()) /* our slot is bad: make the sizes differ, so that all fail */
         size = ~size;
-    meetings->value++;
+    phases->value++;
     coll_flag *own = coll_flag_at(shm, ++shm->phase, comm->rank);
     own->size = size & SIZE_BITS;
 
     opal_waiter waiter = {.flag = &shm->sleeping[comm->rank]};
     if (comm->size <= COLL_FLAT_RANKS)
-        error = meet_flat(shm, own, size & SIZE_BITS, &waiter);
+        error = flat_phase(shm, own, size & SIZE_BITS, &waiter);
     else
-        error = meet_in_groups(shm, size & SIZE_BITS, merger, &waiter);
+        error = phase_in_groups(shm, size & SIZE_BITS, merger, &waiter);
     if (OPAL_UNLIKELY(atomic_load(waiter.flag)))
         atomic_store(waiter.flag, 0);
     return error;

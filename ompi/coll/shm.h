@@ -81,7 +81,7 @@ typedef struct coll_merger {
 
 /* Enters the next barrier phase and waits for the others. All fail if their sizes differ. `merger`
  * may be NULL, and is not used for COLL_FLAT_RANKS or fewer. */
-int coll_meet(coll_shm *shm, int64_t size, coll_merger *merger);
+int coll_shm_phase(coll_shm *shm, int64_t size, coll_merger *merger);
 
 /* The collectives, each after a test of whether it applies. Exchange is allgather and
  * all-to-all. */

@@ -115,7 +115,7 @@ static int reduce_whole(coll_shm *shm, sum *s, coll_data send, coll_data recv)
 {
     int64_t bytes = s->slot_bytes = s->bytes = coll_bytes(send);
     put(shm, next_slot(shm, bytes), send, 0, bytes);
-    int error = coll_meet(shm, bytes, &s->merger);
+    int error = coll_shm_phase(shm, bytes, &s->merger);
     if (error)
         return error;
     char *plain = coll_plain(recv);
@@ -174,7 +174,7 @@ static int reduce_in_pieces(coll_shm *shm, sum *s, coll_data send, coll_data rec
             if (other != rank)
                 put(shm, next_slot(shm, COLL_SLOT_BYTES) + at, send, start + at,
                     clip(send, start + at, piece));
-        int error = coll_meet(shm, bytes, NULL);
+        int error = coll_shm_phase(shm, bytes, NULL);
         if (error)
             return error;
         reduce_piece(s, send, recv, start + s->offset, piece);
@@ -242,7 +242,7 @@ static int exchange_range(coll_shm *shm, const coll_blocks *send, const coll_blo
     for (int place = 0; place < (same ? 1 : size - 1); place++)
         put(shm, slot + place * bytes, coll_block(send, place + (place >= rank)), offset, bytes);
 
-    int error = coll_meet(shm, whole, NULL);
+    int error = coll_shm_phase(shm, whole, NULL);
     for (int other = 0; other < size && !error; other++) {
         int place = same ? 0 : rank - (rank > other);
         if (other != rank)

@@ -45,7 +45,7 @@ typedef struct label {
 typedef struct publication {
     opal_list link;
     char *service, *port;
-    int beacons[SCOPES];         /* negative where there is none */
+    int sockets[SCOPES];         /* negative where there is none */
     label with_launcher[SCOPES]; /* empty where there is none */
     pthread_t clerk;
 } publication;
@@ -93,7 +93,7 @@ static bool is_same_user(int connection)
            other.uid == geteuid();
 }
 
-static void serve_visitor(const publication *entry, int listening_socket)
+static void serve_caller(const publication *entry, int listening_socket)
 {
     int visitor = accept4(listening_socket, NULL, NULL, SOCK_CLOEXEC);
     if (visitor < 0) { /* out of descriptors, which may pass */
@@ -110,15 +110,15 @@ static void *serve(void *argument)
 {
     const publication *entry = argument;
     for (;;) {
-        struct pollfd beacons[SCOPES];
+        struct pollfd sockets[SCOPES];
         for (int scope = 0; scope < SCOPES; scope++)
-            beacons[scope] = (struct pollfd){.fd = entry->beacons[scope], .events = POLLIN};
-        poll(beacons, SCOPES, -1);
-        if (beacons[FAMILY].revents & ~POLLIN)
+            sockets[scope] = (struct pollfd){.fd = entry->sockets[scope], .events = POLLIN};
+        poll(sockets, SCOPES, -1);
+        if (sockets[FAMILY].revents & ~POLLIN)
             return NULL;
         for (int scope = 0; scope < SCOPES; scope++)
-            if (beacons[scope].revents)
-                serve_visitor(entry, beacons[scope].fd);
+            if (sockets[scope].revents)
+                serve_caller(entry, sockets[scope].fd);
     }
 }
 
@@ -126,7 +126,7 @@ static void *serve(void *argument)
 static int start_clerk(publication *entry)
 {
     for (int scope = 0; scope < SCOPES; scope++)
-        if (entry->beacons[scope] >= 0 && listen(entry->beacons[scope], SOMAXCONN) != 0)
+        if (entry->sockets[scope] >= 0 && listen(entry->sockets[scope], SOMAXCONN) != 0)
             return errno;
     sigset_t all, before;
     sigfillset(&all);
@@ -139,7 +139,7 @@ static int start_clerk(publication *entry)
 static void discard(publication *entry)
 {
     for (int scope = 0; scope < SCOPES; scope++)
-        ompi_socket_close(entry->beacons[scope]);
+        ompi_socket_close(entry->sockets[scope]);
     free(entry->service);
     free(entry->port);
     free(entry);
@@ -151,7 +151,7 @@ static void withdraw(publication *entry)
     for (int scope = 0; scope < SCOPES; scope++)
         if (*entry->with_launcher[scope].text)
             opal_pm_unpublish(entry->with_launcher[scope].text);
-    shutdown(entry->beacons[FAMILY], SHUT_RDWR);
+    shutdown(entry->sockets[FAMILY], SHUT_RDWR);
     pthread_join(entry->clerk, NULL);
     discard(entry);
 }
@@ -172,18 +172,18 @@ static bool launcher_has(label name)
 
 /* Returns 0 or an errno value, which is EADDRINUSE if our family has the name already. With no
  * public label left, the name serves the family alone. */
-static int raise_beacons(publication *entry)
+static int open_sockets(publication *entry)
 {
     label own = family_label(entry->service);
-    int *beacons = entry->beacons;
-    beacons[PUBLIC] = -EADDRINUSE;
-    beacons[FAMILY] =
+    int *sockets = entry->sockets;
+    sockets[PUBLIC] = -EADDRINUSE;
+    sockets[FAMILY] =
         launcher_has(own) ? -EADDRINUSE : ompi_socket_listen(SOCK_SEQPACKET, own.text);
-    if (beacons[FAMILY] < 0)
-        return -beacons[FAMILY];
-    for (int i = 0; i < PUBLIC_ON_HOST && beacons[PUBLIC] == -EADDRINUSE; i++)
-        beacons[PUBLIC] = ompi_socket_listen(SOCK_SEQPACKET, public_label(entry->service, i).text);
-    return beacons[PUBLIC] >= 0 || beacons[PUBLIC] == -EADDRINUSE ? 0 : -beacons[PUBLIC];
+    if (sockets[FAMILY] < 0)
+        return -sockets[FAMILY];
+    for (int i = 0; i < PUBLIC_ON_HOST && sockets[PUBLIC] == -EADDRINUSE; i++)
+        sockets[PUBLIC] = ompi_socket_listen(SOCK_SEQPACKET, public_label(entry->service, i).text);
+    return sockets[PUBLIC] >= 0 || sockets[PUBLIC] == -EADDRINUSE ? 0 : -sockets[PUBLIC];
 }
 
 static bool tell_launcher(publication *entry, int scope, label name)
@@ -200,7 +200,7 @@ int ompi_publish_name(const char *service_name, ompi_info *info, const char *por
         return ompi_error(MPI_ERR_PORT, "port_name is longer than MPI_MAX_PORT_NAME");
     publication *entry = opal_alloc(1, sizeof *entry);
     *entry = (publication){.service = opal_strdup(service_name), .port = opal_strdup(port_name)};
-    int failure = raise_beacons(entry);
+    int failure = open_sockets(entry);
     if (failure || (failure = start_clerk(entry)))
         discard(entry);
     if (failure == EADDRINUSE)

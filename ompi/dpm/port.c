@@ -30,7 +30,7 @@ typedef struct label {
 } label;
 
 static opal_map open_ports; /* by key */
-static opal_map tethers;    /* heartbeat connections to ports on other hosts, by key */
+static opal_map heartbeats; /* heartbeat connections to ports on other hosts, by key */
 
 static bool remote_callers;
 
@@ -110,8 +110,8 @@ int ompi_port_open_to_all_hosts(ompi_port *port)
 
 void ompi_port_forget(const ompi_port *port)
 {
-    opal_connection_free(opal_map_get(&tethers, ompi_port_key(port)));
-    opal_map_remove(&tethers, ompi_port_key(port));
+    opal_connection_free(opal_map_get(&heartbeats, ompi_port_key(port)));
+    opal_map_remove(&heartbeats, ompi_port_key(port));
 }
 
 void ompi_port_close(const ompi_port *port)
@@ -130,10 +130,10 @@ int ompi_port_check_ours(const ompi_port *port)
 static bool may_be_open_abroad(const ompi_port *port)
 {
     uint64_t key = ompi_port_key(port);
-    opal_connection *heartbeat = opal_map_get(&tethers, key);
+    opal_connection *heartbeat = opal_map_get(&heartbeats, key);
     if (!heartbeat) {
         heartbeat = opal_connection_heartbeat(&port->listener, key, NULL, NULL);
-        opal_map_put(&tethers, key, heartbeat);
+        opal_map_put(&heartbeats, key, heartbeat);
     }
     return opal_connection_state(heartbeat) == OPAL_CONNECTION_UNDER_WAY;
 }

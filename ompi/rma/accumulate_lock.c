@@ -22,10 +22,10 @@ static bool give_time(const ompi_win *win, int rank, int64_t turn)
 
 static void await_atomic_section(ompi_win *win, const ompi_rma_member *atomic_origin, int target)
 {
-    atomic_int *visiting = &atomic_origin->control->visiting;
-    for (int64_t turn = 0; atomic_load(visiting) == target + 1; turn++)
+    atomic_int *atomic_target = &atomic_origin->control->atomic_target;
+    for (int64_t turn = 0; atomic_load(atomic_target) == target + 1; turn++)
         if (!give_time(win, atomic_origin->rank, turn))
-            atomic_store(visiting, 0);
+            atomic_store(atomic_target, 0);
 }
 
 void ompi_rma_accumulate_lock_take(ompi_win *win, ompi_rma_member *target)

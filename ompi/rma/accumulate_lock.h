@@ -22,14 +22,14 @@ static inline void ompi_rma_accumulate_lock_drop(ompi_rma_member *target)
 static inline void ompi_rma_leave(ompi_win *win)
 {
     /* Pairs with the loads in ompi_rma_accumulate_lock_take(). */
-    atomic_store_explicit(&win->self->control->visiting, 0, memory_order_release);
+    atomic_store_explicit(&win->self->control->atomic_target, 0, memory_order_release);
 }
 
 /* Enters an atomic section, unless the target's accumulate lock is held. After success, the caller
  * does its CPU atomic and then calls ompi_rma_leave(). */
 static inline bool ompi_rma_atomic_section(ompi_win *win, ompi_rma_member *target)
 {
-    atomic_store(&win->self->control->visiting, target->rank + 1);
+    atomic_store(&win->self->control->atomic_target, target->rank + 1);
     if (OPAL_LIKELY(!atomic_load(&target->control->accumulate_lock)))
         return true;
     ompi_rma_leave(win);

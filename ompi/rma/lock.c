@@ -16,10 +16,10 @@ static void withdraw_claim(ompi_rma_control *lock, const ompi_rma_member *origin
 }
 
 static bool try_lock(ompi_rma_control *lock, const ompi_rma_member *origin, int lock_type,
-                     bool insists)
+                     bool bypasses)
 {
     int claimant = atomic_load(&lock->claimant);
-    if (claimant && claimant != origin->rank + 1 && !insists)
+    if (claimant && claimant != origin->rank + 1 && !bypasses)
         return false;
     bool shared = lock_type == MPI_LOCK_SHARED;
     int holders = atomic_load(&lock->holders);
@@ -49,7 +49,7 @@ static void grant_waiting(ompi_win *win)
 {
     OPAL_LIST_EACH (origin, &win->lock_queue, ompi_rma_member, waiting) {
         OPAL_ASSERT(!origin->holds_lock);
-        if (try_lock(win->self->control, origin, origin->lock_type, origin->insists)) {
+        if (try_lock(win->self->control, origin, origin->lock_type, origin->bypasses)) {
             opal_list_remove(&origin->waiting);
             origin->holds_lock = true;
             ompi_rma_notify(win->comm, origin->rank, origin->grant_tag);
@@ -63,7 +63,7 @@ bool ompi_rma_serve_lock(ompi_win *win, ompi_rma_member *origin, int lock_type, 
         return false;
     origin->lock_type = lock_type;
     origin->grant_tag = tag;
-    origin->insists = false;
+    origin->bypasses = false;
     opal_list_append(&win->lock_queue, &origin->waiting);
     grant_waiting(win);
     return true;
@@ -71,7 +71,7 @@ bool ompi_rma_serve_lock(ompi_win *win, ompi_rma_member *origin, int lock_type, 
 
 void ompi_rma_serve_bypass(ompi_win *win, ompi_rma_member *origin)
 {
-    origin->insists = true;
+    origin->bypasses = true;
     grant_waiting(win);
 }
 
@@ -98,7 +98,7 @@ static void wake_waiters(ompi_win *win, ompi_rma_control *lock)
 typedef struct lock_waiter {
     opal_waiter waiter;
     int64_t deadline;
-    bool insists;
+    bool bypasses;
 } lock_waiter;
 
 static lock_waiter start_waiting(opal_sleep_flag *flag)
@@ -112,8 +112,8 @@ static lock_waiter start_waiting(opal_sleep_flag *flag)
 static int wait_a_turn(ompi_win *win, lock_waiter *wait)
 {
     opal_wait(&wait->waiter);
-    wait->insists = wait->insists || opal_now() > wait->deadline;
-    for (int rank = 0; wait->insists && rank < win->size; rank++)
+    wait->bypasses = wait->bypasses || opal_now() > wait->deadline;
+    for (int rank = 0; wait->bypasses && rank < win->size; rank++)
         if (win->comm->peers[rank]->failed)
             return ompi_rma_failed(rank);
     return MPI_SUCCESS;
@@ -126,7 +126,7 @@ static int acquire_shared_words(ompi_win *win, ompi_rma_control *lock, int lock_
     lock_waiter wait = start_waiting(&win->self->control->sleeping);
     int error = MPI_SUCCESS;
     atomic_fetch_add(&lock->waiters, 1);
-    while (!error && !try_lock(lock, win->self, lock_type, wait.insists))
+    while (!error && !try_lock(lock, win->self, lock_type, wait.bypasses))
         error = wait_a_turn(win, &wait);
     atomic_fetch_sub(&lock->waiters, 1);
     withdraw_claim(lock, win->self);
@@ -143,9 +143,9 @@ static int acquire_by_packet(ompi_win *win, ompi_rma_member *target, int lock_ty
     lock_waiter wait = start_waiting(NULL);
     int error = MPI_SUCCESS;
     while (!grant->complete && !error) {
-        bool insisted = wait.insists;
+        bool bypassed = wait.bypasses;
         error = wait_a_turn(win, &wait);
-        if (wait.insists && !insisted)
+        if (wait.bypasses && !bypassed)
             ompi_rma_signal(win, target, OMPI_RMA_BYPASS, 0);
     }
     if (grant->complete)

@@ -42,7 +42,8 @@ typedef struct ompi_rma_control {
     uint64_t region_address, region_count;
     _Atomic uint64_t region_version;
 
-    _Alignas(OPAL_CACHE_LINE) atomic_int visiting; /* the target of this rank's atomic section */
+    _Alignas(OPAL_CACHE_LINE)
+        atomic_int atomic_target; /* the target of this rank's atomic section */
 } ompi_rma_control;
 
 typedef enum ompi_rma_route {
@@ -82,7 +83,7 @@ typedef struct ompi_rma_member {
     /* As an origin whose packets we serve. */
     opal_list waiting; /* in win->lock_queue */
     int lock_type, grant_tag;
-    bool holds_lock, insists;
+    bool holds_lock, bypasses;
     bool refused; /* one of its operations since its last flush was out of range */
     bool spoiled; /* or failed in a copy to or from device memory */
 } ompi_rma_member;

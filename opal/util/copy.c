@@ -71,8 +71,12 @@ __attribute__((target("avx512f"))) static void copy_with_avx512(void *to, const 
                                                                 size_t bytes)
 {
     enum { VECTOR = sizeof(__m512i), FROM = 8 * VECTOR, STRING_FROM = 7 * OPAL_KIB };
-    if (bytes < FROM || (bytes >= STRING_FROM && bytes <= longest_string)) {
-        (bytes < FROM ? copy_with_avx2 : copy_as_string)(to, from, bytes);
+    if (bytes < FROM) {
+        copy_with_avx2(to, from, bytes);
+        return;
+    }
+    if (bytes >= STRING_FROM && bytes <= longest_string) {
+        copy_as_string(to, from, bytes);
         return;
     }
     char *out = to;

@@ -7,9 +7,12 @@ bool opal_writer_warms = true;
 
 static void copy_with(opal_kernel kernel, void *to, const void *from, size_t bytes)
 {
-    (kernel == OPAL_PLAIN_STORES  ? opal_copy_long
-     : kernel == OPAL_WHOLE_LINES ? opal_copy_whole_lines
-                                  : opal_copy_past_caches)(to, from, bytes);
+    if (kernel == OPAL_PLAIN_STORES)
+        opal_copy_long(to, from, bytes);
+    else if (kernel == OPAL_WHOLE_LINES)
+        opal_copy_whole_lines(to, from, bytes);
+    else
+        opal_copy_past_caches(to, from, bytes);
 }
 
 /* The time for each MiB, until the stores are globally visible. */

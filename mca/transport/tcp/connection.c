@@ -358,11 +358,13 @@ void tcp_connection_drain(tcp_connection *connection)
     int64_t deadline = opal_now() + LONGEST_DRAIN;
     connection->drained = true;
     busiest = connection; /* it is reset when the connection ends */
+    /* NOLINTBEGIN(*unix.Malloc): it is never `busiest` once it has been freed */
     while (busiest == connection && !connection->paused && opal_now() < deadline &&
            poll(&readable, 1, wait) != 0)
         receive(connection);
     if (busiest == connection && connection->paused)
         connection->drained = false;
+    /* NOLINTEND(*unix.Malloc) */
 }
 
 static int poll_busiest(void)

@@ -30,7 +30,7 @@ typedef struct tcp_address {
     tcp_endpoint endpoints[TCP_MOST_ENDPOINTS];
 } tcp_address;
 
-_Static_assert(sizeof(tcp_address) <= OPAL_TRANSPORT_ADDRESS_MAX, "it fits in a card");
+_Static_assert(sizeof(tcp_address) <= OPAL_TRANSPORT_ADDRESS_MAX, "it fits in an endpoint address");
 
 size_t tcp_address_bytes(const tcp_address *address);
 bool tcp_address_read(tcp_address *address, const void *unchecked, size_t bytes);
