@@ -174,8 +174,13 @@ void opal_accelerator_unload(void)
     void *handle = sentinel;
     if (!handle || opal_accelerator_alarm != &quiet)
         return;
+    /* A session that starts meanwhile would get the same entry back, which is not at the end. So it
+     * takes a census in each call until we are done, and then places the sentinel. */
     sentinel = NULL;
+    moving = true;
     opal_dlclose(handle);
+    moving = false;
+    last.loads = 0;
 }
 
 static bool probe(const char *name)
