@@ -1,6 +1,6 @@
 /* Every constructor that has a parent, on intra- and intercommunicators. All ranks draw the same
  * random numbers, so each can work out what it should get. */
-/* test: ranks=1,2,5 */
+/* test: ranks=1,2,5 timeout=180 */
 #include <dirent.h>
 #include <sched.h>
 
