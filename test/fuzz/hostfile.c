@@ -1,7 +1,7 @@
 /* Host files, and Slurm's counts of tasks. */
-/* fuzz: ompi/tools/mpirun/hostfile.c ompi/tools/mpirun/job.c ompi/tools/mpirun/texts.c
- * opal/util/text_file.c */
-#include "ompi/tools/mpirun/hostfile.h"
+/* fuzz: ompi/tools/mpirun/placement/hostfile.c ompi/tools/mpirun/daemon/job.c
+ * ompi/tools/mpirun/texts.c opal/util/text_file.c */
+#include "ompi/tools/mpirun/placement/hostfile.h"
 
 #include "check.h"
 

@@ -1,16 +1,16 @@
 /* Feeds mpirun's PMI server lines from two ranks and a stranger. It starts no process. */
-/* fuzz: opal/util/hex.c opal/pmi/wire.c ompi/tools/mpirun/connection.c ompi/tools/mpirun/job.c
- * ompi/tools/mpirun/loop.c ompi/tools/mpirun/server.c ompi/tools/mpirun/spawn.c
- * ompi/tools/mpirun/stall.c ompi/tools/mpirun/texts.c ompi/diagnose/picture.c
- * ompi/tools/mpirun/deputy.c ompi/tools/mpirun/hostfile.c
+/* fuzz: opal/util/hex.c opal/pmi/wire.c ompi/tools/mpirun/pmi/connection.c
+ * ompi/tools/mpirun/daemon/job.c ompi/tools/mpirun/daemon/loop.c ompi/tools/mpirun/pmi/server.c
+ * ompi/tools/mpirun/daemon/spawn.c ompi/tools/mpirun/daemon/stall.c ompi/tools/mpirun/texts.c
+ * ompi/diagnose/picture.c ompi/tools/mpirun/daemon/deputy.c ompi/tools/mpirun/placement/hostfile.c
  * ompi/diagnose/site.c ompi/diagnose/text.c */
 #include "check.h"
-#include "ompi/tools/mpirun/ending.h"
-#include "ompi/tools/mpirun/family.h"
-#include "ompi/tools/mpirun/options.h"
-#include "ompi/tools/mpirun/output.h"
-#include "ompi/tools/mpirun/server.h"
-#include "ompi/tools/mpirun/start.h"
+#include "ompi/tools/mpirun/cli/options.h"
+#include "ompi/tools/mpirun/daemon/ending.h"
+#include "ompi/tools/mpirun/daemon/family.h"
+#include "ompi/tools/mpirun/daemon/start.h"
+#include "ompi/tools/mpirun/pmi/server.h"
+#include "ompi/tools/mpirun/stdio/output.h"
 
 enum { RANKS = 2, CLIENTS = 3 };
 

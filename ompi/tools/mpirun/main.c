@@ -4,13 +4,13 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "ompi/tools/mpirun/ending.h"
-#include "ompi/tools/mpirun/family.h"
-#include "ompi/tools/mpirun/options.h"
-#include "ompi/tools/mpirun/output.h"
-#include "ompi/tools/mpirun/placement.h"
-#include "ompi/tools/mpirun/relay.h"
-#include "ompi/tools/mpirun/start.h"
+#include "ompi/tools/mpirun/cli/options.h"
+#include "ompi/tools/mpirun/daemon/ending.h"
+#include "ompi/tools/mpirun/daemon/family.h"
+#include "ompi/tools/mpirun/daemon/relay.h"
+#include "ompi/tools/mpirun/daemon/start.h"
+#include "ompi/tools/mpirun/placement/placement.h"
+#include "ompi/tools/mpirun/stdio/output.h"
 #include "opal/pmi/wire.h"
 
 /* Keeps the owner's connection from its children, and lets go of the owner's other files. */
