@@ -73,7 +73,27 @@ bool opal_lock_borrow(void (*recall)(void));
 void opal_lock_give_back(void);
 
 /* Whether more than one thread of the program has taken the lock. */
-bool opal_lock_is_shared(void);
+OPAL_API bool opal_lock_is_shared(void);
+
+/* These two enclose a copy, pack or reduction of this many bytes that touches only the caller's own
+ * buffers. If it is long and several threads use MPI, the lock is given up meanwhile, as in
+ * opal_wait(). So they are not for packet handlers, and the caller holds references to the objects
+ * that it uses. Pass the first one's result to the second. */
+enum { OPAL_UNLOCKED_BYTES = 16 * OPAL_KIB };
+
+static inline bool opal_unlocked_begin(int64_t bytes)
+{
+    if (OPAL_LIKELY(bytes < OPAL_UNLOCKED_BYTES || !opal_lock_is_shared()))
+        return false;
+    opal_unlock_mutex();
+    return true;
+}
+
+static inline void opal_unlocked_end(bool unlocked)
+{
+    if (OPAL_UNLIKELY(unlocked))
+        opal_lock_mutex();
+}
 
 void opal_lock_hand_over(void);
 
