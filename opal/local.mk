@@ -5,12 +5,14 @@ lib_libsonde_so_SOURCES += \
 	opal/util/counter.c opal/util/counter.h \
 	opal/util/hex.c opal/util/hex.h \
 	opal/util/hooks.h \
+	opal/util/hostmap.c opal/util/hostmap.h \
 	opal/util/json.c opal/util/json.h \
 	opal/util/list.h \
 	opal/util/map.c opal/util/map.h \
 	opal/util/message.c opal/util/message.h \
 	opal/util/paths.c opal/util/paths.h \
 	opal/util/process.c opal/util/process.h \
+	opal/util/ranks.c opal/util/ranks.h \
 	opal/util/resources.c opal/util/resources.h \
 	opal/util/text_file.c opal/util/text_file.h \
 	opal/util/writer.c opal/util/writer.h
@@ -106,7 +108,7 @@ generated/installation.h: Makefile
 	} >$@.new && mv $@.new $@
 
 # What a user's own plugin may include. It names each as opal/NAME.h, whatever its folder here.
-PLUGIN_INTERFACE = opal/util/base.h opal/util/hex.h \
+PLUGIN_INTERFACE = opal/util/base.h opal/util/hex.h opal/util/hostmap.h opal/util/ranks.h \
 	opal/util/copy.h opal/util/counter.h opal/util/list.h \
 	opal/util/map.h opal/util/message.h opal/util/paths.h opal/util/process.h opal/util/writer.h \
 	opal/param/param.h opal/progress/event.h opal/progress/lock.h opal/progress/wait.h \

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "ompi/coll/reduction.h"
-#include "opal/framework/pm.h"
 
 static bool hierarchical;
 
@@ -16,33 +15,15 @@ OPAL_CORE_PARAMS(params)
 
 /* The hosts */
 
-/* The launcher's map saves fetching every rank's endpoint address, but covers only our own job. */
-static const uint32_t *launchers_map(const ompi_group *group)
+static int number_hosts(ompi_group *group, int *host_of)
 {
+    const opal_hostmap *map = ompi_group_hostmap(group);
     for (int rank = 0; rank < group->size; rank++)
-        if (group->peers[rank]->name.job != opal_process.job)
-            return NULL;
-    return opal_pm_hosts();
+        host_of[rank] = opal_hostmap_host(map, rank);
+    return map->count;
 }
 
-static int number_hosts(const ompi_group *group, int *host_of)
-{
-    const uint32_t *map = launchers_map(group);
-    opal_map firsts = {0}; /* to the place in `host_of` of each host's first rank */
-    int count = 0;
-    for (int rank = 0; rank < group->size; rank++) {
-        opal_peer *peer = group->peers[rank];
-        uint64_t host = map ? map[peer->name.rank] : opal_peer_endpoint(peer)->oob.host;
-        const int *first = opal_map_get(&firsts, host);
-        host_of[rank] = first ? *first : count++;
-        if (!first)
-            opal_map_put(&firsts, host, &host_of[rank]);
-    }
-    opal_map_clear(&firsts);
-    return count;
-}
-
-static coll_hosts *survey(const ompi_group *group)
+static coll_hosts *survey(ompi_group *group)
 {
     /* Room for `host_of`, `leaders` and `locals`. The last two share only one rank, so together
      * they have at most size + 1 entries. */

@@ -24,7 +24,7 @@ static int all_agree(ompi_comm *comm, bool *yes)
 bool coll_each_member(const ompi_comm *comm, bool (*qualifies)(opal_peer *peer))
 {
     for (int rank = 0; rank < comm->size; rank++)
-        if (!qualifies(comm->peers[rank]))
+        if (!qualifies(ompi_comm_peer(comm, rank)))
             return false;
     return true;
 }
@@ -39,7 +39,7 @@ static offer create(const ompi_comm *comm, size_t bytes, opal_segment *segment)
     if (fd < 0)
         return made;
     for (made.reached = 1; made.reached < comm->size; made.reached++) {
-        const opal_address *to = &opal_peer_endpoint(comm->peers[made.reached])->oob;
+        const opal_address *to = &opal_peer_endpoint(ompi_comm_peer(comm, made.reached))->oob;
         if (opal_oob_send(to, made.key, &bytes, sizeof bytes, fd))
             break;
     }

@@ -139,7 +139,7 @@ static void wake_others(const coll_shm *shm)
 {
     for (int rank = 0; rank < shm->comm->size; rank++)
         if (rank != shm->comm->rank)
-            opal_peer_wake(shm->comm->peers[rank], &shm->sleeping[rank]);
+            opal_peer_wake(ompi_comm_peer(shm->comm, rank), &shm->sleeping[rank]);
 }
 
 static int sizes_differ(void)

@@ -15,7 +15,7 @@ static bool outlives_failures(const ompi_comm *comm)
     if (opal_process.fault_tolerant || comm->group->spans_jobs)
         return true;
     return comm->remote &&
-           (comm->remote->spans_jobs || comm->remote->peers[0]->name.job != opal_process.job);
+           (comm->remote->spans_jobs || ompi_group_name(comm->remote, 0).job != opal_process.job);
 }
 
 void ompi_coll_confirm(ompi_comm *comm)

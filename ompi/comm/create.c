@@ -58,7 +58,7 @@ int ompi_comm_idup(ompi_comm *comm, ompi_comm **newcomm, ompi_request **request)
     return ompi_comm_idup_with_info(comm, NULL, newcomm, request);
 }
 
-static int check_subgroup(const ompi_comm *comm, const ompi_group *group)
+static int check_subgroup(const ompi_comm *comm, ompi_group *group)
 {
     if (ompi_group_overlap(group, comm->group) == group->size)
         return MPI_SUCCESS;
@@ -78,7 +78,8 @@ int ompi_comm_create(ompi_comm *comm, ompi_group *group, ompi_comm **newcomm)
     if (error)
         return error;
     /* Members may give different groups, which are then disjoint. */
-    uint64_t colour = group->size ? opal_hash(0, &group->peers[0]->name, sizeof(opal_name)) : 0;
+    opal_name first = group->size ? ompi_group_name(group, 0) : (opal_name){0};
+    uint64_t colour = opal_mix(first.job, first.rank);
     *newcomm = ompi_comm_child(comm, group, NULL, colour);
     return MPI_SUCCESS;
 }
@@ -111,22 +112,22 @@ static int share_context(ompi_comm *comm, const ompi_group *group, int tag, uint
         if (rank + span >= group->size)
             continue;
         uint64_t theirs = 0;
-        int outcome = receive_context(comm, group->peers[rank + span], tag, &theirs);
+        int outcome = receive_context(comm, ompi_group_peer(group, rank + span), tag, &theirs);
         error = error ? error : outcome;
         if (!theirs)
             *context = 0;
     }
     if (rank > 0) {
-        int outcome = send_context(comm, group->peers[rank - span], tag, context);
+        int outcome = send_context(comm, ompi_group_peer(group, rank - span), tag, context);
         *context = 0;
         if (!outcome)
-            outcome = receive_context(comm, group->peers[rank - span], tag, context);
+            outcome = receive_context(comm, ompi_group_peer(group, rank - span), tag, context);
         error = error ? error : outcome;
     }
     for (span /= 2; span > 0; span /= 2) {
         if (rank + span >= group->size)
             continue;
-        int outcome = send_context(comm, group->peers[rank + span], tag, context);
+        int outcome = send_context(comm, ompi_group_peer(group, rank + span), tag, context);
         error = error ? error : outcome;
     }
     if (!error && !*context)

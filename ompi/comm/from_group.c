@@ -10,7 +10,6 @@
 #include "ompi/comm/leader_exchange.h"
 #include "ompi/comm/life.h"
 #include "ompi/core/error.h"
-#include "opal/peer/heartbeat.h"
 #include "opal/peer/oob.h"
 
 enum { FAN_OUT = 16 };
@@ -65,7 +64,7 @@ static int64_t place_in(const ompi_group *group, int leader)
 
 static opal_peer *member_at(const ompi_group *group, int leader, int64_t place)
 {
-    return group->peers[(leader + place) % group->size];
+    return ompi_group_peer(group, (leader + place) % group->size);
 }
 
 /* Sends our children their answer: the packed group, or if that is NULL, an empty message. */
@@ -86,7 +85,7 @@ static int lead(const ompi_group *group, uint64_t key, uint64_t *context)
     bool complete = true;
     for (int rank = 0; rank < group->size; rank++)
         if (rank != group->rank)
-            complete &= take_endpoint_of(group->peers[rank], key);
+            complete &= take_endpoint_of(ompi_group_peer(group, rank), key);
     *context = ompi_context_random();
     ompi_packed_group *packed_group = complete ? ompi_packed_group_of(group, *context) : NULL;
     pass_down(group, group->rank, key, packed_group);
@@ -101,9 +100,9 @@ static int follow(const ompi_group *group, int leader, uint64_t key, uint64_t *c
     size_t bytes = opal_peer_endpoint(opal_self)->bytes;
     memcpy(endpoint, opal_peer_endpoint(opal_self), bytes);
     opal_peer *above = member_at(group, leader, (place_in(group, leader) - 1) / FAN_OUT);
-    bool written = write_to(group->peers[leader], key, endpoint, bytes);
+    bool written = write_to(ompi_group_peer(group, leader), key, endpoint, bytes);
     opal_oob_message *answer =
-        written || above != group->peers[leader] ? read_from(above, key) : NULL;
+        written || above != ompi_group_peer(group, leader) ? read_from(above, key) : NULL;
     const ompi_packed_group *packed_group = answer ? (const ompi_packed_group *)answer->data : NULL;
     ompi_group *members = NULL;
     if (packed_group && ompi_packed_group_is_sound(packed_group, answer->bytes)) {
@@ -123,7 +122,7 @@ static int assemble(ompi_group *group, int leader, uint64_t key, uint64_t *conte
     int error =
         group->rank == leader ? lead(group, key, context) : follow(group, leader, key, context);
     if (!error)
-        opal_heartbeat_start_ring(group->peers, group->size, group->rank);
+        ompi_watch_next_host(group);
     return error;
 }
 
@@ -211,7 +210,7 @@ int ompi_intercomm_create_from_groups(ompi_group *local_group, int local_leader,
     if (local_group->rank == local_leader) {
         if (local)
             exchange = ompi_leader_exchange_begin(local);
-        swap_groups(&exchange, remote_group->peers[remote_leader], key);
+        swap_groups(&exchange, ompi_group_peer(remote_group, remote_leader), key);
     }
     if (error) {
         free(exchange.theirs);

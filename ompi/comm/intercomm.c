@@ -49,7 +49,7 @@ static int check_bridge(bridge way, const ompi_comm *local)
         return ompi_error(MPI_ERR_COMM, "peer_comm is not a communicator at the local leader");
     if (way.rank < 0 || way.rank >= way.comm->peer_count)
         return ompi_bad_rank("remote_leader", way.rank, way.comm->peer_count);
-    if (ompi_group_find(local->group, way.comm->peers[way.rank]) != MPI_UNDEFINED)
+    if (ompi_group_find(local->group, ompi_comm_peer(way.comm, way.rank)) != MPI_UNDEFINED)
         return ompi_error(MPI_ERR_RANK, "remote_leader is a member of local_comm");
     return MPI_SUCCESS;
 }
@@ -78,7 +78,7 @@ int ompi_intercomm_create(ompi_comm *local_comm, int local_leader, ompi_comm *pe
 /* An order that both sides agree on, for when they give the same `high`. */
 static bool comes_first(const ompi_group *group, const ompi_group *other)
 {
-    opal_name ours = group->peers[0]->name, theirs = other->peers[0]->name;
+    opal_name ours = ompi_group_name(group, 0), theirs = ompi_group_name(other, 0);
     return ours.job != theirs.job ? ours.job < theirs.job : ours.rank < theirs.rank;
 }
 

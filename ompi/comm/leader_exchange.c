@@ -139,7 +139,7 @@ static int await_both_groups(const ompi_leader_exchange *exchange, ompi_comm *lo
         error = ompi_barrier(local, OMPI_BLOCKING);
     int outcome = error;
     if (local->rank == leader)
-        outcome = swap_readiness(exchange, remote->peers[packed_group->maker],
+        outcome = swap_readiness(exchange, ompi_group_peer(remote, packed_group->maker),
                                  packed_group->context, error);
     if (!error)
         error = broadcast(&outcome, sizeof outcome, leader, local);
@@ -147,7 +147,7 @@ static int await_both_groups(const ompi_leader_exchange *exchange, ompi_comm *lo
         return ompi_error(outcome, "a member of the other group has failed or given up");
     bool linked = false;
     for (int rank = 0; rank < remote->size; rank++)
-        linked |= remote->peers[rank]->transport != NULL;
+        linked |= ompi_group_peer(remote, rank)->transport != NULL;
     if (linked)
         ompi_collect_oob_messages();
     return error;
@@ -163,7 +163,7 @@ static int join_groups(const ompi_leader_exchange *exchange, ompi_comm *local, i
     else if (ompi_group_overlap(remote, local->group) > 0)
         error = ompi_error(MPI_ERR_COMM, "the local and the remote group have a member in common");
     else if (local->group->spans_jobs || remote->spans_jobs ||
-             remote->peers[0]->name.job != opal_self->name.job)
+             ompi_group_name(remote, 0).job != opal_self->name.job)
         error = await_both_groups(exchange, local, leader, packed_group, remote, error);
     if (!error)
         *inter = ompi_comm_new(local->session, local->group, remote, packed_group->context, local);

@@ -8,13 +8,13 @@ ompi_packed_group *ompi_packed_group_of(const ompi_group *group, uint64_t contex
 {
     size_t bytes = sizeof(ompi_packed_group);
     for (int rank = 0; rank < group->size; rank++)
-        bytes += opal_peer_endpoint(group->peers[rank])->bytes;
+        bytes += opal_peer_endpoint(ompi_group_peer(group, rank))->bytes;
     ompi_packed_group *packed_group = opal_alloc(1, bytes);
     *packed_group = (ompi_packed_group){
         .bytes = bytes, .context = context, .size = group->size, .maker = group->rank};
     unsigned char *next = packed_group->endpoints;
     for (int rank = 0; rank < group->size; rank++) {
-        const opal_endpoint *endpoint = opal_peer_endpoint(group->peers[rank]);
+        const opal_endpoint *endpoint = opal_peer_endpoint(ompi_group_peer(group, rank));
         next = mempcpy(next, endpoint, endpoint->bytes);
     }
     return packed_group;
@@ -23,7 +23,7 @@ ompi_packed_group *ompi_packed_group_of(const ompi_group *group, uint64_t contex
 static bool has_repeats(ompi_group *group)
 {
     for (int rank = 0; rank < group->size; rank++)
-        if (ompi_group_find(group, group->peers[rank]) != rank)
+        if (ompi_group_find(group, ompi_group_peer(group, rank)) != rank)
             return true;
     return false;
 }

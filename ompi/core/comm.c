@@ -79,7 +79,7 @@ static ompi_comm *enrol(ompi_session *session, ompi_group *group, ompi_group *re
                         .rank = group->rank,
                         .size = group->size,
                         .peer_count = targets->size,
-                        .peers = targets->peers,
+                        .slots = targets->slots,
                         .group = hold_group(group),
                         .remote = hold_group(remote),
                         .session = ompi_retain(session)};

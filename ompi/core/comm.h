@@ -21,9 +21,9 @@ struct ompi_comm {
     ompi_object object;
     uint64_t
         context; /* a multiple of OMPI_CONTEXT_OFFSETS, the same in all members, of both groups */
-    int rank, size;    /* in `group` */
-    int peer_count;    /* the processes that the rank in a send or receive refers to: */
-    opal_peer **peers; /* the remote group's if there is one, otherwise `group`'s */
+    int rank, size;        /* in `group` */
+    int peer_count;        /* the size of ompi_comm_targets() */
+    ompi_peer_slots slots; /* a copy of its slots, which saves a send a load */
     ompi_group *group;
     ompi_group *remote;    /* NULL in an intracommunicator */
     ompi_comm *local;      /* in an intercommunicator, a private intracommunicator over `group` */
@@ -40,6 +40,26 @@ struct ompi_comm {
     char *name;                 /* likewise */
     opal_list link;             /* in the list of live communicators */
 };
+
+/* The group to which the rank in a send or receive refers. */
+static inline ompi_group *ompi_comm_targets(const ompi_comm *comm)
+{
+    return comm->remote ? comm->remote : comm->group;
+}
+
+/* ompi_group_peer_if_used() and ompi_group_peer() for that group. */
+static inline opal_peer *ompi_comm_peer_if_used(const ompi_comm *comm, int rank)
+{
+    if (OPAL_LIKELY(rank < comm->slots.count))
+        return comm->slots.first[(ptrdiff_t)rank * comm->slots.stride];
+    return opal_job_peers[opal_ranks_at(&ompi_comm_targets(comm)->job_ranks, rank)];
+}
+
+static inline opal_peer *ompi_comm_peer(const ompi_comm *comm, int rank)
+{
+    opal_peer *peer = ompi_comm_peer_if_used(comm, rank);
+    return OPAL_LIKELY(peer) ? peer : ompi_group_make_peer(ompi_comm_targets(comm), rank);
+}
 
 /* A communicator with a handle for the user. It retains the session and the groups (`remote` may be
  * NULL), and inherits the error handler of `parent` unless that is NULL. Sends nothing. The context

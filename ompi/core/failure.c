@@ -10,7 +10,8 @@ static bool precedes(opal_name a, opal_name b)
 
 static const ompi_group *first_group(const ompi_comm *comm)
 {
-    bool remote = comm->remote && precedes(comm->peers[0]->name, comm->group->peers[0]->name);
+    bool remote =
+        comm->remote && precedes(ompi_group_name(comm->remote, 0), ompi_group_name(comm->group, 0));
     return remote ? comm->remote : comm->group;
 }
 
@@ -19,11 +20,26 @@ int ft_member_count(const ompi_comm *comm)
     return comm->size + (comm->remote ? comm->remote->size : 0);
 }
 
-opal_peer *ft_member(const ompi_comm *comm, int index)
+/* The group of a member, in which *index then is its rank. */
+static const ompi_group *group_of(const ompi_comm *comm, int *index)
 {
     const ompi_group *first = first_group(comm);
-    const ompi_group *second = first == comm->group ? comm->remote : comm->group;
-    return index < first->size ? first->peers[index] : second->peers[index - first->size];
+    if (*index < first->size)
+        return first;
+    *index -= first->size;
+    return first == comm->group ? comm->remote : comm->group;
+}
+
+opal_peer *ft_member(const ompi_comm *comm, int index)
+{
+    const ompi_group *group = group_of(comm, &index);
+    return ompi_group_peer(group, index);
+}
+
+bool ft_member_has_failed(const ompi_comm *comm, int index)
+{
+    const ompi_group *group = group_of(comm, &index);
+    return ompi_group_has_failed(group, index);
 }
 
 int ft_first_member(const ompi_comm *comm, const ompi_group *group)
@@ -61,7 +77,7 @@ ft_state *ft_state_of(ompi_comm *comm)
     if (state->failures_seen != opal_peer_failures) {
         state->failures_seen = opal_peer_failures;
         for (int i = 0; i < ft_member_count(comm); i++)
-            if (ft_member(comm, i)->failed)
+            if (ft_member_has_failed(comm, i))
                 note_failed(state, ft_member(comm, i));
     }
     return state;

@@ -71,7 +71,8 @@ ft_state *ft_state_of(ompi_comm *comm);
 
 /* The members of both groups, numbered in the same way in every process. */
 int ft_member_count(const ompi_comm *comm);
-opal_peer *ft_member(const ompi_comm *comm, int index);
+opal_peer *ft_member(const ompi_comm *comm, int index); /* makes the peer if need be */
+bool ft_member_has_failed(const ompi_comm *comm, int index);
 
 /* A process's number among the members, or -1. */
 int ft_member_index(const ompi_comm *comm, const opal_peer *peer);

@@ -13,6 +13,7 @@ lib_libsonde_so_SOURCES += \
 	ompi/core/front.c ompi/core/front.h \
 	ompi/core/grequest.c \
 	ompi/core/group.c ompi/core/group.h \
+	ompi/core/group_calls.c \
 	ompi/core/hooks.h \
 	ompi/core/info.c ompi/core/info.h \
 	ompi/core/info_env.c \

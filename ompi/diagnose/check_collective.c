@@ -171,10 +171,7 @@ static bool can_check(const ompi_comm *comm)
 {
     if (!comm || comm->remote || comm->revoked || opal_process.fault_tolerant)
         return false;
-    for (int rank = 0; rank < comm->size; rank++)
-        if (comm->peers[rank]->name.job != opal_process.job)
-            return false;
-    return true;
+    return ompi_group_in_job(comm->group);
 }
 
 /* NOLINTBEGIN(clang-analyzer-unix.Malloc): the caller's own count keeps the pair to the end */

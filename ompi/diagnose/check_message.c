@@ -79,7 +79,7 @@ static opal_peer *receiver_of(const ompi_call *send)
 {
     if (send->dest == MPI_PROC_NULL || ompi_call_is(send, OMPI_CALL_PARTITIONED))
         return NULL;
-    opal_peer *peer = ((const ompi_comm *)send->scope)->peers[send->dest];
+    opal_peer *peer = ompi_comm_peer((const ompi_comm *)send->scope, send->dest);
     return peer->name.job == opal_process.job ? peer : NULL;
 }
 

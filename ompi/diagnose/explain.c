@@ -59,7 +59,7 @@ static void print_transports(FILE *out, ompi_comm *job)
         transport = opal_registry_component(OPAL_TRANSPORT, index++);
         int count = 0;
         for (int rank = 0; rank < job->size; rank++)
-            if (transport_to(job->peers[rank]) == transport)
+            if (transport_to(ompi_comm_peer(job, rank)) == transport)
                 ranks[count++] = rank;
         if (count == 0 || (count == 1 && ranks[0] == job->rank))
             continue;
@@ -80,7 +80,7 @@ static void print_single_copy(FILE *out, ompi_comm *job)
     ompi_datatype *byte = ompi_type(MPI_BYTE);
     bool met = !ompi_allgather(&own, sizeof own, byte, all, sizeof own, byte, job, OMPI_BLOCKING);
     int other = (job->rank + 1) % job->size;
-    while (!opal_peer_shares_memory(job->peers[other]))
+    while (!opal_peer_shares_memory(ompi_comm_peer(job, other)))
         other = (other + 1) % job->size;
 
     const opal_component *smsc = opal_registry_component(OPAL_SMSC, 0);
@@ -203,7 +203,7 @@ static void print_idle_transports(FILE *out, ompi_comm *job)
          i++) {
         bool used = false;
         for (int rank = 0; rank < job->size && !used; rank++)
-            used = rank != job->rank && transport_to(job->peers[rank]) == transport;
+            used = rank != job->rank && transport_to(ompi_comm_peer(job, rank)) == transport;
         if (!used)
             fprintf(out, "transport %s: works, but is not the best way to any rank\n",
                     transport->name);

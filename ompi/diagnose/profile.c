@@ -78,7 +78,7 @@ static int64_t count_collective(const ompi_call *call, const ompi_comm *comm)
     for (int rank = 0; rank < comm->size; rank++) {
         int64_t bytes = ompi_amount_bytes(ompi_call_gives(call, rank));
         if (bytes && rank != comm->rank && pattern != OMPI_PATTERN_REDUCE_SCATTER)
-            count_traffic(comm->peers[rank], bytes);
+            count_traffic(ompi_comm_peer(comm, rank), bytes);
         total += bytes;
     }
     return total;
@@ -95,7 +95,7 @@ void ompi_profile_data(ompi_call *counted, const ompi_call *moving)
             return;
         bytes = ompi_amount_bytes(ompi_side_amount(&moving->send, 0));
         profile.message_sizes[size_class(bytes)]++;
-        count_traffic(comm->peers[moving->dest], bytes);
+        count_traffic(ompi_comm_peer(comm, moving->dest), bytes);
     } else if (moving->function->pattern && comm && !comm->remote) {
         bytes = count_collective(moving, comm);
         profile.collective_sizes[size_class(bytes)]++;

@@ -74,8 +74,10 @@ typedef struct job_list {
 
 static void add_jobs_of(job_list *jobs, const ompi_group *group)
 {
-    for (int i = 0; group && i < group->size && jobs->count <= MOST_JOBS; i++) {
-        uint64_t job = group->peers[i]->name.job;
+    if (!group || ompi_group_in_job(group))
+        return;
+    for (int i = 0; i < group->size && jobs->count <= MOST_JOBS; i++) {
+        uint64_t job = ompi_group_name(group, i).job;
         bool known = job == opal_process.job;
         for (int j = 0; j < jobs->count; j++)
             known |= jobs->names[j] == job;

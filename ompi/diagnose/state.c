@@ -115,7 +115,7 @@ static void print_peer(FILE *out, const ompi_comm *comm, int rank, bool as_patte
         int ahead = (rank - comm->rank + comm->size) % comm->size;
         fprintf(out, "rank r%+d", ahead > comm->size / 2 ? ahead - comm->size : ahead);
     } else {
-        int in_job = job_rank(comm->peers[rank]);
+        int in_job = job_rank(ompi_comm_peer(comm, rank));
         fprintf(out, "rank %d", rank);
         if (in_job < 0)
             fputs(" (of another job)", out);
@@ -144,8 +144,12 @@ static void await_peer(sketch *s, const opal_peer *peer)
 
 static void await_group(sketch *s, const ompi_group *group)
 {
-    for (int i = 0; group && i < group->size; i++)
-        await_peer(s, group->peers[i]);
+    for (int i = 0; group && i < group->size; i++) {
+        if (ompi_group_in_job(group))
+            s->awaited[ompi_group_name(group, i).rank] = true;
+        else
+            await_peer(s, ompi_group_peer(group, i));
+    }
 }
 
 static void store_awaited(const sketch *s)
@@ -170,7 +174,7 @@ enum { UNLIKE, WRONG_SOURCE, WRONG_COMM, WRONG_TAG };
 static int likeness(const ompi_message *message, const ompi_comm *comm, int source, int tag)
 {
     const ompi_envelope *has = &message->nodes[0].envelope;
-    bool same_source = source == MPI_ANY_SOURCE || message->from == comm->peers[source];
+    bool same_source = source == MPI_ANY_SOURCE || message->from == ompi_comm_peer(comm, source);
     bool same_tag = tag == MPI_ANY_TAG || has->tag == tag,
          same_comm = has->context == comm->context;
     if (has->context % OMPI_CONTEXT_OFFSETS != OMPI_CONTEXT_POINT ||
@@ -236,7 +240,7 @@ static void add_message(sketch *s, const char *noun, bool receives, const ompi_c
     if (rank == MPI_ANY_SOURCE)
         await_group(s, comm->remote ? comm->remote : comm->group);
     else
-        await_peer(s, comm->peers[rank]);
+        await_peer(s, ompi_comm_peer(comm, rank));
     s->state->any |= rank == MPI_ANY_SOURCE;
     if (!next_item(s))
         return;

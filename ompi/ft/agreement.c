@@ -52,7 +52,7 @@ static size_t value_bytes(int members)
 
 static bool is_alive(const agreement *a, int member)
 {
-    return member == a->own || !ft_member(a->comm, member)->failed;
+    return member == a->own || !ft_member_has_failed(a->comm, member);
 }
 
 static void tell(const agreement *a, int member, ft_subject subject)

@@ -74,15 +74,15 @@ int ompi_comm_agree(ompi_comm *comm, int *flag)
     return error ? error : ompi_request_await(request, MPI_STATUS_IGNORE);
 }
 
-static ompi_group *survivors(const ompi_comm *comm, const ompi_group *group, const ft_value *value)
+static ompi_group *survivors(const ompi_comm *comm, ompi_group *group, const ft_value *value)
 {
-    opal_peer **peers = opal_alloc(group->size, sizeof(opal_peer *));
-    int count = 0, first = ft_first_member(comm, group);
+    opal_ranks ranks = {0};
+    int first = ft_first_member(comm, group);
     for (int rank = 0; rank < group->size; rank++)
         if (!ft_is_dead(value, first + rank))
-            peers[count++] = group->peers[rank];
-    ompi_group *made = ompi_group_new(comm->session, peers, count);
-    free(peers);
+            opal_ranks_append(&ranks, (opal_run){.first = rank, .stride = 1, .count = 1});
+    ompi_group *made = ompi_group_select_ranks(group, &ranks);
+    opal_ranks_clear(&ranks);
     return made;
 }
 

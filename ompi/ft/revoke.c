@@ -23,12 +23,12 @@ static void spread(const ompi_comm *comm)
     ft_header notice = {.type = OMPI_PACKET_FT, .subject = FT_REVOKE, .context = comm->context};
     int count = ft_member_count(comm), own = ft_own_member(comm), distance = 0;
     for (int step = 1; step < count; step++) {
-        opal_peer *peer = ft_member(comm, (own + step) % count);
-        if (peer->failed)
+        int member = (own + step) % count;
+        if (ft_member_has_failed(comm, member))
             continue;
         distance++;
         if (distance <= NEAR_MEMBERS || (distance & (distance - 1)) == 0)
-            ompi_packet_send(peer, &notice, sizeof notice, NULL, 0);
+            ompi_packet_send(ft_member(comm, member), &notice, sizeof notice, NULL, 0);
     }
 }
 

@@ -64,8 +64,8 @@ int ompi_source_error(ompi_comm *comm, int source, ompi_context_offset context_o
         return MPIX_ERR_REVOKED;
     if (!opal_peer_failures || source == MPI_PROC_NULL)
         return MPI_SUCCESS;
-    bool failed =
-        source == MPI_ANY_SOURCE ? ompi_ft_unacknowledged(comm) : comm->peers[source]->failed;
+    bool failed = source == MPI_ANY_SOURCE ? ompi_ft_unacknowledged(comm)
+                                           : ompi_group_has_failed(ompi_comm_targets(comm), source);
     return failed ? MPIX_ERR_PROC_FAILED : MPI_SUCCESS;
 }
 

@@ -151,7 +151,7 @@ static inline void ompi_receive_address(ompi_transfer *transfer, const ompi_comm
 {
     transfer->node.envelope =
         (ompi_envelope){comm->context + transfer->context_offset, transfer->rank, transfer->tag};
-    transfer->peer = transfer->rank == MPI_ANY_SOURCE ? NULL : comm->peers[transfer->rank];
+    transfer->peer = transfer->rank == MPI_ANY_SOURCE ? NULL : ompi_comm_peer(comm, transfer->rank);
 }
 
 /* Ends a transfer that was started, and returns its outcome. */

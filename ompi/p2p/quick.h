@@ -11,7 +11,8 @@ OPAL_INLINE bool ompi_quick_send(const void *buf, int64_t count, ompi_datatype *
     if (OPAL_UNLIKELY(!datatype->dense || comm->revoked || dest == MPI_PROC_NULL))
         return false;
     ompi_envelope envelope = {comm->context + OMPI_CONTEXT_POINT, comm->rank, tag};
-    return ompi_send_eager(buf, count, datatype, true, comm->peers[dest], envelope);
+    opal_peer *to = ompi_comm_peer_if_used(comm, dest);
+    return OPAL_LIKELY(to) && ompi_send_eager(buf, count, datatype, true, to, envelope);
 }
 
 OPAL_INLINE bool ompi_quick_isend(const void *buf, int64_t count, ompi_datatype *datatype, int dest,

@@ -29,7 +29,7 @@ bool ompi_send_at_once(const void *buffer, int64_t count, ompi_datatype *type, i
         opal_on_device(ompi_displace(buffer, type->true_lb)))
         return false;
     ompi_envelope envelope = {comm->context + context_offset, comm->rank, tag};
-    return ompi_send_eager(buffer, count, type, is_plain, comm->peers[dest], envelope);
+    return ompi_send_eager(buffer, count, type, is_plain, ompi_comm_peer(comm, dest), envelope);
 }
 
 static void copy_out(ompi_transfer *transfer, void *into, int64_t bytes)
@@ -215,7 +215,7 @@ int ompi_send_start(ompi_request *request)
         ompi_send_finish(request, revoked ? MPIX_ERR_REVOKED : MPI_SUCCESS);
         return MPI_SUCCESS;
     }
-    transfer->peer = comm->peers[transfer->rank];
+    transfer->peer = ompi_comm_peer(comm, transfer->rank);
     transfer->total = transfer->bytes;
     transfer->state = OMPI_TRANSFER_QUEUED;
     transfer->outgoing.push = push;

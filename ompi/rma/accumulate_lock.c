@@ -16,7 +16,7 @@ static bool give_time(const ompi_win *win, int rank, int64_t turn)
         return true;
     }
     nanosleep(&(struct timespec){.tv_nsec = NAP_NS}, NULL);
-    opal_peer *peer = win->comm->peers[rank];
+    opal_peer *peer = ompi_comm_peer(win->comm, rank);
     return !peer->failed && opal_oob_alive(&opal_peer_endpoint(peer)->oob);
 }
 

@@ -104,7 +104,7 @@ static bool realign(opal_segment *segment, size_t alignment)
 static bool all_on_host(const ompi_comm *comm)
 {
     for (int rank = 0; rank < comm->size; rank++)
-        if (!opal_peer_on_host(comm->peers[rank]))
+        if (!opal_peer_on_host(ompi_comm_peer(comm, rank)))
             return false;
     return true;
 }

@@ -135,7 +135,7 @@ int ompi_win_fence(int assert, ompi_win *win)
 
 static int rank_in_window(const ompi_win *win, const ompi_group *group, int index)
 {
-    return ompi_group_find(win->comm->group, group->peers[index]);
+    return ompi_group_translate(group, index, win->comm->group);
 }
 
 static int check_subgroup(const ompi_win *win, const ompi_group *group)

@@ -92,7 +92,7 @@ static void wake_waiters(ompi_win *win, ompi_rma_control *lock)
         return;
     for (int rank = 0; rank < win->size; rank++)
         if (rank != win->self->rank)
-            opal_peer_wake(win->comm->peers[rank], &win->controls[rank].sleeping);
+            opal_peer_wake(ompi_comm_peer(win->comm, rank), &win->controls[rank].sleeping);
 }
 
 typedef struct lock_waiter {
@@ -114,7 +114,7 @@ static int wait_a_turn(ompi_win *win, lock_waiter *wait)
     opal_wait(&wait->waiter);
     wait->bypasses = wait->bypasses || opal_now() > wait->deadline;
     for (int rank = 0; wait->bypasses && rank < win->size; rank++)
-        if (win->comm->peers[rank]->failed)
+        if (ompi_group_has_failed(win->comm->group, rank))
             return ompi_rma_failed(rank);
     return MPI_SUCCESS;
 }

@@ -195,7 +195,7 @@ bool ompi_rma_take_packet(opal_peer *from, const void *packet, size_t bytes)
     if (!win) /* an unlock needs no reply, so it can arrive after MPI_Win_free */
         return true;
     if (header->origin < 0 || header->origin >= win->size || win->mapped ||
-        win->comm->peers[header->origin] != from)
+        ompi_comm_peer(win->comm, header->origin) != from)
         return false;
     if (header->kind >= OMPI_RMA_FLUSH)
         return serve_signal(win, header);

@@ -157,7 +157,7 @@ typedef struct ompi_rma_access {
 
 static inline opal_peer *ompi_rma_peer(const ompi_win *win, const ompi_rma_member *member)
 {
-    return win->comm->peers[member->rank];
+    return ompi_comm_peer(win->comm, member->rank);
 }
 
 /* A program may poll with calls that need no progress. This runs progress every so many calls,

@@ -2,6 +2,7 @@
 #include <pthread.h>
 
 #include "generated/session.h"
+#include "ompi/comm/life.h"
 #include "ompi/core/error.h"
 #include "ompi/core/error_code.h"
 #include "ompi/core/info.h"
@@ -10,7 +11,6 @@
 #include "ompi/p2p/p2p.h"
 #include "ompi/runtime/runtime.h"
 #include "opal/framework/pm.h"
-#include "opal/peer/heartbeat.h"
 #include "opal/util/message.h"
 
 static pthread_t main_thread;
@@ -37,7 +37,7 @@ int ompi_init_thread(int *argc, char ***argv, int required, int *provided)
     opal_pm_note_world(OPAL_WORLD_MET);
     ompi_comm_open_world(ompi_world_session);
     const ompi_comm *world = ompi_lookup(MPI_COMM_WORLD, OMPI_COMM);
-    opal_heartbeat_start_ring(world->peers, world->size, world->rank);
+    ompi_watch_next_host(world->group);
     if (opal_process.parent)
         error = ompi_dpm_meet_parent();
     ompi_diagnose_start_world();

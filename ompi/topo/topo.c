@@ -29,9 +29,9 @@ int ompi_topology_child(ompi_comm *parent, int size, ompi_comm **child)
     int error = ompi_comm_synchronize_parent(parent);
     if (error)
         return error;
-    ompi_group *group = size == parent->size
-                            ? ompi_retain(parent->group)
-                            : ompi_group_new(parent->session, parent->group->peers, size);
+    opal_ranks ranks = {0};
+    opal_ranks_append(&ranks, (opal_run){.first = 0, .stride = 1, .count = size});
+    ompi_group *group = ompi_group_select_ranks(parent->group, &ranks);
     *child = ompi_comm_child(parent, group, NULL, 0);
     ompi_release(group);
     return MPI_SUCCESS;

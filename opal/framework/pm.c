@@ -118,19 +118,30 @@ void opal_pm_fence(void)
     ops()->fence();
 }
 
-const uint32_t *opal_pm_hosts(void)
+static void map_each_rank(opal_mapping *mapping)
 {
-    static uint32_t *hosts;
-    static bool asked;
-    if (!asked && opal_process.local_size < opal_process.size && ops()->locate_ranks) {
-        hosts = opal_alloc(opal_process.size, sizeof *hosts);
-        if (!ops()->locate_ranks(hosts)) {
-            free(hosts);
-            hosts = NULL;
-        }
-    }
-    asked = true;
-    return hosts;
+    uint32_t *hosts = opal_alloc(opal_process.size, sizeof *hosts);
+    if (ops()->locate_ranks(hosts))
+        for (int rank = 0; rank < opal_process.size; rank++)
+            opal_mapping_append(mapping, hosts[rank], 1);
+    free(hosts);
+}
+
+const opal_hostmap *opal_pm_hostmap(void)
+{
+    static opal_hostmap *map;
+    if (map)
+        return map;
+    bool one_host = opal_process.local_size == opal_process.size;
+    opal_mapping mapping = {0};
+    if (!one_host && ops()->map_ranks)
+        ops()->map_ranks(&mapping);
+    else if (!one_host && ops()->locate_ranks)
+        map_each_rank(&mapping);
+    map = opal_hostmap_new(&mapping, opal_process.size);
+    if (!map)
+        map = opal_hostmap_uniform(opal_process.size, one_host);
+    return map;
 }
 
 static bool has_directory(void)

@@ -9,6 +9,7 @@
 
 #include "opal/pmi/wire.h"
 #include "opal/registry/registry.h"
+#include "opal/util/hostmap.h"
 #include "opal/util/map.h"
 #include "opal/util/process.h"
 
@@ -38,9 +39,9 @@ ssize_t opal_pm_await(int rank, const char *key, void *data, size_t room);
 /* Runs progress until every rank that is still alive has called it. */
 void opal_pm_fence(void);
 
-/* For each rank a number that stands for its host, valid until exit; or NULL if the launcher does
- * not say, which is then so in all ranks. Never runs progress. */
-const uint32_t *opal_pm_hosts(void);
+/* The hosts of the job's ranks, the same in all of them and valid until exit. If the launcher does
+ * not say, each rank counts as a host. Only the first call asks it. Never runs progress. */
+const opal_hostmap *opal_pm_hostmap(void);
 
 /* The launcher's own directory of names, where it has one that reaches other hosts. Names have
  * at most 48 letters, digits and hyphens. Looking up returns a text to free(), or NULL. */
@@ -89,7 +90,11 @@ typedef struct opal_pm_ops {
     ssize_t (*await)(int rank, const char *key, void *data, size_t room);
     void (*fence)(void);
 
-    bool (*locate_ranks)(uint32_t *hosts); /* optional; only in a job on several hosts */
+    /* Optional, and only in a job on several hosts. The first describes the placement, or leaves
+     * the mapping empty. The second is the simpler way, which stores a host's number for each rank.
+     */
+    void (*map_ranks)(opal_mapping *mapping);
+    bool (*locate_ranks)(uint32_t *hosts);
 
     /* Optional, all or none. */
     bool (*publish)(const char *name, const char *text);

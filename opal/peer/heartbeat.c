@@ -89,16 +89,3 @@ void opal_heartbeat_stop(opal_peer *peer)
     opal_watch_free(watch->failure_timer);
     free(watch);
 }
-
-/* Starting the search local_size ranks ahead spreads the heartbeat connections over the next host's
- * ranks. */
-void opal_heartbeat_start_ring(opal_peer *const *members, int count, int own)
-{
-    for (int64_t i = 0; opal_process.spans_hosts && i < count; i++) {
-        opal_peer *member = members[((int64_t)own + opal_process.local_size + i) % count];
-        if (!opal_peer_on_host(member)) {
-            opal_heartbeat_start(member);
-            return;
-        }
-    }
-}

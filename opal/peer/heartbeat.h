@@ -10,8 +10,4 @@
 void opal_heartbeat_start(opal_peer *peer);
 void opal_heartbeat_stop(opal_peer *peer);
 
-/* Watches one member on another host, such that every host of the group is watched by another.
- * `own` is our index. */
-void opal_heartbeat_start_ring(opal_peer *const *members, int count, int own);
-
 #endif

@@ -11,6 +11,7 @@
 #include "opal/progress/wait.h"
 
 opal_peer *opal_self;
+opal_peer **opal_job_peers;
 opal_peer_hooks opal_peer_events;
 opal_map opal_peer_table;
 bool opal_peers_are_open;
@@ -27,18 +28,29 @@ opal_peer *opal_peer_find(opal_name name)
     return opal_map_get(&opal_peer_table, key_of(name));
 }
 
+static opal_peer *make(opal_name name)
+{
+    opal_peer *peer = opal_alloc(1, sizeof *peer);
+    peer->name = name;
+    opal_list_init(&peer->deferred);
+    opal_map_put(&opal_peer_table, key_of(name), peer);
+    if (opal_peer_in_job(peer))
+        opal_job_peers[name.rank] = peer;
+    if (opal_pm_is_dead(name.job, name.rank))
+        opal_peer_fail(peer);
+    return peer;
+}
+
 opal_peer *opal_peer_get(opal_name name)
 {
     opal_peer *peer = opal_peer_find(name);
-    if (!peer) {
-        peer = opal_alloc(1, sizeof *peer);
-        peer->name = name;
-        opal_list_init(&peer->deferred);
-        opal_map_put(&opal_peer_table, key_of(name), peer);
-        if (opal_pm_is_dead(name.job, name.rank))
-            opal_peer_fail(peer);
-    }
-    return opal_peer_retain(peer);
+    return opal_peer_retain(peer ? peer : make(name));
+}
+
+opal_peer *opal_peer_of_rank(int rank)
+{
+    OPAL_ASSERT(rank >= 0 && rank < opal_process.size);
+    return opal_job_peers[rank] ? opal_job_peers[rank] : make((opal_name){opal_process.job, rank});
 }
 
 /* Ending */
@@ -113,6 +125,7 @@ opal_verdict opal_peers_open(const opal_peer_hooks *hooks)
     if (error)
         return opal_unavailable("cannot open a Unix socket: %s.", strerror(error));
     if (!opal_self) {
+        opal_job_peers = opal_alloc_sparse(opal_process.size, sizeof(opal_peer *));
         opal_self = opal_peer_get((opal_name){opal_process.job, opal_process.rank});
         opal_failure_detector_start();
         opal_peer_publish_whereabouts();

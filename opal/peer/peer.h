@@ -76,6 +76,18 @@ void opal_peers_exchange_endpoints(void);
 OPAL_API opal_peer *opal_peer_get(opal_name name);
 OPAL_API void opal_peer_release(opal_peer *peer);
 
+static inline bool opal_peer_in_job(const opal_peer *peer)
+{
+    return peer->name.job == opal_process.job && peer->name.rank < (uint64_t)opal_process.size;
+}
+
+/* The peers of this job by rank, NULL until their first use. They last until exit, and so need no
+ * reference. Only those pages of the table that hold a peer take memory. */
+extern OPAL_API opal_peer **opal_job_peers;
+
+/* A peer of this job, made if need be. */
+OPAL_API opal_peer *opal_peer_of_rank(int rank);
+
 /* For a transport whose peer has disconnected: frees an unreferenced peer of another job in later
  * progress, even if it was never introduced. */
 OPAL_API void opal_peer_dismiss(opal_peer *peer);

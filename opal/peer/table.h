@@ -14,11 +14,6 @@ enum {
     OPAL_PEER_FAILURE_REPORTED, /* to the layer above */
 };
 
-static inline bool opal_peer_in_job(const opal_peer *peer)
-{
-    return peer->name.job == opal_process.job && peer->name.rank < (uint64_t)opal_process.size;
-}
-
 /* The open transports in turn, and then NULL. */
 static inline const opal_transport_ops *opal_transport_at(int index)
 {

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/random.h>
 #include <time.h>
 #include <unistd.h>
@@ -28,6 +29,17 @@ void *opal_alloc(size_t count, size_t size)
 void *opal_resize(void *old, size_t count, size_t size)
 {
     return present(reallocarray(old, count ? count : 1, size ? size : 1));
+}
+
+void *opal_alloc_sparse(size_t count, size_t size)
+{
+    if (count * size <= (size_t)sysconf(_SC_PAGESIZE))
+        return opal_alloc(count, size);
+    void *table = mmap(NULL, count * size, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    table = present(table == MAP_FAILED ? NULL : table);
+    madvise(table, count * size, MADV_NOHUGEPAGE);
+    return table;
 }
 
 char *opal_strdup(const char *text)

@@ -39,6 +39,9 @@ OPAL_API char *opal_strdup(const char *text) __attribute__((returns_nonnull));
 OPAL_API char *opal_format(const char *format, ...) OPAL_PRINTF(1, 2)
     __attribute__((returns_nonnull));
 
+/* A zeroed table that lasts until exit, of which only the pages that are written take memory. */
+void *opal_alloc_sparse(size_t count, size_t size) __attribute__((returns_nonnull));
+
 /* Nanoseconds on the host's monotonic clock. */
 OPAL_API int64_t opal_now(void);
 

@@ -75,80 +75,25 @@ static char *look_up(const char *key)
         opal_pmi_call(server, "get_result", "cmd=get kvsname=%s key=%s", server->space, key));
 }
 
-typedef struct mapping_block {
-    long first_host, host_count, ranks_per_host;
-} mapping_block;
-
-/* Reads the number between the separator at *at and `terminator`, and moves to the latter. */
-static bool read_field(const char **at, char terminator, long least, long *number)
+static void map_ranks(opal_mapping *mapping)
 {
-    char *end;
-    *number = strtol(*at + 1, &end, 10);
-    *at = end;
-    return *end == terminator && *number >= least && *number <= INT32_MAX;
-}
-
-/* Reads "(FIRST,HOSTS,RANKS)" at or after *text, and moves past it. */
-static bool read_block(const char **text, mapping_block *block)
-{
-    const char *at = strchr(*text, '(');
-    if (!at || !read_field(&at, ',', 0, &block->first_host) ||
-        !read_field(&at, ',', 1, &block->host_count) ||
-        !read_field(&at, ')', 1, &block->ranks_per_host))
-        return false;
-    *text = at;
-    return true;
-}
-
-/* The blocks of "(vector,(FIRST,HOSTS,RANKS),...)" deal ranks out to hosts, and repeat. Returns how
- * many of the first `size` ranks are on `*host`, and then sets that to the host of the last.
- * Stores each rank's host unless `hosts` is NULL. */
-static int deal(const char *mapping, int size, long *host, uint32_t *hosts)
-{
-    const char *text = mapping + 1;
-    mapping_block block;
-    long wanted = *host;
-    int count = 0;
-    for (int rank = 0; rank < size;) {
-        if (!read_block(&text, &block)) {
-            if (rank == 0)
-                return 0;
-            text = mapping + 1;
-            continue;
-        }
-        for (long i = 0; i < block.host_count && rank < size; i++) {
-            int share = (int)OPAL_MIN(block.ranks_per_host, size - rank);
-            *host = block.first_host + i;
-            count += *host == wanted ? share : 0;
-            for (int each = rank; hosts && each < rank + share; each++)
-                hosts[each] = (uint32_t)*host;
-            rank += share;
-        }
-    }
-    return count;
+    char *text = look_up("PMI_process_mapping");
+    if (text)
+        opal_mapping_parse(mapping, text);
+    free(text);
 }
 
 static int count_local_ranks(const opal_process_info *process)
 {
     int count = opal_pmi_integer(getenv("MPI_LOCALNRANKS"), 0);
-    char *mapping = count > 0 ? NULL : look_up("PMI_process_mapping");
-    if (mapping && *mapping) {
-        long host = -1;
-        deal(mapping, process->rank + 1, &host, NULL);
-        count = deal(mapping, process->size, &host, NULL);
-    }
-    free(mapping);
-    return count > 0 && count <= process->size ? count : 1;
-}
-
-static bool locate_ranks(uint32_t *hosts)
-{
-    char *mapping = look_up("PMI_process_mapping");
-    long host = -1;
-    if (mapping && *mapping)
-        deal(mapping, opal_process.size, &host, hosts);
-    free(mapping);
-    return host >= 0;
+    if (count > 0)
+        return count <= process->size ? count : 1;
+    opal_mapping mapping = {0};
+    map_ranks(&mapping);
+    opal_hostmap *map = opal_hostmap_new(&mapping, process->size);
+    count = map ? opal_hostmap_local_size(map, opal_hostmap_host(map, process->rank)) : 1;
+    opal_hostmap_free(map);
+    return count;
 }
 
 static opal_verdict greet_other(opal_process_info *process)
@@ -320,7 +265,7 @@ static const opal_pm_ops ops = {.connect = greet,
                                 .commit = commit,
                                 .await = await,
                                 .fence = fence,
-                                .locate_ranks = locate_ranks,
+                                .map_ranks = map_ranks,
                                 .publish = publish,
                                 .unpublish = unpublish,
                                 .look_up = look_up_name};
