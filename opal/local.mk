@@ -43,16 +43,18 @@ lib_libsonde_so_SOURCES += \
 
 lib_libsonde_so_SOURCES += \
 	opal/oob/connection.c opal/oob/connection.h \
+	opal/oob/dialer.c opal/oob/dialer.h \
 	opal/oob/host.c \
 	opal/oob/interfaces.c \
 	opal/oob/ip.c \
-	opal/oob/keepalive.c \
 	opal/oob/listener.c opal/oob/listener.h \
 	opal/oob/local.h \
 	opal/oob/network.h \
 	opal/oob/oob.c opal/oob/oob.h \
 	opal/oob/presence.c \
+	opal/oob/service.c opal/oob/service.h \
 	opal/oob/signature.c \
+	opal/oob/socket.c \
 	opal/oob/unix.c \
 	opal/oob/wakeup.c
 

@@ -54,20 +54,14 @@ static int swap_ports(int fd, const ompi_port *ours, ompi_port *theirs)
     return error;
 }
 
-static bool is_loopback(const struct sockaddr_in6 *address)
-{
-    struct in6_addr ip = opal_ip_of((const struct sockaddr *)address);
-    return IN6_IS_ADDR_V4MAPPED(&ip) ? ip.s6_addr[OPAL_IPV4_AT] == IN_LOOPBACKNET
-                                     : IN6_IS_ADDR_LOOPBACK(&ip);
-}
-
 static bool leaves_host(int fd)
 {
     struct sockaddr_in6 ours = {0}, theirs = {0};
     getsockname(fd, (struct sockaddr *)&ours, &(socklen_t){sizeof ours});
     getpeername(fd, (struct sockaddr *)&theirs, &(socklen_t){sizeof theirs});
     ours.sin6_port = theirs.sin6_port = 0; /* where an IPv4 address has its port too */
-    return ours.sin6_family != AF_UNIX && !is_loopback(&theirs) &&
+    return ours.sin6_family != AF_UNIX &&
+           opal_ip_scope(opal_ip_of((struct sockaddr *)&theirs)) == OPAL_SCOPE_NETWORK &&
            memcmp(&ours, &theirs, sizeof ours) != 0;
 }
 

@@ -64,7 +64,7 @@ static void close_entry(open_port *entry)
     uint64_t key = ompi_port_key(&entry->port);
     opal_map_remove(&open_ports, key);
     ompi_socket_close(entry->listening_socket);
-    opal_listener_close(key);
+    opal_service_close(key);
     free(entry);
     for (opal_oob_message *request; (request = opal_oob_take(key));)
         opal_oob_message_free(request);
@@ -76,7 +76,7 @@ static void close_all(void)
         close_entry(opal_map_next(&open_ports, &(size_t){0}));
 }
 
-static int open_with(ompi_port *port, opal_listener listener)
+static int open_with(ompi_port *port, opal_listener_address listener)
 {
     *port = (ompi_port){.address = *opal_oob_self(),
                         .secret = {opal_random(), opal_random()},
@@ -93,18 +93,18 @@ static int open_with(ompi_port *port, opal_listener listener)
 
 int ompi_port_open(ompi_port *port)
 {
-    return open_with(port, (opal_listener){0});
+    return open_with(port, (opal_listener_address){0});
 }
 
-/* The listener's subject is the port's key, which is a hash that includes the listener's address.
- * So a temporary subject opens the listener first. */
+/* The listener's service is the port's key, which is a hash that includes the listener's address.
+ * So a temporary service opens the listener first. */
 int ompi_port_open_to_all_hosts(ompi_port *port)
 {
     uint64_t opener = opal_random();
-    int error = open_with(port, opal_listener_open(opener));
+    int error = open_with(port, opal_service_open_heartbeat(opener));
     if (!error)
-        opal_listener_open(ompi_port_key(port));
-    opal_listener_close(opener);
+        opal_service_open_heartbeat(ompi_port_key(port));
+    opal_service_close(opener);
     return error;
 }
 

@@ -4,11 +4,12 @@
 #define OMPI_DPM_PORT_H
 
 #include "opal/oob/listener.h"
+#include "opal/oob/oob.h"
 
 typedef struct ompi_port {
     opal_address address;
     uint64_t secret[2];
-    opal_listener listener; /* none if only this host can reach it */
+    opal_listener_address listener; /* none if only this host can reach it */
 } ompi_port;
 
 #define OMPI_PORT_PREFIX "sonde1:"

@@ -1,388 +1,330 @@
-/* Accepts out-of-band messages and heartbeat connections from other hosts. */
+/* Accepts connections from anybody, and passes on those whose request is signed with our secret. */
 #include "opal/oob/listener.h"
 
 #include <errno.h>
-#include <ifaddrs.h>
-#include <net/if.h>
-#include <pthread.h>
+#include <event2/bufferevent.h>
+#include <event2/event.h>
+#include <event2/listener.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include "opal/oob/network.h"
-#include "opal/param/setting.h"
-#include "opal/progress/event.h"
-#include "opal/util/map.h"
-#include "opal/util/message.h"
-#include "opal/util/process.h"
+#include "opal/oob/oob.h"
 
-enum { ACCEPTS_PER_TURN = 64, BACKLOG = 65535, SECOND = 1000000000 };
-enum { IPV4_BYTES = 4, IPV6_BYTES = 16, PORT_ATTEMPTS = 8 };
+enum { IPV4_BYTES = 4, IPV6_BYTES = 16, BACKLOG = 65535, PORT_ATTEMPTS = 8, MAX_PENDING = 128 };
 
-typedef struct incoming {
-    opal_list link; /* in `strangers` until its handshake is checked, and then in `guests` */
-    int fd;
-    opal_watch *watch;
-    int64_t deadline; /* for the handshake; 0 once that is accepted */
-    size_t received;
-    opal_handshake handshake;
-    opal_oob_message *message;
-} incoming;
+struct opal_listener {
+    struct event_base *base;
+    opal_incoming_fn *accepted;
+    void *context;
+    int scope;
+    opal_listener_address address;
+    struct evconnlistener **sockets;
+    int socket_count;
+    opal_list pending; /* oldest first */
+    int pending_count;
+};
 
-typedef struct listening_socket {
-    int fd;
-    opal_watch *watch;
-} listening_socket;
+/* A connection that is not yet authenticated. */
+typedef struct pending {
+    opal_list link;
+    opal_listener *listener;
+    struct bufferevent *stream;
+    struct event *deadline; /* a bufferevent's own time-out would start again with each byte */
+} pending;
 
-static opal_listener self;
-static listening_socket sockets[sizeof self.ips / IPV4_BYTES];
-static int socket_count;
-static opal_map subjects; /* the values mean nothing */
-static opal_list strangers = OPAL_LIST_INIT(strangers), guests = OPAL_LIST_INIT(guests);
-static int stranger_count;
+/* Addresses */
 
-/* Addresses and signatures */
-
-static size_t ip_offset(const opal_listener *listener, int index)
+static size_t ip_offset(const opal_listener_address *address, int index)
 {
-    int ipv4 = OPAL_MIN(index, listener->ipv4_count);
+    int ipv4 = OPAL_MIN(index, address->ipv4_count);
     return (size_t)ipv4 * IPV4_BYTES + (size_t)(index - ipv4) * IPV6_BYTES;
 }
 
-bool opal_listener_ip(const opal_listener *listener, int index, struct in6_addr *ip)
+bool opal_listener_ip(const opal_listener_address *address, int index, struct in6_addr *ip)
 {
-    if (index >= listener->ipv4_count + listener->ipv6_count ||
-        ip_offset(listener, index + 1) > sizeof listener->ips)
+    if (index >= address->ipv4_count + address->ipv6_count ||
+        ip_offset(address, index + 1) > sizeof address->ips)
         return false;
-    if (index < listener->ipv4_count)
-        *ip = opal_ip_mapped(listener->ips + ip_offset(listener, index));
+    if (index < address->ipv4_count)
+        *ip = opal_ip_mapped(address->ips + ip_offset(address, index));
     else
-        memcpy(ip, listener->ips + ip_offset(listener, index), sizeof *ip);
+        memcpy(ip, address->ips + ip_offset(address, index), sizeof *ip);
     return true;
 }
 
-uint64_t opal_handshake_signature(const opal_handshake *handshake, const opal_listener *listener)
+/* Leaves it out if there is no room. */
+static void add_ip(opal_listener_address *address, struct in6_addr ip)
 {
-    return opal_sign(listener->secret, handshake, offsetof(opal_handshake, signature));
+    bool ipv4 = IN6_IS_ADDR_V4MAPPED(&ip);
+    size_t bytes = ipv4 ? IPV4_BYTES : IPV6_BYTES;
+    size_t end = ip_offset(address, address->ipv4_count + address->ipv6_count);
+    size_t at = ipv4 ? ip_offset(address, address->ipv4_count) : end;
+    if (end + bytes > sizeof address->ips)
+        return;
+    memmove(address->ips + at + bytes, address->ips + at, end - at);
+    memcpy(address->ips + at, ip.s6_addr + IPV6_BYTES - bytes, bytes);
+    address->ipv4_count += ipv4;
+    address->ipv6_count += !ipv4;
 }
 
-uint64_t opal_handshake_welcome(const opal_handshake *handshake, const opal_listener *listener)
+/* The handshake */
+
+uint64_t opal_request_signature(const opal_request *request, const uint64_t secret[2])
 {
-    return opal_sign(listener->secret, &handshake->signature, sizeof handshake->signature);
+    return opal_sign(secret, request, offsetof(opal_request, signature));
 }
 
-/* A rank keeps to the interfaces that it was given for TCP. mpirun's host may have none of them. */
-static const char *interface_list(const char *name)
+uint64_t opal_answer_proof(const opal_request *request, const uint64_t secret[2])
 {
-    const opal_setting *setting = opal_process.rank >= 0 ? opal_setting_find(name) : NULL;
-    return setting ? setting->value : "";
+    return request ? opal_sign(secret, &request->signature, sizeof request->signature)
+                   : opal_sign(secret, NULL, 0);
 }
 
-/* Returns whether the user's lists left any out. */
-static bool add_ips(opal_listener *listener, const struct ifaddrs *interfaces, int family)
+/* A new socket has room for an answer. If it is broken, a read will report that. */
+void opal_incoming_welcome(const opal_incoming *incoming, uint64_t reply)
 {
-    const char *include = interface_list("transport_tcp_if_include");
-    const char *exclude = interface_list("transport_tcp_if_exclude");
-    bool narrowed = false;
-    size_t bytes = family == AF_INET ? IPV4_BYTES : IPV6_BYTES;
-    for (const struct ifaddrs *at = interfaces; at; at = at->ifa_next) {
-        size_t end = ip_offset(listener, listener->ipv4_count + listener->ipv6_count);
-        if (!at->ifa_addr || at->ifa_addr->sa_family != family ||
-            end + bytes > sizeof listener->ips ||
-            (at->ifa_flags & (IFF_UP | IFF_LOOPBACK)) != IFF_UP)
-            continue;
-        struct in6_addr ip = opal_ip_of(at->ifa_addr);
-        if (IN6_IS_ADDR_LINKLOCAL(&ip))
-            continue;
-        if (opal_interfaces_cover(exclude, at) ||
-            (*include && !opal_interfaces_cover(include, at))) {
-            narrowed = true;
-            continue;
-        }
-        memcpy(listener->ips + end, ip.s6_addr + IPV6_BYTES - bytes, bytes);
-        ++*(family == AF_INET ? &listener->ipv4_count : &listener->ipv6_count);
-    }
-    return narrowed;
+    opal_answer answer = {.proof = opal_answer_proof(&incoming->request, incoming->secret),
+                          .reply = reply};
+    send(incoming->fd, &answer, sizeof answer, MSG_NOSIGNAL);
 }
 
-/* Incoming connections */
-
-static bool is_stranger(const incoming *caller)
+static void refuse(int fd, const uint64_t secret[2])
 {
-    return caller->deadline != 0;
+    opal_answer answer = {.proof = opal_answer_proof(NULL, secret)};
+    send(fd, &answer, sizeof answer, MSG_NOSIGNAL);
+    close(fd);
 }
 
-/* The send buffer always has room for one word. If the socket is broken, a read will report it. */
-static void say(int fd, uint64_t word)
+void opal_incoming_refuse(const opal_incoming *incoming)
 {
-    send(fd, &word, sizeof word, MSG_NOSIGNAL);
+    refuse(incoming->fd, incoming->secret);
 }
 
-static void dismiss(incoming *caller)
-{
-    stranger_count -= is_stranger(caller);
-    opal_list_remove(&caller->link);
-    opal_watch_free(caller->watch);
-    close(caller->fd);
-    free(caller->message);
-    free(caller);
-}
-
-static void see_off(incoming *caller)
-{
-    say(caller->fd, OPAL_LISTENER_BYE);
-    dismiss(caller);
-}
-
-/* Reads up to `end`, where `into` is for the byte at `start`. Returns 0 or an errno value. */
-static int hear(incoming *caller, void *into, size_t start, size_t end)
-{
-    while (caller->received < end) {
-        ssize_t got =
-            recv(caller->fd, (char *)into + (caller->received - start), end - caller->received, 0);
-        if (got <= 0)
-            return got ? errno : ECONNRESET;
-        caller->received += got;
-    }
-    return 0;
-}
-
-static bool is_genuine(const incoming *caller)
+static bool is_genuine(const opal_incoming *incoming)
 {
     struct sockaddr_in6 here = {0};
-    if (getsockname(caller->fd, (struct sockaddr *)&here, &(socklen_t){sizeof here}) != 0)
-        return false;
+    getsockname(incoming->fd, (struct sockaddr *)&here, &(socklen_t){sizeof here});
     struct in6_addr ip = opal_ip_of((struct sockaddr *)&here);
-    return caller->handshake.signature == opal_handshake_signature(&caller->handshake, &self) &&
-           IN6_ARE_ADDR_EQUAL(&ip, &caller->handshake.dialled);
+    const opal_request *request = &incoming->request;
+    return request->signature == opal_request_signature(request, incoming->secret) &&
+           IN6_ARE_ADDR_EQUAL(&ip, &request->dialled);
 }
 
-static void hear_message(incoming *caller)
+/* Returns the socket. */
+static int release(pending *connection)
 {
-    const opal_handshake *handshake = &caller->handshake;
-    int error = hear(caller, caller->message->data, sizeof *handshake,
-                     sizeof *handshake + handshake->bytes + 1);
-    if (!error) {
-        opal_oob_message *message = caller->message;
-        *message = (opal_oob_message){
-            .key = handshake->key, .from = handshake->from, .fd = -1, .bytes = handshake->bytes};
-        caller->message = NULL;
-        see_off(caller);
-        opal_oob_post(message);
-    } else if (error != EAGAIN) {
-        dismiss(caller);
+    int fd = opal_stream_release(connection->stream);
+    opal_list_remove(&connection->link);
+    connection->listener->pending_count--;
+    event_free(connection->deadline);
+    free(connection);
+    return fd;
+}
+
+/* Hands the connection over or drops it. The event loop may not yet have seen a request that is in
+ * the socket, so this reads once more. A genuine dialer that is dropped connects again. */
+static void decide(pending *connection)
+{
+    const opal_listener *listener = connection->listener;
+    opal_incoming incoming = {.secret = {listener->address.secret[0], listener->address.secret[1]}};
+    char *request = (char *)&incoming.request;
+    size_t got = bufferevent_read(connection->stream, request, sizeof(opal_request));
+    ssize_t missing = (ssize_t)(sizeof(opal_request) - got);
+    incoming.fd = release(connection);
+    bool whole = !missing || recv(incoming.fd, request + got, missing, 0) == missing;
+    if (whole && is_genuine(&incoming)) {
+        opal_socket_configure(incoming.fd, incoming.request.dialled);
+        listener->accepted(listener->context, &incoming);
+    } else {
+        close(incoming.fd);
     }
 }
 
-static void admit(incoming *caller)
+static void on_request(struct bufferevent *stream, void *connection)
 {
-    const opal_handshake *handshake = &caller->handshake;
-    caller->deadline = 0;
-    stranger_count--;
-    opal_list_remove(&caller->link);
-    opal_list_append(&guests, &caller->link);
-    opal_watch_set(caller->watch, OPAL_READABLE, 0);
-    say(caller->fd, opal_handshake_welcome(handshake, &self));
-    if (handshake->bytes == OPAL_LISTENER_HEARTBEAT) {
-        if (!opal_map_get(&subjects, handshake->key))
-            see_off(caller);
-    } else if (handshake->bytes > OPAL_OOB_MAX_BYTES ||
-               !(caller->message = malloc(sizeof *caller->message + handshake->bytes + 1))) {
-        dismiss(caller);
-    }
+    decide(connection);
 }
 
-static void hear_handshake(incoming *caller)
+static void on_hang_up(struct bufferevent *stream, short what, void *connection)
 {
-    int error = hear(caller, &caller->handshake, 0, sizeof caller->handshake);
-    int64_t time_left = caller->deadline - opal_now();
-    if (error == EAGAIN && time_left > 0)
-        opal_watch_set(caller->watch, OPAL_READABLE, time_left);
-    else if (!error && is_genuine(caller))
-        admit(caller);
-    else
-        dismiss(caller);
+    close(release(connection));
 }
 
-static void on_incoming(void *context, int events)
+static void on_deadline(evutil_socket_t fd, short what, void *connection)
 {
-    incoming *caller = context;
-    char end;
-    if (is_stranger(caller))
-        hear_handshake(caller);
-    else if (caller->message)
-        hear_message(caller);
-    else if (recv(caller->fd, &end, 1, 0) >= 0 || errno != EAGAIN)
-        dismiss(caller);
+    decide(connection);
 }
 
-/* Caps unauthenticated connections at about an eighth of the descriptor limit. */
-int opal_most_strangers(void)
+static void evict_oldest(opal_listener *listener)
+{
+    decide(OPAL_CONTAINER(listener->pending.next, pending, link));
+}
+
+/* Unauthenticated connections leave nearly all descriptors to the program and its peers. */
+static int pending_limit(void)
 {
     struct rlimit limit = {1024, 1024};
     getrlimit(RLIMIT_NOFILE, &limit);
-    return (int)OPAL_MIN(limit.rlim_cur / 8 + 1, 128);
+    return (int)OPAL_MIN(limit.rlim_cur / 8 + 1, MAX_PENDING);
 }
 
-/* Reads once more from the oldest unauthenticated connection, and drops it unless that completes a
- * valid handshake. A genuine peer that is dropped connects again. */
-static void evict(void)
+static void on_accept(struct evconnlistener *socket, evutil_socket_t fd, struct sockaddr *from,
+                      int length, void *context)
 {
-    incoming *oldest = OPAL_CONTAINER(strangers.next, incoming, link);
-    oldest->deadline = 1;
-    hear_handshake(oldest);
+    opal_listener *listener = context;
+    if (listener->pending_count >= pending_limit())
+        evict_oldest(listener);
+    pending *connection = opal_alloc(1, sizeof *connection);
+    *connection = (pending){.listener = listener,
+                            .stream = opal_stream_new(listener->base, fd, sizeof(opal_request)),
+                            .deadline = evtimer_new(listener->base, on_deadline, connection)};
+    opal_list_append(&listener->pending, &connection->link);
+    listener->pending_count++;
+    bufferevent_setcb(connection->stream, on_request, NULL, on_hang_up, connection);
+    bufferevent_enable(connection->stream, EV_READ);
+    evtimer_add(connection->deadline, &(struct timeval){.tv_sec = opal_handshake_timeout});
 }
 
-static void accept_incoming(void *context, int events)
+/* With no descriptor to spare, accept() fails whether or not anybody is connecting. */
+static void on_accept_error(struct evconnlistener *socket, void *context)
 {
-    const listening_socket *entrance = context;
-    for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
-        int fd = accept4(entrance->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-        bool exhausted = fd < 0 && (errno == EMFILE || errno == ENFILE);
-        if (exhausted && i == 0 && stranger_count == 0)
-            opal_oob_out_of_descriptors();
-        if (exhausted ? stranger_count > 0 : stranger_count >= opal_most_strangers())
-            evict();
-        if (fd < 0)
-            return;
-        incoming *caller = opal_alloc(1, sizeof *caller);
-        caller->fd = fd;
-        caller->deadline = opal_now() + opal_network_timeout * SECOND;
-        caller->watch = opal_watch_new(fd, on_incoming, caller);
-        opal_list_append(&strangers, &caller->link);
-        stranger_count++;
-        hear_handshake(caller);
-    }
+    opal_listener *listener = context;
+    struct pollfd queue = {.fd = evconnlistener_get_fd(socket), .events = POLLIN};
+    if ((errno != EMFILE && errno != ENFILE) || poll(&queue, 1, 0) <= 0)
+        return;
+    if (listener->pending_count == 0)
+        opal_oob_out_of_descriptors();
+    evict_oldest(listener);
 }
 
-/* Opening and closing */
+/* Listening sockets */
 
-/* Takes any port if that is 0, and stores it. */
-static bool listen_at(struct in6_addr ip, uint16_t *port)
+/* Takes any port if that is 0, and stores it. Returns 0 or an errno value. */
+static int listen_at(opal_listener *listener, struct in6_addr ip, uint16_t *port)
 {
-    union {
-        struct sockaddr any;
-        struct sockaddr_in6 v6; /* the ports of both families lie at one offset */
-        struct sockaddr_storage storage;
-    } address;
-    socklen_t length = opal_ip_to_sockaddr(ip, *port, &address.storage);
-    int fd = socket(address.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    opal_sockaddr where;
+    socklen_t length = opal_ip_to_sockaddr(ip, *port, &where);
+    int fd = socket(where.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (fd < 0)
-        return false;
-    if (address.any.sa_family == AF_INET6)
-        setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){false}, sizeof(int));
+        return errno;
+    setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){false}, sizeof(int));
     setsockopt(fd, IPPROTO_IP, IP_FREEBIND, &(int){true}, sizeof(int)); /* may be tentative */
-    opal_socket_keep_alive(fd);
-    if (bind(fd, &address.any, length) != 0 || listen(fd, BACKLOG) != 0 ||
-        getsockname(fd, &address.any, &length) != 0) {
+    struct evconnlistener *socket = NULL;
+    if (bind(fd, &where.any, length) == 0 && getsockname(fd, &where.any, &length) == 0)
+        socket = evconnlistener_new(listener->base, on_accept, listener,
+                                    LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, BACKLOG, fd);
+    if (!socket) {
+        int error = errno;
         close(fd);
-        return false;
+        return error;
     }
-    sockets[socket_count++].fd = fd;
-    *port = ntohs(address.v6.sin6_port);
-    return true;
+    evconnlistener_set_error_cb(socket, on_accept_error);
+    listener->sockets = opal_resize(listener->sockets, listener->socket_count + 1, sizeof(void *));
+    listener->sockets[listener->socket_count++] = socket;
+    *port = ntohs(where.v6.sin6_port);
+    return 0;
 }
 
-/* Also runs in a forked child, which must not make its parent seem alive. */
-static void close_listeners(void)
+static void keep_sockets(opal_listener *listener, int count)
 {
-    while (socket_count > 0)
-        close(sockets[--socket_count].fd);
+    while (listener->socket_count > count)
+        evconnlistener_free(listener->sockets[--listener->socket_count]);
 }
 
-static bool listen_everywhere(opal_listener *listener)
+/* At all of the address's IPs in this scope, or at none. Returns 0 or an errno value. */
+static int listen_at_each(opal_listener *listener, opal_listener_address *address, int scope)
 {
-    return (listener->ipv6_count && listen_at(in6addr_any, &listener->port)) ||
-           (listener->ipv4_count &&
-            listen_at(opal_ip_mapped(&(in_addr_t){INADDR_ANY}), &listener->port));
+    int before = listener->socket_count, error = 0;
+    struct in6_addr ip;
+    for (int i = 0; !error && opal_listener_ip(address, i, &ip); i++)
+        if (opal_ip_scope(ip) & scope)
+            error = listen_at(listener, ip, &address->port);
+    if (error)
+        keep_sockets(listener, before);
+    return error;
 }
 
-/* Retries, since the port that the first address gets may be in use at another. */
-static bool listen_at_each(opal_listener *listener)
+/* Tries several ports, since the one that the first IP gets may be in use at another. */
+static opal_verdict listen_at_new_port(opal_listener *listener, opal_listener_address *address,
+                                       bool wildcard)
 {
-    for (int attempt = 0; attempt < PORT_ATTEMPTS && !socket_count; attempt++) {
-        struct in6_addr ip;
-        listener->port = 0;
-        while (opal_listener_ip(listener, socket_count, &ip) && listen_at(ip, &listener->port))
-            continue;
-        if (socket_count < listener->ipv4_count + listener->ipv6_count)
-            close_listeners();
+    struct in6_addr any = address->ipv6_count ? in6addr_any : opal_ip_mapped(&(in_addr_t){0});
+    int error = EADDRINUSE;
+    for (int i = 0; i < PORT_ATTEMPTS && error == EADDRINUSE; i++) {
+        address->port = 0;
+        error = wildcard ? listen_at(listener, any, &address->port)
+                         : listen_at_each(listener, address, ~0);
     }
-    return socket_count > 0;
+    return error ? opal_unavailable("cannot listen on a TCP port: %s", strerror(error))
+                 : opal_available();
 }
 
-static void start_listening(void)
+opal_verdict opal_listener_listen(opal_listener *listener, int scope)
 {
-    struct ifaddrs *interfaces;
-    if (getifaddrs(&interfaces) != 0)
-        return;
-    opal_listener listener = {.secret = {opal_random(), opal_random()}};
-    bool narrowed = add_ips(&listener, interfaces, AF_INET);
-    narrowed |= add_ips(&listener, interfaces, AF_INET6);
-    freeifaddrs(interfaces);
-    if (!(narrowed ? listen_at_each(&listener) : listen_everywhere(&listener)))
-        return;
-    static bool watching_forks;
-    watching_forks = watching_forks || pthread_atfork(NULL, NULL, close_listeners) == 0;
-    self = listener;
-    for (listening_socket *each = sockets; each < sockets + socket_count; each++) {
-        each->watch = opal_watch_new(each->fd, accept_incoming, each);
-        opal_watch_set(each->watch, OPAL_READABLE, 0);
+    if (!(scope & ~listener->scope))
+        return opal_available();
+    opal_interfaces interfaces;
+    opal_verdict verdict = opal_interfaces_read(&interfaces);
+    if (!verdict.ok)
+        return verdict;
+    bool wildcard = scope & OPAL_SCOPE_NETWORK && interfaces.count > 0 && !interfaces.narrowed;
+    scope |= listener->scope | (wildcard ? OPAL_SCOPE_LOOPBACK : 0);
+
+    opal_listener_address address = listener->address;
+    address.ipv4_count = address.ipv6_count = 0;
+    if (scope & OPAL_SCOPE_LOOPBACK)
+        add_ip(&address, interfaces.loopback);
+    for (int i = 0; scope & OPAL_SCOPE_NETWORK && i < interfaces.count; i++)
+        add_ip(&address, interfaces.subnets[i].ip);
+
+    if (!address.port || listen_at_each(listener, &address, scope & ~listener->scope) != 0)
+        verdict = listen_at_new_port(listener, &address, wildcard);
+    if (verdict.ok) {
+        listener->address = address;
+        listener->scope = scope;
     }
+    return verdict;
 }
 
-static void see_off_queue(void)
+opal_listener *opal_listener_new(struct event_base *base, opal_incoming_fn *accepted, void *context)
 {
-    for (int i = 0; i < socket_count; i++) {
-        for (int fd; (fd = accept4(sockets[i].fd, NULL, NULL, SOCK_CLOEXEC)) >= 0;) {
-            say(fd, OPAL_LISTENER_BYE);
-            close(fd);
-        }
+    opal_listener *listener = opal_alloc(1, sizeof *listener);
+    *listener = (opal_listener){.base = base,
+                                .accepted = accepted,
+                                .context = context,
+                                .address.secret = {opal_random(), opal_random()}};
+    opal_list_init(&listener->pending);
+    return listener;
+}
+
+opal_listener_address opal_listener_get_address(const opal_listener *listener)
+{
+    return listener->address;
+}
+
+void opal_listener_close_in_child(const opal_listener *listener)
+{
+    for (int i = 0; i < listener->socket_count; i++)
+        close(evconnlistener_get_fd(listener->sockets[i]));
+}
+
+/* Those in the kernel's queue are refused too, so that none takes an orderly end for a death. */
+void opal_listener_free(opal_listener *listener)
+{
+    if (!listener)
+        return;
+    OPAL_LIST_EACH (connection, &listener->pending, pending, link)
+        refuse(release(connection), listener->address.secret);
+    for (int i = 0; i < listener->socket_count; i++) {
+        int queue = evconnlistener_get_fd(listener->sockets[i]);
+        for (int fd; (fd = accept4(queue, NULL, NULL, SOCK_CLOEXEC)) >= 0;)
+            refuse(fd, listener->address.secret);
     }
-}
-
-static void stop_listening(void)
-{
-    see_off_queue();
-    OPAL_LIST_EACH (caller, &strangers, incoming, link)
-        see_off(caller);
-    OPAL_LIST_EACH (caller, &guests, incoming, link)
-        see_off(caller);
-    for (int i = 0; i < socket_count; i++)
-        opal_watch_free(sockets[i].watch);
-    close_listeners();
-    self = (opal_listener){0};
-}
-
-/* Says goodbye on heartbeat connections that arrived after our last progress, so that they do not
- * take an orderly exit for a death. */
-__attribute__((destructor)) static void leave(void)
-{
-    if (!socket_count || opal_map_get(&subjects, OPAL_LISTENER_TRANSPORTS))
-        return;
-    see_off_queue();
-    OPAL_LIST_EACH (caller, &strangers, incoming, link)
-        say(caller->fd, OPAL_LISTENER_BYE);
-}
-
-opal_listener opal_listener_open(uint64_t subject)
-{
-    if (!socket_count)
-        start_listening();
-    opal_map_put(&subjects, subject, &subjects);
-    return self;
-}
-
-void opal_listener_close(uint64_t subject)
-{
-    if (!opal_map_get(&subjects, subject))
-        return;
-    opal_map_remove(&subjects, subject);
-    OPAL_LIST_EACH (caller, &guests, incoming, link)
-        if (!caller->message && caller->handshake.key == subject)
-            see_off(caller);
-    if (subjects.count == 0 && socket_count)
-        stop_listening();
+    keep_sockets(listener, 0);
+    free(listener->sockets);
+    free(listener);
 }

@@ -1,60 +1,90 @@
-/* The out-of-band listener: one TCP port on which a process accepts connections from other hosts.
- * It is open only while a subject is open. A subject is a number that names one use of the
- * listener, such as an MPI port. Callers hold the lock.
+/* A TCP listener that accepts only those who know its secret. It runs on any libevent base, and
+ * needs neither MPI nor the lock. Every connection between hosts starts with its handshake:
  *
- * A connection (opal/oob/connection.h) starts with a handshake, and the listener answers if that is
- * signed with its secret:
+ *     dialer                listener
+ *     request   -->         signed with the secret, which itself never travels
+ *               <-- answer  signed too, so that no data goes to another program at that address
  *
- *     handshake -->
- *               <-- welcome, so that no message goes to another program at the same address
- *     message   --> and one more byte, so that an empty message is noticed too;
- *                   a heartbeat connection sends nothing
- *               <-- OPAL_LISTENER_BYE, once the message is in the mailbox or the subject of
- *                   the heartbeat connection closes */
+ * Nothing else is read before the request has been checked. The listener obeys the interface lists
+ * (opal/oob/network.h). A rank has one listener, which opal/oob/service.h shares out. */
 #ifndef OPAL_OOB_LISTENER_H
 #define OPAL_OOB_LISTENER_H
 
 #include <netinet/in.h>
 
-#include "opal/oob/oob.h"
+#include "opal/param/param.h"
 
-/* A listener's address. It is small enough for the name of an MPI port. A zeroed one means that
- * there is no listener. */
-typedef struct opal_listener {
+struct event_base;
+
+/* All that a dialer needs. Keep it from other users, as it holds the secret. It is small enough for
+ * the name of an MPI port. A zeroed one means that there is no listener. */
+typedef struct opal_listener_address {
     uint64_t secret[2];
     uint16_t port;
     uint8_t ipv4_count, ipv6_count;
     uint8_t ips[68]; /* the IPv4 addresses, then the IPv6 ones */
-} opal_listener;
+} opal_listener_address;
 
-/* Subjects that are not hashes or secrets. */
-enum { OPAL_LISTENER_UNTIL_EXIT = 1, OPAL_LISTENER_TRANSPORTS };
+/* Stores one IP address of an unchecked listener address, with IPv4 mapped into IPv6. Returns false
+ * after the last. */
+OPAL_API bool opal_listener_ip(const opal_listener_address *address, int index,
+                               struct in6_addr *ip);
 
-/* Opens a subject, and returns the listener's address, which is zeroed if there is no network. */
-OPAL_API opal_listener opal_listener_open(uint64_t subject);
+/* The bits of a scope: which addresses to listen at, or to dial. */
+enum { OPAL_SCOPE_LOOPBACK = 1, OPAL_SCOPE_NETWORK = 2 };
 
-/* Ends the subject's heartbeat connections in order. Does nothing if it is not open. */
-OPAL_API void opal_listener_close(uint64_t subject);
-
-/* Stores one IP address of a listener, which may be unchecked, with IPv4 mapped into IPv6. Returns
- * false after the last. */
-bool opal_listener_ip(const opal_listener *listener, int index, struct in6_addr *ip);
-
-/* The rest is for connection.c. Numbers are in the host's byte order. */
-
-#define OPAL_LISTENER_BYE UINT64_C(0x6579426564706f53)
-#define OPAL_LISTENER_HEARTBEAT UINT64_MAX
-
-typedef struct opal_handshake {
-    uint64_t key;   /* the message's key, or the heartbeat connection's subject */
-    uint64_t bytes; /* of the message, or OPAL_LISTENER_HEARTBEAT */
+/* Numbers are in the host's byte order. A host with another order fails the handshake. */
+typedef struct opal_request {
+    uint64_t service, arguments[4]; /* the user's */
     uint64_t nonce;
-    opal_address from;
-    struct in6_addr dialled; /* so that another listener cannot forward the handshake */
+    struct in6_addr dialled; /* so that another listener cannot forward the request */
     uint64_t signature;
-} opal_handshake;
+} opal_request;
 
-uint64_t opal_handshake_signature(const opal_handshake *handshake, const opal_listener *listener);
-uint64_t opal_handshake_welcome(const opal_handshake *handshake, const opal_listener *listener);
+/* A connection whose request was genuine. Its socket does not block and is closed on exec. It has
+ * TCP_NODELAY, and keepalive probes if it leaves the host. */
+typedef struct opal_incoming {
+    int fd;
+    opal_request request;
+    uint64_t secret[2];
+} opal_incoming;
+
+/* Takes over the socket, and now or later welcomes, refuses or simply closes it. It must not free
+ * the listener. A dialer that is kept waiting tries further addresses, and keeps only the first
+ * connection that is welcomed. So welcome one copy of a request, and close the others. */
+typedef void opal_incoming_fn(void *context, const opal_incoming *incoming);
+
+/* Completes the handshake. The dialer is given `reply`. */
+OPAL_API void opal_incoming_welcome(const opal_incoming *incoming, uint64_t reply);
+
+/* Tells the dialer that the service is closed, and closes the socket. */
+OPAL_API void opal_incoming_refuse(const opal_incoming *incoming);
+
+typedef struct opal_listener opal_listener;
+
+/* It listens nowhere yet. */
+OPAL_API opal_listener *opal_listener_new(struct event_base *base, opal_incoming_fn *accepted,
+                                          void *context);
+
+/* Listens in this scope too. Earlier addresses stay valid. A host with no network is no error. */
+OPAL_API opal_verdict opal_listener_listen(opal_listener *listener, int scope);
+OPAL_API opal_listener_address opal_listener_get_address(const opal_listener *listener);
+
+/* Refuses the connections that it has not handed over. Takes NULL too. */
+OPAL_API void opal_listener_free(opal_listener *listener);
+
+/* For a forked child that does not exec: closes the listening sockets, and frees nothing. */
+OPAL_API void opal_listener_close_in_child(const opal_listener *listener);
+
+/* The rest is for dialer.c. */
+
+typedef struct opal_answer {
+    uint64_t proof, reply;
+} opal_answer;
+
+uint64_t opal_request_signature(const opal_request *request, const uint64_t secret[2]);
+
+/* The proof in a welcome of this request, or in a refusal if it is NULL. */
+uint64_t opal_answer_proof(const opal_request *request, const uint64_t secret[2]);
 
 #endif

@@ -1,55 +1,80 @@
-/* What all TCP connections between hosts share: how a lost host is noticed, signatures, and the
- * choice of interfaces. */
+/* What all TCP connections share: socket options, signatures, and the choice of interfaces. */
 #ifndef OPAL_OOB_NETWORK_H
 #define OPAL_OOB_NETWORK_H
 
-#include <ifaddrs.h>
-#include <netinet/in.h>
+#include "opal/oob/listener.h"
 
-#include "opal/param/param.h"
+/* socket.c */
 
-/* keepalive.c */
+/* The parameters network_timeout and transport_tcp_timeout, in seconds. */
+extern OPAL_API int64_t opal_network_timeout, opal_handshake_timeout;
 
-/* The parameter network_timeout, in seconds. */
-extern OPAL_API int64_t opal_network_timeout;
-
-/* Makes an idle connection fail once the other host has been silent for that long. The other
- * kernel answers for its process, so one that computes or is stopped is never taken for lost. */
-OPAL_API void opal_socket_keep_alive(int fd);
+/* For a connection to this IP. When idle, it fails once the other host has been silent for
+ * network_timeout. The other kernel answers for its process, so one that computes or is stopped is
+ * never taken for lost. */
+void opal_socket_configure(int fd, struct in6_addr ip);
 
 /* The same test for a connection that has bytes to send, which the kernel would retry for a quarter
- * of an hour. TCP_USER_TIMEOUT cannot serve: it also ends a connection whose reader is only busy.
- */
+ * of an hour. */
 OPAL_API bool opal_socket_is_silent(int fd);
 
-/* listener.c */
+/* Has the kernel end a connection whose bytes wait this long (0: no limit), even if its reader is
+ * only busy. */
+OPAL_API void opal_socket_limit_unacknowledged(int fd, int64_t seconds);
 
-/* How many unauthenticated connections a listener keeps. The limit leaves nearly all descriptors to
- * the program and its peers. */
-OPAL_API int opal_most_strangers(void);
+/* A bufferevent that reads exactly `bytes` before it calls back. Releasing returns the socket. */
+struct bufferevent *opal_stream_new(struct event_base *base, int fd, size_t bytes);
+int opal_stream_release(struct bufferevent *stream);
 
 /* signature.c */
 
 /* SipHash-2-4 (Aumasson and Bernstein, 2012), of a multiple of 8 bytes. */
 OPAL_API uint64_t opal_sign(const uint64_t key[2], const void *data, size_t bytes);
 
-/* ip.c */
+/* ip.c: IPv4 addresses are mapped into IPv6. */
 
-/* IPv4 addresses are mapped into IPv6, where they start at this byte. */
-enum { OPAL_IPV4_AT = 12 };
-OPAL_API struct in6_addr opal_ip_mapped(const void *ipv4);
+typedef union opal_sockaddr {
+    struct sockaddr any;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6; /* the ports of both families lie at one offset */
+} opal_sockaddr;
+
+typedef struct opal_ip_text {
+    char text[64];
+} opal_ip_text;
+
+struct in6_addr opal_ip_mapped(const void *ipv4);
 struct in6_addr opal_ip_of(const struct sockaddr *address);
-
-/* The socket address of either family. Returns its length. */
-OPAL_API socklen_t opal_ip_to_sockaddr(struct in6_addr ip, uint16_t port,
-                                       struct sockaddr_storage *out);
+socklen_t opal_ip_to_sockaddr(struct in6_addr ip, uint16_t port, opal_sockaddr *out);
+OPAL_API int opal_ip_scope(struct in6_addr ip);
+OPAL_API opal_ip_text opal_ip_describe(struct in6_addr ip, uint16_t port);
 
 /* interfaces.c */
 
-/* For a list of interfaces, addresses and subnets in the parameter `name`. */
-OPAL_API opal_verdict opal_interfaces_check(const char *name, const char *list);
+typedef struct opal_subnet {
+    struct in6_addr ip;
+    int bits;
+} opal_subnet;
 
-/* Whether such a list covers this IP address of an interface. */
-OPAL_API bool opal_interfaces_cover(const char *list, const struct ifaddrs *interface);
+typedef struct opal_interfaces {
+    struct in6_addr loopback;
+    bool narrowed; /* the lists leave some out */
+    int count;
+    opal_subnet subnets[32];
+} opal_interfaces;
+
+/* The addresses of this host that transport_tcp_if_include and _if_exclude allow. */
+OPAL_API opal_verdict opal_interfaces_read(opal_interfaces *interfaces);
+
+/* How likely another host's IP is to lead there, the likeliest first. One that we have too, such as
+ * a container bridge's, leads to ourselves. */
+typedef enum opal_proximity {
+    OPAL_SAME_SUBNET,
+    OPAL_ELSEWHERE,
+    OPAL_ALSO_OURS,
+    OPAL_PROXIMITIES
+} opal_proximity;
+
+opal_proximity opal_ip_proximity(struct in6_addr ip);
 
 #endif

@@ -101,7 +101,7 @@ void opal_oob_subscribe(uint64_t key, void (*reader)(opal_oob_message *message))
     hand_to_reader(key);
 }
 
-void opal_oob_post(opal_oob_message *message)
+void opal_oob_deliver(opal_oob_message *message)
 {
     opal_list_append(&mailbox, &message->link);
     opal_oob_arrivals++;
@@ -173,7 +173,7 @@ static void continue_arrival(void *context, int events)
                                           .pid = in->pid,
                                           .fd = in->fd,
                                           .bytes = in->head.bytes};
-        opal_oob_post(in->message);
+        opal_oob_deliver(in->message);
     }
     free(in);
 }

@@ -4,7 +4,7 @@
  * These messages carry what cannot go through a transport: endpoint addresses and shared-memory
  * descriptors. Sending one needs no action of the receiver. They wait in its mailbox under a key
  * until they are taken, and are not ordered. Only those of the same user are accepted. Messages
- * from other hosts come through the listener (opal/oob/listener.h). Callers hold the lock. */
+ * from other hosts come through the listener (opal/oob/service.h). Callers hold the lock. */
 #ifndef OPAL_OOB_OOB_H
 #define OPAL_OOB_OOB_H
 
@@ -40,7 +40,7 @@ OPAL_API int opal_oob_send(const opal_address *to, uint64_t key, const void *dat
 
 /* For the listener. The first puts a message from malloc() into the mailbox. The second ends the
  * job with an error. */
-void opal_oob_post(opal_oob_message *message);
+void opal_oob_deliver(opal_oob_message *message);
 _Noreturn void opal_oob_out_of_descriptors(void);
 
 /* Whether every message has been sent. */

@@ -75,7 +75,7 @@ void opal_heartbeat_start(opal_peer *peer)
     heartbeat *watch = opal_alloc(1, sizeof *watch);
     watch->peer = peer;
     watch->connection = opal_connection_heartbeat(&opal_peer_endpoint(peer)->listener,
-                                                  OPAL_LISTENER_TRANSPORTS, on_end, watch);
+                                                  OPAL_SERVICE_TRANSPORTS, on_end, watch);
     opal_map_put(&heartbeats, (uintptr_t)peer, watch);
 }
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "opal/framework/pm.h"
+#include "opal/oob/service.h"
 #include "opal/peer/endpoint.h"
 #include "opal/peer/fallback.h"
 #include "opal/peer/heartbeat.h"
@@ -203,8 +204,8 @@ static void make_endpoint(void)
     free(opal_self->endpoint);
     opal_self->endpoint = opal_endpoint_make(opal_self->name, generation);
     if (opal_process.spans_hosts) {
-        opal_listener_open(OPAL_LISTENER_UNTIL_EXIT);
-        opal_self->endpoint->listener = opal_listener_open(OPAL_LISTENER_TRANSPORTS);
+        opal_service_open_heartbeat(OPAL_SERVICE_UNTIL_EXIT);
+        opal_self->endpoint->listener = opal_service_open_heartbeat(OPAL_SERVICE_TRANSPORTS);
     }
 }
 
@@ -240,6 +241,6 @@ int opal_links_open(void)
 void opal_links_close(void)
 {
     note_network(false);
-    opal_listener_close(OPAL_LISTENER_TRANSPORTS);
+    opal_service_close(OPAL_SERVICE_TRANSPORTS);
     job_has_published = false;
 }

@@ -11,7 +11,7 @@
 
 typedef struct whereabouts {
     opal_address oob;
-    opal_listener listener;
+    opal_listener_address listener;
 } whereabouts;
 
 typedef struct posting {
@@ -26,7 +26,7 @@ void opal_peer_publish_whereabouts(void)
 {
     whereabouts ours = {*opal_oob_self()};
     if (opal_process.spans_hosts)
-        ours.listener = opal_listener_open(OPAL_LISTENER_UNTIL_EXIT);
+        ours.listener = opal_service_open_heartbeat(OPAL_SERVICE_UNTIL_EXIT);
     opal_pm_put("contact", &ours, sizeof ours);
     opal_pm_commit();
 }

@@ -10,6 +10,7 @@
 
 #include "opal/framework/transport.h"
 #include "opal/oob/listener.h"
+#include "opal/oob/oob.h"
 #include "opal/util/process.h"
 
 enum { OPAL_ENDPOINT_MAX = 4096 };
@@ -20,8 +21,8 @@ typedef struct opal_endpoint {
     uint32_t generation; /* how often the process has opened its transports */
     opal_name name;
     opal_address oob;
-    opal_listener listener;     /* none until it has opened its network transports */
-    unsigned char transports[]; /* private to endpoint.c */
+    opal_listener_address listener; /* none until it has opened its network transports */
+    unsigned char transports[];     /* private to endpoint.c */
 } opal_endpoint;
 
 struct opal_peer {

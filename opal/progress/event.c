@@ -126,6 +126,17 @@ void opal_watch_free(opal_watch *watch)
     free(watch);
 }
 
+struct event_base *opal_event_base(void)
+{
+    own_loop();
+    return base;
+}
+
+void opal_watch_trigger(opal_watch *watch)
+{
+    note(watch->fd, 0, watch);
+}
+
 void opal_event_urgency(int change)
 {
     opal_event_urgent += change;

@@ -20,6 +20,12 @@ OPAL_API void opal_watch_set(opal_watch *watch, int events, int64_t timeout);
 /* Takes NULL too. The descriptor stays open; close it afterwards. */
 OPAL_API void opal_watch_free(opal_watch *watch);
 
+/* The base, for libevent's own parts. Call this before touching them: it keeps other threads out of
+ * the event loop until we give up the lock. Their callbacks may run without the lock, and so pass
+ * their results on by triggering a watch, whose callback then runs with no events. */
+struct event_base *opal_event_base(void);
+void opal_watch_trigger(opal_watch *watch);
+
 /* A spinning process polls its descriptors only now and then, since that is a system call. While
  * the sum of all changes is positive, it polls them on every turn of progress. */
 OPAL_API void opal_event_urgency(int change);

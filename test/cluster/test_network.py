@@ -40,7 +40,7 @@ def test_jobs_that_had_tcp_on_loopback_only_connect_too():
 def test_a_port_listens_only_where_the_job_may_talk():
     def listeners(*arguments, **settings):
         env = {f"SONDE_MCA_{name}": value for name, value in settings.items()}
-        job = cluster.run("h1", program("cluster/door.c"), *arguments, env=env)
+        job = cluster.run("h1", program("cluster/listening.c"), *arguments, env=env)
         return {line.split()[3].rpartition(":")[0] for line in job.stdout.splitlines()}
 
     with Cluster(2) as cluster:

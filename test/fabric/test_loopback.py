@@ -62,7 +62,7 @@ def test_a_listener_that_cannot_prove_itself_gets_no_message():
     need("ofi", "ucx")
     for name in ("ofi", "ucx"):
         options = ["--with-ft", "ulfm", "--mca", "transport", name]
-        job = mpirun(2, *options, program("fabric/stranger.c"), status=7, cwd=mkdtemp(dir="."))
+        job = mpirun(2, *options, program("fabric/impostor.c"), status=7, cwd=mkdtemp(dir="."))
         assert "Something else listens at its address" in job.stderr, job.stderr
 
 

@@ -1,20 +1,18 @@
-/* Plays a caller of the TCP transport on two socket pairs. The input is a script of steps, each a
+/* Plays a peer of the TCP transport on two socket pairs. The input is a script of steps, each a
  * byte that names it and its line, a byte of length, and that many bytes. */
-/* fuzz: mca/transport/tcp/call.c mca/transport/tcp/connection.c mca/transport/tcp/endpoint.c
- * mca/transport/tcp/link.c mca/transport/tcp/listen.c mca/transport/tcp/output.c
- * mca/transport/tcp/splice.c mca/transport/tcp/tcp.c mca/transport/tcp/wire.c */
+/* fuzz: mca/transport/tcp/connection.c mca/transport/tcp/dial.c mca/transport/tcp/link.c
+ * mca/transport/tcp/output.c mca/transport/tcp/splice.c mca/transport/tcp/tcp.c */
 #include "mca/transport/tcp/tcp.h"
 #include "check.h"
+#include "opal/oob/connection.h"
 #include "opal/progress/wait.h"
 
 enum { LINES = 2, REGION_BYTES = 300 };
 
 static opal_endpoint endpoint;
 static opal_peer self = {.endpoint = &endpoint, .name = {1, 1}}, caller;
-static const tcp_endpoint here = {4, 8, 1, {127, 0, 0, 1}};
 static int lines[LINES], open_reads;
-static uint64_t calls, regions;
-static bool has_proved_itself;
+static uint64_t serial, regions;
 
 /* The core, as the transport sees it */
 
@@ -72,7 +70,6 @@ void opal_warn(const char *format, ...)
 
 opal_peer *opal_peer_get(opal_name name)
 {
-    CHECK(has_proved_itself);
     return &caller;
 }
 
@@ -85,11 +82,11 @@ void opal_peer_fail(opal_peer *peer)
     peer->failed = true;
 }
 
-/* The transport's own calls go nowhere. */
-int socket(int domain, int type, int protocol)
+/* The transport's own dials are never answered. */
+opal_connection *opal_connection_open(const opal_dial *dial, opal_connection_fn *ended,
+                                      void *context)
 {
-    errno = ENETDOWN;
-    return -1;
+    return NULL;
 }
 
 static void deliver(opal_peer *from, const void *packet, size_t bytes)
@@ -117,16 +114,8 @@ static void dial(int line)
     hang_up(line);
     CHECK_EQ(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends), 0);
     lines[line] = ends[0];
-    tcp_screen(ends[1], &here);
-}
-
-static void greet(int line)
-{
-    tcp_greeting hello = {
-        .dialled = here, .caller = caller.name, .listener = self.name, .call = ++calls};
-    tcp_greeting_sign(&hello, TCP_HELLO, &tcp_self.secret);
-    has_proved_itself = true;
-    send(lines[line], &hello, sizeof hello, MSG_NOSIGNAL);
+    opal_request request = {.arguments[TCP_REQUEST_SERIAL] = ++serial, .dialled = in6addr_loopback};
+    tcp_link_accept(NULL, &(opal_incoming){.fd = ends[1], .request = request});
 }
 
 static void end_read(opal_read *read, bool ok)
@@ -159,8 +148,6 @@ static void take_step(int step, int line, const uint8_t *data, size_t bytes)
     static char answers[4096];
     if (step <= 1)
         dial(line);
-    if (step == 1)
-        greet(line);
     if (step == 2)
         send(lines[line], data, bytes, MSG_NOSIGNAL);
     if (step == 3 && bytes >= 3)
@@ -181,34 +168,27 @@ static void take_step(int step, int line, const uint8_t *data, size_t bytes)
         run_watches(step == 10 ? OPAL_TIMEOUT : OPAL_READABLE | OPAL_WRITABLE);
 }
 
-static void no_greeting_or_address_is_taken_on_trust(const uint8_t *data, size_t bytes)
+static void no_address_is_taken_on_trust(const uint8_t *data, size_t bytes)
 {
-    tcp_greeting answer = {0}, hello = {.caller = self.name, .listener = caller.name};
-    memcpy(&answer, data, OPAL_MIN(bytes, sizeof answer));
-    CHECK(!tcp_is_welcome(&answer, &hello, &tcp_self.secret));
-    tcp_address address;
-    if (!tcp_address_read(&address, data, bytes))
-        return;
-    tcp_rank_endpoints(&address, bytes % 8);
-    for (uint32_t i = 0; i < address.endpoint_count; i++)
-        CHECK(strstr(tcp_describe(&address.endpoints[i]).text, " port "));
+    opal_listener_address address = {0};
+    memcpy(&address, data, OPAL_MIN(bytes, sizeof address));
+    struct in6_addr ip;
+    for (int i = 0; opal_listener_ip(&address, i, &ip); i++)
+        CHECK(strstr(opal_ip_describe(ip, address.port).text, " port "));
 }
 
 static void begin(void)
 {
     static opal_counter sent;
     tcp_bytes_sent = &sent;
-    tcp_timeout = 1000;
     opal_self = &self;
     opal_peer_events.deliver = deliver;
     /* Regions are numbered from the instance, which makes them start at 0 in each run. */
-    tcp_self = (tcp_address){{{opal_random(), opal_random()}}, -regions, 1, {here}};
+    tcp_self.instance = -regions;
     caller = (opal_peer){.endpoint = &endpoint, .name = {1, 0}, .references = 1};
-    calls = 0;
-    has_proved_itself = false;
+    serial = 0;
     lines[0] = lines[1] = -1;
-    tcp_address address = {.endpoint_count = 1, .endpoints = {here}};
-    CHECK(tcp_ops.connect(&caller, &address, tcp_address_bytes(&address)).ok);
+    CHECK(tcp_ops.connect(&caller, &(tcp_address){0}, sizeof(tcp_address)).ok);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -216,7 +196,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     begin();
-    no_greeting_or_address_is_taken_on_trust(data, size);
+    no_address_is_taken_on_trust(data, size);
     for (size_t at = 0, bytes; at + 2 <= size; at += 2 + bytes) {
         bytes = OPAL_MIN(data[at + 1], size - at - 2);
         take_step(data[at] / LINES % 16, data[at] % LINES, data + at + 2, bytes);
@@ -225,8 +205,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     hang_up(0);
     hang_up(1);
     tcp_ops.forget(&caller);
-    tcp_listen_close();
-    tcp_calls_close();
+    tcp_dials_close();
     tcp_connections_close();
     CHECK(open_reads == 0 && opal_list_empty(&watches));
     return 0;

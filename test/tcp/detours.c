@@ -1,6 +1,6 @@
-/* Rank 0 finds wrong IP addresses and ports in its peers' endpoint addresses, each a socket of this
- * job. Rank 1 has its true one last, and is reached. Rank 2 has none. Rank 3 is reached, and sends
- * an oversized frame. */
+/* Rank 0 finds wrong IP addresses in its peers' endpoint addresses, each with a socket of this job.
+ * Rank 1 has its true one last, and is reached. Rank 2 has none. Rank 3 is reached, and sends an
+ * oversized frame. */
 #include <mpi-ext.h>
 #include <pthread.h>
 
@@ -9,51 +9,50 @@
 #include "opal/peer/peer.h"
 #include "sockets.h"
 
-typedef enum manner { CLOSED, DEAF, SILENT, CHATTY, ECHOING, RELAYING, MANNERS } manner;
+/* The last byte of a loopback address. The ranks listen at the first. */
+typedef enum manner { GENUINE = 1, CLOSED, DEAF, SILENT, CHATTY, ECHOING, RELAYING, END } manner;
 
 typedef struct mock {
     int fd;
-    tcp_endpoint endpoint;
     pthread_t thread;
 } mock;
 
-static mock mocks[MANNERS];
-static tcp_endpoint true_endpoint;
+static mock mocks[END];
+static uint16_t port; /* rank 1's */
 
-static tcp_endpoint first_address_of(int rank)
+static opal_listener_address *listener_of(int rank)
 {
-    return ((const tcp_address *)address_in_endpoint(rank))->endpoints[0];
+    return &((tcp_address *)address_in_endpoint(rank))->listener;
 }
 
-static void rewrite_endpoint(int rank, const tcp_endpoint *endpoints, int count)
+static struct sockaddr_in address_of(manner how)
 {
-    opal_endpoint *endpoint = endpoint_of(rank);
-    endpoint_entry *entry = (endpoint_entry *)(endpoint + 1);
-    tcp_address *address = (tcp_address *)entry->address;
-    memcpy(address->endpoints, endpoints, count * sizeof *endpoints);
-    address->endpoint_count = count;
-    entry->address_bytes = offsetof(tcp_address, endpoints) + count * sizeof *endpoints;
-    endpoint->bytes = sizeof *endpoint + sizeof *entry + (entry->address_bytes + 7) / 8 * 8;
+    return (struct sockaddr_in){
+        AF_INET, htons(port), {htonl(INADDR_LOOPBACK - GENUINE + how)}, {0}};
 }
 
-static struct sockaddr_in loopback(int port)
+static void rewrite_address(int rank, const manner *manners, int count)
 {
-    return (struct sockaddr_in){AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {0}};
+    opal_listener_address *listener = listener_of(rank);
+    listener->port = port;
+    listener->ipv4_count = count;
+    for (int i = 0; i < count; i++)
+        memcpy(listener->ips + 4 * i, (uint8_t[]){127, 0, 0, manners[i]}, 4);
 }
 
-static int call(tcp_endpoint endpoint)
+static int dial(manner how)
 {
-    struct sockaddr_in address = loopback(endpoint.port);
+    struct sockaddr_in address = address_of(how);
     int fd = socket(AF_INET, SOCK_STREAM, 0);
     CHECK_EQ(connect(fd, (struct sockaddr *)&address, sizeof address), 0);
     return fd;
 }
 
-static void a_greeting_is_good_only_where_it_was_sent(const tcp_greeting *hello)
+static void a_request_is_good_only_where_it_was_sent(const opal_request *request)
 {
     char answer;
-    int fd = call(true_endpoint);
-    CHECK_EQ(write(fd, hello, sizeof *hello), sizeof *hello);
+    int fd = dial(GENUINE);
+    CHECK_EQ(write(fd, request, sizeof *request), sizeof *request);
     CHECK(read(fd, &answer, 1) <= 0);
     close(fd);
 }
@@ -61,56 +60,50 @@ static void a_greeting_is_good_only_where_it_was_sent(const tcp_greeting *hello)
 static void *answer_once(void *argument)
 {
     const mock *self = argument;
-    tcp_greeting greeting;
+    opal_request request;
     int fd = accept(self->fd, NULL, NULL);
-    CHECK_EQ(recv(fd, &greeting, sizeof greeting, MSG_WAITALL), sizeof greeting);
+    CHECK_EQ(recv(fd, &request, sizeof request, MSG_WAITALL), sizeof request);
     if (self == &mocks[RELAYING])
-        a_greeting_is_good_only_where_it_was_sent(&greeting);
-    if (self == &mocks[CHATTY])
-        memset(&greeting, 'x', sizeof greeting);
-    greeting.kind = TCP_WELCOME;
-    send(fd, &greeting, sizeof greeting, MSG_NOSIGNAL);
-    CHECK(read(fd, &greeting, sizeof greeting) <= 0); /* a stranger gets only the hello */
+        a_request_is_good_only_where_it_was_sent(&request);
+    opal_answer answer = {.proof = self == &mocks[CHATTY] ? 'x' : request.signature};
+    send(fd, &answer, sizeof answer, MSG_NOSIGNAL);
+    CHECK(read(fd, &request, sizeof request) <= 0); /* an impostor gets only the request */
     close(fd);
     return NULL;
 }
 
-static tcp_endpoint start_mock(manner how)
+static void start_mock(manner how)
 {
     mock *self = &mocks[how];
-    struct sockaddr_in address = loopback(0);
+    struct sockaddr_in address = address_of(how);
     self->fd = socket(AF_INET, SOCK_STREAM, 0);
     CHECK_EQ(bind(self->fd, (struct sockaddr *)&address, sizeof address), 0);
-    getsockname(self->fd, (struct sockaddr *)&address, &(socklen_t){sizeof address});
-    self->endpoint = (tcp_endpoint){4, 8, ntohs(address.sin_port), {127, 0, 0, 1}};
     if (how != CLOSED)
         CHECK_EQ(listen(self->fd, 0), 0);
-    if (how == DEAF) /* with its queue full, the kernel ignores further calls */
-        call(self->endpoint);
+    if (how == DEAF) /* with its queue full, the kernel ignores further connections */
+        dial(how);
     if (how >= CHATTY)
         pthread_create(&self->thread, NULL, answer_once, self);
-    return self->endpoint;
 }
 
 static void wrong_addresses_are_passed_over(void)
 {
-    tcp_endpoint endpoints[MANNERS + 2];
-    for (manner how = 0; how < MANNERS; how++)
-        endpoints[how] = start_mock(how);
-    endpoints[MANNERS] = first_address_of(2);
-    endpoints[MANNERS + 1] = true_endpoint = first_address_of(1);
-    rewrite_endpoint(1, endpoints, LENGTH(endpoints));
+    port = listener_of(1)->port;
+    for (manner how = CLOSED; how < END; how++)
+        start_mock(how);
+    manner manners[] = {CLOSED, DEAF, SILENT, CHATTY, ECHOING, RELAYING, GENUINE};
+    rewrite_address(1, manners, LENGTH(manners));
     for (int i = 0; i < 3; i++)
         CHECK_EQ((i < 2 ? MPI_Send : MPI_Ssend)(&i, 1, MPI_INT, 1, 0, WORLD), MPI_SUCCESS);
-    for (manner how = CHATTY; how < MANNERS; how++)
+    for (manner how = CHATTY; how < END; how++)
         pthread_join(mocks[how].thread, NULL);
     answer_once(&mocks[SILENT]);
 }
 
 static void with_no_true_address_a_send_fails(void)
 {
-    tcp_endpoint endpoints[] = {mocks[CLOSED].endpoint, mocks[DEAF].endpoint, true_endpoint};
-    rewrite_endpoint(2, endpoints, LENGTH(endpoints));
+    manner manners[] = {CLOSED, DEAF, GENUINE};
+    rewrite_address(2, manners, LENGTH(manners));
     CHECK_CLASS(MPI_Ssend(NULL, 0, MPI_INT, 2, 0, WORLD), MPIX_ERR_PROC_FAILED);
 }
 

@@ -134,14 +134,14 @@ def assert_dropped(connection):
 def test_garbage_is_dropped_unanswered():
     noise = random.Random(1).randbytes
     huge_frame = struct.pack("=HHI", 1, 0, 2**32 - 1)
-    letters = (b"GET / HTTP/1.0\r\n\r\n" * 9, bytes(200), noise(200), noise(2**22), huge_frame * 99)
+    inputs = (b"GET / HTTP/1.0\r\n\r\n" * 9, bytes(200), noise(200), noise(2**22), huge_frame * 99)
     with waiting_job(timeout=3600) as ports:
         for port in ports:
             call(port).close()
-            for letter in letters:
+            for data in inputs:
                 connection = call(port)
                 with contextlib.suppress(ConnectionError):
-                    connection.sendall(letter)
+                    connection.sendall(data)
                 assert_dropped(connection)
 
 
@@ -150,17 +150,17 @@ def test_silent_and_dawdling_callers_are_dropped_in_time():
         began = time.monotonic()
         silent, dawdler = call(ports[0]), call(ports[1])
         with dawdler, contextlib.suppress(ConnectionError):
-            for _ in range(40):  # never as long as a greeting
+            for _ in range(40):  # never as long as a request
                 dawdler.send(b"x")
                 time.sleep(0.1 if time.monotonic() < began + 2 else 1)
             raise AssertionError("each byte bought more time")
         assert_dropped(silent)
 
 
-def test_a_crowd_of_silent_callers_does_not_keep_the_ranks_apart():
+def test_hundreds_of_silent_callers_do_not_keep_the_ranks_apart():
     for descriptors in (1024, 64):
         limit = ("prlimit", f"--nofile={descriptors}")
-        with contextlib.ExitStack() as crowd, waiting_job(*limit, timeout=3600) as ports:
-            callers = [crowd.enter_context(call(port)) for port in ports * 200]
+        with contextlib.ExitStack() as stack, waiting_job(*limit, timeout=3600) as ports:
+            callers = [stack.enter_context(call(port)) for port in ports * 200]
             assert_dropped(callers[0])
             assert_dropped(callers[1])

@@ -19,7 +19,7 @@ enum {
 /* Where a process receives out-of-band messages. */
 typedef struct fabric_home {
     opal_address oob;
-    opal_listener listener;
+    opal_listener_address listener;
 } fabric_home;
 
 /* The state for one instance of a peer's transport, from its opening to its close. So it may

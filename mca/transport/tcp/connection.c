@@ -10,7 +10,6 @@
 #include <unistd.h>
 
 #include "mca/transport/tcp/tcp.h"
-#include "opal/oob/network.h"
 
 enum {
     INPUT_CAPACITY = 2 * TCP_PACKET,
@@ -28,7 +27,7 @@ static opal_list connections = OPAL_LIST_INIT(connections), bursts = OPAL_LIST_I
 static int connection_count;
 static tcp_connection *busiest; /* the last to receive data; it is read without epoll */
 static uint64_t turn;
-static opal_watch *sentry; /* a timer, once there is a connection to another host */
+static opal_watch *silence_timer; /* a timer, once there is a connection to another host */
 
 const char tcp_silence[] = "Its host has been silent for network_timeout";
 
@@ -57,6 +56,11 @@ static void update_watch(tcp_connection *connection)
     connection->watched = events;
 }
 
+static void set_option(int fd, int option, int value)
+{
+    setsockopt(fd, IPPROTO_TCP, option, &value, sizeof value);
+}
+
 /* Writing */
 
 void tcp_connection_flush(tcp_connection *connection)
@@ -80,7 +84,7 @@ void tcp_connection_commit(tcp_connection *connection, size_t bytes)
                       (tcp_frame){.kind = TCP_FRAME_PACKET, .in_burst = in_burst, .bytes = bytes});
     tcp_connection_flush(connection);
     if (connection->burst_length == BURST) {
-        tcp_set_option(connection->fd, TCP_NODELAY, false);
+        set_option(connection->fd, TCP_NODELAY, false);
         opal_list_append(&bursts, &connection->in_bursts);
     }
 }
@@ -88,7 +92,7 @@ void tcp_connection_commit(tcp_connection *connection, size_t bytes)
 static void end_burst(tcp_connection *connection)
 {
     if (!opal_list_empty(&connection->in_bursts))
-        tcp_set_option(connection->fd, TCP_NODELAY, true);
+        set_option(connection->fd, TCP_NODELAY, true);
     opal_list_remove(&connection->in_bursts);
     connection->burst_length = 0;
 }
@@ -167,8 +171,8 @@ bool tcp_connections_idle(void)
 
 void tcp_connections_close(void)
 {
-    opal_watch_free(sentry);
-    sentry = NULL;
+    opal_watch_free(silence_timer);
+    silence_timer = NULL;
     for (int64_t deadline = opal_now() + LONGEST_LINGER; !opal_list_empty(&connections);) {
         bool late = opal_now() > deadline;
         OPAL_LIST_EACH (connection, &connections, tcp_connection, in_all) {
@@ -186,10 +190,10 @@ void tcp_connections_close(void)
 
 typedef enum outcome { GOING_ON, SAID_GOODBYE, MALFORMED } outcome;
 
-static bool must_wait_for(const tcp_connection *waiter, uint64_t call)
+static bool must_wait_for(const tcp_connection *waiter, uint64_t serial)
 {
     OPAL_LIST_EACH (other, &waiter->link->connections, tcp_connection, in_link)
-        if (other != waiter && !other->ours && other->call == call)
+        if (other != waiter && !other->ours && other->serial == serial)
             return true;
     return false;
 }
@@ -278,7 +282,7 @@ static outcome consume(tcp_connection *connection)
     }
     drop_input(connection, used);
     if (in_burst) /* an even value lets later acknowledgements ride on replies again */
-        tcp_set_option(connection->fd, TCP_QUICKACK, 2);
+        set_option(connection->fd, TCP_QUICKACK, 2);
     return result;
 }
 
@@ -415,9 +419,12 @@ tcp_connection *tcp_connection_new(tcp_link *link, int fd, bool on_host)
     opal_list_init(&connection->in_link);
     opal_list_append(&connections, &connection->in_all);
     count_connections(1);
-    if (!on_host && !sentry) {
-        sentry = opal_watch_new(-1, end_silent_connections, NULL);
-        opal_watch_set(sentry, 0, opal_network_timeout * TCP_SECOND / CHECKS_PER_TIMEOUT);
+    /* Loopback has no congestion, and an algorithm that paces, as BBR does, only slows it. */
+    if (on_host)
+        setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
+    if (!on_host && !silence_timer) {
+        silence_timer = opal_watch_new(-1, end_silent_connections, NULL);
+        opal_watch_set(silence_timer, 0, opal_network_timeout * TCP_SECOND / CHECKS_PER_TIMEOUT);
     }
     if (link) {
         opal_list_append(&link->connections, &connection->in_link);

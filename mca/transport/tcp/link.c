@@ -53,12 +53,12 @@ static tcp_connection *lasting_connection(tcp_link *link)
 }
 
 /* One connection for both ways saves a descriptor, and lets replies carry the acknowledgements. */
-static void merge_crossed_calls(tcp_link *link)
+static void merge_crossed_connections(tcp_link *link)
 {
     tcp_connection *old = link->writer, *kept = lasting_connection(link);
     if (!old || !old->ours || !old->crossed || !kept || !we_give_way(link))
         return;
-    tcp_output_control(&kept->output, TCP_FRAME_AFTER, (tcp_control){.id = old->call});
+    tcp_output_control(&kept->output, TCP_FRAME_AFTER, (tcp_control){.id = old->serial});
     tcp_connection_leave(old);
     link->writer = kept;
     tcp_connection_flush(kept);
@@ -68,47 +68,45 @@ void tcp_link_welcomed(tcp_link *link, tcp_connection *connection)
 {
     link->writer = connection;
     link->said_goodbye = false;
-    merge_crossed_calls(link);
+    merge_crossed_connections(link);
 }
 
-void tcp_link_hello(const tcp_greeting *hello, int fd, bool on_host)
+void tcp_link_accept(void *context, const opal_incoming *incoming)
 {
-    opal_peer *peer = opal_peer_get(hello->caller);
+    const uint64_t *request = incoming->request.arguments;
+    opal_peer *peer = opal_peer_get(
+        (opal_name){.job = request[TCP_REQUEST_JOB], .rank = request[TCP_REQUEST_RANK]});
     tcp_link *link = link_of(peer);
-    if (peer->failed || hello->call <= link->last_call) {
-        close(fd);
+    if (peer->failed || peer == opal_self || request[TCP_REQUEST_SERIAL] <= link->last_serial) {
+        close(incoming->fd);
         opal_peer_release(peer);
         return;
     }
-    link->last_call = hello->call;
+    link->last_serial = request[TCP_REQUEST_SERIAL];
     link->said_goodbye = false;
-    tcp_connection *connection = tcp_connection_new(link, fd, on_host);
-    connection->call = hello->call;
-    connection->instance = hello->instance;
-    connection->crossed = hello->instance == link->address.instance &&
-                          (link->call || (link->writer && link->writer->ours));
-
-    /* A new socket has room for the welcome. If it is broken, a read will report it. */
-    tcp_greeting welcome = *hello;
-    welcome.crossed = connection->crossed;
-    tcp_greeting_sign(&welcome, TCP_WELCOME, &tcp_self.secret);
-    send(fd, &welcome, sizeof welcome, MSG_NOSIGNAL);
-    merge_crossed_calls(link);
+    bool on_host = opal_ip_scope(incoming->request.dialled) == OPAL_SCOPE_LOOPBACK;
+    tcp_connection *connection = tcp_connection_new(link, incoming->fd, on_host);
+    connection->serial = request[TCP_REQUEST_SERIAL];
+    connection->instance = request[TCP_REQUEST_INSTANCE];
+    connection->crossed = connection->instance == link->address.instance &&
+                          (link->dial || (link->writer && link->writer->ours));
+    opal_incoming_welcome(incoming, connection->crossed);
+    merge_crossed_connections(link);
     opal_peer_release(peer);
 }
 
 /* Where frames for the peer go, or NULL if it is lost or gone. */
 static tcp_output *output_of(tcp_link *link)
 {
-    if (!link->writer && !link->call && !link->failure_timer && !link->gone &&
+    if (!link->writer && !link->dial && !link->failure_timer && !link->gone &&
         link->peer->link == link) {
         link->writer = lasting_connection(link);
         if (!link->writer)
-            tcp_call_start(link);
+            tcp_dial_start(link);
     }
     if (link->writer)
         return &link->writer->output;
-    return link->call ? tcp_call_output(link->call) : NULL;
+    return link->dial ? &link->dial->output : NULL;
 }
 
 static void flush(tcp_link *link)
@@ -206,14 +204,14 @@ void tcp_link_ended(tcp_link *link, bool was_writer, const char *reason)
 
 /* Packets */
 
-static _Alignas(8) char wastebasket[TCP_PACKET];
+static _Alignas(8) char discarded[TCP_PACKET];
 
 static void *reserve(opal_peer *peer, size_t bytes)
 {
     tcp_link *link = peer->link;
     tcp_output *output = output_of(link);
     if (OPAL_UNLIKELY(!output))
-        return link->gone ? wastebasket : NULL;
+        return link->gone ? discarded : NULL;
     return link->writer && tcp_output_empty(output) ? tcp_output_reserve(output, bytes) : NULL;
 }
 
@@ -232,7 +230,7 @@ static void limits(const opal_peer *peer, opal_link_limits *out)
 
 static bool idle(void)
 {
-    return tcp_calls_idle() && tcp_connections_idle();
+    return tcp_dials_idle() && tcp_connections_idle();
 }
 
 /* Regions, which are sent from the user's buffer and received into it with no staging copy. */
@@ -313,21 +311,24 @@ opal_read *tcp_link_take_read(tcp_link *link, tcp_control answer)
 
 static size_t write_address(void *out)
 {
-    memcpy(out, &tcp_self, tcp_address_bytes(&tcp_self));
-    return tcp_address_bytes(&tcp_self);
+    memcpy(out, &tcp_self, sizeof tcp_self);
+    return sizeof tcp_self;
+}
+
+static void widen(void)
+{
+    opal_verdict verdict = tcp_listen();
+    if (!verdict.ok)
+        opal_fatal("%s.", verdict.reason);
 }
 
 static opal_verdict connect_peer(opal_peer *peer, const void *bytes, size_t length)
 {
-    tcp_address address;
-    if (!tcp_address_read(&address, bytes, length))
+    if (length != sizeof(tcp_address))
         return opal_unavailable("Its address is malformed.");
-    tcp_rank_endpoints(&address, opal_peer_endpoint(peer)->oob.host == opal_oob_self()->host);
-    if (address.endpoint_count == 0)
-        return opal_unavailable("It listens on no address that can be reached from here. Name an "
-                                "interface for it with \"--mca transport_tcp_if_include\".");
     tcp_link *link = link_of(peer);
-    link->address = address;
+    memcpy(&link->address, bytes, length);
+    link->on_host = opal_peer_endpoint(peer)->oob.host == opal_oob_self()->host;
     link->gone = false;
     peer->link = link;
     return opal_available();
@@ -356,8 +357,8 @@ static void disconnect(opal_peer *peer)
     if (peer->link == link)
         peer->link = NULL;
     link->writer = NULL;
-    if (link->call)
-        tcp_call_detach(link->call, !peer->failed);
+    if (link->dial)
+        tcp_dial_detach(link->dial, !peer->failed);
     if (peer->failed)
         OPAL_LIST_EACH (connection, &link->connections, tcp_connection, in_link)
             tcp_connection_abandon(connection);
@@ -380,7 +381,7 @@ static void forget(opal_peer *peer)
 
 const opal_transport_ops tcp_ops = {
     .address = write_address,
-    .widen = tcp_widen,
+    .widen = widen,
     .connect = connect_peer,
     .limits = limits,
     .disconnect = disconnect,

@@ -17,48 +17,50 @@ static struct {
     int ends[2];
     const void *holder; /* whose next bytes it holds, if it holds any */
     size_t bytes;
-} conduit;
+} shared_pipe;
 
 void tcp_splice_close(void)
 {
-    if (conduit.is_open) {
-        close(conduit.ends[0]);
-        close(conduit.ends[1]);
+    if (shared_pipe.is_open) {
+        close(shared_pipe.ends[0]);
+        close(shared_pipe.ends[1]);
     }
-    conduit.is_open = false;
-    conduit.bytes = 0;
+    shared_pipe.is_open = false;
+    shared_pipe.bytes = 0;
 }
 
 void tcp_splice_forget(const void *holder)
 {
-    if (conduit.bytes && conduit.holder == holder)
+    if (shared_pipe.bytes && shared_pipe.holder == holder)
         tcp_splice_close();
 }
 
 bool tcp_splice_is_ready(const void *holder, size_t bytes)
 {
-    bool is_ours = conduit.bytes ? conduit.holder == holder : bytes >= SHORTEST;
+    bool is_ours = shared_pipe.bytes ? shared_pipe.holder == holder : bytes >= SHORTEST;
     /* A thread may install a seccomp filter at any time, which may kill it for these calls. */
     if (!tcp_zero_copy || !is_ours || prctl(PR_GET_SECCOMP, 0L, 0L, 0L, 0L) != 0)
         return false;
-    return conduit.is_open = conduit.is_open || pipe2(conduit.ends, O_NONBLOCK | O_CLOEXEC) == 0;
+    return shared_pipe.is_open =
+               shared_pipe.is_open || pipe2(shared_pipe.ends, O_NONBLOCK | O_CLOEXEC) == 0;
 }
 
 /* Returns whether the socket took all that the pipe held. */
 static bool pass_on(int fd, const char *start, size_t bytes, size_t *taken)
 {
     struct iovec pages = {(void *)start, bytes};
-    ssize_t moved = conduit.bytes ? 0 : vmsplice(conduit.ends[1], &pages, 1, SPLICE_F_NONBLOCK);
+    ssize_t moved =
+        shared_pipe.bytes ? 0 : vmsplice(shared_pipe.ends[1], &pages, 1, SPLICE_F_NONBLOCK);
     if (moved < 0)
         return false;
-    conduit.bytes += moved;
-    moved = splice(conduit.ends[0], NULL, fd, NULL, conduit.bytes,
-                   SPLICE_F_NONBLOCK | (conduit.bytes < bytes ? SPLICE_F_MORE : 0));
+    shared_pipe.bytes += moved;
+    moved = splice(shared_pipe.ends[0], NULL, fd, NULL, shared_pipe.bytes,
+                   SPLICE_F_NONBLOCK | (shared_pipe.bytes < bytes ? SPLICE_F_MORE : 0));
     if (moved <= 0)
         return false;
-    conduit.bytes -= moved;
+    shared_pipe.bytes -= moved;
     *taken += moved;
-    return !conduit.bytes;
+    return !shared_pipe.bytes;
 }
 
 ssize_t tcp_splice(const void *holder, int fd, const char *start, size_t bytes)
@@ -71,7 +73,7 @@ ssize_t tcp_splice(const void *holder, int fd, const char *start, size_t bytes)
     bool program_has_one = sigismember(&before, SIGPIPE) && sigpending(&pending) == 0 &&
                            sigismember(&pending, SIGPIPE);
 
-    conduit.holder = holder;
+    shared_pipe.holder = holder;
     size_t taken = 0;
     bool flows = true;
     while (flows && taken < OPAL_MIN(bytes, MOST_AT_ONCE))

@@ -1,10 +1,9 @@
 /* The parts of the TCP transport.
  *
  * A link holds all the state for one peer. It reads each of its connections and writes to one: a
- * connection that the peer made, or else one that we make. A call is our attempt to make one, up to
- * the end of its handshake. If both sides connect at once, the process with the greater name moves
- * over to the other's connection and closes its own. Calls and connections outlive their link until
- * their output has been sent. */
+ * connection that the peer made, or else one that we dial. If both sides dial at once, the process
+ * with the greater name moves over to the other's connection and closes its own. Dials and
+ * connections outlive their link until their output has been sent. */
 #ifndef MCA_TRANSPORT_TCP_TCP_H
 #define MCA_TRANSPORT_TCP_TCP_H
 
@@ -12,6 +11,7 @@
 #include <sys/socket.h>
 
 #include "mca/transport/tcp/wire.h"
+#include "opal/oob/network.h"
 #include "opal/progress/event.h"
 #include "opal/util/counter.h"
 #include "opal/util/map.h"
@@ -21,39 +21,17 @@ enum { TCP_MILLISECOND = 1000000, TCP_SECOND = 1000 * TCP_MILLISECOND };
 /* tcp.c */
 
 extern tcp_address tcp_self;
-extern int64_t tcp_timeout; /* seconds */
 extern bool tcp_zero_copy;
 extern opal_counter *tcp_bytes_sent, *tcp_bytes_spliced;
 
-void tcp_widen(void);
+/* Opens our service on the process's listener, for other hosts too if the job spans them. */
+opal_verdict tcp_listen(void);
 
 /* Whether a socket call that returned this has only to be repeated later. */
 static inline bool tcp_must_wait(ssize_t result)
 {
     return result < 0 && (errno == EAGAIN || errno == EINTR);
 }
-
-/* endpoint.c */
-
-/* Fills in where to listen, with no ports yet. */
-opal_verdict tcp_choose_endpoints(tcp_address *address, const char *include, const char *exclude);
-
-/* Leaves the endpoints that may reach a peer from here, the likeliest first. */
-void tcp_rank_endpoints(tcp_address *address, bool on_host);
-
-bool tcp_is_loopback(const tcp_endpoint *endpoint);
-socklen_t tcp_to_sockaddr(const tcp_endpoint *endpoint, struct sockaddr_storage *out);
-bool tcp_from_sockaddr(const struct sockaddr *given, tcp_endpoint *out);
-
-typedef struct tcp_text {
-    char text[64];
-} tcp_text;
-
-tcp_text tcp_describe(const tcp_endpoint *endpoint);
-
-/* A socket with our options, which those that it accepts inherit; or -1. */
-int tcp_socket(const tcp_endpoint *endpoint);
-void tcp_set_option(int fd, int option, int value);
 
 /* splice.c: sends memory without a copy. Bytes that the socket has not taken may remain in the one
  * shared pipe, so their holder must either continue from there or call tcp_splice_forget().
@@ -93,7 +71,7 @@ static inline bool tcp_output_empty(const tcp_output *output)
     return output->sent == output->filled && !output->first_loan;
 }
 
-/* connection.c: a socket whose greetings have been checked. */
+/* connection.c: a socket whose handshake is over. */
 
 typedef struct tcp_connection {
     struct tcp_link *link; /* NULL once it is closing, when its input is discarded */
@@ -102,10 +80,10 @@ typedef struct tcp_connection {
     opal_watch *watch;
     int watched; /* events */
 
-    uint64_t call;     /* the number of the call that made it */
-    uint64_t instance; /* the peer's */
-    bool ours;         /* we made the call */
-    bool crossed;      /* the listener had made a call too */
+    uint64_t serial;   /* of the request that made it */
+    uint64_t instance; /* the peer's, unless it is ours */
+    bool ours;         /* we dialled */
+    bool crossed;      /* the listener had dialled too */
     bool on_host;
 
     tcp_output output;
@@ -139,34 +117,27 @@ void tcp_connection_drain(tcp_connection *connection);
 bool tcp_connections_idle(void);
 void tcp_connections_close(void);
 
-/* call.c: tries to connect to each of a peer's endpoints, until one answers with a welcome. */
+/* dial.c: our attempt to make a connection, up to the end of its handshake. */
 
-typedef struct tcp_call tcp_call;
+typedef struct tcp_dial {
+    struct tcp_link *link; /* or NULL */
+    opal_list in_all;
+    struct opal_connection *handshake;
+    uint64_t serial;
+    bool on_host;
+    int64_t deadline;  /* until which it keeps the transport from closing */
+    tcp_output output; /* leaves after the welcome */
+} tcp_dial;
 
-/* Sets link->call, unless it fails at once. */
-void tcp_call_start(struct tcp_link *link);
+/* Sets link->dial. */
+void tcp_dial_start(struct tcp_link *link);
 
-/* Frames that wait here leave after the welcome. */
-tcp_output *tcp_call_output(tcp_call *call);
+/* Detaches it from its link. If `deliver` is set, it still connects, sends its output and says
+ * goodbye. */
+void tcp_dial_detach(tcp_dial *dial, bool deliver);
 
-/* Detaches the call from its link. If `deliver` is set, it still connects, sends its output and
- * says goodbye. */
-void tcp_call_detach(tcp_call *call, bool deliver);
-
-bool tcp_calls_idle(void);
-void tcp_calls_close(void);
-
-/* listen.c */
-
-/* Listens at each new endpoint and stores its port. Drops those that fail; one must remain. */
-opal_verdict tcp_listen(tcp_address *address);
-void tcp_listen_close(void);
-
-/* Tries whether tcp_listen() would succeed. */
-opal_verdict tcp_listen_probe(const tcp_address *address);
-
-/* Takes over an unauthenticated socket, and waits for its hello. `at` must outlive the wait. */
-void tcp_screen(int fd, const tcp_endpoint *at);
+bool tcp_dials_idle(void);
+void tcp_dials_close(void);
 
 /* link.c */
 
@@ -174,9 +145,10 @@ typedef struct tcp_link {
     opal_peer *peer;
     opal_list connections;
     tcp_connection *writer; /* at most one of these two */
-    tcp_call *call;
-    uint64_t last_call;  /* the number of the peer's latest call that we accepted */
-    tcp_address address; /* from its endpoint address, while peer->link is set */
+    tcp_dial *dial;
+    uint64_t last_serial; /* of the peer's latest request that we accepted */
+    tcp_address address;  /* from its endpoint address, while peer->link is set */
+    bool on_host;
 
     bool said_goodbye;
     bool broken;               /* a connection ended with no goodbye */
@@ -191,10 +163,9 @@ typedef struct tcp_link {
 
 extern const opal_transport_ops tcp_ops;
 
-/* An authenticated hello arrived on this socket, which the link takes over. */
-void tcp_link_hello(const tcp_greeting *hello, int fd, bool on_host);
+opal_incoming_fn tcp_link_accept;
 
-/* The link's call has made this connection, or has failed. */
+/* The link's dial has made this connection, or has failed. */
 void tcp_link_welcomed(tcp_link *link, tcp_connection *connection);
 void tcp_link_lose(tcp_link *link, const char *reason);
 

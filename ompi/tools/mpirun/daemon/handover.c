@@ -36,7 +36,7 @@ static bool has_waiter, signalled;
 
 /* Of each host. */
 static struct first_relay {
-    opal_listener listener;
+    opal_listener_address listener;
     opal_connection *heartbeat, *signal;
 } * first_relays;
 
@@ -122,7 +122,7 @@ static bool all_is_well(void)
 /* Launchers differ in which signals they pass on, and die of some. */
 static void signal_ranks(int signal)
 {
-    opal_listener own = opal_listener_open(RELAY_SUBJECT);
+    opal_listener_address own = opal_service_open_heartbeat(RELAY_SUBJECT);
     relay_signal oob_message = {.number = signal, .signature = relay_sign_signal(&own, signal)};
     for (int host = 0; host < layout->hosts.count; host++) {
         struct first_relay *relay = &first_relays[host];
@@ -279,7 +279,7 @@ int handover_run(const job_layout *decided)
         unsetenv(stale[i]);
         texts_set(&options.plan.environment, opal_strdup(stale[i]));
     }
-    brief_export(&(relay_brief){opal_listener_open(RELAY_SUBJECT), layout->host_of});
+    brief_export(&(relay_brief){opal_service_open_heartbeat(RELAY_SUBJECT), layout->host_of});
     command = make_command();
     start_launcher(command.words);
 
@@ -292,7 +292,7 @@ int handover_run(const job_layout *decided)
     if (launcher)
         kill(launcher, SIGTERM);
     relay_wait_while(launcher_runs, TERMINATE_MS);
-    opal_listener_close(RELAY_SUBJECT);
+    opal_service_close(RELAY_SUBJECT);
     family_remove();
 
     if (!failure.message && launchers_status)

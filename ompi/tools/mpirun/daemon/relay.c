@@ -89,7 +89,7 @@ static void mention(relay_news news)
     static opal_connection *couriers[RELAY_MET + 1];
     relay_message oob_message = {.news = news, .rank = rank.number};
     if (news == RELAY_PRESENT)
-        oob_message.listener = opal_listener_open(RELAY_SUBJECT);
+        oob_message.listener = opal_service_open_heartbeat(RELAY_SUBJECT);
     if (!couriers[news])
         couriers[news] = opal_connection_send(&brief.listener, RELAY_SUBJECT, &oob_message,
                                               sizeof oob_message, NULL, NULL);
@@ -175,7 +175,7 @@ static uint64_t listen_for_client(void)
 
 /* Signals that mpirun passes on */
 
-uint64_t relay_sign_signal(const opal_listener *listener, int64_t number)
+uint64_t relay_sign_signal(const opal_listener_address *listener, int64_t number)
 {
     return opal_sign(listener->secret, (int64_t[]){RELAY_SUBJECT, number}, 2 * sizeof number);
 }
@@ -406,6 +406,6 @@ int relay_run(void)
     if (!rank.aborted)
         relay_wait_while(rank_runs, TERMINATE_MS);
     family_remove();
-    opal_listener_close(RELAY_SUBJECT);
+    opal_service_close(RELAY_SUBJECT);
     return status;
 }

@@ -8,11 +8,12 @@
 
 #include "ompi/tools/mpirun/placement/layout.h"
 #include "opal/oob/listener.h"
+#include "opal/oob/oob.h"
 
 /* What mpirun tells its relays, besides the options. */
 typedef struct relay_brief {
-    opal_listener listener; /* mpirun's */
-    int *host_of;           /* for each rank */
+    opal_listener_address listener; /* mpirun's */
+    int *host_of;                   /* for each rank */
 } relay_brief;
 
 /* Puts both into the environment, which every launcher carries and no other user can read. */
@@ -38,7 +39,7 @@ typedef enum relay_news {
 
 typedef struct relay_message {
     int32_t news, rank, status;
-    opal_listener listener;
+    opal_listener_address listener;
     char text[4096];
 } relay_message;
 
@@ -49,7 +50,7 @@ typedef struct relay_signal {
 } relay_signal;
 
 /* With the secret of mpirun's listener. */
-uint64_t relay_sign_signal(const opal_listener *listener, int64_t number);
+uint64_t relay_sign_signal(const opal_listener_address *listener, int64_t number);
 
 /* Call first, to speak to the mpirun that started us for a spawner (see deputy.h). */
 void handover_become_deputy(void);
