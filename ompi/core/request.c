@@ -13,7 +13,7 @@ const ompi_request_ops ompi_no_ops;
 
 ompi_request ompi_request_done = {
     .ops = &ompi_no_ops, .active = true, .complete = true, .status = OMPI_EMPTY_STATUS};
-size_t ompi_requests_in_use, ompi_nonblocking_sends;
+size_t ompi_nonblocking_sends;
 ompi_request *ompi_spare_requests;
 
 static ompi_request **slabs;

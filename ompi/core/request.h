@@ -46,7 +46,6 @@ struct ompi_request {
     }
 extern const ompi_request_ops ompi_no_ops;
 extern OPAL_NEAR ompi_request *ompi_spare_requests;
-extern OPAL_NEAR size_t ompi_requests_in_use;
 OPAL_COLD void ompi_grow_request_pool(void);
 void ompi_request_announce(ompi_request *request);
 
@@ -57,7 +56,6 @@ static inline ompi_request *ompi_request_new(const ompi_request_ops *ops, void *
         ompi_grow_request_pool();
     ompi_request *request = ompi_spare_requests;
     ompi_spare_requests = request->next_spare;
-    ompi_requests_in_use++;
     request->object.kind = OMPI_REQUEST;
     request->ops = ops ? ops : &ompi_no_ops;
     request->owner = ompi_retain(owner);
@@ -79,7 +77,6 @@ static inline void ompi_request_recycle(ompi_request *request)
     ompi_release(request->owner);
     request->next_spare = ompi_spare_requests;
     ompi_spare_requests = request;
-    ompi_requests_in_use--;
 }
 
 /* Returns the requests in use in turn, then NULL. Start with *cursor 0. Any may end meanwhile. */

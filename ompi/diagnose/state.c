@@ -211,13 +211,15 @@ static void note_near_miss(sketch *s, const ompi_message *message, const ompi_co
 
 static void seek_near_miss(sketch *s, const ompi_comm *comm, int source, int tag)
 {
-    OPAL_LIST_EACH (message, &ompi_unexpected, ompi_message, arrival) {
-        int alike = likeness(message, comm, source, tag);
-        if (alike > s->likeness) {
-            s->likeness = alike;
-            note_near_miss(s, message, comm, source, tag);
+    ompi_queues *queues;
+    for (size_t cursor = 0; (queues = ompi_queues_next(&cursor));)
+        OPAL_LIST_EACH (message, &queues->unexpected, ompi_message, arrival) {
+            int alike = likeness(message, comm, source, tag);
+            if (alike > s->likeness) {
+                s->likeness = alike;
+                note_near_miss(s, message, comm, source, tag);
+            }
         }
-    }
 }
 
 /* What the call waits for */

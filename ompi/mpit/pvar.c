@@ -171,13 +171,13 @@ int ompi_t_pvar_handle_free(MPI_T_pvar_session pe_session, MPI_T_pvar_handle *ha
 
 static uint64_t get(const variable *pvar)
 {
-    return pvar->value + (pvar->started ? pvar->counter->value : 0);
+    return pvar->value + (pvar->started ? opal_counter_read(pvar->counter) : 0);
 }
 
 static void set(variable *pvar, uint64_t value, bool started)
 {
     pvar->started = started;
-    pvar->value = value - (started ? pvar->counter->value : 0);
+    pvar->value = value - (started ? opal_counter_read(pvar->counter) : 0);
 }
 
 static void start(variable *pvar)

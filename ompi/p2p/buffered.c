@@ -8,7 +8,6 @@
 #include "ompi/core/session.h"
 #include "ompi/p2p/buffered.h"
 #include "ompi/p2p/protocol.h"
-#include "opal/progress/thread.h"
 
 struct ompi_buffer {
     void *address;
@@ -46,7 +45,6 @@ static void message_has_left(ompi_request *send)
     entry *message = send->state;
     ompi_buffer *buffer = message->buffer;
     buffer->used -= message->bytes;
-    opal_outstanding_work--;
     opal_list_remove(&message->link);
     free(message);
     ompi_request_abandon(send);
@@ -102,7 +100,6 @@ int ompi_bsend(const void *buf, int64_t count, ompi_datatype *datatype, int dest
         return ompi_request_retire(send, NULL);
     }
     message->buffer->used += bytes;
-    opal_outstanding_work++;
     opal_list_append(&message->buffer->entries, &message->link);
     send->state = message;
     send->on_complete = message_has_left;

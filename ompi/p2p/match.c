@@ -1,35 +1,16 @@
-/* The matching queues: hash chains keyed by envelope, wildcards included, each in order of arrival.
+/* Matching. Each queue is a plain list in order of arrival, which is searched as long as the match
+ * is among its first few entries. Beyond that it is hashed by envelope, wildcards included.
  *
- * A message is looked up under each wildcard pattern that some posted receive uses, and stamps tell
- * which receive came first. A receive is looked up under its own pattern alone, since unexpected
- * messages are filed under every pattern in use.
+ * A message is looked up under each wildcard pattern that some hashed receive uses, and stamps tell
+ * which receive came first. The receives in the list are all younger than those in the table.
  *
- * Receives are hashed only once a message fails to match the oldest. Until then they wait in a
- * plain list, whose receives are all younger than those in the table. */
+ * A receive is looked up under its own pattern alone. For that, the unexpected messages are filed
+ * under every pattern that has been needed since their queue was last empty. */
 #include "ompi/p2p/match.h"
 
 #include <stdlib.h>
 
-#include "opal/util/counter.h"
-
-enum { ANY_SOURCE_BIT = 1, ANY_TAG_BIT = 2, FIRST_BITS = 6 };
-
-typedef struct table {
-    opal_list *chains;
-    int bits;
-    size_t count;
-} table;
-
-opal_list ompi_unexpected = OPAL_LIST_INIT(ompi_unexpected);
-opal_list ompi_unhashed = OPAL_LIST_INIT(ompi_unhashed);
-size_t ompi_hashed_count;
-opal_counter *ompi_posted_level;
-
-static table receives, messages;
-static size_t receives_with[OMPI_PATTERNS];
-static bool filed_under[OMPI_PATTERNS];
-static uint64_t stamps;
-static opal_counter *unexpected_level;
+enum { ANY_SOURCE_BIT = 1, ANY_TAG_BIT = 2, FIRST_BITS = 6, SHORT_SEARCH = 8 };
 
 static int pattern_of(const ompi_envelope *envelope)
 {
@@ -46,13 +27,15 @@ static ompi_envelope under(ompi_envelope envelope, int pattern)
     return envelope;
 }
 
+/* Hash tables */
+
 static bool same(const ompi_envelope *a, const ompi_envelope *b)
 {
     return a->context == b->context && a->source == b->source && a->tag == b->tag;
 }
 
 /* Consecutive tags get neighbouring chains, so that a deep queue causes few cache misses. */
-static opal_list *chain_of(const table *in, const ompi_envelope *key)
+static opal_list *chain_of(const ompi_match_table *in, const ompi_envelope *key)
 {
     uint64_t origin = (key->context + ((uint64_t)key->source << 32)) * 0x9e3779b97f4a7c15U;
     uint64_t high_tag = ((uint64_t)(uint32_t)key->tag >> in->bits) * 0x9e3779b97f4a7c15U;
@@ -60,12 +43,12 @@ static opal_list *chain_of(const table *in, const ompi_envelope *key)
     return &in->chains[index & ((UINT64_C(1) << in->bits) - 1)];
 }
 
-static OPAL_COLD void resize(table *in, int bits)
+static OPAL_COLD void grow(ompi_match_table *in)
 {
-    table old = *in;
-    in->bits = bits;
-    in->chains = opal_alloc((size_t)1 << bits, sizeof *in->chains);
-    for (size_t i = 0; i < (size_t)1 << bits; i++)
+    ompi_match_table old = *in;
+    in->bits = old.chains ? old.bits + 2 : FIRST_BITS;
+    in->chains = opal_alloc((size_t)1 << in->bits, sizeof *in->chains);
+    for (size_t i = 0; i < (size_t)1 << in->bits; i++)
         opal_list_init(&in->chains[i]);
     for (size_t i = 0; old.chains && i < (size_t)1 << old.bits; i++)
         OPAL_LIST_EACH (node, &old.chains[i], ompi_match_node, link)
@@ -73,14 +56,14 @@ static OPAL_COLD void resize(table *in, int bits)
     free(old.chains);
 }
 
-static inline void insert(table *in, ompi_match_node *node)
+static inline void insert(ompi_match_table *in, ompi_match_node *node)
 {
     if (OPAL_UNLIKELY(++in->count >> in->bits))
-        resize(in, in->bits + 2);
+        grow(in);
     opal_list_append(chain_of(in, &node->envelope), &node->link);
 }
 
-static inline ompi_match_node *find(const table *in, const ompi_envelope *key)
+static inline ompi_match_node *find(const ompi_match_table *in, const ompi_envelope *key)
 {
     opal_list *chain = chain_of(in, key);
     for (opal_list *link = chain->next; link != chain; link = link->next)
@@ -91,123 +74,154 @@ static inline ompi_match_node *find(const table *in, const ompi_envelope *key)
 
 /* Receives */
 
-static void hash_receives(void)
+static void hash_receives(ompi_queues *queues)
 {
-    OPAL_LIST_EACH (receive, &ompi_unhashed, ompi_request, transfer.node.link) {
+    OPAL_LIST_EACH (receive, &queues->unhashed, ompi_request, transfer.node.link) {
         opal_list_remove(&receive->transfer.node.link);
-        receive->transfer.stamp = ++stamps;
-        receives_with[pattern_of(&receive->transfer.node.envelope)]++;
-        insert(&receives, &receive->transfer.node);
+        receive->transfer.stamp = ++queues->stamps;
+        queues->receives_with[pattern_of(&receive->transfer.node.envelope)]++;
+        insert(&queues->receives, &receive->transfer.node);
     }
-    ompi_hashed_count = receives.count;
 }
 
-void ompi_match_unhash(ompi_request *receive)
+void ompi_match_unhash(ompi_queues *queues, ompi_request *receive)
 {
-    receives_with[pattern_of(&receive->transfer.node.envelope)]--;
-    ompi_hashed_count = --receives.count;
+    queues->receives_with[pattern_of(&receive->transfer.node.envelope)]--;
+    queues->receives.count--;
 }
 
-static ompi_request *find_receive(const ompi_envelope *key)
+static ompi_request *search_hashed(ompi_queues *queues, const ompi_envelope *message)
 {
-    ompi_match_node *node = find(&receives, key);
-    return node ? OPAL_CONTAINER(node, ompi_request, transfer.node) : NULL;
-}
-
-ompi_request *ompi_match_hashed(const ompi_envelope *message)
-{
-    hash_receives();
-    ompi_request *first = find_receive(message);
-    for (int pattern = 1; receives.count != receives_with[0] && pattern < OMPI_PATTERNS;
-         pattern++) {
+    ompi_request *first = NULL;
+    for (int pattern = 0; pattern < OMPI_PATTERNS; pattern++) {
         ompi_envelope key = under(*message, pattern);
-        ompi_request *other = receives_with[pattern] ? find_receive(&key) : NULL;
-        if (other && (!first || other->transfer.stamp < first->transfer.stamp))
-            first = other;
+        ompi_match_node *node =
+            queues->receives_with[pattern] ? find(&queues->receives, &key) : NULL;
+        ompi_request *found = node ? OPAL_CONTAINER(node, ompi_request, transfer.node) : NULL;
+        if (found && (!first || found->transfer.stamp < first->transfer.stamp))
+            first = found;
     }
     return first;
 }
 
-/* Messages */
-
-static void file_message(ompi_message *message, int pattern)
+ompi_request *ompi_match_search(ompi_queues *queues, const ompi_envelope *message)
 {
-    message->nodes[pattern].envelope = under(message->nodes[0].envelope, pattern);
-    insert(&messages, &message->nodes[pattern]);
-}
-
-void ompi_match_add_unexpected(ompi_message *message)
-{
-    opal_list_append(&ompi_unexpected, &message->arrival);
-    for (int pattern = 0; pattern < OMPI_PATTERNS; pattern++)
-        if (filed_under[pattern])
-            file_message(message, pattern);
-    unexpected_level->value++;
-}
-
-void ompi_match_remove_unexpected(ompi_message *message)
-{
-    opal_list_remove(&message->arrival);
-    for (int pattern = 0; pattern < OMPI_PATTERNS; pattern++)
-        if (filed_under[pattern]) {
-            opal_list_remove(&message->nodes[pattern].link);
-            messages.count--;
+    ompi_request *hashed = queues->receives.count ? search_hashed(queues, message) : NULL;
+    if (hashed)
+        return hashed;
+    int searched = 0;
+    OPAL_LIST_EACH (receive, &queues->unhashed, ompi_request, transfer.node.link) {
+        if (ompi_envelope_matches(&receive->transfer.node.envelope, message))
+            return receive;
+        if (++searched == SHORT_SEARCH) {
+            hash_receives(queues);
+            return search_hashed(queues, message);
         }
-    unexpected_level->value--;
-}
-
-ompi_message *ompi_match_message(const ompi_envelope *receive)
-{
-    if (!messages.count)
-        return NULL;
-    int pattern = pattern_of(receive);
-    if (OPAL_UNLIKELY(!filed_under[pattern])) {
-        filed_under[pattern] = true;
-        OPAL_LIST_EACH (message, &ompi_unexpected, ompi_message, arrival)
-            file_message(message, pattern);
-    }
-    ompi_match_node *node = find(&messages, receive);
-    return node ? OPAL_CONTAINER(node - pattern, ompi_message, nodes) : NULL;
-}
-
-ompi_message *ompi_match_rts(const ompi_envelope *envelope, const opal_peer *from, uint64_t token)
-{
-    OPAL_LIST_EACH (node, chain_of(&messages, envelope), ompi_match_node, link) {
-        if (!same(&node->envelope, envelope))
-            continue;
-        ompi_message *message = OPAL_CONTAINER(node, ompi_message, nodes);
-        if (message->is_rendezvous && message->from == from && ompi_rts_of(message)->token == token)
-            return message;
     }
     return NULL;
 }
 
-/* Frees the previous message and keeps this one. The last of a batch then keeps malloc from
- * trimming the heap, whose pages the next batch would fault in again, at several times the cost of
- * its copies. */
-void ompi_match_free(ompi_message *message)
+/* Messages */
+
+ompi_message *ompi_message_new(ompi_queues *queues, opal_peer *from, const ompi_envelope *envelope,
+                               int64_t bytes, bool is_rendezvous)
 {
-    static ompi_message *last;
-    free(last);
-    last = message;
+    size_t room = is_rendezvous ? sizeof(ompi_rts) : (size_t)bytes;
+    ompi_message *message = opal_resize(NULL, 1, sizeof *message + room);
+    message->object = (ompi_object){0};
+    message->nodes[0].envelope = *envelope;
+    message->queues = queues;
+    message->from = from;
+    message->comm = NULL;
+    message->bytes = bytes;
+    message->arrived = 0;
+    message->is_rendezvous = is_rendezvous;
+    message->has_credit = !is_rendezvous;
+    return message;
 }
 
-void ompi_match_open(void)
+static void file_message(ompi_message *message, int pattern)
 {
-    ompi_posted_level = opal_counter_named("p2p_posted_receives", OPAL_COUNTER_LEVEL,
-                                           "Receives that wait for a message");
-    unexpected_level = opal_counter_named("p2p_unexpected_messages", OPAL_COUNTER_LEVEL,
-                                          "Messages that wait for a receive");
-    filed_under[0] = true;
-    resize(&receives, FIRST_BITS);
-    resize(&messages, FIRST_BITS);
+    message->nodes[pattern].envelope = under(message->nodes[0].envelope, pattern);
+    insert(&message->queues->messages, &message->nodes[pattern]);
 }
 
-void ompi_match_close(void)
+static uint64_t token_key(const opal_peer *from, uint64_t token)
 {
-    OPAL_ASSERT(receives.count == 0 && messages.count == 0 && opal_list_empty(&ompi_unhashed));
-    ompi_match_free(NULL);
-    free(receives.chains);
-    free(messages.chains);
-    receives = messages = (table){0};
+    return opal_mix((uintptr_t)from, token);
+}
+
+static uint64_t token_key_of(ompi_message *message)
+{
+    return token_key(message->from, ompi_rts_of(message)->token);
+}
+
+static int64_t eager_bytes_of(const ompi_message *message)
+{
+    return message->is_rendezvous ? 0 : (int64_t)sizeof *message + message->bytes;
+}
+
+void ompi_match_add_unexpected(ompi_message *message)
+{
+    ompi_queues *queues = message->queues;
+    opal_list_append(&queues->unexpected, &message->arrival);
+    queues->unreceived++;
+    queues->eager_bytes += eager_bytes_of(message);
+    for (int pattern = 0; queues->filed_under >> pattern; pattern++)
+        if (queues->filed_under >> pattern & 1)
+            file_message(message, pattern);
+    if (message->is_rendezvous && queues->files_tokens)
+        opal_map_put(&queues->by_token, token_key_of(message), message);
+}
+
+void ompi_match_remove_unexpected(ompi_message *message)
+{
+    ompi_queues *queues = message->queues;
+    opal_list_remove(&message->arrival);
+    queues->unreceived--;
+    queues->eager_bytes -= eager_bytes_of(message);
+    for (int pattern = 0; queues->filed_under >> pattern; pattern++)
+        if (queues->filed_under >> pattern & 1) {
+            opal_list_remove(&message->nodes[pattern].link);
+            queues->messages.count--;
+        }
+    if (message->is_rendezvous && queues->files_tokens)
+        opal_map_remove(&queues->by_token, token_key_of(message));
+    if (!queues->unreceived)
+        queues->filed_under = 0;
+}
+
+static ompi_message *find_filed(ompi_queues *queues, const ompi_envelope *receive, int pattern)
+{
+    if (!(queues->filed_under >> pattern & 1)) {
+        queues->filed_under |= 1 << pattern;
+        OPAL_LIST_EACH (message, &queues->unexpected, ompi_message, arrival)
+            file_message(message, pattern);
+    }
+    ompi_match_node *node = find(&queues->messages, receive);
+    return node ? OPAL_CONTAINER(node - pattern, ompi_message, nodes) : NULL;
+}
+
+ompi_message *ompi_match_message(ompi_queues *queues, const ompi_envelope *receive)
+{
+    int pattern = pattern_of(receive), searched = 0;
+    OPAL_LIST_EACH (message, &queues->unexpected, ompi_message, arrival) {
+        if (ompi_envelope_matches(receive, &message->nodes[0].envelope))
+            return message;
+        if (++searched == SHORT_SEARCH || queues->filed_under >> pattern & 1)
+            return find_filed(queues, receive, pattern);
+    }
+    return NULL;
+}
+
+ompi_message *ompi_match_rts(ompi_queues *queues, const opal_peer *from, uint64_t token)
+{
+    if (!queues->files_tokens) {
+        queues->files_tokens = true;
+        OPAL_LIST_EACH (message, &queues->unexpected, ompi_message, arrival)
+            if (message->is_rendezvous)
+                opal_map_put(&queues->by_token, token_key_of(message), message);
+    }
+    ompi_message *message = opal_map_get(&queues->by_token, token_key(from, token));
+    return message && message->from == from ? message : NULL;
 }

@@ -1,4 +1,4 @@
-/* What touches all transfers at once: opening and closing, freed contexts, revokes and failures. */
+/* What touches all transfers at once: opening and closing, revokes and failures. */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -7,7 +7,6 @@
 #include "ompi/p2p/match.h"
 #include "ompi/p2p/protocol.h"
 #include "opal/progress/thread.h"
-#include "opal/util/map.h"
 
 ompi_request *ompi_request_with_token(uint64_t token, const opal_peer *peer,
                                       ompi_transfer_state state)
@@ -21,39 +20,6 @@ static bool is_sending(const ompi_request *request)
 {
     return request->transfer.state != OMPI_TRANSFER_NONE &&
            request->transfer.state < OMPI_TRANSFER_POSTED;
-}
-
-/* Freed contexts. Only the latest are kept: a message for an older one waits until the close. */
-
-enum { REMEMBERED = 256 };
-static uint64_t freed[REMEMBERED];
-static size_t freed_count;
-static opal_map freed_set;
-
-bool ompi_context_is_freed(uint64_t context)
-{
-    return freed_count && opal_map_get(&freed_set, context - context % OMPI_CONTEXT_OFFSETS);
-}
-
-static void discard_messages(const ompi_comm *comm)
-{
-    /* Discarding a message may send a packet, but never changes the queue. */
-    OPAL_LIST_EACH (message, &ompi_unexpected, ompi_message, arrival)
-        if (!comm || message->nodes[0].envelope.context / OMPI_CONTEXT_OFFSETS ==
-                         comm->context / OMPI_CONTEXT_OFFSETS) {
-            ompi_match_remove_unexpected(message);
-            ompi_message_discard(message);
-        }
-}
-
-void ompi_p2p_forget(ompi_comm *comm)
-{
-    uint64_t *place = &freed[freed_count % REMEMBERED];
-    if (freed_count++ >= REMEMBERED)
-        opal_map_remove(&freed_set, *place);
-    *place = comm->context;
-    opal_map_put(&freed_set, comm->context, place);
-    discard_messages(comm);
 }
 
 /* Failures */
@@ -136,28 +102,39 @@ static void peer_failed(opal_peer *peer)
 
 /* Opening and closing */
 
-/* On one communicator, or on any if NULL. An unanswered RTS whose request the user still holds does
- * not count, since it may never be received. */
-static bool has_unfinished_sends(const ompi_comm *comm)
+/* An unanswered RTS whose request the user still holds does not count, since it may never be
+ * received. */
+static bool must_leave(const ompi_request *request, const ompi_comm *comm)
 {
+    return is_sending(request) && (!comm || ompi_comm_of(request) == comm) &&
+           (request->transfer.state != OMPI_TRANSFER_RTS_SENT || request->abandoned ||
+            request->on_complete);
+}
+
+/* Waits for the sends on one communicator, or on all if NULL. Returns whether there was one. */
+static bool await_sends(const ompi_comm *comm)
+{
+    opal_waiter waiter = {0};
+    bool any = false;
     const ompi_request *request;
     for (size_t cursor = 0; (request = ompi_request_next(&cursor));)
-        if (is_sending(request) && (!comm || ompi_comm_of(request) == comm) &&
-            (request->transfer.state != OMPI_TRANSFER_RTS_SENT || request->abandoned ||
-             request->on_complete))
-            return true;
-    return false;
+        for (; must_leave(request, comm); any = true) {
+            if (!comm)
+                ompi_queues_discard_all(); /* their senders may be waiting in the same way */
+            opal_wait(&waiter);
+        }
+    return any;
 }
 
 void ompi_p2p_drain(ompi_comm *comm)
 {
-    for (opal_waiter waiter = {0}; ompi_requests_in_use && has_unfinished_sends(comm);)
-        opal_wait(&waiter);
+    while (comm->queues && comm->queues->sends && await_sends(comm))
+        continue;
 }
 
 static size_t count_receives(void)
 {
-    return ompi_posted_level->value;
+    return opal_outstanding_work;
 }
 
 opal_verdict ompi_p2p_open(void)
@@ -167,12 +144,10 @@ opal_verdict ompi_p2p_open(void)
                                           .failed = peer_failed,
                                           .forget = ompi_channel_free,
                                           .awaited = count_receives};
-    ompi_match_open();
+    ompi_queues_open();
     opal_verdict verdict = opal_peers_open(&hooks);
     if (verdict.ok)
         opal_progress_thread_open();
-    else
-        ompi_match_close();
     return verdict;
 }
 
@@ -180,15 +155,12 @@ void ompi_p2p_close(void)
 {
     opal_progress_thread_close();
     opal_waiter waiter = {0};
-    do {
-        discard_messages(NULL);
+    do
         opal_wait(&waiter);
-    } while (!ompi_channels_idle() || !opal_peers_idle() || !opal_list_empty(&ompi_unexpected) ||
-             has_unfinished_sends(NULL));
+    while (ompi_queues_discard_all() || await_sends(NULL) || !ompi_channels_idle() ||
+           !opal_peers_idle());
     end_transfers(NULL);
     ompi_ipc_close();
     opal_peers_close();
-    ompi_match_close();
-    opal_map_clear(&freed_set);
-    freed_count = 0;
+    ompi_queues_close();
 }

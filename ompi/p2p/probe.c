@@ -18,10 +18,11 @@ static ompi_message *peek(int source, int tag, ompi_comm *comm, ompi_context_off
         ompi_status_fill(status, MPI_PROC_NULL, MPI_ANY_TAG, 0);
         return &no_process;
     }
-    if (opal_list_empty(&ompi_unexpected))
+    ompi_queues *queues = ompi_queues_of(comm);
+    if (!queues->unreceived)
         return NULL;
-    ompi_message *message =
-        ompi_message_find(&(ompi_envelope){comm->context + context_offset, source, tag}, claim);
+    ompi_envelope wanted = {comm->context + context_offset, source, tag};
+    ompi_message *message = ompi_message_find(queues, &wanted, claim);
     if (message) {
         const ompi_envelope *envelope = &message->nodes[0].envelope;
         ompi_status_fill(status, envelope->source, envelope->tag, message->bytes);

@@ -210,7 +210,7 @@ void ompi_message_discard(ompi_message *message);
 
 /* The earliest unexpected message that a receive matches, or NULL. It stays queued. If `claim` is
  * set, its sender can no longer cancel it, and the caller must take it. */
-ompi_message *ompi_message_find(const ompi_envelope *receive, bool claim);
+ompi_message *ompi_message_find(ompi_queues *queues, const ompi_envelope *receive, bool claim);
 
 /* Starts to fetch the data of an unexpected RTS into a buffer of our own, so that its send can
  * complete. Returns false, and frees the message, if it has been cancelled. */
@@ -218,6 +218,5 @@ bool ompi_message_prefetch(ompi_message *message);
 
 /* p2p.c: why no message can come from this source, or MPI_SUCCESS. It records no reason. */
 int ompi_source_error(ompi_comm *comm, int source, ompi_context_offset context_offset);
-bool ompi_context_is_freed(uint64_t context);
 
 #endif

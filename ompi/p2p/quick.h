@@ -4,6 +4,7 @@
 
 #include "ompi/p2p/match.h"
 #include "ompi/p2p/protocol.h"
+#include "opal/progress/thread.h"
 
 OPAL_INLINE bool ompi_quick_send(const void *buf, int64_t count, ompi_datatype *datatype, int dest,
                                  int tag, ompi_comm *comm)
@@ -26,14 +27,16 @@ OPAL_INLINE bool ompi_quick_irecv(void *buf, int64_t count, ompi_datatype *datat
                                   int tag, ompi_comm *comm, ompi_request **request)
 {
     if (OPAL_UNLIKELY(!datatype->dense || comm->revoked || source == MPI_PROC_NULL ||
-                      opal_peer_failures || !opal_list_empty(&ompi_unexpected) ||
+                      opal_peer_failures || !comm->queues || comm->queues->unreceived ||
                       !ompi_spare_requests))
         return false;
     ompi_request *receive = *request = ompi_transfer_new(&ompi_receive_ops, buf, count, datatype,
                                                          source, tag, comm, OMPI_CONTEXT_POINT);
     ompi_transfer_rewind_to(&receive->transfer, ompi_displace(buf, datatype->true_lb));
     ompi_receive_address(&receive->transfer, comm);
-    ompi_match_post(receive);
+    ompi_match_post(comm->queues, receive);
+    opal_outstanding_work++;
+    opal_progress_hand_over();
     return true;
 }
 

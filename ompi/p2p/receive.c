@@ -53,12 +53,18 @@ static inline void succeed(ompi_request *request)
     ompi_request_complete(request, ompi_transfer_end(transfer, error));
 }
 
+static inline void unpost(ompi_queues *queues, ompi_request *request)
+{
+    ompi_match_unpost(queues, request);
+    opal_outstanding_work--;
+}
+
 /* Ends a receive early, in any state, unless the transport is still reading into its buffer. */
 void ompi_receive_finish(ompi_request *request, int error)
 {
     ompi_transfer *transfer = &request->transfer;
     if (transfer->state == OMPI_TRANSFER_POSTED)
-        ompi_match_unpost(request);
+        unpost(ompi_comm_of(request)->queues, request);
     if (transfer->state == OMPI_TRANSFER_FILLING)
         ompi_channel_of(transfer->peer)->filling = NULL;
     if (transfer->state == OMPI_TRANSFER_READING || transfer->state == OMPI_TRANSFER_CTS_SENT)
@@ -70,7 +76,6 @@ void ompi_receive_finish(ompi_request *request, int error)
 static inline void continue_eager(ompi_request *request, ompi_channel *channel)
 {
     if (OPAL_LIKELY(request->transfer.moved == request->transfer.total)) {
-        ompi_credit_repay(channel, request->transfer.total);
         succeed(request);
     } else {
         request->transfer.state = OMPI_TRANSFER_FILLING;
@@ -156,35 +161,19 @@ static void fetch(ompi_request *request, uint64_t token, const opal_region *regi
 enum { MANY_RTS = OPAL_CLAIM_WORDS / 2 };
 static int64_t rts_held;
 
-static ompi_message *hold_unexpected(opal_peer *from, const ompi_envelope *envelope, int64_t bytes,
-                                     bool is_rendezvous)
-{
-    size_t room = is_rendezvous ? sizeof(ompi_rts) : (size_t)bytes;
-    ompi_message *message = opal_resize(NULL, 1, sizeof *message + room);
-    message->object = (ompi_object){0};
-    message->nodes[0].envelope = *envelope;
-    message->from = opal_peer_retain(from);
-    message->comm = NULL;
-    message->bytes = bytes;
-    message->arrived = 0;
-    message->is_rendezvous = is_rendezvous;
-    if (is_rendezvous && ++rts_held == MANY_RTS)
-        opal_outstanding_work++;
-    ompi_match_add_unexpected(message);
-    return message;
-}
-
 static void free_message(ompi_message *message)
 {
     ompi_channel *channel = message->from->channel;
     if (channel && channel->gathering == message)
         channel->gathering = NULL;
+    if (message->has_credit)
+        ompi_credit_repay(ompi_channel_of(message->from), message->bytes);
     if (message->is_rendezvous)
         opal_list_remove(&ompi_rts_of(message)->in_starved);
     if (message->is_rendezvous && rts_held-- == MANY_RTS)
         opal_outstanding_work--;
     opal_peer_release(message->from);
-    ompi_match_free(message);
+    free(message);
 }
 
 /* Returns whether an unexpected RTS still stands, and frees it if it has been cancelled. */
@@ -203,11 +192,11 @@ static bool check_rts(ompi_message *message, bool claim)
     return stands;
 }
 
-ompi_message *ompi_message_find(const ompi_envelope *receive, bool claim)
+ompi_message *ompi_message_find(ompi_queues *queues, const ompi_envelope *receive, bool claim)
 {
     ompi_message *message;
     do
-        message = ompi_match_message(receive);
+        message = ompi_match_message(queues, receive);
     while (message && message->is_rendezvous && !check_rts(message, claim));
     return message;
 }
@@ -261,11 +250,9 @@ static void follow_prefetch(ompi_request *prefetch, ompi_request *request)
 void ompi_message_discard(ompi_message *message)
 {
     const ompi_rts *rts = message->is_rendezvous ? ompi_rts_of(message) : NULL;
-    if (!rts)
-        ompi_credit_repay(ompi_channel_of(message->from), message->bytes);
-    else if (rts->prefetch)
+    if (rts && rts->prefetch)
         follow_prefetch(rts->prefetch, NULL);
-    else
+    else if (rts)
         answer(message->from, OMPI_PACKET_RETURNED, rts->token);
     free_message(message);
 }
@@ -306,16 +293,17 @@ static inline void start(ompi_request *request)
         return;
     }
     ompi_receive_address(transfer, comm);
-    ompi_message *message = opal_list_empty(&ompi_unexpected)
-                                ? NULL
-                                : ompi_message_find(&transfer->node.envelope, true);
+    ompi_queues *queues = ompi_queues_of(comm);
+    ompi_message *message =
+        queues->unreceived ? ompi_message_find(queues, &transfer->node.envelope, true) : NULL;
     if (message) {
         ompi_match_remove_unexpected(message);
         ompi_receive_message(request, message);
     } else if (OPAL_UNLIKELY(transfer->peer && transfer->peer->failed)) {
         ompi_receive_finish(request, MPIX_ERR_PROC_FAILED);
     } else {
-        ompi_match_post(request);
+        ompi_match_post(queues, request);
+        opal_outstanding_work++;
     }
 }
 
@@ -388,17 +376,22 @@ bool ompi_take_eager(opal_peer *from, const void *packet, size_t bytes)
     /* Do not match a partial message from a peer that has failed already: nothing would end the
      * receive if the rest never came. See match_late(). */
     bool in_doubt = OPAL_UNLIKELY(here < header.bytes) && from->failed;
-    ompi_request *request = in_doubt ? NULL : ompi_match_receive(&header.envelope);
+    ompi_queues *queues = ompi_queues_for(&header.envelope);
+    ompi_request *request =
+        in_doubt || !queues ? NULL : ompi_match_receive(queues, &header.envelope);
     if (OPAL_LIKELY(request)) {
-        ompi_match_unpost(request);
+        unpost(queues, request);
+        ompi_credit_repay(channel, header.bytes);
         note_match(request, from, &header.envelope, header.bytes);
         copy_in(&request->transfer, payload, (int64_t)here);
         continue_eager(request, channel);
-    } else if (ompi_context_is_freed(header.envelope.context)) {
+    } else if (!queues) {
         ompi_credit_repay(channel, header.bytes);
     } else {
-        gather(channel, hold_unexpected(from, &header.envelope, header.bytes, false), payload,
-               (int64_t)here);
+        ompi_message *message =
+            ompi_message_new(queues, opal_peer_retain(from), &header.envelope, header.bytes, false);
+        ompi_match_add_unexpected(message);
+        gather(channel, message, payload, (int64_t)here);
     }
     return true;
 }
@@ -409,19 +402,20 @@ void ompi_receive_packet(opal_peer *from, const void *packet, size_t bytes)
     const ompi_eager_packet *header = packet;
     ompi_channel *channel = from->channel;
     size_t here = bytes - sizeof *header;
+    ompi_queues *queues = ompi_latest_queues;
     ompi_request *request = NULL;
     if (OPAL_LIKELY(here <= OPAL_TINY_COPY && header->type == OMPI_PACKET_EAGER &&
                     header->bytes == here && is_concrete(&header->envelope) && channel &&
                     !channel->filling && !channel->gathering && !ompi_events_heard &&
                     !ompi_checking))
-        request = ompi_match_oldest(&header->envelope);
+        request = ompi_match_oldest(queues, &header->envelope);
     if (OPAL_UNLIKELY(!request || !request->transfer.plain ||
                       (int64_t)here > request->transfer.bytes ||
                       channel->owed >= OMPI_CREDIT_RETURN - 1)) {
         ompi_channel_deliver(from, packet, bytes);
         return;
     }
-    ompi_match_take_oldest(request);
+    unpost(queues, request);
     channel->credit += header->credit;
     channel->owed += ompi_credit_cost((int64_t)here);
     record_match(request, from, &header->envelope, (int64_t)here);
@@ -433,9 +427,9 @@ void ompi_receive_packet(opal_peer *from, const void *packet, size_t bytes)
 /* Matches a failed peer's eager message, now that all of it has arrived. */
 static void match_late(ompi_message *message)
 {
-    ompi_request *request = ompi_match_receive(&message->nodes[0].envelope);
+    ompi_request *request = ompi_match_receive(message->queues, &message->nodes[0].envelope);
     if (request) {
-        ompi_match_unpost(request);
+        unpost(message->queues, request);
         ompi_match_remove_unexpected(message);
         ompi_receive_message(request, message);
     }
@@ -485,23 +479,27 @@ bool ompi_take_rts(opal_peer *from, const void *packet, size_t bytes)
         (rts.starved && rts.bytes > OMPI_LONGEST_EAGER))
         return false;
     announce(OMPI_EVENT_MESSAGE_ARRIVED, &rts.envelope, rts.bytes);
-    ompi_request *request = ompi_match_receive(&rts.envelope);
+    ompi_queues *queues = ompi_queues_for(&rts.envelope);
+    ompi_request *request = queues ? ompi_match_receive(queues, &rts.envelope) : NULL;
     ompi_message *message = NULL;
     if (request) {
         if (rts.ticket && !ompi_ticket_match(from, rts.ticket))
             return true; /* it has been cancelled */
-        ompi_match_unpost(request);
+        unpost(queues, request);
         note_match(request, from, &rts.envelope, rts.bytes);
         fetch(request, rts.token, rts.registered ? &rts.region : NULL, false);
-    } else if (ompi_context_is_freed(rts.envelope.context)) {
+    } else if (!queues) {
         answer(from, OMPI_PACKET_RETURNED, rts.token);
     } else {
-        message = hold_unexpected(from, &rts.envelope, rts.bytes, true);
+        message = ompi_message_new(queues, opal_peer_retain(from), &rts.envelope, rts.bytes, true);
         *ompi_rts_of(message) = (ompi_rts){.token = rts.token,
                                            .ticket = rts.ticket,
                                            .registered = rts.registered,
                                            .region = rts.region};
         opal_list_init(&ompi_rts_of(message)->in_starved);
+        ompi_match_add_unexpected(message);
+        if (++rts_held == MANY_RTS)
+            opal_outstanding_work++;
     }
     if (rts.starved)
         ompi_credit_note_starved(ompi_channel_of(from), message);
@@ -513,7 +511,8 @@ bool ompi_take_withdrawal(opal_peer *from, const void *packet, size_t bytes)
     const ompi_rts_packet *rts = packet;
     if (bytes != sizeof *rts || !is_concrete(&rts->envelope))
         return false;
-    ompi_message *message = ompi_match_rts(&rts->envelope, from, rts->token);
+    ompi_queues *queues = ompi_queues_find(&rts->envelope);
+    ompi_message *message = queues ? ompi_match_rts(queues, from, rts->token) : NULL;
     if (message && !ompi_rts_of(message)->prefetch) {
         ompi_match_remove_unexpected(message);
         ompi_message_discard(message);

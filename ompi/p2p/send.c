@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "ompi/p2p/protocol.h"
+#include "opal/progress/thread.h"
 
 enum { PACKED_PIECES = 16, PIECE_ALIGNMENT = 1024, SKEW_FROM = OPAL_KIB, STAGE = 32 * OPAL_KIB };
 
@@ -71,7 +72,7 @@ static int64_t next_piece(const ompi_transfer *transfer, const ompi_channel *cha
     int64_t piece = left;
     if (!transfer->plain)
         piece = OPAL_MIN(transfer->total / PACKED_PIECES, STAGE);
-    else if (!ompi_posted_level->value)
+    else if (opal_outstanding_work <= 1)
         piece = least + transfer->moved / 2;
     piece = OPAL_MAX(piece & -PIECE_ALIGNMENT, least);
     piece = left < piece + piece / 2 ? left : piece;
@@ -189,8 +190,20 @@ static void end_rts(ompi_transfer *transfer)
     transfer->registered = false;
 }
 
+/* A send is outstanding work until it ends, since its receiver may ask for the data. */
+static void begin(ompi_request *request, ompi_transfer_state state)
+{
+    request->transfer.state = state;
+    ompi_queues_of(ompi_comm_of(request))->sends++;
+    opal_outstanding_work++;
+}
+
 void ompi_send_finish(ompi_request *request, int error)
 {
+    if (request->transfer.state != OMPI_TRANSFER_NONE) {
+        ompi_comm_of(request)->queues->sends--;
+        opal_outstanding_work--;
+    }
     end_rts(&request->transfer);
     ompi_request_complete(request, ompi_transfer_end(&request->transfer, error));
 }
@@ -217,7 +230,7 @@ int ompi_send_start(ompi_request *request)
     }
     transfer->peer = ompi_comm_peer(comm, transfer->rank);
     transfer->total = transfer->bytes;
-    transfer->state = OMPI_TRANSFER_QUEUED;
+    begin(request, OMPI_TRANSFER_QUEUED);
     transfer->outgoing.push = push;
     transfer->outgoing.over = pushed;
     ompi_channel_send(transfer->peer, &transfer->outgoing);
@@ -315,7 +328,7 @@ static void finish_from_copy(ompi_request *request)
     rest->peer = transfer->peer;
     rest->total = transfer->total;
     rest->moved = transfer->moved;
-    rest->state = OMPI_TRANSFER_SPILLING;
+    begin(successor, OMPI_TRANSFER_SPILLING);
     rest->outgoing = transfer->outgoing;
     ompi_channel_replace(&transfer->outgoing, &rest->outgoing);
     ompi_send_finish(request, MPI_SUCCESS);

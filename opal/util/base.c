@@ -42,6 +42,11 @@ void *opal_alloc_sparse(size_t count, size_t size)
     return table;
 }
 
+void *opal_alloc_lines(size_t count, size_t size)
+{
+    return memset(present(aligned_alloc(OPAL_CACHE_LINE, count * size)), 0, count * size);
+}
+
 char *opal_strdup(const char *text)
 {
     return present(strdup(text));

@@ -35,6 +35,8 @@ enum { OPAL_CACHE_LINE = 64, OPAL_KIB = 1024, OPAL_MIB = 1024 * 1024 };
  * none, so use malloc for a size that a user or a peer chose, and report its failure. */
 OPAL_API void *opal_alloc(size_t count, size_t size) __attribute__((returns_nonnull)); /* zeroed */
 OPAL_API void *opal_resize(void *old, size_t count, size_t size) __attribute__((returns_nonnull));
+/* Zeroed, and on cache lines of its own. `size` is a multiple of OPAL_CACHE_LINE. */
+OPAL_API void *opal_alloc_lines(size_t count, size_t size) __attribute__((returns_nonnull));
 OPAL_API char *opal_strdup(const char *text) __attribute__((returns_nonnull));
 OPAL_API char *opal_format(const char *format, ...) OPAL_PRINTF(1, 2)
     __attribute__((returns_nonnull));
