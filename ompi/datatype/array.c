@@ -170,10 +170,8 @@ static void take_share(ompi_builder *builder, ompi_map *map, const ompi_type_con
     take_slice(builder, &rest, all_blocks * length,
                all_blocks % psize == place ? gsize % length : 0, stride);
 
-    ompi_map_list list = {0};
-    ompi_map_append(builder, &list, &full);
-    ompi_map_append(builder, &list, &rest);
-    *map = ompi_map_finish(builder, &list);
+    ompi_map_append(builder, &full, &rest);
+    *map = full;
 }
 
 ompi_map ompi_darray_map(ompi_builder *builder, const ompi_type_contents *contents)

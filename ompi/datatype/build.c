@@ -1,5 +1,4 @@
 /* Makes a derived type from its contents. */
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "ompi/core/error.h"
@@ -14,9 +13,9 @@ static void destroy(void *object)
 
 ompi_datatype *ompi_datatype_new(ompi_type_contents *contents)
 {
-    ompi_datatype *type = opal_alloc(1, sizeof *type);
+    ompi_datatype *type = opal_resize(NULL, 1, sizeof *type); /* calloc() has no thread cache */
+    *type = (ompi_datatype){.contents = contents};
     ompi_object_init(type, OMPI_DATATYPE, destroy);
-    type->contents = contents;
     return type;
 }
 
@@ -33,63 +32,37 @@ ompi_datatype *ompi_datatype_clone(ompi_datatype *type)
     return clone;
 }
 
-static bool has_blocklengths(const ompi_type_contents *contents)
-{
-    return contents->combiner == MPI_COMBINER_INDEXED ||
-           contents->combiner == MPI_COMBINER_HINDEXED || contents->combiner == MPI_COMBINER_STRUCT;
-}
-
 /* The entry points have checked the single counts. */
 static int check(const ompi_type_contents *contents)
 {
-    if (contents->combiner == MPI_COMBINER_SUBARRAY)
+    switch (contents->combiner) {
+    case MPI_COMBINER_SUBARRAY:
         return ompi_subarray_check(contents);
-    if (contents->combiner == MPI_COMBINER_DARRAY)
+    case MPI_COMBINER_DARRAY:
         return ompi_darray_check(contents);
-    if (!has_blocklengths(contents))
+    case MPI_COMBINER_INDEXED:
+    case MPI_COMBINER_HINDEXED:
+    case MPI_COMBINER_STRUCT:
+        return ompi_indexed_check(contents);
+    default:
         return MPI_SUCCESS;
-    const int64_t *blocklengths = contents->arguments[1];
-    for (int64_t i = 0; i < contents->length; i++)
-        if (blocklengths[i] < 0)
-            return ompi_error(MPI_ERR_ARG,
-                              "array_of_blocklengths[%" PRId64 "] is %" PRId64
-                              ", and must not be negative",
-                              i, blocklengths[i]);
-    return MPI_SUCCESS;
+    }
 }
 
 static ompi_map block_map(ompi_builder *builder, const ompi_datatype *type, int64_t length)
 {
     ompi_map map = ompi_map_of(builder, type);
-    if (length != 1)
-        ompi_map_repeat(builder, &map, length, type->extent);
+    ompi_map_repeat(builder, &map, length, type->extent);
     return map;
 }
 
-/* The stride of a vector or a displacement of a list, in bytes. */
-static int64_t distance(ompi_builder *builder, const ompi_type_contents *contents, int64_t index)
+/* `unit` is that of the stride, in bytes. */
+static ompi_map vector_map(ompi_builder *builder, const ompi_type_contents *contents, int64_t unit)
 {
-    int combiner = contents->combiner;
-    int64_t given = contents->arguments[2][index];
-    if (combiner == MPI_COMBINER_VECTOR || combiner == MPI_COMBINER_INDEXED ||
-        combiner == MPI_COMBINER_INDEXED_BLOCK)
-        return ompi_checked_product(builder, given, contents->types[0]->extent);
-    return given;
-}
-
-static ompi_map list_map(ompi_builder *builder, const ompi_type_contents *contents)
-{
-    ompi_map_list list = {0};
-    for (int64_t i = 0; i < contents->length; i++) {
-        const ompi_datatype *type =
-            contents->types[contents->combiner == MPI_COMBINER_STRUCT ? i : 0];
-        int64_t length = contents->arguments[1][has_blocklengths(contents) ? i : 0];
-        ompi_map block = block_map(builder, type, length);
-        if (length)
-            ompi_map_shift(builder, &block, distance(builder, contents, i));
-        ompi_map_append(builder, &list, &block);
-    }
-    return ompi_map_finish(builder, &list);
+    int64_t count = *contents->arguments[0], stride = count > 1 ? *contents->arguments[2] : 0;
+    ompi_map map = block_map(builder, contents->types[0], *contents->arguments[1]);
+    ompi_map_repeat(builder, &map, count, ompi_checked_product(builder, stride, unit));
+    return map;
 }
 
 static ompi_map type_map(ompi_builder *builder, const ompi_type_contents *contents)
@@ -102,11 +75,9 @@ static ompi_map type_map(ompi_builder *builder, const ompi_type_contents *conten
     case MPI_COMBINER_CONTIGUOUS:
         return block_map(builder, contents->types[0], *arguments[0]);
     case MPI_COMBINER_VECTOR:
+        return vector_map(builder, contents, contents->types[0]->extent);
     case MPI_COMBINER_HVECTOR:
-        map = block_map(builder, contents->types[0], *arguments[1]);
-        ompi_map_repeat(builder, &map, *arguments[0],
-                        *arguments[0] > 1 ? distance(builder, contents, 0) : 0);
-        return map;
+        return vector_map(builder, contents, 1);
     case MPI_COMBINER_RESIZED:
         map = ompi_map_of(builder, contents->types[0]);
         ompi_map_resize(builder, &map, *arguments[0], *arguments[1]);
@@ -116,7 +87,7 @@ static ompi_map type_map(ompi_builder *builder, const ompi_type_contents *conten
     case MPI_COMBINER_DARRAY:
         return ompi_darray_map(builder, contents);
     default:
-        return list_map(builder, contents);
+        return ompi_indexed_map(builder, contents);
     }
 }
 

@@ -2,6 +2,7 @@
 #include "ompi/datatype/contents.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 const char *ompi_combiner_arguments(int combiner)
 {
@@ -60,15 +61,16 @@ ompi_type_contents *ompi_contents_new(int combiner, int64_t length, bool large)
     for (int i = 0; letters[i]; i++)
         number_count += ompi_argument_length(letters[i], length);
     ompi_type_contents *contents =
-        calloc(1, sizeof *contents + number_count * sizeof(int64_t) + type_count * sizeof(void *));
+        malloc(sizeof *contents + number_count * sizeof(int64_t) + type_count * sizeof(void *));
     if (!contents)
         return NULL;
-    contents->references = 1;
-    contents->combiner = combiner;
-    contents->large = large;
-    contents->length = length;
-    contents->type_count = type_count;
-    contents->types = (ompi_datatype **)(contents->numbers + number_count);
+    *contents = (ompi_type_contents){.references = 1,
+                                     .combiner = combiner,
+                                     .large = large,
+                                     .length = length,
+                                     .type_count = type_count,
+                                     .types = (ompi_datatype **)(contents->numbers + number_count)};
+    memset(contents->types, 0, type_count * sizeof(void *));
     for (int i = 0; letters[i]; i++) {
         contents->arguments[i] = contents->numbers + contents->number_count;
         contents->number_count += ompi_argument_length(letters[i], length);

@@ -44,9 +44,11 @@ int ompi_contents_find(ompi_type_contents *contents, ompi_datatype **result);
 /* A type that has only a handle and the contents, which it takes over. */
 ompi_datatype *ompi_datatype_new(ompi_type_contents *contents);
 
-/* The constructors of arrays: their checks, and their maps once they have passed. */
+/* The constructors of arrays and lists: their checks, and their maps once they have passed. */
 int ompi_subarray_check(const ompi_type_contents *contents);
 int ompi_darray_check(const ompi_type_contents *contents);
+int ompi_indexed_check(const ompi_type_contents *contents); /* if it has array_of_blocklengths */
+ompi_map ompi_indexed_map(ompi_builder *builder, const ompi_type_contents *contents);
 ompi_map ompi_subarray_map(ompi_builder *builder, const ompi_type_contents *contents);
 ompi_map ompi_darray_map(ompi_builder *builder, const ompi_type_contents *contents);
 

@@ -1,6 +1,7 @@
 /* The constructors, which record their arguments as type contents, and commit and free. */
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "generated/datatype.h"
 #include "ompi/core/attr.h"
@@ -17,6 +18,13 @@ typedef struct call {
     ompi_numbers arguments[OMPI_MOST_ARGUMENTS];
 } call;
 
+static void widen(int64_t *to, const int *from, int64_t count)
+{
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < count; i++)
+        to[i] = from[i];
+}
+
 static int write_contents(const call *given, ompi_type_contents **result)
 {
     ompi_type_contents *contents = ompi_contents_new(given->combiner, given->length, given->large);
@@ -25,10 +33,12 @@ static int write_contents(const call *given, ompi_type_contents **result)
                           given->length);
     const char *letters = ompi_combiner_arguments(given->combiner);
     for (int i = 0; letters[i]; i++) {
-        if (!given->arguments[i].items) /* only an empty array may be null */
-            continue;
-        for (int64_t j = 0; j < ompi_argument_length(letters[i], given->length); j++)
-            contents->arguments[i][j] = ompi_number(given->arguments[i], j);
+        ompi_numbers numbers = given->arguments[i];
+        int64_t count = ompi_argument_length(letters[i], given->length);
+        if (count > 0 && numbers.wide)
+            memcpy(contents->arguments[i], numbers.items, count * sizeof(int64_t));
+        else
+            widen(contents->arguments[i], numbers.items, count);
     }
     *result = contents;
     return MPI_SUCCESS;

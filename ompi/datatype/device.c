@@ -22,31 +22,47 @@ typedef struct queuer {
     int code;
 } queuer;
 
+/* A runtime copies only rows at a fixed pitch, so listed repetitions are visited one by one. */
+static bool visit_each(bool (*visit)(void *visitor, const ompi_strided_block *strided),
+                       void *visitor, const ompi_strided_block *strided)
+{
+    ompi_strided_block one = *strided;
+    one.loop = (ompi_loop){.count = 1};
+    for (int64_t i = 0; i < strided->loop.count; i++) {
+        one.displacement = strided->displacement + ompi_loop_offset(&strided->loop, i);
+        if (!visit(visitor, &one))
+            return false;
+    }
+    return true;
+}
+
 /* One device copy for each block of `strided`, so an array of structs takes one for each member. */
 static bool queue_strided(void *visitor, const ompi_strided_block *strided)
 {
+    if (strided->loop.indices)
+        return visit_each(queue_strided, visitor, strided);
     queuer *state = visitor;
     ompi_packing *packing = &state->packing;
     char *packed = packing->packed;
     for (int64_t i = 0; i < strided->block_count && !state->code; i++) {
-        const ompi_step *block = &strided->blocks[i];
+        const ompi_block *block = &strided->blocks[i];
         void *place = ompi_displace(packing->buffer, strided->displacement + block->displacement);
         opal_strided out = {.to = packed,
                             .from = place,
                             .width = block->length,
-                            .rows = strided->count,
+                            .rows = strided->loop.count,
                             .to_pitch = strided->length,
-                            .from_pitch = strided->stride};
+                            .from_pitch = strided->loop.stride};
         opal_strided in = {.to = place,
                            .from = packed,
                            .width = block->length,
-                           .rows = strided->count,
-                           .to_pitch = strided->stride,
+                           .rows = strided->loop.count,
+                           .to_pitch = strided->loop.stride,
                            .from_pitch = strided->length};
         state->code = opal_accelerator->copy(state->context, packing->gather ? &out : &in);
         packed += block->length;
     }
-    packing->packed += strided->count * strided->length;
+    packing->packed += strided->loop.count * strided->length;
     return !state->code;
 }
 
@@ -57,15 +73,17 @@ typedef struct survey {
 
 static bool survey_strided(void *visitor, const ompi_strided_block *strided)
 {
+    if (strided->loop.indices)
+        return visit_each(survey_strided, visitor, strided);
     survey *found = visitor;
-    int64_t reach = (strided->count - 1) * strided->stride;
+    int64_t reach = (strided->loop.count - 1) * strided->loop.stride;
     for (int64_t i = 0; i < strided->block_count; i++) {
-        const ompi_step *block = &strided->blocks[i];
+        const ompi_block *block = &strided->blocks[i];
         int64_t first = strided->displacement + block->displacement;
         found->low = OPAL_MIN(found->low, first + OPAL_MIN(reach, 0));
         found->high = OPAL_MAX(found->high, first + OPAL_MAX(reach, 0) + block->length);
-        found->calls += strided->stride < block->length ? strided->count : 1;
-        found->rows += strided->count;
+        found->calls += strided->loop.stride < block->length ? strided->loop.count : 1;
+        found->rows += strided->loop.count;
     }
     return true;
 }

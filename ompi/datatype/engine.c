@@ -15,14 +15,15 @@ typedef struct run_visitor {
 static bool visit_runs(void *context, const ompi_strided_block *strided)
 {
     const run_visitor *visitor = context;
-    int64_t at_once = strided->block_count == 1 ? strided->count : 1;
-    for (int64_t done = 0; done < strided->count; done += at_once) {
+    int64_t at_once = strided->block_count == 1 && !strided->loop.indices ? strided->loop.count : 1;
+    for (int64_t done = 0; done < strided->loop.count; done += at_once) {
         for (int64_t i = 0; i < strided->block_count; i++) {
-            const ompi_step *block = &strided->blocks[i];
-            ompi_run run = {.displacement = strided->displacement + done * strided->stride +
+            const ompi_block *block = &strided->blocks[i];
+            ompi_run run = {.displacement = strided->displacement +
+                                            ompi_loop_offset(&strided->loop, done) +
                                             block->displacement,
                             .length = block->length,
-                            .stride = at_once > 1 ? strided->stride : block->length,
+                            .stride = at_once > 1 ? strided->loop.stride : block->length,
                             .count = at_once};
             if (!visitor->visit(visitor->context, &run))
                 return false;
@@ -46,11 +47,11 @@ typedef struct element_visitor {
 static bool visit_elements(void *context, const ompi_strided_block *strided)
 {
     const element_visitor *visitor = context;
-    for (int64_t done = 0; done < strided->count; done++) {
+    for (int64_t done = 0; done < strided->loop.count; done++) {
         for (int64_t i = 0; i < strided->block_count; i++) {
-            const ompi_step *block = &strided->blocks[i];
+            const ompi_block *block = &strided->blocks[i];
             if (!visitor->visit(visitor->context, block->element,
-                                strided->displacement + done * strided->stride +
+                                strided->displacement + ompi_loop_offset(&strided->loop, done) +
                                     block->displacement,
                                 block->length / block->element->size))
                 return false;

@@ -5,4 +5,4 @@ lib_libsonde_so_SOURCES += ompi/datatype/array.c ompi/datatype/build.c ompi/data
 	ompi/datatype/program.c ompi/datatype/program.h ompi/datatype/query.c \
 	ompi/datatype/rescale.c ompi/datatype/contents.c ompi/datatype/contents.h ompi/datatype/shape.c \
 	ompi/datatype/shape.h ompi/datatype/status.c ompi/datatype/strided.c ompi/datatype/strided.h \
-	ompi/datatype/unnamed.c
+	ompi/datatype/indexed.c ompi/datatype/unnamed.c

@@ -109,7 +109,7 @@ static const struct pair {
 
 static void install_as_element(ompi_builder *builder, ompi_map *map, ompi_datatype *type)
 {
-    map->program = (ompi_step){.length = map->shape.size, .count = 1, .element = type};
+    map->program = (ompi_step){.length = map->shape.size, .element = type, .loop.count = 1};
     ompi_map_install(builder, map, type);
 }
 
@@ -139,12 +139,9 @@ static void pair_init(ompi_datatype *pair, ompi_datatype *value, ompi_datatype *
                                    .index = index->basic,
                                    .index_offset = index_offset};
     ompi_builder builder = {.compiler.granularity = OMPI_BYTES};
-    ompi_map first = ompi_map_of(&builder, value), second = ompi_map_of(&builder, index);
-    ompi_map_list list = {0};
+    ompi_map map = ompi_map_of(&builder, value), second = ompi_map_of(&builder, index);
     ompi_map_shift(&builder, &second, index_offset);
-    ompi_map_append(&builder, &list, &first);
-    ompi_map_append(&builder, &list, &second);
-    ompi_map map = ompi_map_finish(&builder, &list);
+    ompi_map_append(&builder, &map, &second);
     map.shape.basic = pair;
     ompi_map_install(&builder, &map, pair);
     builder.compiler.granularity = OMPI_ELEMENTS;

@@ -3,20 +3,6 @@
 
 #include "ompi/datatype/datatype.h"
 
-int64_t ompi_checked_product(ompi_builder *builder, int64_t a, int64_t b)
-{
-    int64_t result;
-    builder->overflow |= __builtin_mul_overflow(a, b, &result);
-    return builder->overflow ? 0 : result;
-}
-
-static int64_t sum(ompi_builder *builder, int64_t a, int64_t b)
-{
-    int64_t result;
-    builder->overflow |= __builtin_add_overflow(a, b, &result);
-    return builder->overflow ? 0 : result;
-}
-
 static int64_t width(ompi_builder *builder, ompi_range range)
 {
     int64_t result;
@@ -28,8 +14,8 @@ static void move_ends(ompi_builder *builder, ompi_range *range, int64_t low, int
 {
     if (!range->present)
         return;
-    range->low = sum(builder, range->low, low);
-    range->high = sum(builder, range->high, high);
+    range->low = ompi_checked_sum(builder, range->low, low);
+    range->high = ompi_checked_sum(builder, range->high, high);
     width(builder, *range);
 }
 
@@ -49,60 +35,69 @@ ompi_map ompi_map_of(const ompi_builder *builder, const ompi_datatype *type)
     return (ompi_map){type->shape, type->item[builder->compiler.granularity]};
 }
 
-void ompi_map_repeat(ompi_builder *builder, ompi_map *map, int64_t count, int64_t stride)
+void ompi_shape_spread(ompi_builder *builder, ompi_shape *shape, int64_t count, int64_t low,
+                       int64_t high)
 {
-    ompi_shape *shape = &map->shape;
     if (count == 0) {
-        *map = (ompi_map){.shape.basic = shape->basic};
+        *shape = (ompi_shape){.basic = shape->basic};
         return;
     }
-    int64_t last = ompi_checked_product(builder, count - 1, stride);
-    move_ends(builder, &shape->data, OPAL_MIN(last, 0), OPAL_MAX(last, 0));
-    move_ends(builder, &shape->padded, OPAL_MIN(last, 0), OPAL_MAX(last, 0));
-    move_ends(builder, &shape->markers, OPAL_MIN(last, 0), OPAL_MAX(last, 0));
+    move_ends(builder, &shape->data, low, high);
+    move_ends(builder, &shape->padded, low, high);
+    move_ends(builder, &shape->markers, low, high);
     shape->size = ompi_checked_product(builder, shape->size, count);
     shape->external_size = ompi_checked_product(builder, shape->external_size, count);
     shape->elements = ompi_checked_product(builder, shape->elements, count);
+}
+
+void ompi_map_repeat(ompi_builder *builder, ompi_map *map, int64_t count, int64_t stride)
+{
+    if (count == 1)
+        return;
+    int64_t last = count ? ompi_checked_product(builder, count - 1, stride) : 0;
+    ompi_shape_spread(builder, &map->shape, count, OPAL_MIN(last, 0), OPAL_MAX(last, 0));
     if (!builder->overflow)
         map->program = ompi_step_repeat(&builder->compiler, map->program, count, stride);
 }
 
 void ompi_map_shift(ompi_builder *builder, ompi_map *map, int64_t displacement)
 {
-    move_ends(builder, &map->shape.data, displacement, displacement);
-    move_ends(builder, &map->shape.padded, displacement, displacement);
-    move_ends(builder, &map->shape.markers, displacement, displacement);
+    ompi_shape_spread(builder, &map->shape, 1, displacement, displacement);
     if (map->shape.size)
-        map->program.displacement = sum(builder, map->program.displacement, displacement);
+        map->program.displacement =
+            ompi_checked_sum(builder, map->program.displacement, displacement);
 }
 
 void ompi_map_resize(ompi_builder *builder, ompi_map *map, int64_t lb, int64_t extent)
 {
-    map->shape.markers = (ompi_range){.present = true, .low = lb, .high = sum(builder, lb, extent)};
+    map->shape.markers =
+        (ompi_range){.present = true, .low = lb, .high = ompi_checked_sum(builder, lb, extent)};
 }
 
-void ompi_map_append(ompi_builder *builder, ompi_map_list *list, const ompi_map *map)
+void ompi_shape_append(ompi_builder *builder, ompi_shape *shape, const ompi_shape *next)
 {
-    ompi_shape *shape = &list->shape;
-    const ompi_shape *next = &map->shape;
     if (shape->size == 0)
         shape->basic = next->basic;
     else if (next->size && next->basic != shape->basic)
         shape->basic = NULL;
-    shape->size = sum(builder, shape->size, next->size);
-    shape->external_size = sum(builder, shape->external_size, next->external_size);
-    shape->elements = sum(builder, shape->elements, next->elements);
+    shape->size = ompi_checked_sum(builder, shape->size, next->size);
+    shape->external_size = ompi_checked_sum(builder, shape->external_size, next->external_size);
+    shape->elements = ompi_checked_sum(builder, shape->elements, next->elements);
     shape->alignment = OPAL_MAX(shape->alignment, next->alignment);
     unite(builder, &shape->data, next->data);
     unite(builder, &shape->padded, next->padded);
     unite(builder, &shape->markers, next->markers);
-    if (!builder->overflow)
-        ompi_sequence_append(&builder->compiler, &list->steps, map->program);
 }
 
-ompi_map ompi_map_finish(ompi_builder *builder, ompi_map_list *list)
+void ompi_map_append(ompi_builder *builder, ompi_map *map, const ompi_map *next)
 {
-    return (ompi_map){list->shape, ompi_sequence_finish(&builder->compiler, &list->steps)};
+    ompi_shape_append(builder, &map->shape, &next->shape);
+    if (builder->overflow)
+        return;
+    ompi_sequence steps = {0};
+    ompi_sequence_append(&builder->compiler, &steps, map->program);
+    ompi_sequence_append(&builder->compiler, &steps, next->program);
+    map->program = ompi_sequence_finish(&builder->compiler, &steps);
 }
 
 static void install_shape(ompi_builder *builder, const ompi_shape *shape, ompi_datatype *type)
@@ -128,7 +123,7 @@ void ompi_map_install(ompi_builder *builder, const ompi_map *map, ompi_datatype 
     const ompi_step *program = &map->program;
     if (granularity == OMPI_BYTES) {
         install_shape(builder, &map->shape, type);
-        type->solid = !program->body && program->count <= 1;
+        type->solid = !program->loop.body && program->loop.count <= 1;
         type->dense = type->solid && type->extent == type->size;
     }
     if (builder->overflow)

@@ -31,20 +31,30 @@ typedef struct ompi_builder {
     bool overflow; /* once set, the results mean nothing */
 } ompi_builder;
 
-/* Type maps that follow each other. A zeroed one is empty. */
-typedef struct ompi_map_list {
-    ompi_shape shape;
-    ompi_sequence steps;
-} ompi_map_list;
+static inline int64_t ompi_checked_product(ompi_builder *builder, int64_t a, int64_t b)
+{
+    int64_t result;
+    builder->overflow |= __builtin_mul_overflow(a, b, &result);
+    return builder->overflow ? 0 : result;
+}
 
-int64_t ompi_checked_product(ompi_builder *builder, int64_t a, int64_t b);
+static inline int64_t ompi_checked_sum(ompi_builder *builder, int64_t a, int64_t b)
+{
+    int64_t result;
+    builder->overflow |= __builtin_add_overflow(a, b, &result);
+    return builder->overflow ? 0 : result;
+}
+
+/* Makes a shape that of `count` copies, whose displacements range from `low` to `high`. */
+void ompi_shape_spread(ompi_builder *builder, ompi_shape *shape, int64_t count, int64_t low,
+                       int64_t high);
+void ompi_shape_append(ompi_builder *builder, ompi_shape *shape, const ompi_shape *next);
 
 ompi_map ompi_map_of(const ompi_builder *builder, const ompi_datatype *type);
 void ompi_map_repeat(ompi_builder *builder, ompi_map *map, int64_t count, int64_t stride);
 void ompi_map_shift(ompi_builder *builder, ompi_map *map, int64_t displacement);
 void ompi_map_resize(ompi_builder *builder, ompi_map *map, int64_t lb, int64_t extent);
-void ompi_map_append(ompi_builder *builder, ompi_map_list *list, const ompi_map *map);
-ompi_map ompi_map_finish(ompi_builder *builder, ompi_map_list *list);
+void ompi_map_append(ompi_builder *builder, ompi_map *map, const ompi_map *next);
 
 /* Gives a type this map's shape, and its program for the builder's granularity. */
 void ompi_map_install(ompi_builder *builder, const ompi_map *map, ompi_datatype *type);

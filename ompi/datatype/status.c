@@ -29,15 +29,18 @@ static int64_t convert(const ompi_datatype *type, int64_t amount, unit given)
     if (type->size == 0)
         return amount ? MPI_UNDEFINED : 0;
     take(&amount, given, total, type->size, type->shape.elements, INT64_MAX);
-    const ompi_step *step = &type->item[OMPI_ELEMENTS];
-    while (amount > 0) {
-        int64_t elements = ompi_step_elements(step);
-        if (take(&amount, given, total, step->length, elements, step->count) == step->count) {
-            step++;
-        } else if (step->body) {
-            step = step->body->steps;
+    ompi_step step = type->item[OMPI_ELEMENTS];
+    const ompi_body *body = NULL;
+    for (int64_t index = 0; amount > 0;) {
+        int64_t elements = ompi_step_elements(&step), count = step.loop.count;
+        if (take(&amount, given, total, step.length, elements, count) == count) {
+            step = ompi_body_step(body, ++index); /* less than a whole body is left */
+        } else if (step.loop.body) {
+            body = step.loop.body;
+            index = 0;
+            step = ompi_body_step(body, 0);
         } else {
-            const ompi_datatype *element = step->element;
+            const ompi_datatype *element = step.element;
             take(&amount, given, total, element->size, element->shape.elements, INT64_MAX);
             if (element->element.family == OMPI_PAIR)
                 take(&amount, given, total, element->element.value->size, 1, 1);

@@ -20,9 +20,26 @@ typedef struct pass {
     char *to[MOST_MOVES];
     const char *from[MOST_MOVES];
     int64_t to_stride, from_stride;
+    const int64_t *indices; /* or NULL; they multiply the stride of the side that is not packed */
+    bool gather;
 } pass;
 
-OPAL_INLINE void repeat_moves(const pass *given, int64_t count, int width, int move_count)
+OPAL_INLINE void repeat_indexed(const pass *given, int64_t count, int width, int move_count,
+                                bool gather)
+{
+    const pass moves = *given; /* a copy, which the stores cannot alias */
+    const int64_t *indices = moves.indices, first = indices[0];
+#pragma GCC unroll 2
+    for (int64_t k = 0; k < count; k++) {
+        int64_t to = (gather ? k : indices[k] - first) * moves.to_stride;
+        int64_t from = (gather ? indices[k] - first : k) * moves.from_stride;
+#pragma GCC unroll 4
+        for (int i = 0; i < move_count; i++)
+            memcpy(moves.to[i] + to, moves.from[i] + from, width);
+    }
+}
+
+OPAL_INLINE void repeat_strided(const pass *given, int64_t count, int width, int move_count)
 {
     const pass moves = *given; /* a copy, which the stores cannot alias */
     int64_t to = 0, from = 0;
@@ -37,6 +54,16 @@ OPAL_INLINE void repeat_moves(const pass *given, int64_t count, int width, int m
         for (int i = 0; i < move_count; i++)
             memcpy(moves.to[i] + to, moves.from[i] + from, width);
     }
+}
+
+OPAL_INLINE void repeat_moves(const pass *moves, int64_t count, int width, int move_count)
+{
+    if (!moves->indices)
+        repeat_strided(moves, count, width, move_count);
+    else if (moves->gather)
+        repeat_indexed(moves, count, width, move_count, true);
+    else
+        repeat_indexed(moves, count, width, move_count, false);
 }
 
 OPAL_INLINE void repeat_width(const pass *moves, int64_t count, int width)
@@ -82,7 +109,7 @@ static void run_pass(const pass *moves, int64_t count)
         repeat_width(moves, count, 4);
         break;
     case 8:
-        if (moves->move_count == 1 && moves->to_stride == 8)
+        if (moves->move_count == 1 && moves->to_stride == 8 && !moves->indices)
             gather_words(moves->to[0], moves->from[0], moves->from_stride, count);
         else
             repeat_width(moves, count, 8);
@@ -91,14 +118,17 @@ static void run_pass(const pass *moves, int64_t count)
         repeat_width(moves, count, WIDEST_MOVE);
         break;
     default:
-        for (int64_t i = 0; i < count; i++)
-            opal_copy(moves->to[0] + i * moves->to_stride, moves->from[0] + i * moves->from_stride,
+        for (int64_t i = 0; i < count; i++) {
+            int64_t index = moves->indices ? moves->indices[i] - moves->indices[0] : i;
+            opal_copy(moves->to[0] + (moves->gather ? i : index) * moves->to_stride,
+                      moves->from[0] + (moves->gather ? index : i) * moves->from_stride,
                       moves->width);
+        }
     }
 }
 
 /* How many of these blocks one pass can take, and with moves of what width. */
-static int64_t plan_width(const ompi_step *blocks, int64_t block_count, int64_t *width)
+static int64_t plan_width(const ompi_block *blocks, int64_t block_count, int64_t *width)
 {
     int64_t taken = 1;
     int shift = __builtin_ctz(WIDEST_MOVE);
@@ -125,14 +155,19 @@ static void add_moves(pass *moves, char *to, const char *from, int64_t length)
     }
 }
 
-/* Copies `count` repetitions, a few blocks of each in one pass. */
-static void copy_strip(const ompi_strided_block *strided, char *packed, void *memory, int64_t count,
-                       bool gather)
+/* Copies `count` repetitions from the `first` on, a few blocks of each in one pass. */
+static void copy_strip(const ompi_strided_block *strided, char *packed, void *memory, int64_t first,
+                       int64_t count, bool gather)
 {
-    const ompi_step *block = strided->blocks, *end = block + strided->block_count;
+    const int64_t *indices = strided->loop.indices;
+    const ompi_block *block = strided->blocks, *end = block + strided->block_count;
     while (block < end) {
-        pass moves = {.to_stride = gather ? strided->length : strided->stride,
-                      .from_stride = gather ? strided->stride : strided->length};
+        pass moves; /* clearing its arrays would cost more than a few repetitions */
+        moves.move_count = 0;
+        moves.to_stride = gather ? strided->length : strided->loop.stride;
+        moves.from_stride = gather ? strided->loop.stride : strided->length;
+        moves.indices = indices ? indices + first : NULL;
+        moves.gather = gather;
         for (int64_t left = plan_width(block, end - block, &moves.width); left > 0; left--) {
             char *place = ompi_displace(memory, block->displacement);
             add_moves(&moves, gather ? packed : place, gather ? place : packed, block->length);
@@ -146,8 +181,8 @@ static void copy_strip(const ompi_strided_block *strided, char *packed, void *me
 OPAL_INLINE void copy_blocks(const ompi_strided_block *strided, char *packed, void *memory,
                              bool gather, int width)
 {
-    const ompi_step *end = strided->blocks + strided->block_count;
-    for (const ompi_step *block = strided->blocks; block < end; block++) {
+    const ompi_block *end = strided->blocks + strided->block_count;
+    for (const ompi_block *block = strided->blocks; block < end; block++) {
         char *place = ompi_displace(memory, block->displacement);
         int64_t length = width ? width : block->length;
         opal_copy(gather ? packed : place, gather ? place : packed, length);
@@ -170,13 +205,14 @@ bool ompi_copy_strided(void *packing, const ompi_strided_block *strided)
 {
     ompi_packing *state = packing;
     bool by_strips = strided->block_count == 1 || strided->length <= OPAL_KIB / 4;
-    for (int64_t done = 0, count; done < strided->count; done += count) {
-        void *memory = ompi_displace(state->buffer, strided->displacement + done * strided->stride);
-        count = strided->count - done;
+    for (int64_t done = 0, count; done < strided->loop.count; done += count) {
+        void *memory = ompi_displace(state->buffer, strided->displacement +
+                                                        ompi_loop_offset(&strided->loop, done));
+        count = strided->loop.count - done;
         if (by_strips && count >= FEW_REPETITIONS) {
             if (strided->block_count > 1)
                 count = OPAL_MIN(count, STRIP_REPETITIONS);
-            copy_strip(strided, state->packed, memory, count, state->gather);
+            copy_strip(strided, state->packed, memory, done, count, state->gather);
         } else {
             count = 1;
             if (state->gather)
