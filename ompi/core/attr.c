@@ -11,38 +11,56 @@
 #include "opal/framework/pm.h"
 
 typedef struct ompi_attribute {
-    struct ompi_attribute *older;
-    ompi_key *key; /* a reference */
+    struct ompi_attribute *older, *newer;
+    struct ompi_attribute *hidden; /* an older one of its key, which was leaving when it was set */
+    ompi_key *key;                 /* a reference */
     void *value;
     bool leaving; /* its delete callback is running, and may still read it */
 } ompi_attribute;
 
+static ompi_attribute *find(const ompi_object *object, const ompi_key *key)
+{
+    return opal_map_get(&key->attributes, (uintptr_t)object);
+}
+
 static void attach(ompi_object *object, ompi_key *key, void *value)
 {
     ompi_attribute *attribute = opal_alloc(1, sizeof *attribute);
-    *attribute = (ompi_attribute){.older = object->attributes, .key = key, .value = value};
+    *attribute = (ompi_attribute){
+        .older = object->attributes, .hidden = find(object, key), .key = key, .value = value};
     key->references++;
     ompi_cell_retain(value);
+    if (attribute->older)
+        attribute->older->newer = attribute;
     object->attributes = attribute;
+    opal_map_put(&key->attributes, (uintptr_t)object, attribute);
+}
+
+static void remove_from_key(const ompi_object *object, const ompi_attribute *attribute)
+{
+    ompi_key *key = attribute->key;
+    ompi_attribute *newest = find(object, key), **link = &newest;
+    while (*link != attribute)
+        link = &(*link)->hidden;
+    *link = attribute->hidden;
+    if (newest)
+        opal_map_put(&key->attributes, (uintptr_t)object, newest);
+    else
+        opal_map_remove(&key->attributes, (uintptr_t)object);
 }
 
 static void detach(ompi_object *object, ompi_attribute *attribute)
 {
-    ompi_attribute **link = &object->attributes;
-    while (*link != attribute)
-        link = &(*link)->older;
-    *link = attribute->older;
+    remove_from_key(object, attribute);
+    if (attribute->older)
+        attribute->older->newer = attribute->newer;
+    if (attribute->newer)
+        attribute->newer->older = attribute->older;
+    else
+        object->attributes = attribute->older;
     ompi_key_release(attribute->key);
     ompi_cell_release(attribute->value);
     free(attribute);
-}
-
-static ompi_attribute *find(const ompi_object *object, const ompi_key *key)
-{
-    ompi_attribute *attribute = object->attributes;
-    while (attribute && attribute->key != key)
-        attribute = attribute->older;
-    return attribute;
 }
 
 static ompi_attribute *newest_staying(const ompi_object *object)

@@ -111,11 +111,13 @@ enum { FIRST_ADDED = MPI_ERR_LASTCODE + 1 };
 
 typedef struct added_code {
     int class; /* 0: the number is free */
+    int codes; /* of a class: how many others are in it */
     char *text;
 } added_code;
 
 static added_code *added;
 static int added_count;
+static int used_up_to = MPI_ERR_LASTCODE; /* no number up to this one is free */
 
 int ompi_last_used_class = MPI_ERR_LASTCODE;
 
@@ -217,7 +219,9 @@ int ompi_add_error_code(int errorclass, int *errorcode)
 {
     if (errorclass == MPI_SUCCESS || !(predefined_text(errorclass) || is_added_class(errorclass)))
         return ompi_error(MPI_ERR_ARG, "errorclass is %d, which is no error class", errorclass);
-    int code = free_number(MPI_ERR_LASTCODE);
+    int code = used_up_to = free_number(used_up_to);
+    if (is_added_class(errorclass))
+        find_added(errorclass)->codes++;
     added[code - FIRST_ADDED].class = errorclass;
     *errorcode = code;
     return MPI_SUCCESS;
@@ -252,7 +256,10 @@ static int remove_number(const char *name, int code)
     added_code *entry = find_added(code);
     if (entry->text)
         return ompi_error(MPI_ERR_ARG, "%s %d still has a string; remove that first", name, code);
+    if (entry->class != code && is_added_class(entry->class))
+        find_added(entry->class)->codes--;
     entry->class = 0;
+    used_up_to = OPAL_MIN(used_up_to, code - 1);
     while (ompi_last_used_class > MPI_ERR_LASTCODE && !is_added_class(ompi_last_used_class))
         ompi_last_used_class--;
     return MPI_SUCCESS;
@@ -269,7 +276,7 @@ int ompi_remove_error_class(int errorclass)
 {
     if (!is_added_class(errorclass))
         return not_added("errorclass", errorclass, "MPI_Add_error_class");
-    for (int i = 0; i < added_count; i++)
+    for (int i = 0; find_added(errorclass)->codes && i < added_count; i++)
         if (added[i].class == errorclass && FIRST_ADDED + i != errorclass)
             return ompi_error(MPI_ERR_ARG, "errorclass %d still has the code %d; remove that first",
                               errorclass, FIRST_ADDED + i);

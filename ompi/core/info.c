@@ -4,38 +4,51 @@
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "generated/info.h"
 #include "ompi/core/error.h"
+#include "opal/util/list.h"
+#include "opal/util/message.h"
 
-typedef struct entry {
+typedef struct info_entry {
     char *key, *value;
+    opal_list link;
 } entry;
 
 struct ompi_info {
     ompi_object object;
-    entry *entries;
+    opal_list entries; /* in the order in which their keys were added */
+    void *tree;        /* the same by key, for tsearch() */
     int count;
+
+    /* The entry that was last asked for by its index, or NULL. Programs go through them in turn. */
+    opal_list *cursor;
+    int cursor_index;
 };
 
-static ompi_info environment;
+static ompi_info environment = {.entries = OPAL_LIST_INIT(environment.entries)};
 
 __attribute__((constructor)) static void predefine_environment(void)
 {
     ompi_object_predefine(&environment, OMPI_INFO, MPI_INFO_ENV, NULL);
 }
 
+static void free_entry(void *item)
+{
+    entry *old = item;
+    free(old->key);
+    free(old->value);
+    free(old);
+}
+
 static void destroy(void *object)
 {
     ompi_info *info = object;
-    for (int i = 0; i < info->count; i++) {
-        free(info->entries[i].key);
-        free(info->entries[i].value);
-    }
-    free(info->entries);
+    tdestroy(info->tree, free_entry);
     free(info);
 }
 
@@ -43,29 +56,38 @@ ompi_info *ompi_info_new(void)
 {
     ompi_info *info = opal_alloc(1, sizeof *info);
     ompi_object_init(info, OMPI_INFO, destroy);
+    opal_list_init(&info->entries);
     return info;
+}
+
+static int compare_keys(const void *one, const void *other)
+{
+    return strcmp(((const entry *)one)->key, ((const entry *)other)->key);
 }
 
 static void append(ompi_info *info, const char *key, const char *value)
 {
-    info->entries = opal_resize(info->entries, info->count + 1, sizeof(entry));
-    info->entries[info->count++] = (entry){opal_strdup(key), opal_strdup(value)};
+    entry *added = opal_alloc(1, sizeof *added);
+    *added = (entry){opal_strdup(key), opal_strdup(value)};
+    if (!tsearch(added, &info->tree, compare_keys))
+        opal_fatal("is out of memory.");
+    opal_list_append(&info->entries, &added->link);
+    info->count++;
 }
 
 ompi_info *ompi_info_copy(const ompi_info *info)
 {
     ompi_info *copy = ompi_info_new();
-    for (int i = 0; info && i < info->count; i++)
-        append(copy, info->entries[i].key, info->entries[i].value);
+    if (info)
+        OPAL_LIST_EACH (each, &info->entries, entry, link)
+            append(copy, each->key, each->value);
     return copy;
 }
 
 static entry *find(const ompi_info *info, const char *key)
 {
-    for (int i = 0; info && i < info->count; i++)
-        if (strcmp(info->entries[i].key, key) == 0)
-            return &info->entries[i];
-    return NULL;
+    entry **found = info ? tfind(&(entry){(char *)key}, &info->tree, compare_keys) : NULL;
+    return found ? *found : NULL;
 }
 
 void ompi_info_put(ompi_info *info, const char *key, const char *value)
@@ -93,9 +115,20 @@ const char *ompi_info_value(const ompi_info *info, const char *key)
     return found ? found->value : NULL;
 }
 
-const char *ompi_info_key(const ompi_info *info, int index)
+const char *ompi_info_key(ompi_info *info, int index)
 {
-    return info && index >= 0 && index < info->count ? info->entries[index].key : NULL;
+    if (!info || index < 0 || index >= info->count)
+        return NULL;
+    int from_end = OPAL_MIN(index, info->count - index);
+    if (!info->cursor || from_end < abs(index - info->cursor_index)) {
+        info->cursor = &info->entries; /* which stands before the first, and after the last */
+        info->cursor_index = from_end == index ? -1 : info->count;
+    }
+    for (; info->cursor_index < index; info->cursor_index++)
+        info->cursor = info->cursor->next;
+    for (; info->cursor_index > index; info->cursor_index--)
+        info->cursor = info->cursor->prev;
+    return OPAL_CONTAINER(info->cursor, entry, link)->key;
 }
 
 /* The standard allows spaces around a boolean or a number. */
@@ -221,10 +254,11 @@ int ompi_info_delete(ompi_info *info, const char *key)
     entry *found = find(info, key);
     if (!found)
         return ompi_error(MPI_ERR_INFO_NOKEY, "info has no key \"%s\"", key);
-    free(found->key);
-    free(found->value);
+    info->cursor = info->cursor == &found->link ? found->link.next : NULL;
+    tdelete(found, &info->tree, compare_keys);
+    opal_list_remove(&found->link);
+    free_entry(found);
     info->count--;
-    memmove(found, found + 1, (info->entries + info->count - found) * sizeof *found);
     return MPI_SUCCESS;
 }
 

@@ -15,7 +15,7 @@ void ompi_info_put(ompi_info *info, const char *key, const char *value);
 const char *ompi_info_value(const ompi_info *info, const char *key);
 
 /* The keys in order, then NULL. */
-const char *ompi_info_key(const ompi_info *info, int index);
+const char *ompi_info_key(ompi_info *info, int index);
 
 /* A hint's value, or the fallback if it is missing or malformed. */
 bool ompi_info_bool(const ompi_info *info, const char *key, bool fallback);

@@ -10,7 +10,6 @@
 #include "ompi/core/error_code.h"
 #include "ompi/core/front.h"
 #include "opal/progress/lock.h"
-#include "opal/util/map.h"
 
 /* Above the predefined keys. */
 enum { FIRST_KEYVAL = 1024 };

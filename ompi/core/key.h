@@ -3,6 +3,7 @@
 #define OMPI_CORE_KEY_H
 
 #include "ompi/core/object.h"
+#include "opal/util/map.h"
 
 typedef struct ompi_key ompi_key;
 
@@ -21,6 +22,7 @@ struct ompi_key {
     const ompi_key_trampolines *trampolines; /* NULL in a predefined key */
     ompi_callback *copy, *erase;
     void *extra_state;
+    opal_map attributes; /* the newest on each object, by the object's address */
 };
 
 /* Finds a key for this kind of object. A predefined key is an error unless `reading` is set. */

@@ -26,7 +26,7 @@ typedef struct operation {
     void *context;
 } operation;
 
-static opal_list nonblocking = OPAL_LIST_INIT(nonblocking);
+static opal_list busy_files = OPAL_LIST_INIT(busy_files); /* with nonblocking operations */
 
 ompi_request *ompi_io_send(ompi_io_collective *joint, ompi_io_message kind, int rank,
                            const void *data, int64_t bytes)
@@ -290,21 +290,25 @@ ompi_io_outcome ompi_io_collective_run(const ompi_io_access *access)
 static int poll_nonblocking(void);
 static const opal_poller poller = {.poll = poll_nonblocking};
 
+/* Only a file's oldest operation advances, so a turn costs the same however many are outstanding.
+ * That holds nobody up, since every rank starts them in the same order. */
 static int poll_nonblocking(void)
 {
-    if (opal_in_progress_thread()) /* file accesses advance only inside MPI calls */
-        return 0;
     int events = 0;
-    OPAL_LIST_EACH (op, &nonblocking, operation, link) {
+    OPAL_LIST_EACH (file, &busy_files, ompi_file, link) {
+        operation *op = OPAL_CONTAINER(file->nonblocking.next, operation, link);
         events += step(op);
-        if (is_finished(op)) {
-            ompi_io_done_fn *done = op->done;
-            void *context = op->context;
-            opal_list_remove(&op->link);
-            done(context, end(op));
-        }
+        if (!is_finished(op))
+            continue;
+        ompi_io_done_fn *done = op->done;
+        void *context = op->context;
+        opal_list_remove(&op->link);
+        if (opal_list_empty(&file->nonblocking))
+            opal_list_remove(&file->link);
+        opal_outstanding_work--;
+        done(context, end(op));
     }
-    if (opal_list_empty(&nonblocking))
+    if (opal_list_empty(&busy_files))
         opal_poller_remove(&poller);
     return events;
 }
@@ -314,6 +318,9 @@ void ompi_io_collective_start(const ompi_io_access *access, ompi_io_done_fn *don
     operation *op = begin(access, false);
     op->done = done;
     op->context = context;
-    opal_list_append(&nonblocking, &op->link);
+    if (opal_list_empty(&access->file->nonblocking))
+        opal_list_append(&busy_files, &access->file->link);
+    opal_list_append(&access->file->nonblocking, &op->link);
+    opal_outstanding_work++;
     opal_poller_add(&poller);
 }

@@ -54,6 +54,8 @@ struct ompi_file {
     int *ranks_by_host;    /* the first rank of each host, then the second of each, and so on */
     uint32_t collectives;  /* how many collective accesses have started */
     int pending;           /* and how many of them have not ended */
+    opal_list nonblocking; /* those of them that are nonblocking, oldest first */
+    opal_list link;        /* among the files that have any of those */
     ompi_io_scratch spare; /* an aggregator's memory, between accesses */
 
     int split_mode; /* of the split collective that has begun, or 0 */

@@ -89,6 +89,7 @@ static ompi_file *new_file(ompi_comm *comm, const char *name, int amode)
     file->fd = -1;
     file->amode = amode;
     pthread_mutex_init(&file->atomic_turn, NULL);
+    opal_list_init(&file->nonblocking);
     ompi_io_default_view(file);
     return file;
 }

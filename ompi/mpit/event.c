@@ -75,11 +75,11 @@ static bool is_live(const registration *listener)
     return listener->end == UINT64_MAX;
 }
 
-static void update_heard(void)
+static void count_listeners(ompi_event_type type, int change)
 {
-    ompi_events_heard = 0;
-    OPAL_LIST_EACH (each, &registrations, registration, link)
-        ompi_events_heard |= is_live(each) ? 1U << each->type : 0;
+    static int64_t listeners[OMPI_EVENT_TYPES];
+    listeners[type] += change;
+    ompi_events_heard = (ompi_events_heard & ~(1U << type)) | (listeners[type] ? 1U << type : 0);
 }
 
 void ompi_event_queue(ompi_event_type type, const int64_t elements[OMPI_EVENT_ELEMENTS])
@@ -215,7 +215,7 @@ static void end_registration(void *object)
 {
     registration *listener = object;
     listener->end = queued;
-    update_heard();
+    count_listeners(listener->type, -1);
     ompi_events_due = true;
 }
 
@@ -232,7 +232,7 @@ int ompi_t_event_handle_alloc(int event_index, void *obj_handle, ompi_info *info
     listener->first = queued;
     listener->end = UINT64_MAX;
     opal_list_append(&registrations, &listener->link);
-    update_heard();
+    count_listeners(event_index, 1);
     *event_registration = listener->object.handle;
     return MPI_SUCCESS;
 }

@@ -18,6 +18,8 @@ typedef struct enumeration {
 
 static int64_t openings;
 static opal_map objects;
+static opal_list all_objects = OPAL_LIST_INIT(all_objects);
+static opal_map enumerations; /* by the address of their name */
 
 bool ompi_t_is_open(void)
 {
@@ -43,7 +45,8 @@ int ompi_t_finalize(void)
     if (--openings > 0)
         return MPI_SUCCESS;
     while (objects.count > 0)
-        ompi_t_drop(opal_map_next(&objects, &(size_t){0}));
+        ompi_t_drop(OPAL_CONTAINER(all_objects.next, ompi_t_object, link));
+    opal_map_clear(&enumerations);
     return MPI_SUCCESS;
 }
 
@@ -53,6 +56,7 @@ void *ompi_t_new(size_t bytes, ompi_t_kind kind, void (*destroy)(void *object))
     ompi_t_object *object = opal_alloc(1, bytes);
     *object = (ompi_t_object){(void *)++latest, kind, destroy};
     opal_map_put(&objects, latest, object);
+    opal_list_append(&all_objects, &object->link);
     return object;
 }
 
@@ -66,6 +70,7 @@ void ompi_t_drop(void *object)
 {
     ompi_t_object *base = object;
     opal_map_remove(&objects, (uintptr_t)base->handle);
+    opal_list_remove(&base->link);
     base->destroy(object);
 }
 
@@ -124,14 +129,13 @@ char *ompi_t_item(const char *items, int index)
 
 MPI_T_enum ompi_t_enum(const char *name, const char *items)
 {
-    size_t cursor = 0;
-    for (const ompi_t_object *each; (each = opal_map_next(&objects, &cursor));)
-        if (each->kind == OMPI_T_ENUM && strcmp(((const enumeration *)each)->name, name) == 0)
-            return each->handle;
-
-    enumeration *made = ompi_t_new(sizeof *made, OMPI_T_ENUM, free);
-    made->name = name;
-    made->items = items;
+    enumeration *made = opal_map_get(&enumerations, (uintptr_t)name);
+    if (!made) {
+        made = ompi_t_new(sizeof *made, OMPI_T_ENUM, free);
+        made->name = name;
+        made->items = items;
+        opal_map_put(&enumerations, (uintptr_t)name, made);
+    }
     return made->object.handle;
 }
 

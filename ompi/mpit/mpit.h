@@ -3,6 +3,7 @@
 #define OMPI_MPIT_MPIT_H
 
 #include "ompi/core/object.h"
+#include "opal/util/list.h"
 
 /* Whether MPI_T_init_thread has been called more often than MPI_T_finalize. */
 bool ompi_t_is_open(void);
@@ -34,6 +35,7 @@ typedef struct ompi_t_object {
     void *handle;
     ompi_t_kind kind;
     void (*destroy)(void *object);
+    opal_list link;
 } ompi_t_object;
 
 /* A zeroed object with a handle. It lasts until ompi_t_drop() or the last MPI_T_finalize, which

@@ -224,7 +224,13 @@ int ompi_reduce_local(const void *inbuf, void *inoutbuf, int64_t count, ompi_dat
     if (inbuf == inoutbuf && bytes > 0)
         return ompi_error(MPI_ERR_BUFFER, "inbuf and inoutbuf are the same buffer");
     int error = ompi_op_check(op, datatype);
-    if (!error)
-        ompi_op_apply(op, inbuf, inoutbuf, count, datatype);
-    return error;
+    if (error)
+        return error;
+    /* A user's operator always runs without the lock, and device copies count references. */
+    ompi_retain(datatype);
+    bool unlocked = !op->function && !opal_accelerator && opal_unlocked_begin(bytes);
+    ompi_op_apply(op, inbuf, inoutbuf, count, datatype);
+    opal_unlocked_end(unlocked);
+    ompi_release(datatype);
+    return MPI_SUCCESS;
 }

@@ -3,6 +3,7 @@
 
 #include "ompi/ft/ft.h"
 #include "ompi/rma/quick.h"
+#include "opal/progress/lock.h"
 
 static inline bool is_op(const ompi_op *op, MPI_Op handle)
 {
@@ -139,6 +140,12 @@ static int start(ompi_win *win, int rank, int64_t disp, ompi_rma_access *access,
     return error;
 }
 
+/* Whether the fast path may copy this buffer. A long copy gives up the lock in the general one. */
+static bool is_brief(const void *address, int64_t count, const ompi_datatype *type)
+{
+    return count * type->size < OPAL_UNLOCKED_BYTES && !opal_on_device(address);
+}
+
 int ompi_rput(const void *origin_addr, int64_t origin_count, ompi_datatype *origin_datatype,
               int target_rank, MPI_Aint target_disp, int64_t target_count,
               ompi_datatype *target_datatype, ompi_win *win, ompi_request **request)
@@ -152,7 +159,7 @@ int ompi_put(const void *origin_addr, int64_t origin_count, ompi_datatype *origi
              int target_rank, MPI_Aint target_disp, int64_t target_count,
              ompi_datatype *target_datatype, ompi_win *win)
 {
-    if (!opal_on_device(origin_addr) &&
+    if (is_brief(origin_addr, origin_count, origin_datatype) &&
         ompi_quick_put(origin_addr, origin_count, origin_datatype, target_rank, target_disp,
                        target_count, target_datatype, win))
         return MPI_SUCCESS;
@@ -173,7 +180,7 @@ int ompi_get(void *origin_addr, int64_t origin_count, ompi_datatype *origin_data
              int target_rank, MPI_Aint target_disp, int64_t target_count,
              ompi_datatype *target_datatype, ompi_win *win)
 {
-    if (!opal_on_device(origin_addr) &&
+    if (is_brief(origin_addr, origin_count, origin_datatype) &&
         ompi_quick_get(origin_addr, origin_count, origin_datatype, target_rank, target_disp,
                        target_count, target_datatype, win))
         return MPI_SUCCESS;

@@ -5,6 +5,7 @@
 #include "ompi/ft/ft.h"
 #include "ompi/p2p/packet.h"
 #include "ompi/rma/batch.h"
+#include "opal/progress/lock.h"
 
 enum {
     /* An operation waits while this many packets are queued for its target, or this many replies
@@ -322,7 +323,9 @@ static void copy_mapped(const ompi_rma_access *access)
 {
     const ompi_rma_buffer *to = access->origin.type ? &access->target : &access->result;
     const ompi_rma_buffer *from = access->origin.type ? &access->origin : &access->target;
+    bool unlocked = opal_unlocked_begin(access->bytes); /* the caller holds the types */
     ompi_copy_typed(to->address, to->type, from->address, from->type, access->bytes);
+    opal_unlocked_end(unlocked);
 }
 
 /* Single copies cost a system call for each block, or two in an accumulate. Under a fence the

@@ -1,45 +1,70 @@
 /* The memory that a window exposes: attaching and detaching it, and checking ranges against it. */
 #include <inttypes.h>
+#include <search.h>
+#include <stdlib.h>
 
 #include "ompi/rma/accumulate_lock.h"
 #include "ompi/rma/batch.h"
+#include "opal/util/message.h"
 
-/* How many regions start at or below this address. */
-static size_t count_up_to(const ompi_rma_regions *regions, uint64_t address)
+typedef struct region {
+    uint64_t start, bytes;
+    size_t logged; /* where its attach stands in the log */
+} region;
+
+/* Regions that overlap compare as equal. */
+static int compare(const void *left, const void *right)
 {
-    size_t low = 0, high = regions->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (regions->items[middle].start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    const region *a = left, *b = right;
+    if (a->start < b->start)
+        return b->start - a->start < a->bytes ? 0 : -1;
+    return a->start - b->start < b->bytes ? 0 : 1;
 }
 
-/* The last region that starts at or below this address and is not empty, or NULL. */
-static const ompi_rma_region *last_up_to(const ompi_rma_regions *regions, uint64_t address)
+/* A region that overlaps this range, which is not empty, or NULL. */
+static region *find(const ompi_rma_regions *regions, uint64_t start, uint64_t bytes)
 {
-    for (size_t place = count_up_to(regions, address); place > 0; place--)
-        if (regions->items[place - 1].bytes > 0)
-            return &regions->items[place - 1];
-    return NULL;
+    region **found = tfind(&(region){.start = start, .bytes = bytes}, &regions->tree, compare);
+    return found ? *found : NULL;
+}
+
+/* Applies the log's next entry. */
+static void apply(ompi_rma_regions *regions, ompi_rma_change change)
+{
+    if (change.bytes) {
+        region *added = opal_alloc(1, sizeof *added);
+        *added = (region){change.start, change.bytes, .logged = regions->log.length};
+        if (!tsearch(added, &regions->tree, compare))
+            opal_fatal("is out of memory.");
+        regions->count++;
+    } else {
+        region *old = find(regions, change.start, 1);
+        tdelete(old, &regions->tree, compare);
+        free(old);
+        regions->count--;
+    }
+    regions->log.length++;
+}
+
+void ompi_rma_free_regions(ompi_win *win)
+{
+    for (int rank = 0; rank < win->size; rank++)
+        tdestroy(win->members[rank].regions.tree, free);
+    free(win->self->regions.log.changes);
+    opal_map_clear(&win->empty_regions);
 }
 
 /* A range may run on from one region into the next. */
 static bool covers_range(const ompi_rma_regions *regions, uint64_t start, uint64_t bytes)
 {
-    while (true) {
-        const ompi_rma_region *region = last_up_to(regions, start);
-        if (!region || start - region->start >= region->bytes)
-            return false;
-        uint64_t inside = region->bytes - (start - region->start);
+    for (const region *found; (found = find(regions, start, 1));) {
+        uint64_t inside = found->bytes - (start - found->start);
         if (inside >= bytes)
             return true;
         start += inside;
         bytes -= inside;
     }
+    return false;
 }
 
 bool ompi_rma_covers(const ompi_rma_regions *regions, uint64_t address, const ompi_run *run)
@@ -68,12 +93,21 @@ static bool refresh(ompi_win *win, ompi_rma_member *target)
     if (known->version == atomic_load(&control->region_version))
         return true;
     ompi_rma_accumulate_lock_take(win, target);
+    ompi_rma_log log = control->region_log;
+    if (log.generation != known->log.generation) {
+        tdestroy(known->tree, free);
+        *known = (ompi_rma_regions){.log.generation = log.generation};
+    }
     known->version = atomic_load(&control->region_version);
-    known->count = control->region_count;
-    known->items = opal_resize(known->items, known->count, sizeof *known->items);
-    bool read = ompi_rma_read(win, target, known->items, control->region_address,
-                              known->count * sizeof *known->items);
+    size_t count = log.length - known->log.length;
+    ompi_rma_change *changes = opal_alloc(count, sizeof *changes);
+    bool read = count == 0 ||
+                ompi_rma_read(win, target, changes, (uintptr_t)&log.changes[known->log.length],
+                              count * sizeof *changes);
     ompi_rma_accumulate_lock_drop(target);
+    for (size_t i = 0; read && i < count; i++)
+        apply(known, changes[i]);
+    free(changes);
     return read;
 }
 
@@ -96,25 +130,56 @@ bool ompi_rma_attached(ompi_win *win, ompi_rma_member *target, const ompi_rma_ac
            ompi_walk(access->target.type, 0, access->bytes, covers_run, &place);
 }
 
-/* Tells the origins that the regions have changed. The caller holds our accumulate lock. */
-static void publish(ompi_rma_member *self)
+/* Drops all entries of our log but the attaches of present regions. */
+static void rewrite_log(ompi_rma_regions *regions)
 {
-    self->control->region_address = (uintptr_t)self->regions.items;
-    self->control->region_count = self->regions.count;
-    atomic_store(&self->control->region_version, ++self->regions.version);
+    ompi_rma_log *log = &regions->log;
+    size_t kept = 0;
+    for (size_t i = 0; i < log->length; i++) {
+        region *present = find(regions, log->changes[i].start, 1);
+        if (present && present->logged == i) {
+            present->logged = kept;
+            log->changes[kept++] = log->changes[i];
+        }
+    }
+    OPAL_ASSERT(kept == regions->count);
+    log->length = kept;
+    log->generation++;
+}
+
+/* Changes our regions, and tells the origins. The log is rewritten only when most of it is stale,
+ * so that each change costs them a constant amount of reading, on average. */
+static void record(ompi_win *win, ompi_rma_change change)
+{
+    ompi_rma_member *self = win->self;
+    ompi_rma_regions *regions = &self->regions;
+    ompi_rma_log *log = &regions->log;
+    ompi_rma_accumulate_lock_take(win, self);
+    if (log->length == regions->capacity) {
+        if (log->length > 2 * regions->count)
+            rewrite_log(regions);
+        regions->capacity = 2 * log->length + 4;
+        log->changes = opal_resize(log->changes, regions->capacity, sizeof *log->changes);
+    }
+    log->changes[log->length] = change;
+    apply(regions, change);
+    self->control->region_log = *log;
+    atomic_store(&self->control->region_version, ++regions->version);
+    ompi_rma_accumulate_lock_drop(self);
+}
+
+static uintptr_t empty_regions_at(const ompi_win *win, const void *base)
+{
+    return (uintptr_t)opal_map_get(&win->empty_regions, (uintptr_t)base);
 }
 
 void ompi_rma_register(ompi_win *win, const void *start, int64_t bytes)
 {
-    ompi_rma_regions *regions = &win->self->regions;
-    size_t place = count_up_to(regions, (uintptr_t)start);
-    ompi_rma_accumulate_lock_take(win, win->self);
-    regions->items = opal_resize(regions->items, regions->count + 1, sizeof *regions->items);
-    memmove(&regions->items[place + 1], &regions->items[place],
-            (regions->count++ - place) * sizeof *regions->items);
-    regions->items[place] = (ompi_rma_region){(uintptr_t)start, bytes};
-    publish(win->self);
-    ompi_rma_accumulate_lock_drop(win->self);
+    if (bytes)
+        record(win, (ompi_rma_change){(uintptr_t)start, bytes});
+    else
+        opal_map_put(&win->empty_regions, (uintptr_t)start,
+                     (void *)(empty_regions_at(win, start) + 1));
 }
 
 static int check_dynamic(const ompi_win *win)
@@ -126,14 +191,13 @@ static int check_dynamic(const ompi_win *win)
 
 int ompi_win_attach(ompi_win *win, void *base, MPI_Aint size)
 {
-    uintptr_t start = (uintptr_t)base;
     int error = check_dynamic(win);
     if (!error)
         error = ompi_rma_check_memory(base, size);
     if (error)
         return error;
-    const ompi_rma_region *near = size ? last_up_to(&win->self->regions, start + size - 1) : NULL;
-    if (near && near->start + near->bytes > start)
+    const region *near = size ? find(&win->self->regions, (uintptr_t)base, size) : NULL;
+    if (near)
         return ompi_error(MPI_ERR_RMA_ATTACH,
                           "the memory overlaps the %" PRIu64 " bytes attached at %#" PRIx64,
                           near->bytes, near->start);
@@ -141,19 +205,21 @@ int ompi_win_attach(ompi_win *win, void *base, MPI_Aint size)
     return MPI_SUCCESS;
 }
 
+/* Where empty regions share the base of one that is not, that one goes first. */
 int ompi_win_detach(ompi_win *win, const void *base)
 {
     int error = check_dynamic(win);
     if (error)
         return error;
-    ompi_rma_regions *regions = &win->self->regions;
-    size_t after = count_up_to(regions, (uintptr_t)base);
-    if (after == 0 || regions->items[after - 1].start != (uintptr_t)base)
+    const region *found = find(&win->self->regions, (uintptr_t)base, 1);
+    uintptr_t empty = empty_regions_at(win, base);
+    if (found && found->start == (uintptr_t)base)
+        record(win, (ompi_rma_change){.start = found->start});
+    else if (empty > 1)
+        opal_map_put(&win->empty_regions, (uintptr_t)base, (void *)(empty - 1));
+    else if (empty)
+        opal_map_remove(&win->empty_regions, (uintptr_t)base);
+    else
         return ompi_error(MPI_ERR_RMA_ATTACH, "base is %p, where no attached memory starts", base);
-    ompi_rma_accumulate_lock_take(win, win->self);
-    memmove(&regions->items[after - 1], &regions->items[after],
-            (regions->count-- - after) * sizeof *regions->items);
-    publish(win->self);
-    ompi_rma_accumulate_lock_drop(win->self);
     return MPI_SUCCESS;
 }

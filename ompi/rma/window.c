@@ -11,7 +11,6 @@
 #include "ompi/ft/ft.h"
 #include "opal/framework/pm.h"
 #include "opal/progress/thread.h"
-#include "opal/util/map.h"
 
 static bool progress_thread;
 
@@ -70,8 +69,7 @@ int ompi_win_get_info(ompi_win *win, ompi_info **info_used)
 static void destroy(void *object)
 {
     ompi_win *win = object;
-    for (int rank = 0; rank < win->size; rank++)
-        free(win->members[rank].regions.items);
+    ompi_rma_free_regions(win);
     free(win->members);
     opal_segment_detach(&win->segment);
     free(win->private_memory);

@@ -13,16 +13,26 @@
 #include "ompi/p2p/p2p.h"
 #include "ompi/p2p/packet.h"
 #include "opal/framework/shmem.h"
+#include "opal/util/map.h"
 
-/* A range of addresses in a target. */
-typedef struct ompi_rma_region {
-    uint64_t start, bytes;
-} ompi_rma_region;
+/* An entry in a rank's log of attaches and detaches, from which origins update their copies. */
+typedef struct ompi_rma_change {
+    uint64_t start, bytes; /* no bytes: the region that starts there is detached */
+} ompi_rma_change;
 
-/* The memory that a window exposes, sorted by start address. */
+/* Where a log lies in its rank's memory. */
+typedef struct ompi_rma_log {
+    ompi_rma_change *changes;
+    size_t length;
+    uint64_t generation; /* grows when the log is rewritten, and must be read from the start */
+} ompi_rma_log;
+
+/* The memory that a window exposes. A zeroed one is empty. */
 typedef struct ompi_rma_regions {
-    ompi_rma_region *items;
+    void *tree; /* for tsearch(); the regions in it are not empty, and do not overlap */
     size_t count;
+    ompi_rma_log log; /* of another rank, as far as we have read it */
+    size_t capacity;  /* of our own log */
     uint64_t version; /* changes with each attach and detach */
 } ompi_rma_regions;
 
@@ -38,8 +48,8 @@ typedef struct ompi_rma_control {
 
     /* The accumulate lock; see accumulate_lock.h. */
     _Alignas(OPAL_CACHE_LINE) atomic_int accumulate_lock; /* its holder */
-    /* A dynamic window's regions, in their rank's memory. The accumulate lock protects them. */
-    uint64_t region_address, region_count;
+    /* A dynamic window's regions. The accumulate lock protects the log. */
+    ompi_rma_log region_log;
     _Atomic uint64_t region_version;
 
     _Alignas(OPAL_CACHE_LINE)
@@ -120,6 +130,7 @@ struct ompi_win {
     opal_list lock_queue; /* origins that have asked for our lock in a packet */
     uint64_t serial;      /* of our latest request for a reply */
     bool holds_thread;
+    opal_map empty_regions; /* how many are attached at each base; no origin needs to know */
 
     int flavour, narrow_unit; /* attributes point to these */
     ompi_info *hints;
@@ -202,6 +213,7 @@ void ompi_rma_serve_unlock(ompi_win *win, ompi_rma_member *origin);
 
 /* region.c */
 void ompi_rma_register(ompi_win *win, const void *start, int64_t bytes);
+void ompi_rma_free_regions(ompi_win *win);
 bool ompi_rma_covers(const ompi_rma_regions *regions, uint64_t address, const ompi_run *run);
 /* Whether an access to a dynamic window is in range. Also true if only the target can tell. */
 bool ompi_rma_attached(ompi_win *win, ompi_rma_member *target, const ompi_rma_access *access);

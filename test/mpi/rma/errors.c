@@ -226,6 +226,14 @@ static void attaching_checks_flavour_and_overlap(const window *w)
     CHECK_EQ(MPI_Win_attach(w->win, data, 4), MPI_SUCCESS);
     CHECK_CLASS(MPI_Win_detach(w->win, data + 2), MPI_ERR_RMA_ATTACH);
 
+    /* An empty region at another's base is detached after it. */
+    CHECK_EQ(MPI_Win_attach(w->win, data, 0), MPI_SUCCESS);
+    CHECK_EQ(MPI_Win_detach(w->win, data), MPI_SUCCESS);
+    CHECK_EQ(MPI_Win_attach(w->win, data, 4), MPI_SUCCESS);
+    CHECK_EQ(MPI_Win_detach(w->win, data), MPI_SUCCESS);
+    CHECK_EQ(MPI_Win_detach(w->win, data), MPI_SUCCESS);
+    CHECK_CLASS(MPI_Win_detach(w->win, data), MPI_ERR_RMA_ATTACH);
+
     MPI_Win_lock_all(0, w->win);
     CHECK_EQ(put_at(w, other, 0), MPI_SUCCESS);
     CHECK_EQ(MPI_Win_flush(other, w->win), MPI_SUCCESS);
