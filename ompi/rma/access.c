@@ -126,7 +126,6 @@ static int start(ompi_win *win, int rank, int64_t disp, ompi_rma_access *access,
     ompi_datatype *types[] = {access->origin.type, access->result.type, access->target.type};
     for (size_t i = 0; i < OPAL_LENGTH(types); i++)
         ompi_retain(types[i]); /* another thread may free them while this one waits */
-    win->ordered = false;
     access->wants_request = request;
     ompi_ft_begin_access(win->comm);
     error = check_and_issue(win, rank, disp, access);
@@ -188,18 +187,8 @@ int ompi_get(void *origin_addr, int64_t origin_count, ompi_datatype *origin_data
                      target_count, target_datatype, win, NULL);
 }
 
-/* Compare-and-swap. On a mismatch, it returns false and stores the word's value in `*expected`. */
-static inline bool swap_word(void *place, bool wide, ompi_rma_word *expected, ompi_rma_word value)
-{
-    if (wide)
-        return atomic_compare_exchange_strong((_Atomic uint64_t *)place, &expected->wide,
-                                              value.wide);
-    return atomic_compare_exchange_strong((_Atomic uint32_t *)place, &expected->narrow,
-                                          value.narrow);
-}
-
-static ompi_rma_word combine_word(void *place, ompi_rma_word operand, const ompi_op *op,
-                                  ompi_datatype *type)
+ompi_rma_word ompi_rma_combine_word(void *place, ompi_rma_word operand, const ompi_op *op,
+                                    ompi_datatype *type)
 {
     bool wide = type->size == sizeof(uint64_t);
     ompi_rma_word old = wide ? (ompi_rma_word){.wide = atomic_load((_Atomic uint64_t *)place)}
@@ -208,31 +197,10 @@ static ompi_rma_word combine_word(void *place, ompi_rma_word operand, const ompi
     while (!is_op(op, MPI_NO_OP)) {
         if (!is_op(op, MPI_REPLACE))
             ompi_op_combine(op, &operand, &old, &value, 1, type);
-        if (swap_word(place, wide, &old, value))
+        if (ompi_rma_swap_word(place, wide, &old, value))
             break;
     }
     return old;
-}
-
-/* The fast path for one element. `result` may be NULL. Returns false if it does not apply. */
-static bool update_word(const void *origin, void *result, ompi_datatype *type, int rank,
-                        int64_t disp, const ompi_op *op, ompi_win *win)
-{
-    void *place = ompi_rma_plain_word(win, rank, disp, type);
-    bool adds = is_op(op, MPI_SUM) && type->element.family & OMPI_INTEGER;
-    bool reads = is_op(op, MPI_NO_OP);
-    if (OPAL_UNLIKELY(!place || (!adds && ompi_rma_check_op(op, type) != MPI_SUCCESS) ||
-                      (!reads && opal_on_device(origin)) || (result && opal_on_device(result)) ||
-                      !ompi_rma_atomic_section(win, &win->members[rank])))
-        return false;
-    bool wide = type->size == sizeof(uint64_t);
-    ompi_rma_word operand = reads ? (ompi_rma_word){.wide = 0} : ompi_rma_load_word(origin, wide);
-    ompi_rma_word old =
-        adds ? ompi_rma_add_word(place, wide, operand) : combine_word(place, operand, op, type);
-    ompi_rma_leave(win);
-    if (result)
-        ompi_rma_store_word(result, wide, old);
-    return true;
 }
 
 int ompi_raccumulate(const void *origin_addr, int64_t origin_count, ompi_datatype *origin_datatype,
@@ -252,9 +220,9 @@ int ompi_accumulate(const void *origin_addr, int64_t origin_count, ompi_datatype
                     int target_rank, MPI_Aint target_disp, int64_t target_count,
                     ompi_datatype *target_datatype, ompi_op *op, ompi_win *win)
 {
-    if (origin_count == 1 && target_count == 1 && origin_datatype == target_datatype &&
-        !is_op(op, MPI_NO_OP) &&
-        update_word(origin_addr, NULL, target_datatype, target_rank, target_disp, op, win))
+    if (!opal_on_device(origin_addr) &&
+        ompi_quick_accumulate(origin_addr, origin_count, origin_datatype, target_rank, target_disp,
+                              target_count, target_datatype, op, win))
         return MPI_SUCCESS;
     return ompi_raccumulate(origin_addr, origin_count, origin_datatype, target_rank, target_disp,
                             target_count, target_datatype, op, win, NULL);
@@ -309,10 +277,9 @@ static int check_predefined(const ompi_datatype *type)
 int ompi_fetch_and_op(const void *origin_addr, void *result_addr, ompi_datatype *datatype,
                       int target_rank, MPI_Aint target_disp, ompi_op *op, ompi_win *win)
 {
-    if (OPAL_LIKELY(
-            ompi_rma_is_element(result_addr) &&
-            (ompi_rma_is_element(origin_addr) || is_op(op, MPI_NO_OP)) &&
-            update_word(origin_addr, result_addr, datatype, target_rank, target_disp, op, win)))
+    if (!opal_on_device(result_addr) && (is_op(op, MPI_NO_OP) || !opal_on_device(origin_addr)) &&
+        ompi_quick_fetch_and_op(origin_addr, result_addr, datatype, target_rank, target_disp, op,
+                                win))
         return MPI_SUCCESS;
     int error = check_predefined(datatype);
     if (error || target_rank == MPI_PROC_NULL)
@@ -323,36 +290,24 @@ int ompi_fetch_and_op(const void *origin_addr, void *result_addr, ompi_datatype 
                                target_disp, 1, datatype, op, win);
 }
 
-static int check_comparable(const ompi_datatype *type)
-{
-    int error = check_predefined(type);
-    if (!error && type->basic->element.family & (OMPI_REAL | OMPI_COMPLEX | OMPI_PAIR))
-        return ompi_error(MPI_ERR_TYPE, "datatype is not an integer, a logical or a byte");
-    return error;
-}
-
 int ompi_compare_and_swap(const void *origin_addr, const void *compare_addr, void *result_addr,
                           ompi_datatype *datatype, int target_rank, MPI_Aint target_disp,
                           ompi_win *win)
 {
-    int error = check_comparable(datatype);
+    if (!opal_on_device(origin_addr) && !opal_on_device(compare_addr) &&
+        !opal_on_device(result_addr) &&
+        ompi_quick_compare_and_swap(origin_addr, compare_addr, result_addr, datatype, target_rank,
+                                    target_disp, win))
+        return MPI_SUCCESS;
+    int error = check_predefined(datatype);
+    if (!error && !ompi_rma_is_comparable(datatype))
+        return ompi_error(MPI_ERR_TYPE, "datatype is not an integer, a logical or a byte");
     if (error || target_rank == MPI_PROC_NULL)
         return error;
     if (!ompi_rma_is_element(origin_addr) || !ompi_rma_is_element(compare_addr))
         return ompi_bad_buffer(ompi_rma_is_element(origin_addr) ? "compare_addr" : "origin_addr");
     if (!ompi_rma_is_element(result_addr))
         return ompi_bad_buffer("result_addr");
-
-    void *place = ompi_rma_plain_word(win, target_rank, target_disp, datatype);
-    if (place && !opal_on_device(origin_addr) && !opal_on_device(compare_addr) &&
-        !opal_on_device(result_addr) && ompi_rma_atomic_section(win, &win->members[target_rank])) {
-        bool wide = datatype->size == sizeof(uint64_t);
-        ompi_rma_word old = ompi_rma_load_word(compare_addr, wide);
-        swap_word(place, wide, &old, ompi_rma_load_word(origin_addr, wide));
-        ompi_rma_leave(win);
-        ompi_rma_store_word(result_addr, wide, old);
-        return MPI_SUCCESS;
-    }
     ompi_rma_access access = {.origin = {(void *)origin_addr, 1, datatype},
                               .result = {result_addr, 1, datatype},
                               .target = {NULL, 1, datatype},

@@ -49,6 +49,17 @@ static inline ompi_rma_word ompi_rma_add_word(void *place, bool wide, ompi_rma_w
     return (ompi_rma_word){.narrow = atomic_fetch_add((_Atomic uint32_t *)place, operand.narrow)};
 }
 
+/* Compare-and-swap. On a mismatch, it returns false and stores the word's value in `*expected`. */
+static inline bool ompi_rma_swap_word(void *place, bool wide, ompi_rma_word *expected,
+                                      ompi_rma_word value)
+{
+    if (wide)
+        return atomic_compare_exchange_strong((_Atomic uint64_t *)place, &expected->wide,
+                                              value.wide);
+    return atomic_compare_exchange_strong((_Atomic uint32_t *)place, &expected->narrow,
+                                          value.narrow);
+}
+
 static inline ompi_rma_word ompi_rma_load_word(const void *from, bool wide)
 {
     ompi_rma_word value = {.wide = 0};

@@ -35,7 +35,6 @@ OPAL_INLINE bool ompi_quick_put(const void *origin_addr, int64_t origin_count,
     void *to = ompi_rma_plain_target(win, target_rank, target_disp, origin_count, origin_datatype);
     if (OPAL_UNLIKELY(!to))
         return false;
-    win->ordered = false;
     opal_copy(to, origin_addr, origin_count * origin_datatype->size);
     return true;
 }
@@ -70,22 +69,70 @@ static inline bool ompi_rma_is_element(const void *address)
     return (uintptr_t)address > (uintptr_t)MPI_IN_PLACE;
 }
 
-/* Handles only MPI_SUM on integers. */
+/* access.c. Applies any predefined operator atomically, and returns the old value. */
+ompi_rma_word ompi_rma_combine_word(void *place, ompi_rma_word operand, const ompi_op *op,
+                                    ompi_datatype *type);
+
+/* Updates one element with a CPU atomic. `result` may be NULL. */
+OPAL_INLINE bool ompi_rma_update_word(const void *origin, void *result, ompi_datatype *type,
+                                      int rank, int64_t disp, const ompi_op *op, ompi_win *win)
+{
+    void *place = ompi_rma_plain_word(win, rank, disp, type);
+    bool adds = ompi_handle(op) == MPI_SUM && type->element.family & OMPI_INTEGER;
+    if (OPAL_UNLIKELY(!place || (!adds && ompi_rma_check_op(op, type) != MPI_SUCCESS) ||
+                      !ompi_rma_atomic_section(win, &win->members[rank])))
+        return false;
+    bool wide = type->size == sizeof(uint64_t), reads = ompi_handle(op) == MPI_NO_OP;
+    ompi_rma_word operand = reads ? (ompi_rma_word){.wide = 0} : ompi_rma_load_word(origin, wide);
+    ompi_rma_word old = adds ? ompi_rma_add_word(place, wide, operand)
+                             : ompi_rma_combine_word(place, operand, op, type);
+    ompi_rma_leave(win);
+    if (result)
+        ompi_rma_store_word(result, wide, old);
+    return true;
+}
+
 OPAL_INLINE bool ompi_quick_fetch_and_op(const void *origin_addr, void *result_addr,
                                          ompi_datatype *datatype, int target_rank,
                                          MPI_Aint target_disp, ompi_op *op, ompi_win *win)
 {
+    return ompi_rma_is_element(result_addr) &&
+           (ompi_rma_is_element(origin_addr) || ompi_handle(op) == MPI_NO_OP) &&
+           ompi_rma_update_word(origin_addr, result_addr, datatype, target_rank, target_disp, op,
+                                win);
+}
+
+OPAL_INLINE bool ompi_quick_accumulate(const void *origin_addr, int64_t origin_count,
+                                       ompi_datatype *origin_datatype, int target_rank,
+                                       MPI_Aint target_disp, int64_t target_count,
+                                       ompi_datatype *target_datatype, ompi_op *op, ompi_win *win)
+{
+    return origin_count == 1 && target_count == 1 && origin_datatype == target_datatype &&
+           ompi_handle(op) != MPI_NO_OP &&
+           ompi_rma_update_word(origin_addr, NULL, target_datatype, target_rank, target_disp, op,
+                                win);
+}
+
+static inline bool ompi_rma_is_comparable(const ompi_datatype *type)
+{
+    return !(type->basic->element.family & (OMPI_REAL | OMPI_COMPLEX | OMPI_PAIR));
+}
+
+OPAL_INLINE bool ompi_quick_compare_and_swap(const void *origin_addr, const void *compare_addr,
+                                             void *result_addr, ompi_datatype *datatype,
+                                             int target_rank, MPI_Aint target_disp, ompi_win *win)
+{
     void *place = ompi_rma_plain_word(win, target_rank, target_disp, datatype);
-    if (OPAL_UNLIKELY(!place || ompi_handle(op) != MPI_SUM ||
-                      !(datatype->element.family & OMPI_INTEGER) ||
-                      !ompi_rma_is_element(origin_addr) || !ompi_rma_is_element(result_addr) ||
+    if (OPAL_UNLIKELY(!place || !ompi_rma_is_comparable(datatype) ||
+                      !ompi_rma_is_element(origin_addr) || !ompi_rma_is_element(compare_addr) ||
+                      !ompi_rma_is_element(result_addr) ||
                       !ompi_rma_atomic_section(win, &win->members[target_rank])))
         return false;
     bool wide = datatype->size == sizeof(uint64_t);
-    ompi_rma_store_word(result_addr, wide,
-                        ompi_rma_add_word(place, wide, ompi_rma_load_word(origin_addr, wide)));
+    ompi_rma_word old = ompi_rma_load_word(compare_addr, wide);
+    ompi_rma_swap_word(place, wide, &old, ompi_rma_load_word(origin_addr, wide));
     ompi_rma_leave(win);
-    win->ordered = win->may_spare_fences;
+    ompi_rma_store_word(result_addr, wide, old);
     return true;
 }
 
@@ -97,9 +144,7 @@ OPAL_INLINE bool ompi_quick_win_flush(int rank, ompi_win *win)
                       win->effort + 1 >= OMPI_RMA_EFFORT_PER_POLL))
         return false;
     win->effort++;
-    if (!win->ordered)
-        atomic_thread_fence(memory_order_seq_cst); /* our puts come before our later gets */
-    win->ordered = false;
+    atomic_thread_fence(memory_order_seq_cst); /* our puts come before our later gets */
     return true;
 }
 

@@ -123,7 +123,6 @@ ompi_win *ompi_rma_new(ompi_comm *comm, int flavour, const ompi_info *info)
     ompi_ft_bind(win->comm, comm, forbid_quick_access, win);
     win->size = comm->size;
     win->flavour = flavour;
-    win->may_spare_fences = OMPI_ATOMICS_FENCE && flavour != MPI_WIN_FLAVOR_SHARED;
     win->members = opal_alloc(win->size, sizeof *win->members);
     win->self = &win->members[comm->rank];
     for (int rank = 0; rank < win->size; rank++) {
@@ -219,7 +218,6 @@ int ompi_win_shared_query(ompi_win *win, int rank, MPI_Aint *size, int64_t *disp
     if (rank < 0 || rank >= win->size)
         return ompi_rma_bad_rank(win, "rank", rank);
     const ompi_rma_member *member = &win->members[rank];
-    win->may_spare_fences = win->ordered = false;
     *size = mapped_bytes(member);
     void *base = *size ? (void *)member->base : NULL;
     memcpy(baseptr, &base, sizeof base);

@@ -116,12 +116,7 @@ struct ompi_win {
     bool locked_all, started, posted;
     ompi_request **completions; /* one for each origin of the exposure epoch */
     int completion_count;
-    int effort;   /* see ompi_rma_tick() */
-    bool ordered; /* our latest access was also a memory fence, so the next flush needs none */
-
-    /* Whether `ordered` may be set. It is false if the program can store straight to other ranks'
-     * memory, because it may rely on a flush to order those stores. */
-    bool may_spare_fences;
+    int effort; /* see ompi_rma_tick() */
 
     ompi_comm *comm;            /* private */
     ompi_rma_control *controls; /* everyone's, or NULL if they are not shared */
@@ -138,13 +133,6 @@ struct ompi_win {
 };
 
 enum { OMPI_RMA_EFFORT_PER_POLL = 1024 };
-
-/* Whether a CPU atomic is also a full memory fence. */
-#ifdef __x86_64__
-enum { OMPI_ATOMICS_FENCE = true };
-#else
-enum { OMPI_ATOMICS_FENCE = false };
-#endif
 
 /* Tags on win->comm. */
 enum { OMPI_RMA_TAG_POST, OMPI_RMA_TAG_COMPLETE, OMPI_RMA_TAG_REPLIES };
