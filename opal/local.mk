@@ -28,7 +28,7 @@ lib_libsonde_so_SOURCES += \
 	opal/progress/event.c opal/progress/event.h \
 	opal/progress/lock.c opal/progress/lock.h \
 	opal/progress/oversubscription.c opal/progress/oversubscription.h \
-	opal/progress/spinlock.h \
+	opal/progress/sleep.h opal/progress/spinlock.h \
 	opal/progress/thread.c opal/progress/thread.h \
 	opal/progress/wait.c opal/progress/wait.h
 
@@ -115,7 +115,7 @@ PLUGIN_INTERFACE = opal/util/base.h opal/util/hex.h opal/util/hostmap.h opal/uti
 	opal/util/copy.h opal/util/counter.h opal/util/list.h \
 	opal/util/map.h opal/util/message.h opal/util/paths.h opal/util/process.h opal/util/writer.h \
 	opal/param/param.h opal/progress/event.h opal/progress/lock.h opal/progress/wait.h \
-	opal/registry/loader.h opal/registry/registry.h opal/topology/topology.h opal/oob/listener.h \
+	opal/progress/sleep.h opal/registry/loader.h opal/registry/registry.h opal/topology/topology.h opal/oob/listener.h \
 	opal/oob/network.h opal/oob/oob.h opal/pmi/wire.h opal/framework/accelerator.h \
 	opal/framework/launch.h opal/framework/pm.h opal/framework/shmem.h opal/framework/smsc.h \
 	opal/framework/transport.h opal/peer/peer.h

@@ -16,6 +16,6 @@ __attribute__((destructor)) static void write_tally(void)
         return;
     setlinebuf(file); /* so that the lines of several processes stay whole */
     for (int i = 0; counter_at(i); i++)
-        fprintf(file, "%s %" PRIu64 "\n", counter_at(i)->name, counter_at(i)->value);
+        fprintf(file, "%s %" PRIu64 "\n", counter_at(i)->name, opal_counter_read(counter_at(i)));
     fclose(file);
 }

@@ -59,14 +59,12 @@ static void start_step(coll_schedule *schedule, coll_step *step)
                                                    step->route->comm, OMPI_CONTEXT_COLLECTIVE);
             break;
         }
-        step->request = (schedule->form.request ? ompi_post_send : ompi_post_blocking_send)(
-            buffer, count, type, step->peer, step->route->tag, step->route->comm,
-            OMPI_CONTEXT_COLLECTIVE);
+        step->request = ompi_post_send(buffer, count, type, step->peer, step->route->tag,
+                                       step->route->comm, OMPI_CONTEXT_COLLECTIVE);
         break;
     case COLL_RECV:
-        step->request = (schedule->form.request ? ompi_post_recv : ompi_post_blocking_recv)(
-            buffer, count, type, step->peer, step->route->tag, step->route->comm,
-            OMPI_CONTEXT_COLLECTIVE);
+        step->request = ompi_post_recv(buffer, count, type, step->peer, step->route->tag,
+                                       step->route->comm, OMPI_CONTEXT_COLLECTIVE);
         break;
     case COLL_COPY:
         copy(schedule, step->data, step->source);

@@ -23,15 +23,12 @@ static inline bool is_ready(ompi_request *request)
 }
 
 /* Checks the handles. `waits_for_all` says that the caller will wait for every request. */
-static inline int check(const char *name, int count, const MPI_Request handles[],
-                        bool waits_for_all)
+static inline int check(const char *name, int count, const MPI_Request handles[])
 {
     for (int i = 0; i < count; i++) {
         ompi_request *request = ompi_lookup(handles[i], OMPI_REQUEST);
         if (OPAL_UNLIKELY(request ? request->abandoned : handles[i] != MPI_REQUEST_NULL))
             return ompi_bad_handle(name, handles[i], OMPI_REQUEST);
-        if (waits_for_all && request)
-            ompi_request_will_wait(request);
     }
     return MPI_SUCCESS;
 }
@@ -94,7 +91,7 @@ OPAL_INLINE int find_ready(int count, const MPI_Request handles[], ompi_manner m
 OPAL_INLINE int complete_any(const char *name, int count, const MPI_Request handles[], int *index,
                              int *flag, MPI_Status *status, ompi_manner manner)
 {
-    int error = check(name, count, handles, manner == OMPI_WAIT && count == 1);
+    int error = check(name, count, handles);
     if (error)
         return error;
     int found = find_ready(count, handles, manner);
@@ -170,7 +167,7 @@ static OPAL_COLD int in_status(int index)
 int ompi_complete_some(int count, const MPI_Request handles[], int *outcount, int indices[],
                        MPI_Status statuses[], ompi_manner manner)
 {
-    int error = check("array_of_requests", count, handles, false);
+    int error = check("array_of_requests", count, handles);
     if (error)
         return error;
     int first = find_ready(count, handles, manner), taken = 0, culprit = -1;
@@ -219,7 +216,7 @@ static inline int settle(int next, int count, const MPI_Request handles[], bool 
 int ompi_complete_all(int count, const MPI_Request handles[], int *flag, MPI_Status statuses[],
                       ompi_manner manner)
 {
-    int error = check("array_of_requests", count, handles, manner == OMPI_WAIT);
+    int error = check("array_of_requests", count, handles);
     if (error)
         return error;
     opal_waiter waiter = {0};

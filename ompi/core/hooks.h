@@ -11,9 +11,6 @@ typedef struct ompi_hook_table {
     void (*comm_created)(ompi_comm *comm);
     void (*comm_destroyed)(ompi_comm *comm);
 
-    /* The caller will run progress until this request is complete. */
-    void (*will_wait)(ompi_request *request);
-
     /* Whether this is a receive from MPI_ANY_SOURCE that an unacknowledged failure holds up. */
     bool (*is_held_up)(ompi_request *request);
 

@@ -13,7 +13,6 @@ const ompi_request_ops ompi_no_ops;
 
 ompi_request ompi_request_done = {
     .ops = &ompi_no_ops, .active = true, .complete = true, .status = OMPI_EMPTY_STATUS};
-size_t ompi_nonblocking_sends;
 ompi_request *ompi_spare_requests;
 
 static ompi_request **slabs;
@@ -115,7 +114,6 @@ int ompi_request_retire(ompi_request *request, MPI_Status *status)
 
 int ompi_request_await(ompi_request *request, MPI_Status *status)
 {
-    ompi_request_will_wait(request);
     for (opal_waiter waiter = {0}; !request->complete;) {
         if (OPAL_UNLIKELY(opal_peer_failures) && ompi_hooks.is_held_up(request)) {
             ompi_request_cancel(request);
@@ -149,7 +147,6 @@ int ompi_start(ompi_request *request)
     if (request->active)
         return blame(request, ompi_error(MPI_ERR_REQUEST, "the request is active already"));
     request->active = true;
-    request->transfer.blocking = false;
     request->status = (MPI_Status)OMPI_EMPTY_STATUS;
     int error = request->ops->start(request);
     if (error)

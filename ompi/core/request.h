@@ -119,19 +119,6 @@ static inline bool ompi_request_retire_quietly(ompi_request *request)
     return true;
 }
 
-/* The caller of ompi_request_will_wait() promises to run progress until the request is complete.
- * The count is of sends whose transfer.nonblocking is set. */
-extern OPAL_NEAR size_t ompi_nonblocking_sends;
-
-static inline void ompi_request_will_wait(ompi_request *request)
-{
-    if (request->complete)
-        return;
-    request->transfer.blocking = true;
-    if (OPAL_UNLIKELY(ompi_nonblocking_sends))
-        ompi_hooks.will_wait(request);
-}
-
 /* Runs progress until the request is complete, and retires it. */
 int ompi_request_await(ompi_request *request, MPI_Status *status);
 

@@ -47,12 +47,10 @@ typedef struct ompi_transfer {
     int rank, tag;
     uint8_t context_offset;
     bool synchronous;
-    bool blocking;    /* the caller stays in MPI until it is complete */
-    bool nonblocking; /* a registered send whose sender is not standing by to stream it */
+    bool blocking; /* a send that the program cannot cancel */
 
     uint8_t state; /* an ompi_transfer_state */
     bool registered;
-    bool past_caches;         /* a rendezvous receive stores its data past the caches */
     bool withdrawn;           /* a send that is being cancelled or revoked */
     uint8_t withdrawal_error; /* its outcome then; MPI_SUCCESS if it was cancelled */
     uint32_t serial;          /* tells this use of the request from earlier ones */

@@ -63,8 +63,7 @@ int ompi_recv(void *buf, int64_t count, ompi_datatype *datatype, int source, int
               ompi_comm *comm, MPI_Status *status)
 {
     return ompi_request_await(
-        ompi_post_blocking_recv(buf, count, datatype, source, tag, comm, OMPI_CONTEXT_POINT),
-        status);
+        ompi_post_recv(buf, count, datatype, source, tag, comm, OMPI_CONTEXT_POINT), status);
 }
 
 int ompi_recv_init(void *buf, int64_t count, ompi_datatype *datatype, int source, int tag,

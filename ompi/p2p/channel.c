@@ -26,8 +26,6 @@ void ompi_channel_free(opal_peer *peer)
     ompi_channel *channel = peer->channel;
     ompi_channel_drop_backlog(peer);
     ompi_credit_close(channel);
-    free(channel->races);
-    free(channel->words_in_use);
     free(channel);
 }
 

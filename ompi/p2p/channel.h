@@ -4,7 +4,6 @@
 
 #include "ompi/core/transfer.h"
 #include "ompi/p2p/packet.h"
-#include "ompi/p2p/race.h"
 #include "opal/util/writer.h"
 
 typedef struct ompi_channel {
@@ -13,10 +12,7 @@ typedef struct ompi_channel {
     opal_list backlog;       /* of ompi_outgoing; holds a reference to the peer unless empty */
     size_t backlog_length;
     opal_list busy;
-    opal_writer writer;    /* if the transport shares memory */
-    int nonblocking_sends; /* how many are under way; see pipeline.c */
-    ompi_races *races;
-    uint64_t *words_in_use; /* a bit for each claim word; see ticket.c */
+    opal_writer writer; /* if the transport shares memory */
 
     /* Flow control, in the units of credit.h. As a sender, we may send `credit` more eagerly, and
      * `window` once all credit is returned. As a receiver, we have yet to return `owed`, and have

@@ -12,9 +12,8 @@ int ompi_sendrecv(const void *sendbuf, int64_t sendcount, ompi_datatype *sendtyp
 {
     ompi_request *send = ompi_post_blocking_send(sendbuf, sendcount, sendtype, dest, sendtag, comm,
                                                  OMPI_CONTEXT_POINT);
-    ompi_request *receive = ompi_post_blocking_recv(recvbuf, recvcount, recvtype, source, recvtag,
-                                                    comm, OMPI_CONTEXT_POINT);
-    ompi_request_will_wait(send); /* the wait for the receive advances the send too */
+    ompi_request *receive =
+        ompi_post_recv(recvbuf, recvcount, recvtype, source, recvtag, comm, OMPI_CONTEXT_POINT);
     int receive_error = ompi_request_await(receive, status);
     int send_error = ompi_request_await(send, NULL);
     return send_error ? send_error : receive_error;

@@ -14,9 +14,7 @@ ompi_request *ompi_post_send(const void *buffer, int64_t count, ompi_datatype *t
 ompi_request *ompi_post_recv(void *buffer, int64_t count, ompi_datatype *type, int source, int tag,
                              ompi_comm *comm, ompi_context_offset context_offset);
 
-/* The same, for a caller that will run progress until the request is complete. */
-ompi_request *ompi_post_blocking_recv(void *buffer, int64_t count, ompi_datatype *type, int source,
-                                      int tag, ompi_comm *comm, ompi_context_offset context_offset);
+/* The same, for a send that the program cannot cancel. */
 ompi_request *ompi_post_blocking_send(const void *buffer, int64_t count, ompi_datatype *type,
                                       int dest, int tag, ompi_comm *comm,
                                       ompi_context_offset context_offset);
@@ -39,9 +37,6 @@ void ompi_p2p_drain(ompi_comm *comm);
 /* Once comm->revoked is set, ends its operations with MPIX_ERR_REVOKED, at every context offset but
  * OMPI_CONTEXT_RECOVERY. One that has matched may still succeed. Never runs progress. */
 void ompi_p2p_interrupt(ompi_comm *comm);
-
-/* For ompi_request_will_wait(). */
-void ompi_pipeline_will_wait(ompi_request *request);
 
 /* Whether this is a receive from MPI_ANY_SOURCE that an unacknowledged failure holds up. */
 bool ompi_p2p_is_held_up(ompi_request *request);

@@ -19,7 +19,6 @@
  * bytes of payload. */
 typedef struct ompi_eager_packet {
     uint8_t type;
-    uint8_t skew;    /* unused bytes before the payload */
     uint16_t credit; /* piggybacked credit for the other direction */
     uint32_t bytes;  /* of the whole message */
     ompi_envelope envelope;
@@ -52,13 +51,13 @@ typedef struct ompi_control_packet {
     int64_t amount;
 } ompi_control_packet;
 
-/* MORE and DATA. It fills a cache line, so that the payload starts on the next. */
+/* MORE and DATA. With the header of a shared-memory cell it fills a cache line, so that the
+ * payload starts on the next. */
 typedef struct ompi_piece_packet {
     uint8_t type;
-    uint8_t skew;
-    uint64_t token;
     uint8_t spoiled;
-    char unused[OPAL_CACHE_LINE - 17];
+    uint64_t token;
+    char unused[16];
 } ompi_piece_packet;
 
 enum { OMPI_LONGEST_EAGER = OPAL_MIB };
@@ -124,7 +123,7 @@ OPAL_INLINE ompi_request *ompi_transfer_new(const ompi_request_ops *ops, const v
     transfer->rank = rank;
     transfer->tag = tag;
     transfer->context_offset = context_offset;
-    transfer->synchronous = transfer->blocking = transfer->nonblocking = false;
+    transfer->synchronous = transfer->blocking = false;
     return request;
 }
 
@@ -185,20 +184,11 @@ void ompi_send_finish(ompi_request *request, int error);
 
 /* ticket.c. Issuing returns 0 if no ticket is available, and a cancellation then needs the
  * receiver's answer. Cancelling and matching return whether they won the race. */
-uint64_t ompi_ticket_issue(ompi_channel *channel);
-void ompi_ticket_retire(ompi_channel *channel, uint64_t ticket);
+bool ompi_ticket_must_wait(opal_peer *to); /* the link will have tickets, but has none yet */
+uint64_t ompi_ticket_issue(opal_peer *to);
 bool ompi_ticket_cancel(opal_peer *to, uint64_t ticket);
 bool ompi_ticket_match(opal_peer *from, uint64_t ticket);
 bool ompi_ticket_is_cancelled(opal_peer *from, uint64_t ticket);
-
-/* pipeline.c. The sender calls the first before the RTS of a registered buffer leaves, and the
- * second when it deregisters the buffer. The receiver asks the third before it reads, and calls the
- * last once it has the whole message. */
-void ompi_pipeline_note_rts(ompi_transfer *transfer);
-void ompi_pipeline_forget(ompi_transfer *transfer);
-bool ompi_pipeline_chosen(ompi_transfer *transfer, bool was_unexpected);
-void ompi_pipeline_arrived(const ompi_transfer *transfer);
-extern OPAL_NEAR uint64_t ompi_bytes_fetched; /* of all rendezvous messages, as they come */
 
 /* receive.c */
 extern const ompi_request_ops ompi_receive_ops, ompi_persistent_receive_ops;

@@ -112,14 +112,12 @@ static void have_fetched(ompi_request *request)
     OPAL_ASSERT(request->transfer.state == OMPI_TRANSFER_READING ||
                 request->transfer.state == OMPI_TRANSFER_CTS_SENT);
     opal_outstanding_work--;
-    ompi_pipeline_arrived(&request->transfer);
     succeed(request);
 }
 
 static void have_read(ompi_request *request)
 {
     answer(request->transfer.peer, OMPI_PACKET_FIN, request->transfer.token);
-    ompi_bytes_fetched += ompi_status_bytes(&request->status);
     have_fetched(request);
 }
 
@@ -132,8 +130,7 @@ static void read_is_over(opal_read *read, bool ok)
         ask_for_stream(request);
 }
 
-static void fetch(ompi_request *request, uint64_t token, const opal_region *region,
-                  bool was_unexpected)
+static void fetch(ompi_request *request, uint64_t token, const opal_region *region)
 {
     ompi_transfer *transfer = &request->transfer;
     opal_peer *from = transfer->peer;
@@ -141,11 +138,10 @@ static void fetch(ompi_request *request, uint64_t token, const opal_region *regi
     transfer->token = token;
     transfer->state = OMPI_TRANSFER_READING;
     opal_outstanding_work++;
-    transfer->past_caches = transfer->total >= OMPI_BEYOND_CACHES;
     if (bytes == 0) {
         have_read(request);
     } else if (region && transfer->plain && ompi_channel_connect(ompi_channel_of(from)) &&
-               from->transport->read && !ompi_pipeline_chosen(transfer, was_unexpected)) {
+               from->transport->read) {
         transfer->read = (opal_read){
             .into = transfer->plain, .bytes = bytes, .region = *region, .done = read_is_over};
         from->transport->read(from, &transfer->read);
@@ -156,8 +152,8 @@ static void fetch(ompi_request *request, uint64_t token, const opal_region *regi
 
 /* Unexpected messages */
 
-/* A sender's tickets may run out once we hold this many unexpected RTSs. To cancel a send it then
- * needs our answer, even while the program computes, so this counts as outstanding work. */
+/* Our senders' tickets may run out once we hold this many unexpected RTSs. To cancel a send, one
+ * then needs our answer, even while the program computes, so this counts as outstanding work. */
 enum { MANY_RTS = OPAL_CLAIM_WORDS / 2 };
 static int64_t rts_held;
 
@@ -212,7 +208,7 @@ bool ompi_message_prefetch(ompi_message *message)
                                       envelope->source, envelope->tag, NULL, OMPI_CONTEXT_RECOVERY);
     ompi_transfer_rewind_to(&rts->prefetch->transfer, copy);
     record_match(rts->prefetch, opal_peer_retain(message->from), envelope, message->bytes);
-    fetch(rts->prefetch, rts->token, rts->registered ? &rts->region : NULL, false);
+    fetch(rts->prefetch, rts->token, rts->registered ? &rts->region : NULL);
     return true;
 }
 
@@ -266,7 +262,7 @@ void ompi_receive_message(ompi_request *request, ompi_message *message)
     if (rts && rts->prefetch) {
         follow_prefetch(rts->prefetch, request);
     } else if (rts) {
-        fetch(request, rts->token, rts->registered ? &rts->region : NULL, true);
+        fetch(request, rts->token, rts->registered ? &rts->region : NULL);
     } else if (message->arrived < message->bytes && message->from->failed) {
         ompi_receive_finish(request, MPIX_ERR_PROC_FAILED);
     } else {
@@ -322,16 +318,6 @@ ompi_request *ompi_post_recv(void *buffer, int64_t count, ompi_datatype *type, i
     return request;
 }
 
-ompi_request *ompi_post_blocking_recv(void *buffer, int64_t count, ompi_datatype *type, int source,
-                                      int tag, ompi_comm *comm, ompi_context_offset context_offset)
-{
-    ompi_request *request = ompi_transfer_new(&ompi_receive_ops, buffer, count, type, source, tag,
-                                              comm, context_offset);
-    request->transfer.blocking = true;
-    start(request);
-    return request;
-}
-
 static int cancel(ompi_request *request)
 {
     if (request->transfer.state == OMPI_TRANSFER_POSTED) {
@@ -365,8 +351,8 @@ bool ompi_take_eager(opal_peer *from, const void *packet, size_t bytes)
     if (OPAL_UNLIKELY(bytes < sizeof *shared))
         return false;
     ompi_eager_packet header = *shared;
-    size_t here = bytes - sizeof header - header.skew; /* if this wraps, it is refused below */
-    const char *payload = (const char *)(shared + 1) + header.skew;
+    size_t here = bytes - sizeof header;
+    const char *payload = (const char *)(shared + 1);
     ompi_channel *channel = ompi_channel_of(from);
     if (OPAL_UNLIKELY(here > header.bytes || header.bytes > OMPI_LONGEST_EAGER ||
                       !is_concrete(&header.envelope) || channel->filling || channel->gathering))
@@ -440,9 +426,8 @@ static int64_t open_piece(const ompi_piece_packet *header, size_t bytes, const c
 {
     if (bytes < sizeof *header)
         return -1;
-    int skew = header->skew;
-    *payload = (const char *)(header + 1) + skew;
-    return (int64_t)(bytes - sizeof *header) - skew;
+    *payload = (const char *)(header + 1);
+    return (int64_t)(bytes - sizeof *header);
 }
 
 bool ompi_take_more(opal_peer *from, const void *packet, size_t bytes)
@@ -487,7 +472,7 @@ bool ompi_take_rts(opal_peer *from, const void *packet, size_t bytes)
             return true; /* it has been cancelled */
         unpost(queues, request);
         note_match(request, from, &rts.envelope, rts.bytes);
-        fetch(request, rts.token, rts.registered ? &rts.region : NULL, false);
+        fetch(request, rts.token, rts.registered ? &rts.region : NULL);
     } else if (!queues) {
         answer(from, OMPI_PACKET_RETURNED, rts.token);
     } else {
@@ -520,9 +505,11 @@ bool ompi_take_withdrawal(opal_peer *from, const void *packet, size_t bytes)
     return true;
 }
 
+enum { BEYOND_CACHES = 32 * OPAL_MIB }; /* a message this long evicts its own start */
+
 static void copy_piece_in(ompi_transfer *transfer, const void *from, int64_t bytes)
 {
-    if (!transfer->past_caches || !transfer->plain || bytes < OPAL_CACHE_LINE ||
+    if (transfer->total < BEYOND_CACHES || !transfer->plain || bytes < OPAL_CACHE_LINE ||
         bytes > transfer->bytes - transfer->moved) {
         copy_in(transfer, from, bytes);
         return;
@@ -544,7 +531,6 @@ bool ompi_take_data(opal_peer *from, const void *packet, size_t bytes)
     if (OPAL_UNLIKELY(header->spoiled))
         ompi_stage_spoil(&request->transfer);
     copy_piece_in(&request->transfer, payload, here);
-    ompi_bytes_fetched += here;
     if (request->transfer.moved >= ompi_status_bytes(&request->status))
         have_fetched(request);
     return true;

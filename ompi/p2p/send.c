@@ -4,7 +4,7 @@
 #include "ompi/p2p/protocol.h"
 #include "opal/progress/thread.h"
 
-enum { PACKED_PIECES = 16, PIECE_ALIGNMENT = 1024, SKEW_FROM = OPAL_KIB, STAGE = 32 * OPAL_KIB };
+enum { PACKED_PIECES = 16, PIECE_ALIGNMENT = 1024, STAGE = 32 * OPAL_KIB };
 
 uint64_t ompi_pieces_pushed;
 
@@ -38,7 +38,7 @@ static void copy_out(ompi_transfer *transfer, void *into, int64_t bytes)
     static _Alignas(OPAL_CACHE_LINE) char stage[STAGE];
     opal_writer *writer = &((ompi_channel *)transfer->peer->channel)->writer;
     bool tuned = transfer->peer->transport->shares_memory && (transfer->plain || bytes <= STAGE) &&
-                 !transfer->peer->warm_room && opal_writer_wants(writer, bytes);
+                 opal_writer_wants(writer, bytes);
     if (OPAL_UNLIKELY(transfer->stage))
         ompi_stage_read(transfer, tuned ? stage : into, bytes);
     else if (!transfer->plain && bytes)
@@ -47,19 +47,10 @@ static void copy_out(ompi_transfer *transfer, void *into, int64_t bytes)
     if (tuned)
         opal_write(writer, into, transfer->plain ? transfer->plain + transfer->moved : stage,
                    bytes);
-    else if (transfer->plain && transfer->peer->warm_room)
-        opal_copy_to_own_lines(into, transfer->plain + transfer->moved, bytes);
     else if (transfer->plain)
         opal_copy(into, transfer->plain + transfer->moved, bytes);
     transfer->moved += bytes;
     OPAL_ASSERT(transfer->moved <= transfer->total);
-}
-
-/* A copy is faster if its source and its destination have the same offset in their cache lines. */
-static bool is_skewed(const ompi_transfer *transfer)
-{
-    return transfer->plain && transfer->total >= SKEW_FROM &&
-           transfer->peer->transport->shares_memory;
 }
 
 /* The size of the next packet's payload. Each packet has a fixed cost at the receiver, so large
@@ -76,32 +67,23 @@ static int64_t next_piece(const ompi_transfer *transfer, const ompi_channel *cha
         piece = least + transfer->moved / 2;
     piece = OPAL_MAX(piece & -PIECE_ALIGNMENT, least);
     piece = left < piece + piece / 2 ? left : piece;
-    return OPAL_MIN(piece, (int64_t)(channel->limits.packet - sizeof(ompi_piece_packet)) -
-                               (is_skewed(transfer) ? OPAL_CACHE_LINE : 0));
-}
-
-static uint8_t skew_after(const ompi_transfer *transfer, size_t header_bytes)
-{
-    uintptr_t source = (uintptr_t)transfer->plain + transfer->moved;
-    return is_skewed(transfer) ? (source - header_bytes) % OPAL_CACHE_LINE : 0;
+    return OPAL_MIN(piece, (int64_t)(channel->limits.packet - sizeof(ompi_piece_packet)));
 }
 
 static bool push_pieces(ompi_transfer *transfer, opal_peer *to)
 {
     while (transfer->moved < transfer->total) {
         int64_t bytes = next_piece(transfer, to->channel);
-        uint8_t skew = skew_after(transfer, sizeof(ompi_piece_packet));
-        ompi_piece_packet *packet = to->transport->reserve(to, sizeof *packet + skew + bytes);
+        ompi_piece_packet *packet = to->transport->reserve(to, sizeof *packet + bytes);
         if (!packet)
             return false;
         bool is_eager = transfer->state == OMPI_TRANSFER_SPILLING;
         *packet = (ompi_piece_packet){.type = is_eager ? OMPI_PACKET_MORE : OMPI_PACKET_DATA,
-                                      .skew = skew,
                                       .token = is_eager ? 0 : transfer->token};
-        copy_out(transfer, (char *)(packet + 1) + skew, bytes);
+        copy_out(transfer, packet + 1, bytes);
         if (OPAL_UNLIKELY(transfer->stage))
             packet->spoiled = transfer->stage->spoiled;
-        to->transport->commit(to, sizeof *packet + skew + bytes);
+        to->transport->commit(to, sizeof *packet + bytes);
         ompi_pieces_pushed++;
     }
     return true;
@@ -112,14 +94,12 @@ static bool push_eager(ompi_request *request, opal_peer *to)
     ompi_transfer *transfer = &request->transfer;
     ompi_channel *channel = to->channel;
     int64_t bytes = next_piece(transfer, channel);
-    uint8_t skew = skew_after(transfer, sizeof(ompi_eager_packet));
-    ompi_eager_packet *packet = to->transport->reserve(to, sizeof *packet + skew + bytes);
+    ompi_eager_packet *packet = to->transport->reserve(to, sizeof *packet + bytes);
     if (!packet)
         return false;
     ompi_eager_header(packet, channel, envelope_of(request), transfer->bytes);
-    packet->skew = skew;
-    copy_out(transfer, (char *)(packet + 1) + skew, bytes);
-    to->transport->commit(to, sizeof *packet + skew + bytes);
+    copy_out(transfer, packet + 1, bytes);
+    to->transport->commit(to, sizeof *packet + bytes);
     transfer->state = OMPI_TRANSFER_SPILLING;
     return push_pieces(transfer, to);
 }
@@ -127,6 +107,9 @@ static bool push_eager(ompi_request *request, opal_peer *to)
 static bool push_rts(ompi_request *request, opal_peer *to, bool starved)
 {
     ompi_transfer *transfer = &request->transfer;
+    bool may_be_cancelled = transfer->context_offset == OMPI_CONTEXT_POINT && !transfer->blocking;
+    if (may_be_cancelled && ompi_ticket_must_wait(to))
+        return false;
     if (!transfer->registered && transfer->plain && transfer->bytes &&
         to->transport->register_region)
         transfer->registered =
@@ -134,9 +117,8 @@ static bool push_rts(ompi_request *request, opal_peer *to, bool starved)
     ompi_rts_packet *packet = to->transport->reserve(to, sizeof *packet);
     if (!packet)
         return false;
-    if (transfer->context_offset == OMPI_CONTEXT_POINT &&
-        !transfer->blocking) /* it may be cancelled */
-        transfer->ticket = ompi_ticket_issue(to->channel);
+    if (may_be_cancelled)
+        transfer->ticket = ompi_ticket_issue(to);
     *packet = (ompi_rts_packet){.type = OMPI_PACKET_RTS,
                                 .registered = transfer->registered,
                                 .starved = starved,
@@ -144,10 +126,8 @@ static bool push_rts(ompi_request *request, opal_peer *to, bool starved)
                                 .envelope = envelope_of(request),
                                 .bytes = transfer->bytes,
                                 .token = ompi_token_of(request)};
-    if (transfer->registered) {
+    if (transfer->registered)
         packet->region = transfer->region;
-        ompi_pipeline_note_rts(transfer);
-    }
     to->transport->commit(to, sizeof *packet);
     transfer->state = OMPI_TRANSFER_RTS_SENT;
     return true;
@@ -181,10 +161,8 @@ static bool push(ompi_outgoing *item, opal_peer *to)
 static void end_rts(ompi_transfer *transfer)
 {
     if (transfer->ticket)
-        ompi_ticket_retire(transfer->peer->channel, transfer->ticket);
+        ompi_ticket_cancel(transfer->peer, transfer->ticket);
     transfer->ticket = 0;
-    if (transfer->registered)
-        ompi_pipeline_forget(transfer);
     if (transfer->registered && transfer->peer->transport)
         transfer->peer->transport->deregister_region(transfer->peer, &transfer->region);
     transfer->registered = false;
@@ -357,6 +335,8 @@ bool ompi_take_answer(opal_peer *from, const void *packet, size_t bytes)
     if (!request)
         return true; /* it ended with an error meanwhile */
     ompi_transfer *transfer = &request->transfer;
+    if (answer->type != OMPI_PACKET_RETURNED)
+        transfer->ticket = 0; /* the match has cleared its word */
     if (answer->type == OMPI_PACKET_FIN) {
         ompi_send_finish(request, MPI_SUCCESS);
     } else if (answer->type == OMPI_PACKET_RETURNED) {

@@ -1,76 +1,55 @@
 /* Tickets, by which a sender cancels an RTS with no help from its receiver.
  *
- * A ticket names a claim word that both processes can reach, and is greater than all earlier
- * tickets. The sender's cancellation and the receiver's match each try to raise the word to the
- * ticket, and the one that does wins. A word is reused only once its last ticket is decided or
- * dropped. */
+ * A ticket is a random number that names one of the receiver's claim words, which all its senders
+ * share. The sender stores the ticket there if the word is free. Its cancellation and the
+ * receiver's match each try to clear the word, and the one that does wins. */
 #include "ompi/p2p/protocol.h"
 
-enum { BITS = 64 };
+/* With half of the words in use, so many all fail once in 2^32 times. */
+enum { ATTEMPTS = 32 };
 
-static _Atomic uint64_t *our_word(opal_peer *to, uint64_t ticket)
+static _Atomic uint64_t *words_for(opal_peer *to)
 {
     const opal_transport_ops *transport = to->transport;
-    _Atomic uint64_t *words =
-        transport && transport->claim_words ? transport->claim_words(to, true) : NULL;
-    return words ? &words[ticket % OPAL_CLAIM_WORDS] : NULL;
+    return transport && transport->claim_words ? transport->claim_words(to, true) : NULL;
 }
 
-static _Atomic uint64_t *senders_word(opal_peer *from, uint64_t ticket)
+static bool replace(_Atomic uint64_t *words, uint64_t ticket, uint64_t old, uint64_t new)
 {
-    _Atomic uint64_t *words = opal_peer_claim_words(from);
-    return words ? &words[ticket % OPAL_CLAIM_WORDS] : NULL;
+    return atomic_compare_exchange_strong(&words[ticket % OPAL_CLAIM_WORDS], &old, new);
 }
 
-static bool raise_to(_Atomic uint64_t *word, uint64_t ticket)
+bool ompi_ticket_must_wait(opal_peer *to)
 {
-    for (uint64_t seen = *word; seen < ticket;)
-        if (atomic_compare_exchange_weak(word, &seen, ticket))
-            return true;
-    return false;
+    return to->transport->claim_words && !words_for(to);
 }
 
-uint64_t ompi_ticket_issue(ompi_channel *channel)
+uint64_t ompi_ticket_issue(opal_peer *to)
 {
-    static uint64_t issued;
-    uint64_t first = (issued + 1) * OPAL_CLAIM_WORDS;
-    if (first >> OMPI_TICKET_BITS || !our_word(channel->peer, 0))
-        return 0;
-    if (!channel->words_in_use)
-        channel->words_in_use = opal_alloc(OPAL_CLAIM_WORDS / BITS, sizeof(uint64_t));
-    for (uint64_t i = 0; i < OPAL_CLAIM_WORDS / BITS; i++) {
-        uint64_t unused = ~channel->words_in_use[i];
-        if (!unused)
-            continue;
-        int bit = __builtin_ctzll(unused);
-        channel->words_in_use[i] |= UINT64_C(1) << bit;
-        issued++;
-        return first + i * BITS + bit;
+    static uint64_t drawn;
+    _Atomic uint64_t *words = words_for(to);
+    for (int attempt = 0; words && attempt < ATTEMPTS; attempt++) {
+        uint64_t ticket = opal_mix(opal_oob_self()->id, drawn++) >> (64 - OMPI_TICKET_BITS);
+        if (ticket && replace(words, ticket, 0, ticket))
+            return ticket;
     }
     return 0;
 }
 
-void ompi_ticket_retire(ompi_channel *channel, uint64_t ticket)
-{
-    uint64_t index = ticket % OPAL_CLAIM_WORDS;
-    OPAL_ASSERT(channel->words_in_use[index / BITS] >> index % BITS & 1);
-    channel->words_in_use[index / BITS] &= ~(UINT64_C(1) << index % BITS);
-}
-
 bool ompi_ticket_cancel(opal_peer *to, uint64_t ticket)
 {
-    _Atomic uint64_t *word = our_word(to, ticket);
-    return word && raise_to(word, ticket);
+    _Atomic uint64_t *words = words_for(to);
+    return words && replace(words, ticket, ticket, 0);
 }
 
 bool ompi_ticket_match(opal_peer *from, uint64_t ticket)
 {
-    _Atomic uint64_t *word = senders_word(from, ticket);
-    return !word || raise_to(word, ticket);
+    _Atomic uint64_t *words = opal_peer_claim_words(from);
+    return !words || replace(words, ticket, ticket, 0);
 }
 
 bool ompi_ticket_is_cancelled(opal_peer *from, uint64_t ticket)
 {
-    _Atomic uint64_t *word = senders_word(from, ticket);
-    return word && *word >= ticket;
+    _Atomic uint64_t *words = opal_peer_claim_words(from);
+    return words && words[ticket % OPAL_CLAIM_WORDS] != ticket;
 }

@@ -30,7 +30,6 @@ static void forget_comm(ompi_comm *comm)
 const ompi_hook_table ompi_hooks = {
     .comm_created = ompi_ft_adopt,
     .comm_destroyed = forget_comm,
-    .will_wait = ompi_pipeline_will_wait,
     .is_held_up = ompi_p2p_is_held_up,
     .explain_transfer = ompi_p2p_explain,
     .check_match = ompi_check_match,

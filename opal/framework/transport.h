@@ -81,18 +81,13 @@ typedef struct opal_transport_ops {
     void (*deregister_region)(opal_peer *peer, const opal_region *region);
     void (*read)(opal_peer *peer, opal_read *read);
 
-    /* Optional, both or neither. One bit for each direction, false at first: whether the sender is
-     * blocked on its rendezvous sends, and so can send the registered bytes in packets instead. The
-     * peer sees a change no later than the next packet. */
-    void (*set_willing)(opal_peer *peer, bool willing);
-    bool (*is_willing)(opal_peer *peer);
-
     /* Optional. Delivers what a failed peer sent before its end, whatever its transport. It comes
      * before disconnect(), and may wait a moment for bytes that are on their way. */
     void (*drain)(opal_peer *peer);
 
-    /* Optional. OPAL_CLAIM_WORDS words, zero at first, that both processes can reach: those for our
-     * packets if `ours`, or else those for the peer's. NULL if that direction has no link now. */
+    /* Optional. Each receiver has OPAL_CLAIM_WORDS words, zero at first, that all its senders can
+     * reach. Returns those for our packets to the peer if `ours`, or else those for the packets
+     * that we receive. NULL means "try again", as from reserve(). */
     _Atomic uint64_t *(*claim_words)(opal_peer *peer, bool ours);
 } opal_transport_ops;
 

@@ -56,13 +56,13 @@ OPAL_API void opal_oob_subscribe(uint64_t key, void (*reader)(opal_oob_message *
 
 /* The keys that are not hashes or secrets. */
 enum {
-    OPAL_OOB_RING = 1,
+    OPAL_OOB_SEGMENT = 1,
     OPAL_OOB_FAREWELL,
     OPAL_OOB_FALLBACK,
     OPAL_OOB_OFI,
     OPAL_OOB_UCX,
     OPAL_OOB_VERBS,
-    OPAL_OOB_POOL,
+    OPAL_OOB_SEGMENT_REQUEST,
     OPAL_OOB_SUBJECTS
 };
 
@@ -76,7 +76,7 @@ OPAL_API bool opal_oob_alive(const opal_address *address);
  * withdraw it or exit. opal_oob_show_presence() returns 0 or an errno value. */
 int opal_oob_show_presence(uint32_t generation);
 void opal_oob_withdraw_presence(void);
-bool opal_oob_is_present(const opal_address *address, uint32_t generation);
+OPAL_API bool opal_oob_is_present(const opal_address *address, uint32_t generation);
 
 /* Wakes a process on our host if it sleeps in opal_wait(). */
 OPAL_API void opal_oob_wake(const opal_address *address);

@@ -48,6 +48,7 @@ static const alias aliases[] = {
     {{"btl_sm_single_copy_mechanism", "smsc"}, mechanism_words},
     {{"btl_vader_eager_limit", "transport_shm_eager_limit"}, NULL},
     {{"btl_sm_eager_limit", "transport_shm_eager_limit"}, NULL},
+    {{"p2p_pipeline_limit", "transport_shm_pipeline_limit"}, NULL},
     {{"btl_vader_backing_directory", "shmem_file_directory"}, NULL},
     {{"btl_sm_backing_directory", "shmem_file_directory"}, NULL},
     {{"btl_tcp_if_include", "transport_tcp_if_include"}, NULL},

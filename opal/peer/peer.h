@@ -33,7 +33,6 @@ struct opal_peer {
     opal_name name;
     int references;
     bool failed;
-    bool warm_room;   /* the latest reserve() gave cache lines that this core holds */
     uint8_t standing; /* the rest is private */
     opal_list deferred;
 };
@@ -141,12 +140,11 @@ void opal_peer_note_death(opal_name name);
 /* How many processes have failed. */
 extern OPAL_NEAR int opal_peer_failures;
 
-/* After a store to shared memory that `peer` may be waiting for, wakes it if its flag is set. No
- * fence is needed: a sleeper checks again shortly after it sets the flag (see
- * opal/progress/wait.c). */
+/* After a store to shared memory that `peer` may be waiting for, wakes it if its flag is raised.
+ * This has the fence that must follow the store. */
 static inline void opal_peer_wake(opal_peer *peer, opal_sleep_flag *flag)
 {
-    if (OPAL_UNLIKELY(atomic_load_explicit(flag, memory_order_relaxed)) && atomic_exchange(flag, 0))
+    if (OPAL_UNLIKELY(opal_sleep_flag_take(flag)))
         opal_oob_wake(&opal_peer_endpoint(peer)->oob);
 }
 

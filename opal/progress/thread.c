@@ -31,6 +31,11 @@ static bool allowed;
 static atomic_bool exists, stopping;
 static bool recalled; /* the program has made a call since the thread took over */
 
+void opal_note_outstanding_work(int change)
+{
+    opal_outstanding_work += change;
+}
+
 bool opal_progress_thread_exists(void)
 {
     return exists;

@@ -28,8 +28,6 @@ enum {
     BUSY_TURNS_PER_LOOK = 1024,
     WAKINGS_PER_WAIT = 16, /* sleep only after this many times the wake-up latency */
     MOST_PATIENCE = 16,    /* the longest polling, in units of wait_sleep_after */
-    GRACE = MICROSECOND,   /* for a sender's stores to arrive after we raise our flags */
-    LONGEST_IDLERS_NAP = 50 * MILLISECOND,
 };
 
 static int64_t sleep_after;
@@ -55,7 +53,7 @@ static atomic_int yielding_threads;
 
 int opal_sleeping_threads, opal_progressing;
 unsigned opal_busy_turns, opal_idle_polls;
-bool opal_turn_is_brief;
+bool opal_turn_is_brief, opal_turn_spins;
 
 void opal_poller_add(const opal_poller *poller)
 {
@@ -189,27 +187,22 @@ static bool sleep_for(int64_t timeout)
     return watched && run_watches();
 }
 
-/* Going to sleep takes two turns. The first sets the sleep flags, and returns so that the caller
- * checks its condition again. A sender stores its data and then reads our flag with no fence, so it
- * may miss the flag while its store is not yet visible to us. GRACE gives that store time to
- * arrive. That is no guarantee, and so a sleep is limited to about the length of the wait so far,
- * or 10 ms if that is more. */
+/* Going to sleep takes two turns. The first raises the sleep flags, and returns so that the pollers
+ * and the caller look again; see opal/progress/sleep.h. No wake-up can then be missed, and a sleep
+ * is limited only so that opal_hooks.long_wait is called. */
 static void doze(opal_waiter *waiter, int64_t waited)
 {
     if (!armed || (waiter->flag && !atomic_load(waiter->flag))) {
         arm(true);
         if (waiter->flag)
-            atomic_store(waiter->flag, 1);
-        atomic_thread_fence(memory_order_seq_cst);
-        for (int64_t end = opal_now() + GRACE; opal_now() < end;)
-            opal_pause();
+            opal_sleep_flag_raise(waiter->flag);
         return;
     }
-    int64_t timeout = OPAL_MIN(OPAL_MAX(waited, 10 * MILLISECOND), longest_sleep);
-    if (waiter->idler) /* each wake-up takes the program's core, so idle sleeps grow */
-        timeout = OPAL_MAX(timeout, OPAL_MIN(waited / 8, LONGEST_IDLERS_NAP));
-    else
+    int64_t timeout = longest_sleep;
+    if (!waiter->idler) {
+        timeout = OPAL_MIN(waited < OPAL_LONG_WAIT ? OPAL_LONG_WAIT - waited : waited, timeout);
         opal_progress_thread_relieve();
+    }
     if (sleep_for(waiter->nap ? OPAL_MIN(timeout, waiter->nap) : timeout))
         waiter->since = 0;
 }
@@ -257,6 +250,7 @@ static void rest(opal_waiter *waiter)
 
 void opal_wait(opal_waiter *waiter)
 {
+    opal_turn_spins = !waiter->idler && opal_own_core == OPAL_ALONE;
     if (progress(!slow_pollers)) {
         waiter->since = 0;
         waiter->turns = 0;
@@ -270,19 +264,19 @@ void opal_wait(opal_waiter *waiter)
 void opal_progress(void)
 {
     static unsigned calls;
+    opal_turn_spins = false;
     progress(false);
     if (++calls % POLLS_PER_CLOCK == 0)
         look_if_due(opal_now());
 }
 
 static int64_t polling_since; /* when a tight loop of fruitless polls began, or 0 */
-static unsigned polls_until_clock;
+static unsigned polls_until_clock, stride;
 
 /* Only a tight loop of polls is a wait. A caller that works between them keeps the core. */
 static OPAL_NOINLINE int rest_between_polls(void)
 {
     static int64_t polled_at;
-    static unsigned stride;
     int64_t now = opal_now();
     /* Reading the clock costs more than a poll, so a tight loop does it seldom. On an
      * oversubscribed core each reading leads to a yield. The first yields after an event are the
@@ -307,6 +301,7 @@ static OPAL_NOINLINE int rest_between_polls(void)
 
 bool opal_poll(void)
 {
+    opal_turn_spins = stride == POLLS_PER_CLOCK && opal_own_core == OPAL_ALONE;
     int events = progress(false);
     if (OPAL_LIKELY(!events && polls_until_clock))
         polls_until_clock--;

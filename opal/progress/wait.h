@@ -9,12 +9,8 @@
 #ifndef OPAL_PROGRESS_WAIT_H
 #define OPAL_PROGRESS_WAIT_H
 
-#include <stdatomic.h>
-
+#include "opal/progress/sleep.h"
 #include "opal/util/list.h"
-
-/* A word in shared memory that is set while its owner sleeps; see opal_peer_wake(). */
-typedef _Atomic uint32_t opal_sleep_flag;
 
 typedef struct opal_waiter {
     opal_sleep_flag *flag; /* optional: to set when the condition lives in shared memory */
@@ -39,7 +35,8 @@ void opal_progress(void);
 typedef struct opal_poller {
     int (*poll)(void); /* returns how many things happened */
     /* Optional. Before a sleep (true), asks to be woken and returns the longest sleep in ns that it
-     * can tolerate, or 0 for any. After it (false), withdraws that request. */
+     * can tolerate, or 0 for any. Every poller then runs once more before the sleep. After it
+     * (false), withdraws that request. */
     int64_t (*arm)(bool sleeping);
     bool slow; /* it makes a system call on each turn */
 } opal_poller;
@@ -47,6 +44,14 @@ typedef struct opal_poller {
 /* Whether a poller may leave work for the next turn. This is true in opal_wait(), whose caller
  * loops anyway, unless a slow poller makes each turn costly. */
 extern OPAL_API bool opal_turn_is_brief;
+
+/* Whether the thread that runs this turn is the program's, has a core of its own, and is in a wait
+ * or a tight loop of tests. It will then probably go on making progress. */
+extern OPAL_API bool opal_turn_spins;
+
+/* For a transport that holds packets which must leave even if the program makes no further call.
+ * While the sum of all changes is positive, the progress thread stands by. */
+OPAL_API void opal_note_outstanding_work(int change);
 
 /* Both may be called from a poller, and repeated. */
 OPAL_API void opal_poller_add(const opal_poller *poller);

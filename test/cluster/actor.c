@@ -15,7 +15,7 @@ static char **words;
 
 static uint64_t counter(const char *name)
 {
-    return opal_counter_named(name, OPAL_COUNTER_TOTAL, "")->value;
+    return opal_counter_read(opal_counter_named(name, OPAL_COUNTER_TOTAL, ""));
 }
 
 static int attribute(int key)

@@ -1,4 +1,4 @@
-/* The ways that messages take within a host: the ring, a pool and a single copy. */
+/* The ways that messages take within a host: the queue, a ring, cells and a single copy. */
 /* test: ranks=2,3 */
 /* test: ranks=2 SONDE_MCA_transport_shm_ring_size=32K */
 /* test: ranks=2 SONDE_MCA_transport_shm_pools=0 */
@@ -26,7 +26,7 @@ static unsigned char *out, *in;
 
 static uint64_t counter(const char *name)
 {
-    return opal_counter_named(name, OPAL_COUNTER_TOTAL, "")->value;
+    return opal_counter_read(opal_counter_named(name, OPAL_COUNTER_TOTAL, ""));
 }
 
 static void fill(int bytes, int mark)
@@ -58,7 +58,7 @@ static void complete(int way, MPI_Request requests[2])
     }
 }
 
-/* Some rounds go one way only, so that one rank comes to hold all the blocks. */
+/* Some rounds go one way only, so that one rank comes to hold all the warm cells. */
 static void any_mix_of_sizes_and_waits_delivers(uint64_t seed)
 {
     uint64_t own_seed = seed + 1 + rank, before = counter("transport_shm_pooled_bytes");
@@ -79,10 +79,9 @@ static void any_mix_of_sizes_and_waits_delivers(uint64_t seed)
     CHECK_EQ(pooled, !getenv("SONDE_MCA_transport_shm_pools"));
 }
 
-/* A pair's shuttle and its ring take turns at random, and must keep one order. */
+/* They start in the queue and go on in a ring. */
 static void tiny_messages_keep_their_order(uint64_t seed)
 {
-    uint64_t before = counter("transport_shm_pooled_bytes");
     int sent = 0, expected = 0, got;
     for (int round = 0; round < TINY_ROUNDS && rank < 2; round++) {
         int counts[2] = {(int)random_below(&seed, 4), (int)random_below(&seed, 4)};
@@ -93,8 +92,6 @@ static void tiny_messages_keep_their_order(uint64_t seed)
             CHECK_EQ(got, expected);
         }
     }
-    bool pooled = counter("transport_shm_pooled_bytes") > before;
-    CHECK_EQ(pooled, rank < 2 && !getenv("SONDE_MCA_transport_shm_pools"));
     MPI_Barrier(comm);
 }
 
@@ -119,7 +116,6 @@ static void a_stream_laps_its_ring(uint64_t seed)
     MPI_Barrier(comm);
 }
 
-/* A payload lies in its packet as it does in the sender's cache lines. */
 static void every_alignment_delivers(int bytes)
 {
     fill(bytes + LINE, 0);

@@ -1,244 +1,368 @@
-/* The receiving ends of rings. */
-#include <stdlib.h>
-#include <string.h>
-
+/* Reads packets from our own segment, and takes back the rings of peers that have gone cold. */
 #include "mca/transport/shm/shm.h"
-#include "opal/util/copy.h"
 #include "opal/util/message.h"
 
 enum {
-    BATCH = 64,                 /* packets from one peer in a turn */
-    BRIEF_BYTES = 8 * OPAL_KIB, /* the most bytes from one peer in a brief turn */
+    BATCH = 64,                 /* packets from one ring in a turn */
+    BRIEF_BYTES = 8 * OPAL_KIB, /* the most bytes from one ring, or the queue, in a brief turn */
     STREAM = 8,                 /* packets in a row, after which more are likely */
-    RETURNED_SLOTS = 16, /* room is returned in such steps: at most 1/4 of the smallest ring */
-    RETURNED_BYTES = 4 * OPAL_KIB,
+    RETURNED_SLOTS = 16,        /* a ring's room is returned in such steps */
     PREFETCH = 1024 + OPAL_CACHE_LINE,
+
+    /* Rings are swept after so many turns, which take a few milliseconds, or fewer packets. One is
+     * cold if it has carried too small a share of the packets since the last sweep. */
+    TURNS_PER_SWEEP = 1 << 18,
+    PACKETS_PER_SWEEP = 1024,
+    COLD_SHARE = 4 * SHM_RINGS,
 };
 
-/* One array, so that an idle turn reads it straight through. It changes only when a ring is
- * offered, in forget() and at the close, so it does not move while a packet is delivered. */
-static shm_inbox *inboxes;
-static int inbox_count;
+typedef struct reader {
+    shm_ring_end end;
+    int run;                    /* packets taken since it was last seen empty, up to STREAM */
+    uint32_t swept_count;       /* end.count at the last sweep */
+    opal_peer *peer;            /* NULL if it has been forgotten */
+    shm_attachment *attachment; /* a reference, if the pair passes cells back and forth */
+    opal_name name;
+    int index;
+    bool is_new; /* since the last sweep */
+} reader;
 
-shm_inbox *shm_inbox_of(const opal_peer *peer)
+static reader readers[SHM_RINGS];
+static int reader_count, attachment_count;
+static uint32_t oldest;         /* of the cells that we have taken from the queue, or 0 */
+static uint32_t turns, packets; /* since the last sweep */
+static bool made_room;
+
+static _Noreturn OPAL_COLD void damaged(void)
 {
-    for (int i = 0; i < inbox_count; i++)
-        if (inboxes[i].peer == peer)
-            return &inboxes[i];
+    opal_fatal("finds its shared memory damaged. A stray write is the usual cause.");
+}
+
+static shm_cell *checked_cell(const shm_segment *segment, uint32_t offset, size_t bytes)
+{
+    if (OPAL_UNLIKELY(offset < segment->classes[0].first || offset % SHM_LINE ||
+                      offset + sizeof(shm_cell) + bytes > segment->bytes))
+        damaged();
+    return shm_cell_at(segment->header, offset);
+}
+
+static void prefetch_packet(const shm_cell *cell, size_t bytes)
+{
+    opal_prefetch_for_writing(cell); /* to free it */
+    size_t end = OPAL_MIN(sizeof *cell + bytes, PREFETCH);
+    for (size_t at = OPAL_CACHE_LINE; at < end; at += OPAL_CACHE_LINE)
+        __builtin_prefetch((const char *)cell + at);
+}
+
+static void wake_writers(void)
+{
+    made_room = false;
+    shm_waiters_wake(&shm_own.header->waiters, shm_wake);
+}
+
+/* Rings */
+
+static reader *reader_of(opal_name name)
+{
+    for (reader *in = readers; in < readers + reader_count; in++)
+        if (in->name.rank == name.rank && in->name.job == name.job)
+            return in;
     return NULL;
 }
 
-static bool has_packet(const shm_end *end)
+static void deliver_by_name(opal_name name, const void *packet, size_t bytes)
 {
-    /* Pairs with the release in shm_commit(). */
-    return atomic_load_explicit(&shm_next_slot(end)->number, memory_order_acquire) ==
-           end->packets + 1;
+    opal_peer *peer = opal_peer_get(name);
+    opal_peer_events.deliver(peer, packet, bytes);
+    opal_peer_release(peer);
 }
 
-/* Call this after has_packet(): the sender may have passed the shuttle just before the packet that
- * has_packet() saw, and the shuttle must then be delivered first. */
-static bool shuttle_is_next(const shm_inbox *inbox)
+static inline void deliver(const reader *in, const void *packet, size_t bytes)
 {
-    const shm_pool *pool = inbox->pool;
-    /* Pairs with the release in pass_shuttle(). */
-    return pool && !pool->has_shuttle &&
-           atomic_load_explicit(&pool->shuttle->number, memory_order_acquire) ==
-               2 * inbox->end.packets + !pool->side;
-}
-
-static bool has_mail(const shm_inbox *inbox)
-{
-    return has_packet(&inbox->end) || shuttle_is_next(inbox);
-}
-
-static void take_shuttle(shm_inbox *inbox)
-{
-    const shm_slot *shuttle = inbox->pool->shuttle;
-    opal_peer_events.deliver(inbox->peer, shuttle->data, OPAL_MIN(shuttle->bytes, SHM_INLINE));
-    inbox->pool->has_shuttle = true;
-}
-
-static OPAL_NOINLINE void take_long_packet(shm_inbox *inbox, size_t bytes, uint32_t block)
-{
-    shm_end *end = &inbox->end;
-    shm_pool *pool = inbox->pool;
-    bool pooled = block < SHM_BLOCKS;
-    if (pooled ? !pool || bytes > pool->block_bytes || pool->held == SHM_BLOCKS
-               : bytes > end->data_bytes / 2)
-        opal_fatal("finds its shared memory damaged. A stray write is the usual cause.");
-    const char *packet = pooled ? shm_block(pool, block) : shm_next_data(end, bytes, &end->bytes);
-    for (size_t at = 0; at < OPAL_MIN(bytes, PREFETCH); at += OPAL_CACHE_LINE)
-        __builtin_prefetch(packet + at);
-    opal_peer_events.deliver(inbox->peer, packet, bytes);
-    if (pooled)
-        pool->stack[pool->held++] = (shm_held){block, shm_pages(bytes)};
-}
-
-/* A sender that lacks room spins on the counts, so each store must take their cache line back from
- * the sender's core. That is why they are updated only in batches. */
-static void return_room(shm_inbox *inbox)
-{
-    shm_end *end = &inbox->end;
-    OPAL_ASSERT(end->packets - inbox->returned <= RETURNED_SLOTS);
-    /* On a CPU where a prefetch does not regain a line that another core has read, we write to the
-     * slots that we have consumed. That invalidates the sender's shared copies, so its next
-     * prefetch gets each line in exclusive state, and its store does not stall. */
-    if (!opal_prefetch_wins_lines && inbox->run >= STREAM)
-        for (uint32_t packet = inbox->returned; packet != end->packets; packet++)
-            shm_slot_at(end, packet)->bytes = 0;
-    inbox->returned = end->packets;
-    /* Both pair with the acquire in see_what_was_taken(). */
-    atomic_store_explicit(&end->ring->bytes_taken, end->bytes, memory_order_release);
-    atomic_store_explicit(&end->ring->packets_taken, end->packets, memory_order_release);
-}
-
-static size_t take_packet(shm_inbox *inbox)
-{
-    shm_end *end = &inbox->end;
-    const shm_slot *slot = shm_next_slot(end);
-    size_t bytes = slot->bytes;
-    uint32_t before = end->bytes;
-    if (bytes > SHM_INLINE)
-        take_long_packet(inbox, bytes, slot->block);
+    if (OPAL_LIKELY(in->peer))
+        opal_peer_events.deliver(in->peer, packet, bytes);
     else
-        opal_peer_events.deliver(inbox->peer, slot->data, bytes);
-    if (++end->packets % RETURNED_SLOTS == 0 || (before ^ end->bytes) >= RETURNED_BYTES)
-        return_room(inbox);
+        deliver_by_name(in->name, packet, bytes);
+}
+
+static shm_cell *cell_of(const reader *in, shm_cell_place place, size_t bytes)
+{
+    if (place.lent && !in->attachment)
+        damaged();
+    return checked_cell(place.lent ? &in->attachment->segment : &shm_own, place.offset, bytes);
+}
+
+static OPAL_NOINLINE void take_from_cell(reader *in, shm_cell_place place, size_t bytes)
+{
+    shm_cell *cell = cell_of(in, place, bytes);
+    prefetch_packet(cell, bytes);
+    deliver(in, cell + 1, bytes);
+    shm_cell_free(cell);
+    made_room |= !place.lent;
+    if (in->attachment && place.warm_bit < SHM_CLASSES * SHM_WARM_BITS) {
+        _Atomic uint64_t *warm = &in->attachment->warm[!place.lent];
+        uint64_t bits = atomic_load_explicit(warm, memory_order_relaxed);
+        atomic_store_explicit(warm, bits | UINT64_C(1) << place.warm_bit, memory_order_relaxed);
+    }
+}
+
+/* A writer that lacks room spins on the ring's count, so each store must take its cache line back
+ * from the writer's core. That is why room is returned in batches. */
+static inline size_t take_from_ring(reader *in)
+{
+    const shm_slot *slot = shm_ring_slot(&in->end);
+    size_t bytes = slot->bytes;
+    if (bytes > SHM_INLINE)
+        take_from_cell(in, slot->cell, bytes);
+    else
+        deliver(in, slot->data, bytes);
+    if (++in->end.count - in->end.taken >= RETURNED_SLOTS) {
+        shm_ring_return_room(&in->end);
+        made_room = true;
+    }
     return bytes;
 }
 
-/* How many packets a wait takes from an inbox in one turn: normally one. Polling the slot after the
- * last packet pulls its cache line from the sender, which is about to write it, and that delays
- * both ranks. Also, a packet taken before its receive is posted is unexpected, and is copied twice.
- * From a stream, a turn takes as many as have posted receives, and at least as many as there are
- * inboxes, to spread the cost of polling them all. */
-static int brief_batch(const shm_inbox *inbox)
+/* As many packets as have posted receives, and at least as many as there are rings, to spread the
+ * cost of polling them all. A packet taken before its receive is posted is copied twice. */
+static int awaited_packets(void)
 {
-    if (inbox->run < STREAM)
-        return 1;
     size_t awaited = opal_peer_events.awaited();
-    return (int)OPAL_MIN(OPAL_MAX(awaited, (size_t)inbox_count), BATCH);
+    return (int)OPAL_MIN(OPAL_MAX(awaited, (size_t)OPAL_MAX(reader_count, 1)), BATCH);
 }
 
-static OPAL_NOINLINE int drain(shm_inbox *inbox)
+/* A wait takes one packet in a turn, unless they come in a stream. Polling the slot after the last
+ * packet pulls its cache line from the writer, which is about to fill it, and that delays both. */
+static OPAL_NOINLINE int poll_ring(reader *in)
 {
     bool brief = opal_turn_is_brief;
-    int count = 0, most = brief ? brief_batch(inbox) : BATCH;
-    for (size_t bytes = 0; count < most && (!brief || bytes < BRIEF_BYTES); count++) {
-        bool in_ring = has_packet(&inbox->end);
-        if (shuttle_is_next(inbox))
-            take_shuttle(inbox);
-        else if (in_ring)
-            bytes += take_packet(inbox);
-        else
-            break;
-    }
-    inbox->run = count == 1 && most > 1 ? 0 : OPAL_MIN(inbox->run + count, STREAM);
-    shm_wake(&inbox->end, &inbox->end.ring->sender_asleep);
+    int most = BATCH, count = 0;
+    if (brief)
+        most = in->run < STREAM ? 1 : awaited_packets();
+    size_t bytes = 0;
+    do
+        bytes += take_from_ring(in);
+    while (++count < most && (!brief || bytes < BRIEF_BYTES) && shm_ring_has_packet(&in->end));
+    in->run = count == 1 && most > 1 ? 0 : OPAL_MIN(in->run + count, STREAM);
     return count;
 }
 
-static void remove_inbox(shm_inbox *inbox, shm_reader why)
+/* A writer that has not been shut out may go on, so this stops after one lap. */
+static int empty_ring(reader *in)
 {
-    OPAL_ASSERT(inbox >= inboxes && inbox < inboxes + inbox_count);
-    if (inbox->pending)
-        shm_finish_read(inbox, true);
-    inbox->end.ring->reader = why;
-    shm_wake(&inbox->end, &inbox->end.ring->sender_asleep);
-    opal_segment_detach(&inbox->end.segment);
-    shm_drop_pool(inbox);
-    *inbox = inboxes[--inbox_count];
+    int count = 0;
+    for (; (uint32_t)count <= in->end.mask && shm_ring_has_packet(&in->end); count++)
+        take_from_ring(in);
+    return count;
 }
 
-/* Unmaps the empty rings that their senders have abandoned. */
-static void sweep(void)
+static void share_attachment(reader *in, const shm_link *link)
 {
-    for (int i = inbox_count - 1; i >= 0; i--)
-        if (inboxes[i].end.ring->abandoned && !has_mail(&inboxes[i]) && !inboxes[i].pending) {
-            opal_peer_dismiss(inboxes[i].peer);
-            remove_inbox(&inboxes[i], SHM_FORGOT_US);
-        }
+    if (in->attachment || !link->attachment || attachment_count >= shm_most_pools)
+        return;
+    in->attachment = link->attachment;
+    in->attachment->references++;
+    attachment_count++;
+    in->end.ring->readable = link->address.cookie;
 }
 
-int shm_poll_inboxes(void)
+void shm_share_attachment(const shm_link *link)
 {
-    int events = 0;
-    for (shm_inbox *inbox = inboxes, *last = inbox + inbox_count; inbox < last; inbox++) {
-        if (has_mail(inbox))
-            events += drain(inbox);
+    reader *in = reader_of(link->peer->name);
+    if (in)
+        share_attachment(in, link);
+}
+
+static OPAL_COLD void open_ring(opal_peer *peer, int index)
+{
+    if (reader_count == SHM_RINGS)
+        damaged();
+    reader *in = &readers[reader_count++];
+    *in = (reader){.end = shm_segment_ring(&shm_own, index, shm_own.header->ring_holders[index]),
+                   .peer = peer,
+                   .name = peer->name,
+                   .index = index,
+                   .is_new = true};
+    shm_ring_start(&in->end);
+    if (peer->transport == &shm_ops)
+        share_attachment(in, peer->link);
+}
+
+/* Its writer must be unable to write more. Returns how many packets it still had. */
+static OPAL_COLD int close_ring(reader *in)
+{
+    int count = empty_ring(in);
+    shm_ring_release(&in->end, &shm_own.header->ring_holders[in->index]);
+    attachment_count -= in->attachment != NULL;
+    shm_attachment_release(in->attachment);
+    *in = readers[--reader_count];
+    return count;
+}
+
+static OPAL_COLD int sweep(void)
+{
+    int count = 0;
+    for (int i = reader_count - 1; i >= 0; i--) {
+        reader *in = &readers[i];
+        bool is_cold = !in->is_new && in->end.count - in->swept_count <= packets / COLD_SHARE;
+        in->swept_count = in->end.count;
+        in->is_new = false;
+        if (is_cold && shm_ring_revoke(&in->end))
+            count += close_ring(in);
+    }
+    turns = packets = 0;
+    return count;
+}
+
+/* The queue */
+
+static bool queue_has_packet(void)
+{
+    if (!oldest && !shm_queue_is_empty(&shm_own.header->queue))
+        oldest = shm_queue_take(&shm_own.header->queue, shm_own.header,
+                                shm_own.bytes - sizeof(shm_cell));
+    return oldest;
+}
+
+static size_t take_from_queue(void)
+{
+    size_t bytes = checked_cell(&shm_own, oldest, 0)->bytes;
+    shm_cell *cell = checked_cell(&shm_own, oldest, bytes);
+    prefetch_packet(cell, bytes);
+    oldest = shm_cell_next(cell);
+    int notice = cell->notice;
+    opal_peer *peer = opal_peer_get((opal_name){.job = cell->job, .rank = cell->rank});
+    /* A writer that uses the queue has left its ring, which holds its earlier packets. */
+    reader *in = reader_of(peer->name);
+    if (OPAL_UNLIKELY(in))
+        close_ring(in);
+    if (notice != SHM_DISCONNECTED)
+        opal_peer_events.deliver(peer, cell + 1, bytes);
+    shm_cell_free(cell);
+    made_room = true;
+    if (OPAL_UNLIKELY(notice < SHM_RINGS))
+        open_ring(peer, notice);
+    opal_peer_release(peer); /* in a poller this never frees it at once */
+    if (OPAL_UNLIKELY(notice == SHM_DISCONNECTED))
+        opal_peer_dismiss(peer);
+    return bytes;
+}
+
+static int cell_count(void)
+{
+    uint32_t count = 0;
+    for (int size_class = 0; size_class < SHM_CLASSES; size_class++)
+        count += shm_own.classes[size_class].count;
+    return (int)count;
+}
+
+/* A turn that is not brief takes all that had come before it. */
+static OPAL_NOINLINE int poll_queue(bool brief)
+{
+    int most = brief ? awaited_packets() : cell_count(), count = 0;
+    for (size_t bytes = 0; count < most && (!brief || bytes < BRIEF_BYTES) && queue_has_packet();
+         count++)
+        bytes += take_from_queue();
+    return count;
+}
+
+int shm_poll_packets(void)
+{
+    int count = 0;
+    if (oldest || !shm_queue_is_empty(&shm_own.header->queue))
+        count = poll_queue(opal_turn_is_brief);
+    for (reader *in = readers, *end = in + reader_count; in < end; in++) {
+        if (shm_ring_has_packet(&in->end))
+            count += poll_ring(in);
         else
-            inbox->run = 0;
-        if (OPAL_UNLIKELY(inbox->pending))
-            events += shm_finish_read(inbox, false);
+            in->run = 0;
     }
-    return events;
+    if (OPAL_UNLIKELY(++turns >= TURNS_PER_SWEEP || (packets += count) >= PACKETS_PER_SWEEP))
+        count += sweep();
+    if (made_room)
+        wake_writers();
+    return count;
 }
 
-void shm_arm_inboxes(bool sleeping)
+/* Peers that end */
+
+static void take_all(void)
 {
-    for (int i = 0; i < inbox_count; i++)
-        inboxes[i].end.ring->receiver_asleep = sleeping;
+    poll_queue(false);
+    for (int i = 0; i < reader_count; i++)
+        empty_ring(&readers[i]);
 }
 
-static bool is_power_of_two(uint32_t number)
+/* Whether a process died while it held this cell or ring. It may have published a packet there just
+ * before, so we take all packets before we trust the word. */
+static bool is_abandoned(_Atomic uint64_t *holder)
 {
-    return number && !(number & (number - 1));
+    opal_address address = shm_oob_address(*holder);
+    if (!address.id || opal_oob_alive(&address))
+        return false;
+    take_all();
+    return *holder == address.id;
 }
 
-void shm_read_offer(opal_oob_message *message)
+static void reclaim_ring(int index)
 {
-    shm_offer offer;
-    if (message->bytes != sizeof offer || message->fd < 0)
-        return;
-    memcpy(&offer, message->data, sizeof offer);
-    shm_inbox inbox = {.end.other = message->from};
-    int error = opal_segment_attach(&inbox.end.segment, message->fd);
-    if (error)
-        opal_fatal("cannot map a peer's shared memory: %s.", strerror(error));
-    bool sound = is_power_of_two(offer.slot_count) && is_power_of_two(offer.data_bytes) &&
-                 inbox.end.segment.bytes >= shm_ring_bytes(offer.slot_count, offer.data_bytes);
-    if (sound)
-        shm_end_start(&inbox.end, &offer);
-    if (!sound || offer.cookie != shm_self.cookie) {
-        if (sound)
-            inbox.end.ring->reader = SHM_CLOSED;
-        opal_segment_detach(&inbox.end.segment);
-        return;
-    }
-
-    inbox.peer = opal_peer_get(offer.sender);
-    shm_inbox *old = shm_inbox_of(inbox.peer);
-    if (old) {
-        while (drain(old))
-            continue;
-        remove_inbox(old, SHM_FORGOT_US);
-    }
-    sweep();
-    inboxes = opal_resize(inboxes, inbox_count + 1, sizeof *inboxes);
-    inboxes[inbox_count++] = inbox;
-    opal_peer_release(inbox.peer);
+    for (int i = 0; i < reader_count; i++)
+        if (readers[i].index == index) {
+            close_ring(&readers[i]);
+            return;
+        }
+    shm_own.header->ring_holders[index] = 0; /* it had yet to tell us */
 }
 
-/* A peer that is only presumed dead may go on writing, so stop after one ring's worth of
- * packets. */
+/* A peer that is only presumed dead may go on writing, so we reclaim only from the dead. */
 void shm_drain(opal_peer *peer)
 {
-    shm_inbox *inbox = shm_inbox_of(peer);
-    for (uint32_t taken = 0; inbox && has_mail(inbox) && taken <= inbox->end.slot_count;)
-        taken += drain(inbox);
+    take_all();
+    for (int index = 0; index < SHM_RINGS; index++)
+        if (is_abandoned(&shm_own.header->ring_holders[index]))
+            reclaim_ring(index);
+    for (int size_class = 0; size_class < SHM_CLASSES; size_class++)
+        for (uint32_t index = 0; index < shm_own.classes[size_class].count; index++) {
+            uint32_t offset = shm_cell_offset(&shm_own, size_class, index);
+            shm_cell *cell = shm_cell_at(shm_own.header, offset);
+            if (is_abandoned(&cell->holder))
+                shm_cell_free(cell);
+        }
+    wake_writers();
+}
+
+/* Drops a ring's packets, and returns the cells that its writer has lent. */
+static void discard_packets(reader *in)
+{
+    for (; shm_ring_has_packet(&in->end); in->end.count++) {
+        const shm_slot *slot = shm_ring_slot(&in->end);
+        if (slot->bytes > SHM_INLINE)
+            shm_cell_free(cell_of(in, slot->cell, 0));
+    }
 }
 
 void shm_forget(opal_peer *peer)
 {
-    shm_inbox *inbox = shm_inbox_of(peer);
-    if (inbox)
-        remove_inbox(inbox, SHM_FORGOT_US);
+    reader *in = reader_of(peer->name);
+    if (!in)
+        return;
+    in->peer = NULL;
+    if (shm_ring_revoke(&in->end)) {
+        discard_packets(in);
+        close_ring(in);
+        wake_writers();
+    }
 }
 
-void shm_close_inboxes(void)
+void shm_stop_receiving(void)
 {
-    while (inbox_count)
-        remove_inbox(inboxes, SHM_CLOSED);
-    free(inboxes);
-    inboxes = NULL;
+    shm_own.header->closed = true;
+    for (reader *in = readers; in < readers + reader_count; in++) {
+        shm_ring_revoke(&in->end);
+        discard_packets(in);
+        shm_attachment_release(in->attachment);
+    }
+    reader_count = attachment_count = 0;
+    oldest = 0;
+    wake_writers();
 }

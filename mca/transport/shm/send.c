@@ -1,318 +1,232 @@
-/* The sending ends of rings. */
-#include <errno.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
-
+/* Writes packets to a peer's segment. */
 #include "mca/transport/shm/shm.h"
-#include "opal/framework/pm.h"
-#include "opal/util/message.h"
-#include "opal/util/writer.h"
 
 enum {
-    SMALLEST_RING = 32 * OPAL_KIB,
-    LARGEST_RING = 256 * OPAL_KIB,
-    ALL_RINGS = 2 * OPAL_MIB, /* what a rank aims to spend if it talks to the whole host */
-    BYTES_PER_SLOT = 512,
-    AHEAD = 8, /* prefetch this many slots ahead: consumed by the receiver, and not yet polled */
-    FRAGMENT = 8 * OPAL_KIB,
-    LEAST_FRAGMENT = SMALLEST_RING / 8,
-    ROOMY = 4, /* times the eager limit */
-    WARMING_STEP = 512,
-    LONGEST_PACKET = 64 * OPAL_KIB,
+    HOT_AFTER = 16, /* packets through the queue between searches for a free ring */
+    AHEAD = 8,      /* prefetch this many slots ahead: consumed by the reader, and not yet polled */
+    SHORT_COPY = 8 * OPAL_KIB,
 };
 
-static opal_list links = OPAL_LIST_INIT(links);
+/* Cells */
 
-/* Packets for a receiver that is gone are written here. */
-static _Alignas(OPAL_CACHE_LINE) char waste[LONGEST_PACKET];
-
-/* The room after the latest long packet. It is only prefetched, so the ring may be gone. */
-static struct {
-    uintptr_t data;
-    uint32_t at, mask;
-} next_room;
-uint32_t shm_cold_bytes;
-
-static uint32_t data_bytes(void)
+/* How many cells of a class a pair may pass back and forth. The others never leave their segment
+ * with a packet for someone else, so a peer that computes cannot hold up a third process. */
+static uint32_t passable_cells(const shm_segment *segment, int size_class)
 {
-    int64_t wanted = shm_ring_size;
-    if (!wanted)
-        wanted = OPAL_MIN(ALL_RINGS / OPAL_MAX(opal_process.local_size, 1), LARGEST_RING);
-    uint32_t bytes = SMALLEST_RING;
-    while (bytes < wanted)
-        bytes *= 2;
-    return bytes;
+    return OPAL_MIN(segment->classes[size_class].count * 3 / 4, SHM_WARM_BITS);
 }
 
-opal_verdict shm_connect(opal_peer *peer, const void *address, size_t bytes)
+/* The peer's segment first, and then our own if the peer can read it. */
+static int warm_segments(const shm_link *link)
 {
-    if (bytes != sizeof(shm_address))
-        return opal_unavailable("It runs another version of Sonde MPI.");
-    shm_link *link = peer->link = opal_alloc(1, sizeof *link);
-    memcpy(&link->address, address, bytes);
-    link->end.other = opal_peer_endpoint(peer)->oob;
-    link->end.data_bytes = data_bytes();
-    opal_list_init(&link->registering);
-    opal_list_append(&links, &link->all);
-    return opal_available();
+    /* Relaxed, since it publishes nothing. */
+    uint64_t readable = atomic_load_explicit(&link->ring.ring->readable, memory_order_relaxed);
+    return readable == shm_self.cookie ? 2 : 1;
 }
 
-static size_t longest_packet(const shm_link *link)
+static uint64_t warm_cells(const shm_link *link, bool lent)
 {
-    return OPAL_MIN(link->end.data_bytes / 4, LONGEST_PACKET);
+    return atomic_load_explicit(&link->attachment->warm[lent], memory_order_relaxed);
 }
 
-void shm_limits(const opal_peer *peer, opal_link_limits *limits)
+static uint64_t bits_of_class(int size_class)
 {
-    limits->packet = longest_packet(peer->link);
-    limits->fragment = OPAL_MIN(FRAGMENT, limits->packet / 2);
-    limits->eager = shm_eager_limit;
+    return ((UINT64_C(1) << SHM_WARM_BITS) - 1) << size_class * SHM_WARM_BITS;
 }
 
-static void abandon_ring(shm_link *link)
+static shm_cell *claim_warm_cell(shm_link *link, int size_class)
 {
-    if (link->end.ring)
-        link->end.ring->abandoned = true;
-    opal_segment_detach(&link->end.segment);
-    link->end.ring = NULL;
-    link->pool = NULL;
-}
-
-void shm_stop_using(const shm_pool *pool)
-{
-    OPAL_LIST_EACH (link, &links, shm_link, all)
-        if (link->pool == pool)
-            link->pool = NULL;
-}
-
-void shm_disconnect(opal_peer *peer)
-{
-    shm_link *link = peer->link;
-    shm_inbox *inbox = shm_inbox_of(peer);
-    if (inbox && inbox->pending)
-        shm_finish_read(inbox, true);
-    abandon_ring(link);
-    opal_list_remove(&link->all);
-    opal_list_remove(&link->registering);
-    free(link);
-}
-
-static void offer_ring(shm_link *link)
-{
-    uint32_t bytes = link->end.data_bytes;
-    shm_offer offer = {.sender = opal_self->name,
-                       .cookie = link->address.cookie,
-                       .slot_count = bytes / BYTES_PER_SLOT,
-                       .data_bytes = bytes};
-    int fd = opal_segment_create(&link->end.segment, shm_ring_bytes(offer.slot_count, bytes));
-    if (fd < 0)
-        opal_fatal("cannot get shared memory for its messages: %s.", strerror(-fd));
-    shm_end_start(&link->end, &offer);
-    link->packets_taken = link->bytes_taken = 0;
-    int error = opal_oob_send(&link->end.other, OPAL_OOB_RING, &offer, sizeof offer, fd);
-    close(fd);
-    if (error == EACCES)
-        opal_fatal("cannot share memory with a process of another user.");
-    if (error) {
-        link->gone = true;
-        abandon_ring(link);
+    for (int lent = 0; lent < warm_segments(link); lent++) {
+        const shm_segment *segment = lent ? &shm_own : &link->attachment->segment;
+        for (uint64_t warm; (warm = warm_cells(link, lent)) & bits_of_class(size_class);) {
+            int bit = __builtin_ctzll(warm & bits_of_class(size_class));
+            atomic_store_explicit(&link->attachment->warm[lent], warm & ~(UINT64_C(1) << bit),
+                                  memory_order_relaxed);
+            if ((uint32_t)bit % SHM_WARM_BITS >= passable_cells(segment, size_class))
+                continue;
+            uint32_t offset = shm_cell_offset(segment, size_class, bit % SHM_WARM_BITS);
+            shm_cell *cell = shm_cell_at(segment->header, offset);
+            /* The holder is the process whose death would leave the cell taken. */
+            if (shm_cell_claim(cell, lent ? link->id : shm_id)) {
+                link->reserved = (shm_cell_place){.offset = offset, .warm_bit = bit, .lent = lent};
+                return cell;
+            }
+        }
     }
+    return NULL;
 }
 
-/* Returns whether the link has a ring that somebody reads. */
-static OPAL_COLD bool renew_ring(shm_link *link)
+static shm_cell *claim_cell_of(shm_link *link, int size_class)
 {
-    link->gone |= link->end.ring && link->end.ring->reader == SHM_CLOSED;
-    abandon_ring(link);
-    if (!link->gone)
-        offer_ring(link);
-    return link->end.ring;
+    const shm_segment *segment = &link->attachment->segment;
+    uint32_t count = segment->classes[size_class].count, index = link->cursors[size_class];
+    for (uint32_t tried = 0; tried < count; tried++) {
+        uint32_t offset = shm_cell_offset(segment, size_class, index);
+        uint32_t next = index + 1 < count ? index + 1 : 0;
+        if (shm_cell_claim(shm_cell_at(segment->header, offset), shm_id)) {
+            bool passable = index < passable_cells(segment, size_class);
+            link->reserved = (shm_cell_place){
+                .offset = offset,
+                .warm_bit = passable ? size_class * SHM_WARM_BITS + index : SHM_NO_WARM_BIT};
+            link->cursors[size_class] = next;
+            if (link->ring.ring) /* the reader holds its line, and the next claim would stall */
+                opal_prefetch_for_writing(
+                    shm_cell_at(segment->header, shm_cell_offset(segment, size_class, next)));
+            return shm_cell_at(segment->header, offset);
+        }
+        index = next;
+    }
+    return NULL;
 }
 
-static bool has_slot(const shm_link *link)
+static shm_cell *claim_cell(shm_link *link, size_t bytes)
 {
-    return link->end.packets - link->packets_taken < link->end.slot_count;
+    int size_class = shm_class_for(bytes);
+    shm_cell *cell = link->ring.ring ? claim_warm_cell(link, size_class) : NULL;
+    if (cell)
+        link->warm_sent += bytes;
+    for (; !cell && size_class < SHM_CLASSES; size_class++)
+        cell = claim_cell_of(link, size_class);
+    return cell;
 }
 
-static bool fits(const shm_link *link, uint32_t bytes_after)
+/* An estimate, since other writers may take them first. */
+bool shm_has_free_cells(shm_link *link, size_t bytes)
 {
-    return has_slot(link) && bytes_after - link->bytes_taken <= link->end.data_bytes;
-}
-
-static void see_what_was_taken(shm_link *link)
-{
-    /* These pair with the releases in return_room(), after which the room may be reused. */
-    link->packets_taken =
-        atomic_load_explicit(&link->end.ring->packets_taken, memory_order_acquire);
-    link->bytes_taken = atomic_load_explicit(&link->end.ring->bytes_taken, memory_order_acquire);
-}
-
-static OPAL_NOINLINE bool fits_now(shm_link *link, uint32_t bytes_after)
-{
-    see_what_was_taken(link);
-    bool was_starved = link->starved;
-    link->starved = !fits(link, bytes_after);
-    if (link->starved && !was_starved)
-        opal_wake_threads(); /* so that a sleeper asks to be woken for room too */
-    return !link->starved;
-}
-
-/* Each packet has a header and is padded, and the gap at the ring's end may be a packet long. */
-static bool fits_whole(const shm_link *link, size_t bytes)
-{
-    size_t overhead = (bytes / LEAST_FRAGMENT + 1) * 2 * OPAL_CACHE_LINE + longest_packet(link);
-    return fits(link, link->end.bytes + bytes + overhead) &&
-           link->end.packets - link->packets_taken < link->end.slot_count / 2;
-}
-
-bool shm_has_room(opal_peer *peer, size_t bytes)
-{
-    shm_link *link = peer->link;
-    if (!link->end.ring || bytes > ROOMY * (size_t)shm_eager_limit)
+    if (!link->header)
         return false;
-    if (!fits_whole(link, bytes))
-        see_what_was_taken(link);
-    return fits_whole(link, bytes);
+    const int largest = SHM_CLASSES - 1;
+    int64_t needed = (int64_t)((bytes + SHM_LONGEST_PAYLOAD - 1) / SHM_LONGEST_PAYLOAD);
+    int64_t warm[2] = {0};
+    for (int lent = 0; link->ring.ring && lent < warm_segments(link); lent++)
+        warm[lent] = __builtin_popcountll(warm_cells(link, lent) & bits_of_class(largest));
+    if (warm[0] + warm[1] >= needed)
+        return true;
+    const shm_segment *segment = &link->attachment->segment;
+    needed -= warm[1];
+    for (uint32_t index = segment->classes[largest].count; needed > 0 && index-- > 0;)
+        needed -=
+            shm_cell_is_free(shm_cell_at(link->header, shm_cell_offset(segment, largest, index)));
+    return needed <= 0;
 }
 
-static bool is_read(const shm_end *end)
+/* Reserving */
+
+static bool is_open(const shm_link *link)
 {
-    /* Whether the receiver still reads the ring. Relaxed, since a stale answer only loses packets
-     * that nobody would have read. */
-    return end->ring && !atomic_load_explicit(&end->ring->reader, memory_order_relaxed);
+    /* Relaxed, since a stale answer only loses packets that nobody would have read. For a writer
+     * that sleeps, shm_waiters_add() orders it. */
+    return link->header && !atomic_load_explicit(&link->header->closed, memory_order_relaxed);
 }
 
-static bool has_shuttle(const shm_link *link)
+static void *note_room(shm_link *link, void *room)
 {
-    return link->pool && link->pool->has_shuttle;
+    if (OPAL_UNLIKELY(link->starved == (room != NULL)))
+        shm_set_starved(link, !room);
+    return room;
 }
 
-static void *inline_room(const shm_link *link)
+static OPAL_NOINLINE void *reserve_in_queue(shm_link *link, size_t bytes)
 {
-    return (has_shuttle(link) ? link->pool->shuttle : shm_next_slot(&link->end))->data;
+    link->ring.ring = NULL;
+    if (OPAL_UNLIKELY(!is_open(link)))
+        return shm_reserve_held(link, bytes);
+    shm_cell *cell = claim_cell(link, bytes);
+    return note_room(link, cell ? cell + 1 : NULL);
 }
 
-static OPAL_NOINLINE void *find_room(opal_peer *peer, size_t bytes)
+static OPAL_NOINLINE void *reserve_in_ring(shm_link *link, size_t bytes)
 {
-    shm_link *link = peer->link;
-    if (OPAL_UNLIKELY(!is_read(&link->end)) && !renew_ring(link))
-        return waste;
-    uint32_t after = link->end.bytes;
-    char *room = bytes > SHM_INLINE ? shm_next_data(&link->end, bytes, &after) : NULL;
-    bool new_lap = (after ^ link->end.bytes) >= link->end.data_bytes || !has_slot(link);
-    if (!link->pool && new_lap && !link->starved)
-        shm_seek_pool(peer, longest_packet(link));
-    peer->warm_room = link->in_block = room && link->pool && shm_find_block(link->pool, bytes);
-    if (link->in_block) {
-        room = shm_block(link->pool, link->pool->stack[link->pool->held - 1].block);
-        after = link->end.bytes;
+    if (shm_ring_has_room(&link->ring)) {
+        if (bytes <= SHM_INLINE)
+            return note_room(link, shm_ring_slot(&link->ring)->data);
+        shm_cell *cell = claim_cell(link, bytes);
+        /* The reader holds the slot's cache line, because it polls it. Prefetching it now overlaps
+         * that miss with the copy. During a longer copy the reader would take the line back. */
+        if (cell && bytes <= SHORT_COPY)
+            opal_prefetch_for_writing(shm_ring_slot(&link->ring));
+        if (cell)
+            return note_room(link, cell + 1);
     }
-    if (!fits(link, after) && !fits_now(link, after))
-        return NULL;
-    /* The receiver holds the slot's cache line, because it polls it. Prefetching it now overlaps
-     * that miss with the copy; otherwise the publishing store would stall on it after the payload's
-     * stores. During a longer copy the receiver would only take the line back. */
-    if (room && bytes <= FRAGMENT)
-        opal_prefetch_for_writing(shm_next_slot(&link->end));
-    return room ? room : inline_room(link);
+    shm_ring_leave(&link->ring);
+    return is_open(link) ? note_room(link, NULL) : shm_reserve_held(link, bytes);
 }
 
 void *shm_reserve(opal_peer *peer, size_t bytes)
 {
-    const shm_link *link = peer->link;
-    if (OPAL_LIKELY(bytes <= SHM_INLINE && is_read(&link->end) && has_slot(link)))
-        return inline_room(link);
-    return find_room(peer, bytes);
+    shm_link *link = peer->link;
+    OPAL_ASSERT(bytes <= SHM_LONGEST_PACKET);
+    if (OPAL_UNLIKELY(!link->ring.ring || !shm_ring_enter(&link->ring)))
+        return reserve_in_queue(link, bytes);
+    if (OPAL_LIKELY(bytes <= SHM_INLINE && shm_ring_had_room(&link->ring)))
+        return shm_ring_slot(&link->ring)->data;
+    return reserve_in_ring(link, bytes);
 }
 
-/* Consumes the reserved room, and returns the value for the slot's `block`. */
-static uint32_t use_room(shm_link *link, size_t bytes)
+/* Committing */
+
+static inline void wake_reader(const shm_link *link)
 {
-    if (link->in_block) {
-        shm_pooled->value += bytes;
-        OPAL_ASSERT(link->pool->held > 0 && bytes <= link->pool->block_bytes);
-        return link->pool->stack[--link->pool->held].block;
+    if (OPAL_UNLIKELY(opal_sleep_flag_take(&link->header->asleep)))
+        shm_wake(link->id);
+}
+
+/* Returns the notice for the packet that is our last in the queue if we get one. */
+static OPAL_NOINLINE int seek_ring(shm_link *link)
+{
+    for (int index = 0; index < SHM_RINGS; index++) {
+        shm_ring_end end = shm_segment_ring(&link->attachment->segment, index, shm_id);
+        if (shm_ring_acquire(&end, &link->header->ring_holders[index])) {
+            link->ring = end;
+            return index;
+        }
     }
-    shm_end *end = &link->end;
-    shm_next_data(end, bytes, &end->bytes);
-    OPAL_ASSERT(fits(link, end->bytes));
-    next_room.data = (uintptr_t)end->data;
-    next_room.at = end->bytes;
-    next_room.mask = end->data_bytes - 1;
-    shm_cold_bytes = OPAL_MIN(shm_cold_bytes + bytes, end->data_bytes / 8);
-    /* Prefetch the next packet's first cache line, which the receiver may still hold. Its header is
-     * written with plain stores whatever the copy kernel, and a miss there would stall the stores
-     * behind it. */
-    opal_prefetch_for_writing(end->data + (next_room.at & next_room.mask));
-    return SHM_BLOCKS;
+    return SHM_NO_NOTICE;
 }
 
-OPAL_INLINE void publish(shm_end *end, size_t bytes)
+static void push(shm_link *link, size_t bytes, int notice)
 {
-    shm_slot *slot = shm_next_slot(end);
-    slot->bytes = bytes;
-    /* Pairs with the acquire in has_packet(). */
-    atomic_store_explicit(&slot->number, ++end->packets, memory_order_release);
-    if (opal_prefetch_wins_lines)
-        opal_prefetch_for_writing(shm_slot_at(end, end->packets + AHEAD));
-    shm_sent->value += bytes;
-    shm_wake(end, &end->ring->receiver_asleep);
+    shm_cell *cell = shm_cell_at(link->header, link->reserved.offset);
+    cell->bytes = bytes;
+    cell->notice = notice;
+    cell->job = opal_self->name.job;
+    cell->rank = opal_self->name.rank;
+    shm_queue_push(&link->header->queue, link->header, link->reserved.offset);
+    wake_reader(link);
 }
 
-static OPAL_NOINLINE void commit_long(shm_link *link, size_t bytes)
+static OPAL_NOINLINE void commit_in_queue(shm_link *link, size_t bytes)
 {
-    shm_next_slot(&link->end)->block = use_room(link, bytes);
-    publish(&link->end, bytes);
-}
-
-static void pass_shuttle(shm_link *link, size_t bytes)
-{
-    shm_pool *pool = link->pool;
-    pool->shuttle->bytes = bytes;
-    /* Pairs with the acquire in shuttle_is_next(). */
-    atomic_store_explicit(&pool->shuttle->number, 2 * link->end.packets + pool->side,
-                          memory_order_release);
-    pool->has_shuttle = false;
-    shm_sent->value += bytes;
-    shm_pooled->value += bytes;
-    shm_wake(&link->end, &link->end.ring->receiver_asleep);
+    if (OPAL_UNLIKELY(!link->header))
+        return; /* it is held, or dropped */
+    link->sent += bytes;
+    push(link, bytes, ++link->queued % HOT_AFTER ? SHM_NO_NOTICE : seek_ring(link));
 }
 
 void shm_commit(opal_peer *peer, size_t bytes)
 {
     shm_link *link = peer->link;
-    if (OPAL_UNLIKELY(!link->end.ring))
+    shm_ring_end *end = &link->ring;
+    if (OPAL_UNLIKELY(!end->ring)) {
+        commit_in_queue(link, bytes);
         return;
-    OPAL_ASSERT(has_slot(link) && bytes <= longest_packet(link));
-    if (bytes > SHM_INLINE)
-        commit_long(link, bytes);
-    else if (has_shuttle(link))
-        pass_shuttle(link, bytes);
-    else
-        publish(&link->end, bytes);
-}
-
-void shm_warm_ring(void)
-{
-    if (!opal_writer_warms)
-        shm_cold_bytes = 0;
-    uint32_t step = OPAL_MIN(shm_cold_bytes, WARMING_STEP);
-    for (uint32_t done = 0; done < step; done += OPAL_CACHE_LINE, next_room.at += OPAL_CACHE_LINE)
-        opal_prefetch_for_writing((void *)(next_room.data + (next_room.at & next_room.mask)));
-    shm_cold_bytes -= step;
-}
-
-bool shm_arm_links(bool sleeping)
-{
-    bool starved = false;
-    OPAL_LIST_EACH (link, &links, shm_link, all) {
-        if (!link->end.ring || !(link->starved || link->registered))
-            continue;
-        link->end.ring->sender_asleep = sleeping;
-        starved |= link->starved;
-        if (sleeping && link->starved && !opal_oob_alive(&link->end.other))
-            link->end.ring->reader = SHM_CLOSED;
     }
-    return starved;
+    OPAL_ASSERT(shm_ring_had_room(end));
+    shm_slot *slot = shm_ring_slot(end);
+    slot->bytes = bytes;
+    if (bytes > SHM_INLINE)
+        slot->cell = link->reserved;
+    shm_ring_publish(end);
+    shm_ring_leave(end);
+    opal_prefetch_for_writing(&end->slots[(end->count + AHEAD) & end->mask]);
+    link->sent += bytes;
+    wake_reader(link);
+}
+
+/* It only lets the peer free its record of us early, so it is dropped if there is no room. */
+void shm_send_disconnection(shm_link *link)
+{
+    link->ring.ring = NULL;
+    if (is_open(link) && claim_cell(link, 0))
+        push(link, 0, SHM_DISCONNECTED);
 }

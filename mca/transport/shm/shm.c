@@ -1,46 +1,55 @@
-/* Messages within a host, through rings in shared memory and single copies. */
+/* Messages within a host, through shared memory and single copies. */
 #include "mca/transport/shm/shm.h"
 
 #include <string.h>
 #include <unistd.h>
 
-enum { RECHECK_AFTER = 100000000 /* ns: a receiver that exits does not wake a starved sender */ };
+enum {
+    FEW_RANKS = 16,
+    SIZE_FOR_FEW = OPAL_MIB,
+    SIZE_FOR_MANY = 256 * OPAL_KIB,
+    FRAGMENT = 8 * OPAL_KIB,
+    ROOMY = 4, /* times the eager limit */
+};
 
-shm_address shm_self;
-int64_t shm_ring_size, shm_eager_limit;
-bool shm_shared_copy;
-opal_counter *shm_sent, *shm_pooled, *shm_single_copied, *shm_fallbacks;
+static int64_t segment_size, eager_limit;
+int64_t shm_most_pools, shm_pipeline_limit;
+opal_counter *shm_sent, *shm_warm_sent, *shm_single_copied, *shm_fallbacks;
 
 static const opal_param params[] = {
-    {"transport_shm_ring_size", OPAL_PARAM_SIZE, &shm_ring_size, "0", .max = 64 * OPAL_MIB,
-     .level = 4,
-     .help = "Shared memory for each direction of each pair that talks, rounded up to a power of "
-             "two of at least 32K. 0 chooses between 256K and 32K by the number of ranks"},
-    {"transport_shm_eager_limit", OPAL_PARAM_SIZE, &shm_eager_limit, "32K", .max = OPAL_MIB,
-     .level = 4,
+    {"transport_shm_ring_size", OPAL_PARAM_SIZE, &segment_size, "0",
+     .max = (int64_t)SHM_LARGEST_SCALE * SHM_SCALE_UNIT, .level = 4,
+     .help = "About how much shared memory a rank has for the packets of all its peers together. 0 "
+             "means 1M with up to 16 ranks on the host, and otherwise 256K"},
+    {"transport_shm_eager_limit", OPAL_PARAM_SIZE, &eager_limit, "32K", .max = OPAL_MIB, .level = 4,
      .help = "The longest message that leaves before its receive is posted. One up to four times "
-             "as long does if the ring has room for all of it"},
-    {"transport_shm_pools", OPAL_PARAM_INT, &shm_most_pools, "8", .min = 0, .max = INT32_MAX,
+             "as long does if the receiver has room for all of it"},
+    {"transport_shm_pipeline_limit", OPAL_PARAM_SIZE, &shm_pipeline_limit, "512K", .level = 5,
+     .help = "A message up to this long takes two overlapped copies instead of a single one, if "
+             "both ranks are waiting on cores of their own. Longer ones do too once a peer has "
+             "sent 16M of them, unless this is 0"},
+    {"transport_shm_pools", OPAL_PARAM_INT, &shm_most_pools, "16", .min = 0, .max = INT32_MAX,
      .level = 5,
-     .help = "With how many peers a process may pass blocks of shared memory back and forth, "
-             "which is faster than a ring. Each pool takes at most 2M"},
-    {"transport_shm_shared_copy", OPAL_PARAM_BOOL, &shm_shared_copy, "true", .level = 5,
-     .help = "Whether a waiting sender does part of a single copy. Turn it off under Valgrind, "
-             "which cannot see another process write"},
+     .help = "With how many peers a rank may pass cells of shared memory back and forth, which "
+             "keeps them in its cache"},
     {0}};
 
 static int poll_all(void)
 {
-    int events = shm_poll_inboxes();
-    if (shm_cold_bytes && !events)
-        shm_warm_ring();
-    return opal_list_empty(&shm_registering) ? events : events + shm_help_receivers();
+    int events = shm_poll_packets();
+    if (OPAL_UNLIKELY(shm_regions || !opal_list_empty(&shm_reading)))
+        events += shm_poll_rendezvous();
+    return events;
 }
 
 static int64_t arm(bool sleeping)
 {
-    shm_arm_inboxes(sleeping);
-    return shm_arm_links(sleeping) ? RECHECK_AFTER : 0;
+    if (sleeping)
+        opal_sleep_flag_raise(&shm_own.header->asleep);
+    else
+        shm_own.header->asleep = false;
+    int64_t for_links = shm_arm_links(sleeping), for_reads = shm_arm_rendezvous(sleeping);
+    return for_reads ? for_reads : for_links;
 }
 
 static const opal_poller poller = {poll_all, arm};
@@ -48,7 +57,7 @@ static const opal_poller poller = {poll_all, arm};
 static opal_verdict probe(void)
 {
     opal_segment segment;
-    int fd = opal_segment_create(&segment, sizeof(shm_ring));
+    int fd = opal_segment_create(&segment, sizeof(shm_header));
     if (fd < 0)
         return opal_unavailable("cannot make shared memory: %s", strerror(-fd));
     close(fd);
@@ -56,20 +65,32 @@ static opal_verdict probe(void)
     return opal_available();
 }
 
-static opal_verdict open_shm(void)
+static void open_counters(void)
 {
-    shm_self = (shm_address){
-        .pid = getpid(), .cookie = opal_random(), .cookie_at = (uintptr_t)&shm_self.cookie};
     shm_sent = opal_counter_named("transport_shm_bytes", OPAL_COUNTER_TOTAL,
-                                  "Bytes sent through shared-memory rings, with headers");
-    shm_pooled = opal_counter_named("transport_shm_pooled_bytes", OPAL_COUNTER_TOTAL,
-                                    "Those of transport_shm_bytes that went through a pool");
+                                  "Bytes sent through shared memory, with headers");
+    shm_warm_sent = opal_counter_named(
+        "transport_shm_pooled_bytes", OPAL_COUNTER_TOTAL,
+        "Those of transport_shm_bytes that went in cells that a pair passes back and forth");
     shm_single_copied = opal_counter_named("transport_shm_single_copy_bytes", OPAL_COUNTER_TOTAL,
                                            "Bytes received with a single copy");
     shm_fallbacks = opal_counter_named("transport_shm_fallback_transfers", OPAL_COUNTER_TOTAL,
-                                       "Transfers that took the ring as single copy was refused");
-    opal_oob_subscribe(OPAL_OOB_RING, shm_read_offer);
-    opal_oob_subscribe(OPAL_OOB_POOL, shm_read_pool_offer);
+                                       "Transfers that took two copies as single copy was refused");
+    shm_sent->count = shm_count_sent;
+    shm_warm_sent->count = shm_count_warm_sent;
+}
+
+static opal_verdict open_shm(void)
+{
+    int64_t size = segment_size;
+    if (!size)
+        size = opal_process.local_size <= FEW_RANKS ? SIZE_FOR_FEW : SIZE_FOR_MANY;
+    int error = shm_segment_create(size / SHM_SCALE_UNIT);
+    if (error)
+        return opal_unavailable("cannot make shared memory: %s", strerror(error));
+    open_counters();
+    opal_oob_subscribe(OPAL_OOB_SEGMENT_REQUEST, shm_answer_request);
+    opal_oob_subscribe(OPAL_OOB_SEGMENT, shm_read_answer);
     opal_poller_add(&poller);
     return opal_available();
 }
@@ -77,10 +98,12 @@ static opal_verdict open_shm(void)
 static void close_shm(void)
 {
     opal_poller_remove(&poller);
-    opal_oob_subscribe(OPAL_OOB_RING, NULL);
-    opal_oob_subscribe(OPAL_OOB_POOL, NULL);
-    shm_close_inboxes();
-    shm_self.cookie = 0;
+    opal_oob_subscribe(OPAL_OOB_SEGMENT_REQUEST, NULL);
+    opal_oob_subscribe(OPAL_OOB_SEGMENT, NULL);
+    shm_sent->count = shm_warm_sent->count = NULL;
+    shm_stop_receiving();
+    shm_segment_destroy();
+    shm_regions = 0;
 }
 
 static size_t address(void *out)
@@ -89,37 +112,44 @@ static size_t address(void *out)
     return sizeof shm_self;
 }
 
-static _Atomic uint64_t *words_of(const shm_end *end)
+static void limits(const opal_peer *peer, opal_link_limits *out)
 {
-    return end->ring ? (_Atomic uint64_t *)(end->data + end->data_bytes) : NULL;
+    *out = (opal_link_limits){
+        .packet = SHM_LONGEST_PACKET, .fragment = FRAGMENT, .eager = eager_limit};
 }
 
+static bool has_room(opal_peer *peer, size_t bytes)
+{
+    return bytes <= ROOMY * (size_t)eager_limit && shm_has_free_cells(peer->link, bytes);
+}
+
+/* Nobody reads what we send to a peer that is gone, so any words do for that. */
 static _Atomic uint64_t *claim_words(opal_peer *peer, bool ours)
 {
-    if (ours)
-        return words_of(&((shm_link *)peer->link)->end);
-    const shm_inbox *inbox = shm_inbox_of(peer);
-    return inbox ? words_of(&inbox->end) : NULL;
+    const shm_link *link = peer->link;
+    if (ours && link->attachment)
+        return link->attachment->segment.header->claim_words;
+    return !ours || link->gone ? shm_own.header->claim_words : NULL;
 }
 
-static const opal_transport_ops ops = {
+const opal_transport_ops shm_ops = {
     .shares_memory = true,
     .address = address,
     .connect = shm_connect,
-    .limits = shm_limits,
+    .limits = limits,
     .disconnect = shm_disconnect,
     .forget = shm_forget,
     .reserve = shm_reserve,
     .commit = shm_commit,
-    .has_room = shm_has_room,
+    .has_room = has_room,
+    .idle = shm_links_idle,
     .register_region = shm_register,
     .deregister_region = shm_deregister,
     .read = shm_read,
-    .set_willing = shm_set_willing,
-    .is_willing = shm_is_willing,
     .drain = shm_drain,
     .claim_words = claim_words,
 };
 
 OPAL_COMPONENT(transport, shm, .help = "Shared memory, within a host", .priority = 100,
-               .params = params, .probe = probe, .open = open_shm, .close = close_shm, .ops = &ops);
+               .params = params, .probe = probe, .open = open_shm, .close = close_shm,
+               .ops = &shm_ops);

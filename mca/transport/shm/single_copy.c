@@ -1,17 +1,59 @@
-/* Rendezvous messages in one copy, through the smsc framework. The receiver can always finish
- * alone, and a sender that is waiting anyway writes chunks from the other end. */
+/* Rendezvous messages: in a single copy through the smsc framework, or else in packets.
+ *
+ * The kernel's single copy pays for each page, and two cores that copy through shared memory at
+ * once are faster. But that needs both ranks until the end. So a sender counts the turns for which
+ * it spins, and a receiver that is spinning too watches that count for a moment. If it grows, the
+ * receiver declines the read, and the core asks for packets. The count is only a hint, so relaxed
+ * accesses do. */
 #include "mca/transport/shm/shm.h"
 #include "opal/framework/smsc.h"
 #include "opal/registry/registry.h"
 
-enum {
-    SHARE_FROM = 16 * OPAL_KIB,
-    LONGEST_CHUNK = 2 * OPAL_MIB,
-    WAKE_FROM = OPAL_MIB, /* a shorter copy is over before a sleeper could join it */
-    PAGE = 4096,
-};
+/* In ns. A receiver watches for a small part of the time that the copy would take. */
+enum { BYTES_PER_NANOSECOND = 64, SHORTEST_WATCH = 500, LONGEST_WATCH = 20000, STALE = 1000000 };
 
-opal_list shm_registering = OPAL_LIST_INIT(shm_registering);
+enum { WAKE_FROM = 2 * OPAL_MIB }; /* a shorter copy is over before a sleeper could speed it up */
+
+/* A very long message in packets ties up its sender for long. That is left to pairs that send such
+ * messages again and again, and have sent this many bytes of them. */
+enum { REGULAR_FROM = 16 * OPAL_MIB };
+
+int shm_regions;
+opal_list shm_reading = OPAL_LIST_INIT(shm_reading);
+
+/* The sender */
+
+bool shm_register(opal_peer *peer, const void *start, size_t bytes, opal_region *region)
+{
+    if (!opal_registry_ops(OPAL_SMSC)) {
+        shm_fallbacks->value++;
+        return false;
+    }
+    *region = (opal_region){.words = {(uintptr_t)start, bytes}};
+    shm_regions++;
+    return true;
+}
+
+void shm_deregister(opal_peer *peer, const opal_region *region)
+{
+    if (shm_regions > 0)
+        shm_regions--;
+}
+
+static void count_spin(void)
+{
+    _Atomic uint32_t *spins = &shm_own.header->spins;
+    atomic_store_explicit(spins, atomic_load_explicit(spins, memory_order_relaxed) + 1,
+                          memory_order_relaxed);
+}
+
+int64_t shm_arm_rendezvous(bool sleeping)
+{
+    shm_own.header->sleeps_in_wait = sleeping && opal_turn_spins;
+    return opal_list_empty(&shm_reading) ? 0 : LONGEST_WATCH;
+}
+
+/* The receiver */
 
 /* The smsc operations, if we may use them on this peer. Reading its cookie proves that its pid
  * names the same process in our PID namespace. */
@@ -27,182 +69,103 @@ static const opal_smsc_ops *copier(shm_link *link)
     return link->single_copy == SHM_PERMITTED ? smsc : NULL;
 }
 
-bool shm_register(opal_peer *peer, const void *start, size_t bytes, opal_region *region)
+static void copy(shm_link *link, opal_read *read)
 {
-    shm_link *link = peer->link;
-    if (!opal_registry_ops(OPAL_SMSC) || (link->end.ring && link->end.ring->cannot_read)) {
-        shm_fallbacks->value++;
-        return false;
-    }
-    *region = (opal_region){.words = {(uintptr_t)start, bytes}};
-    if (link->registered++ == 0)
-        opal_list_append(&shm_registering, &link->registering);
-    return true;
-}
-
-void shm_deregister(opal_peer *peer, const opal_region *region)
-{
-    shm_link *link = peer->link;
-    if (link->registered > 0 && --link->registered == 0)
-        opal_list_remove(&link->registering);
-}
-
-/* Relaxed, since shm_commit() publishes it. */
-void shm_set_willing(opal_peer *peer, bool willing)
-{
-    shm_ring *ring = ((shm_link *)peer->link)->end.ring;
-    if (ring && atomic_load_explicit(&ring->willing, memory_order_relaxed) != willing)
-        atomic_store_explicit(&ring->willing, willing, memory_order_relaxed);
-}
-
-bool shm_is_willing(opal_peer *peer)
-{
-    const shm_inbox *inbox = shm_inbox_of(peer);
-    return inbox && inbox->end.ring->willing;
-}
-
-static uint64_t offset_of(const shm_task *task, uint64_t index)
-{
-    return (task->backwards ? (task->bytes - 1) / task->chunk - index : index) * task->chunk;
-}
-
-/* The chunks [first, end). They share one word, so that both sides claim with one atomic step. */
-typedef struct chunk_range {
-    uint32_t first, end;
-} chunk_range;
-
-static uint64_t pack_range(chunk_range range)
-{
-    return (uint64_t)range.end << 32 | range.first;
-}
-
-static chunk_range unpack_range(uint64_t word)
-{
-    return (chunk_range){.first = (uint32_t)word, .end = word >> 32};
-}
-
-/* Takes the first or the last unclaimed chunk, and stores its offset. Until a claimed chunk is
- * reported, the rest of the task does not change. */
-static bool claim(shm_task *task, bool last, uint64_t *offset)
-{
-    uint64_t word = task->unclaimed;
-    chunk_range range;
-    uint32_t claimed;
-    do {
-        range = unpack_range(word);
-        if (range.first == range.end)
-            return false;
-        if (last)
-            claimed = --range.end;
-        else
-            claimed = range.first++;
-    } while (!atomic_compare_exchange_weak(&task->unclaimed, &word, pack_range(range)));
-    *offset = offset_of(task, claimed);
-    return true;
-}
-
-static bool is_open(shm_task *task)
-{
-    chunk_range range = unpack_range(task->unclaimed);
-    return range.first != range.end;
-}
-
-int shm_help_receivers(void)
-{
-    int chunks = 0;
-    OPAL_LIST_EACH (link, &shm_registering, shm_link, registering) {
-        shm_ring *ring = link->end.ring;
-        if (!ring || !is_open(&ring->task) || link->cannot_write)
-            continue;
-        const opal_smsc_ops *smsc = copier(link);
-        shm_task *task = &ring->task;
-        for (uint64_t at; smsc && !link->cannot_write && claim(task, true, &at); chunks++) {
-            if (smsc->write(link->address.pid, task->into + at,
-                            (void *)(uintptr_t)(task->from + at),
-                            OPAL_MIN(task->chunk, task->bytes - at)) != 0)
-                task->refused = link->cannot_write = true;
-            task->helped++;
-            shm_wake(&link->end, &ring->receiver_asleep);
-        }
-    }
-    return chunks;
-}
-
-static void conclude(shm_inbox *inbox, opal_read *read, bool ok)
-{
+    const opal_smsc_ops *smsc = copier(link);
+    bool ok =
+        smsc && smsc->read(link->address.pid, read->into, read->region.words[0], read->bytes) == 0;
     if (ok)
         shm_single_copied->value += read->bytes;
     else
         shm_fallbacks->value++;
-    if (!ok && inbox)
-        inbox->end.ring->cannot_read = true;
     read->done(read, ok);
 }
 
-static bool read_range(opal_peer *peer, opal_read *read, uint64_t at, uint64_t bytes)
+static bool may_take_packets(shm_link *link, size_t bytes)
 {
-    shm_link *link = peer->link;
-    const opal_smsc_ops *smsc = copier(link);
-    return smsc && smsc->read(link->address.pid, (char *)read->into + at,
-                              read->region.words[0] + at, bytes) == 0;
-}
-
-int shm_finish_read(shm_inbox *inbox, bool give_up)
-{
-    shm_task *task = &inbox->end.ring->task;
-    bool over = task->helped == inbox->owed;
-    if (!over && !give_up)
-        return 0;
-    opal_read *read = inbox->pending;
-    inbox->pending = NULL;
-    bool ok = over && !inbox->failed;
-    if (ok && task->refused)
-        ok = !give_up && read_range(inbox->peer, read, 0, read->bytes);
-    conclude(inbox, read, ok);
-    return 1;
-}
-
-static void read_together(shm_inbox *inbox, opal_read *read)
-{
-    shm_ring *ring = inbox->end.ring;
-    shm_task *task = &ring->task;
-    uint64_t chunk = OPAL_MIN((read->bytes / 2 + PAGE - 1) & -PAGE, LONGEST_CHUNK);
-    uint64_t chunks = (read->bytes + chunk - 1) / chunk;
-    task->from = read->region.words[0];
-    task->into = (uintptr_t)read->into;
-    task->bytes = read->bytes;
-    task->chunk = chunk;
-    /* Each process copies the same end of the buffer in both directions, so what it wrote is still
-     * in its cache when the buffer is passed on or sent back. But in an exchange the sender is too
-     * busy to help, and a copy made alone is faster in ascending order. */
-    const shm_link *link = inbox->peer->link;
-    task->backwards = !link->registered && shm_self.pid > link->address.pid;
-    /* These are published by the store to `unclaimed`, which claim() reads. */
-    atomic_store_explicit(&task->helped, 0, memory_order_relaxed);
-    atomic_store_explicit(&task->refused, false, memory_order_relaxed);
-    chunk_range rest = {.first = 1, .end = chunks}; /* chunk 0 is ours */
-    atomic_store_explicit(&task->unclaimed, pack_range(rest), memory_order_release);
-    if (read->bytes >= WAKE_FROM)
-        shm_wake(&inbox->end, &ring->sender_asleep);
-
-    uint64_t at = offset_of(task, 0);
-    inbox->failed = false;
-    do {
-        inbox->failed =
-            inbox->failed || !read_range(inbox->peer, read, at, OPAL_MIN(chunk, read->bytes - at));
-        chunks--;
-    } while (claim(task, false, &at));
-    inbox->owed = chunks;
-    inbox->pending = read;
-    shm_finish_read(inbox, false);
+    if (bytes > (uint64_t)shm_pipeline_limit && link->long_bytes < REGULAR_FROM) {
+        link->long_bytes += OPAL_MIN(bytes, REGULAR_FROM);
+        return false;
+    }
+    return shm_pipeline_limit && link->attachment;
 }
 
 void shm_read(opal_peer *peer, opal_read *read)
 {
-    shm_inbox *inbox = shm_inbox_of(peer);
-    if (inbox && !inbox->pending && shm_shared_copy && read->bytes >= SHARE_FROM &&
-        copier(peer->link))
-        read_together(inbox, read);
-    else
-        conclude(inbox, read, read_range(peer, read, 0, read->bytes));
+    shm_link *link = peer->link;
+    if (!may_take_packets(link, read->bytes) || !copier(link)) {
+        copy(link, read);
+        return;
+    }
+    if (opal_list_empty(&link->reads)) {
+        link->watched_since = 0;
+        opal_list_append(&shm_reading, &link->in_reading);
+        opal_wake_threads();
+    }
+    opal_list_append(&link->reads, &read->link);
+}
+
+static opal_read *first_read(const shm_link *link)
+{
+    return OPAL_CONTAINER(link->reads.next, opal_read, link);
+}
+
+static opal_read *take_read(shm_link *link)
+{
+    opal_read *read = first_read(link);
+    opal_list_remove(&read->link);
+    if (opal_list_empty(&link->reads))
+        opal_list_remove(&link->in_reading);
+    return read;
+}
+
+void shm_fail_reads(shm_link *link)
+{
+    while (!opal_list_empty(&link->reads)) {
+        opal_read *read = take_read(link);
+        read->done(read, false);
+    }
+}
+
+typedef enum method { UNDECIDED, SINGLE_COPY, PACKETS } method;
+
+static method choose(shm_link *link, size_t bytes)
+{
+    if (!opal_turn_spins)
+        return SINGLE_COPY;
+    const shm_header *sender = link->attachment->segment.header;
+    if (sender->sleeps_in_wait)
+        return bytes >= WAKE_FROM ? PACKETS : SINGLE_COPY;
+    uint32_t spins = atomic_load_explicit(&sender->spins, memory_order_relaxed);
+    int64_t now = opal_now();
+    if (!link->watched_since) {
+        link->watched_since = now;
+        link->spins_seen = spins;
+    }
+    int64_t watched = now - link->watched_since;
+    if (spins != link->spins_seen && watched < STALE)
+        return PACKETS;
+    int64_t watch = SHORTEST_WATCH + (int64_t)OPAL_MIN(bytes / BYTES_PER_NANOSECOND, LONGEST_WATCH);
+    return watched < watch ? UNDECIDED : SINGLE_COPY;
+}
+
+/* A read's callback may add reads to any link, and ends none. */
+int shm_poll_rendezvous(void)
+{
+    if (opal_turn_spins)
+        count_spin();
+    int count = 0;
+    OPAL_LIST_EACH (link, &shm_reading, shm_link, in_reading) {
+        method chosen;
+        while (!opal_list_empty(&link->reads) &&
+               (chosen = choose(link, first_read(link)->bytes)) != UNDECIDED) {
+            opal_read *read = take_read(link);
+            if (chosen == PACKETS)
+                read->done(read, false);
+            else
+                copy(link, read);
+            count++;
+        }
+    }
+    return count;
 }
