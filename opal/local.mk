@@ -80,8 +80,9 @@ lib_libsonde_so_SOURCES += \
 	opal/peer/fallback.c opal/peer/fallback.h \
 	opal/peer/heartbeat.c opal/peer/heartbeat.h \
 	opal/peer/link.c \
+	opal/peer/lookup.c \
 	opal/peer/loopback.c \
-	opal/peer/oob.c opal/peer/oob.h \
+	opal/peer/oob.c \
 	opal/peer/peer.c opal/peer/peer.h \
 	opal/peer/table.h
 

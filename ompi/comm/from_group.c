@@ -1,5 +1,5 @@
-/* Communicators with no parent. Their members may lack each other's current endpoint addresses, so
- * each sends its own to a leader out of band, and the packed group comes back down a tree.
+/* Communicators with no parent. Their members meet out of band, on a tree: the generations of their
+ * endpoint addresses go up, merged into runs, and all of them come down with the context.
  *
  * The key of these messages is a hash of the tag and the groups. No member sends again before it
  * has its answer, so successive calls with the same key cannot mix. */
@@ -7,12 +7,25 @@
 #include <string.h>
 
 #include "generated/comm.h"
+#include "ompi/comm/introduce.h"
 #include "ompi/comm/leader_exchange.h"
 #include "ompi/comm/life.h"
 #include "ompi/core/error.h"
-#include "opal/peer/oob.h"
 
-enum { FAN_OUT = 16 };
+/* Of a k-nomial tree, whose subtrees are intervals of ranks. */
+enum { RADIX = 4 };
+
+/* An empty message in its place says that a member has failed. */
+typedef struct summary {
+    uint64_t context; /* on the way down */
+    ompi_generation_run runs[];
+} summary;
+
+typedef struct outcome {
+    bool failed;
+    uint64_t context;
+    ompi_generations generations;
+} outcome;
 
 static int member_failed(void)
 {
@@ -42,88 +55,95 @@ static opal_oob_message *read_from(opal_peer *peer, uint64_t key)
     return message;
 }
 
-static bool take_endpoint_of(opal_peer *member, uint64_t key)
+static bool send_summary(opal_peer *to, uint64_t key, const outcome *ours)
 {
-    opal_oob_message *message = read_from(member, key);
-    if (!message)
-        return false;
-    size_t used;
-    opal_peer *peer = opal_peer_introduce(message->data, message->bytes, &used);
-    opal_oob_message_free(message);
-    bool is_member = peer == member;
-    if (peer)
-        opal_peer_release(peer);
-    return is_member;
+    size_t run_bytes = ours->generations.count * sizeof(ompi_generation_run);
+    summary *message = opal_alloc(1, sizeof *message + run_bytes);
+    message->context = ours->context;
+    if (run_bytes)
+        memcpy(message->runs, ours->generations.runs, run_bytes);
+    bool written = write_to(to, key, message, ours->failed ? 0 : sizeof *message + run_bytes);
+    free(message);
+    return written;
 }
 
-/* Our place in the tree, whose root is the leader. */
-static int64_t place_in(const ompi_group *group, int leader)
+static void add_summary(opal_peer *from, uint64_t key, outcome *ours)
 {
-    return ((int64_t)group->rank - leader + group->size) % group->size;
-}
-
-static opal_peer *member_at(const ompi_group *group, int leader, int64_t place)
-{
-    return ompi_group_peer(group, (leader + place) % group->size);
-}
-
-/* Sends our children their answer: the packed group, or if that is NULL, an empty message. */
-static void pass_down(const ompi_group *group, int leader, uint64_t key,
-                      const ompi_packed_group *packed_group)
-{
-    int64_t first = place_in(group, leader) * FAN_OUT + 1;
-    for (int64_t place = first; place < OPAL_MIN(first + FAN_OUT, group->size); place++)
-        write_to(member_at(group, leader, place), key,
-                 packed_group ? (const void *)packed_group : "",
-                 packed_group ? packed_group->bytes : 0);
-    ompi_flush_oob_messages();
-}
-
-/* Reads from every live member, even after one has failed, so that each gets an answer. */
-static int lead(const ompi_group *group, uint64_t key, uint64_t *context)
-{
-    bool complete = true;
-    for (int rank = 0; rank < group->size; rank++)
-        if (rank != group->rank)
-            complete &= take_endpoint_of(ompi_group_peer(group, rank), key);
-    *context = ompi_context_random();
-    ompi_packed_group *packed_group = complete ? ompi_packed_group_of(group, *context) : NULL;
-    pass_down(group, group->rank, key, packed_group);
-    free(packed_group);
-    return complete ? MPI_SUCCESS : member_failed();
-}
-
-static int follow(const ompi_group *group, int leader, uint64_t key, uint64_t *context)
-{
-    _Alignas(opal_endpoint) unsigned char
-        endpoint[OPAL_ENDPOINT_MAX]; /* ours may change during a wait */
-    size_t bytes = opal_peer_endpoint(opal_self)->bytes;
-    memcpy(endpoint, opal_peer_endpoint(opal_self), bytes);
-    opal_peer *above = member_at(group, leader, (place_in(group, leader) - 1) / FAN_OUT);
-    bool written = write_to(ompi_group_peer(group, leader), key, endpoint, bytes);
-    opal_oob_message *answer =
-        written || above != ompi_group_peer(group, leader) ? read_from(above, key) : NULL;
-    const ompi_packed_group *packed_group = answer ? (const ompi_packed_group *)answer->data : NULL;
-    ompi_group *members = NULL;
-    if (packed_group && ompi_packed_group_is_sound(packed_group, answer->bytes)) {
-        members = ompi_packed_group_introduce(packed_group, group->session);
-        *context = packed_group->context;
+    opal_oob_message *message = read_from(from, key);
+    if (message && message->bytes > sizeof(summary)) {
+        const summary *theirs = (const summary *)message->data;
+        ours->context = theirs->context;
+        for (size_t i = 0; i < (message->bytes - sizeof *theirs) / sizeof *theirs->runs; i++)
+            ompi_generations_append(&ours->generations, theirs->runs[i]);
+    } else {
+        ours->failed = true;
     }
-    pass_down(group, leader, key, members ? packed_group : NULL);
-    int error = members ? MPI_SUCCESS : member_failed();
-    ompi_release(members);
-    opal_oob_message_free(answer);
-    return error;
+    opal_oob_message_free(message);
+}
+
+/* The distance to the child after the one at `distance`. */
+static int64_t next_child(int64_t distance)
+{
+    int64_t step = 1;
+    while (step * RADIX <= distance)
+        step *= RADIX;
+    return distance + step;
+}
+
+/* One pass up the tree and down again, which is also a barrier. Every live member gets an answer,
+ * even after one has failed. The caller frees the generations. */
+static outcome traverse(const ompi_group *group, uint64_t key)
+{
+    int rank = group->rank;
+    int64_t span = 1; /* of our subtree */
+    while (span < group->size && rank % (span * RADIX) == 0)
+        span *= RADIX;
+    int64_t end = OPAL_MIN(span, group->size - rank);
+
+    outcome ours = {0};
+    ompi_generations_append(&ours.generations,
+                            (ompi_generation_run){1, opal_generation_of(opal_process.rank)});
+    for (int64_t child = 1; child < end; child = next_child(child))
+        add_summary(ompi_group_peer(group, rank + (int)child), key, &ours);
+    if (rank == 0) {
+        ours.context = ompi_context_random();
+    } else {
+        opal_peer *parent = ompi_group_peer(group, (int)(rank - rank % (span * RADIX)));
+        bool written = send_summary(parent, key, &ours);
+        ours.generations.count = 0;
+        if (written)
+            add_summary(parent, key, &ours);
+        else
+            ours.failed = true;
+    }
+    for (int64_t child = 1; child < end; child = next_child(child))
+        send_summary(ompi_group_peer(group, rank + (int)child), key, &ours);
+    ompi_flush_oob_messages();
+    return ours;
 }
 
 /* Introduces the members of a group to one another, and gives them a context. */
-static int assemble(ompi_group *group, int leader, uint64_t key, uint64_t *context)
+static int assemble(ompi_group *group, uint64_t key, uint64_t *context)
 {
-    int error =
-        group->rank == leader ? lead(group, key, context) : follow(group, leader, key, context);
-    if (!error)
-        ompi_watch_next_host(group);
-    return error;
+    opal_peers_meet_job();
+    outcome all = traverse(group, key);
+    const ompi_generations *list = &all.generations;
+    bool reopened = ompi_generations_have_reopened(list->runs, list->count);
+    bool sound = !all.failed && all.context && all.context % OMPI_CONTEXT_OFFSETS == 0 &&
+                 ompi_generations_note(group, list->runs, list->count);
+    free(list->runs);
+    if (!sound)
+        return member_failed();
+    ompi_introduce(group, group, reopened);
+    ompi_watch_next_host(group);
+    *context = all.context;
+    if (!reopened)
+        return MPI_SUCCESS;
+    /* A member that got a packet before it knew the sender's generation would answer to a stale
+     * address. */
+    outcome again = traverse(group, key);
+    free(again.generations.runs);
+    return again.failed ? member_failed() : MPI_SUCCESS;
 }
 
 static int check_arguments(const char *stringtag, const ompi_errhandler *errhandler)
@@ -151,7 +171,7 @@ int ompi_comm_create_from_group(ompi_group *group, const char *stringtag, ompi_i
     if (error || group->rank == MPI_UNDEFINED)
         return error;
     uint64_t context = 0;
-    error = assemble(group, 0, key_of(stringtag, group), &context);
+    error = assemble(group, key_of(stringtag, group), &context);
     if (error)
         return error;
     *newcomm = ompi_comm_new(group->session, group, NULL, context, NULL);
@@ -204,12 +224,14 @@ int ompi_intercomm_create_from_groups(ompi_group *local_group, int local_leader,
 
     uint64_t key = key_of(stringtag, local_group) + key_of(stringtag, remote_group);
     uint64_t context = 0;
-    error = assemble(local_group, local_leader, key, &context);
+    error = assemble(local_group, key, &context);
     ompi_comm *local = error ? NULL : ompi_comm_new_private(local_group, context, NULL);
     ompi_leader_exchange exchange = {0};
     if (local_group->rank == local_leader) {
+        bool in_job = ompi_group_in_job(local_group) && ompi_group_in_job(remote_group);
         if (local)
-            exchange = ompi_leader_exchange_begin(local);
+            exchange = in_job ? ompi_leader_exchange_begin_in_job(local)
+                              : ompi_leader_exchange_begin(local);
         swap_groups(&exchange, ompi_group_peer(remote_group, remote_leader), key);
     }
     if (error) {

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "generated/comm.h"
-#include "generated/group.h"
 #include "ompi/coll/coll.h"
+#include "ompi/comm/introduce.h"
 #include "ompi/comm/leader_exchange.h"
 #include "ompi/core/error.h"
 #include "ompi/datatype/datatype.h"
@@ -54,6 +54,32 @@ static int check_bridge(bridge way, const ompi_comm *local)
     return MPI_SUCCESS;
 }
 
+/* Finds out whether both groups are within one job. */
+static int compare_jobs(bridge way, const ompi_group *group, bool *in_job)
+{
+    struct {
+        uint64_t job, in_job;
+    } ours = {opal_process.job, ompi_group_in_job(group)}, theirs = {0};
+    int error = swap(way, &ours, sizeof ours, &theirs, sizeof theirs);
+    *in_job = ours.in_job && theirs.in_job && ours.job == theirs.job;
+    return error;
+}
+
+static ompi_leader_exchange lead(ompi_comm *local, bridge way)
+{
+    bool in_job = false;
+    int error = check_bridge(way, local);
+    if (!error)
+        error = compare_jobs(way, local->group, &in_job);
+    if (error)
+        return (ompi_leader_exchange){.error = error};
+    ompi_leader_exchange exchange =
+        in_job ? ompi_leader_exchange_begin_in_job(local) : ompi_leader_exchange_begin(local);
+    exchange.bridge = way.comm;
+    swap_groups(&exchange, way);
+    return exchange;
+}
+
 int ompi_intercomm_create(ompi_comm *local_comm, int local_leader, ompi_comm *peer_comm,
                           int remote_leader, int tag, ompi_comm **newintercomm)
 {
@@ -64,14 +90,8 @@ int ompi_intercomm_create(ompi_comm *local_comm, int local_leader, ompi_comm *pe
         return ompi_bad_rank("local_leader", local_leader, local_comm->size);
     ompi_leader_exchange_await_group(local_comm);
     ompi_leader_exchange exchange = {0};
-    if (local_comm->rank == local_leader) {
-        bridge way = {peer_comm, remote_leader, tag};
-        exchange = ompi_leader_exchange_begin(local_comm);
-        exchange.bridge = peer_comm;
-        exchange.error = check_bridge(way, local_comm);
-        if (!exchange.error)
-            swap_groups(&exchange, way);
-    }
+    if (local_comm->rank == local_leader)
+        exchange = lead(local_comm, (bridge){peer_comm, remote_leader, tag});
     return ompi_leader_exchange_conclude(&exchange, local_comm, local_leader, newintercomm);
 }
 
@@ -82,21 +102,24 @@ static bool comes_first(const ompi_group *group, const ompi_group *other)
     return ours.job != theirs.job ? ours.job < theirs.job : ours.rank < theirs.rank;
 }
 
-/* Every member already has the endpoint addresses of both groups, so only `high` is exchanged. */
+/* Both groups have been introduced to every member, so only `high` is exchanged. */
 int ompi_intercomm_merge(ompi_comm *intercomm, int high, ompi_comm **newintracomm)
 {
     if (!intercomm->remote)
         return ompi_error(MPI_ERR_COMM, "intercomm is not an intercommunicator");
     uint64_t context = ompi_context_derive(intercomm, 0);
+    /* The host map of a group with several jobs reads every address. */
+    if (!ompi_group_in_job(intercomm->group) || !ompi_group_in_job(intercomm->remote))
+        ompi_await_endpoints(intercomm->group);
     int ours = high != 0, theirs;
     int error = ompi_allreduce(&ours, &theirs, 1, ompi_type(MPI_INT), ompi_lookup(MPI_MAX, OMPI_OP),
                                intercomm, OMPI_BLOCKING);
     if (error)
         return error;
     ompi_coll_confirm(intercomm);
-    ompi_group *local = intercomm->group, *remote = intercomm->remote, *both;
+    ompi_group *local = intercomm->group, *remote = intercomm->remote;
     bool first = ours != theirs ? ours < theirs : comes_first(local, remote);
-    ompi_group_union(first ? local : remote, first ? remote : local, &both);
+    ompi_group *both = ompi_group_concatenate(first ? local : remote, first ? remote : local);
     *newintracomm = ompi_comm_new(intercomm->session, both, NULL, context, intercomm);
     ompi_release(both);
     return MPI_SUCCESS;

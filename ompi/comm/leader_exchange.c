@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "ompi/coll/coll.h"
+#include "ompi/comm/introduce.h"
 #include "ompi/core/error.h"
 #include "ompi/datatype/datatype.h"
 
@@ -14,8 +15,8 @@ typedef struct announcement {
     uint64_t bytes;
 } announcement;
 
-/* In place of an error: the members call widen(), and another announcement follows. */
-enum { WIDEN = -1 };
+/* In place of an error: the members call open_network(), and another announcement follows. */
+enum { OPEN_NETWORK = -1 };
 
 void ompi_leader_exchange_await_group(ompi_comm *local)
 {
@@ -28,10 +29,17 @@ ompi_leader_exchange ompi_leader_exchange_begin(ompi_comm *local)
         .local = local, .ours = ompi_packed_group_of(local->group, ompi_context_random())};
 }
 
+ompi_leader_exchange ompi_leader_exchange_begin_in_job(ompi_comm *local)
+{
+    return (ompi_leader_exchange){
+        .local = local, .ours = ompi_packed_group_in_job(local->group, ompi_context_random())};
+}
+
 void ompi_leader_exchange_receive(ompi_leader_exchange *exchange, const void *packed_group,
                                   size_t bytes, int error_class)
 {
-    if (ompi_packed_group_is_sound(packed_group, bytes))
+    bool in_job = exchange->ours && exchange->ours->in_job;
+    if (ompi_packed_group_is_sound(packed_group, bytes, in_job))
         exchange->theirs = memcpy(opal_alloc(1, bytes), packed_group, bytes);
     else
         exchange->error =
@@ -45,9 +53,9 @@ static int broadcast(void *data, size_t bytes, int leader, ompi_comm *local)
 
 /* Collective. A group that was on one host opens its network transports, and its members exchange
  * their new endpoint addresses. */
-static int widen(ompi_comm *local)
+static int open_network(ompi_comm *local)
 {
-    opal_peers_widen();
+    opal_peers_open_network();
     char *endpoints = opal_alloc(local->size, OPAL_ENDPOINT_MAX);
     const opal_endpoint *own = opal_peer_endpoint(opal_self);
     memcpy(endpoints + (size_t)local->rank * OPAL_ENDPOINT_MAX, own, own->bytes);
@@ -69,7 +77,7 @@ static int widen(ompi_comm *local)
 static uint64_t count_networked(const ompi_packed_group *packed_group, bool abroad_counts)
 {
     uint64_t count = 0;
-    const unsigned char *next = packed_group->endpoints;
+    const unsigned char *next = packed_group->members;
     for (uint64_t rank = 0; rank < packed_group->size; rank++) {
         const opal_endpoint *endpoint = (const opal_endpoint *)next;
         count += endpoint->listener.port ||
@@ -79,15 +87,16 @@ static uint64_t count_networked(const ompi_packed_group *packed_group, bool abro
     return count;
 }
 
-int ompi_leader_exchange_widen_for(ompi_leader_exchange *exchange, const ompi_packed_group *theirs)
+int ompi_leader_exchange_open_network(ompi_leader_exchange *exchange,
+                                      const ompi_packed_group *theirs)
 {
     if (!count_networked(theirs, true) ||
         count_networked(exchange->ours, false) == exchange->ours->size)
         return MPI_SUCCESS;
     ompi_comm *local = exchange->local;
-    int error = broadcast(&(announcement){WIDEN}, sizeof(announcement), local->rank, local);
+    int error = broadcast(&(announcement){OPEN_NETWORK}, sizeof(announcement), local->rank, local);
     if (!error)
-        error = widen(local);
+        error = open_network(local);
     uint64_t context = exchange->ours->context;
     free(exchange->ours);
     exchange->ours = ompi_packed_group_of(local->group, context);
@@ -106,6 +115,7 @@ static void *prepare(ompi_leader_exchange *exchange, announcement *head)
     ompi_packed_group *packed_group = exchange->theirs;
     exchange->theirs = NULL;
     packed_group->context = OPAL_MAX(packed_group->context, exchange->ours->context);
+    packed_group->reopened |= exchange->ours->reopened;
     head->bytes = packed_group->bytes;
     return packed_group;
 }
@@ -130,7 +140,7 @@ static int swap_readiness(const ompi_leader_exchange *exchange, opal_peer *other
 /* A process that drops its last reference to a peer of another job closes their links, and loses
  * whatever is in flight. That may be happening now, for an earlier communicator. So no member sends
  * until every member of both groups holds the other group, and until it has seen which of its own
- * links were closed. */
+ * links were closed. Within a job, the same wait lets all note the generations first. */
 static int await_both_groups(const ompi_leader_exchange *exchange, ompi_comm *local, int leader,
                              const ompi_packed_group *packed_group, const ompi_group *remote,
                              int error)
@@ -146,7 +156,7 @@ static int await_both_groups(const ompi_leader_exchange *exchange, ompi_comm *lo
     if (!error && outcome)
         return ompi_error(outcome, "a member of the other group has failed or given up");
     bool linked = false;
-    for (int rank = 0; rank < remote->size; rank++)
+    for (int rank = 0; !packed_group->in_job && rank < remote->size; rank++)
         linked |= ompi_group_peer(remote, rank)->transport != NULL;
     if (linked)
         ompi_collect_oob_messages();
@@ -158,13 +168,17 @@ static int join_groups(const ompi_leader_exchange *exchange, ompi_comm *local, i
                        const ompi_packed_group *packed_group, int error, ompi_comm **inter)
 {
     ompi_group *remote = ompi_packed_group_introduce(packed_group, local->session);
-    if (!remote)
+    if (!remote) {
         error = ompi_error(MPI_ERR_OTHER, "the other side sent a malformed address");
-    else if (ompi_group_overlap(remote, local->group) > 0)
+    } else if (ompi_group_overlap(remote, local->group) > 0) {
         error = ompi_error(MPI_ERR_COMM, "the local and the remote group have a member in common");
-    else if (local->group->spans_jobs || remote->spans_jobs ||
-             ompi_group_name(remote, 0).job != opal_self->name.job)
-        error = await_both_groups(exchange, local, leader, packed_group, remote, error);
+    } else {
+        if (packed_group->in_job)
+            ompi_introduce(local->group, remote, packed_group->reopened);
+        if (packed_group->reopened || !ompi_group_in_job(local->group) ||
+            !ompi_group_in_job(remote))
+            error = await_both_groups(exchange, local, leader, packed_group, remote, error);
+    }
     if (!error)
         *inter = ompi_comm_new(local->session, local->group, remote, packed_group->context, local);
     ompi_release(remote);
@@ -180,7 +194,7 @@ int ompi_leader_exchange_conclude(ompi_leader_exchange *exchange, ompi_comm *loc
     free(exchange->ours);
     free(exchange->theirs);
     int error = broadcast(&head, sizeof head, leader, local);
-    while (!error && head.error == WIDEN && !(error = widen(local)))
+    while (!error && head.error == OPEN_NETWORK && !(error = open_network(local)))
         error = broadcast(&head, sizeof head, leader, local);
     if (!error && !body)
         body = opal_alloc(1, head.bytes);

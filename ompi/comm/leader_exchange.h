@@ -20,8 +20,10 @@ typedef struct ompi_leader_exchange {
  * answer. */
 void ompi_leader_exchange_await_group(ompi_comm *local);
 
-/* Starts the exchange in a leader, and packs its group. */
+/* Starts the exchange in a leader, and packs its group. Both leaders use the second if both groups
+ * are within one job. */
 ompi_leader_exchange ompi_leader_exchange_begin(ompi_comm *local);
+ompi_leader_exchange ompi_leader_exchange_begin_in_job(ompi_comm *local);
 
 /* Checks and copies the other side's packed group, or records an error of this class. */
 void ompi_leader_exchange_receive(ompi_leader_exchange *exchange, const void *packed_group,
@@ -30,7 +32,8 @@ void ompi_leader_exchange_receive(ompi_leader_exchange *exchange, const void *pa
 /* Has our group open its network transports, and packs `ours` again, if `theirs` shows that the
  * other side is on another host or may introduce processes that are. `theirs` must be sound.
  * Returns an error code. */
-int ompi_leader_exchange_widen_for(ompi_leader_exchange *exchange, const ompi_packed_group *theirs);
+int ompi_leader_exchange_open_network(ompi_leader_exchange *exchange,
+                                      const ompi_packed_group *theirs);
 
 /* Collective over `local`. Gives every member the intercommunicator, or the leader's error and its
  * reason. Frees the packed groups. */

@@ -6,7 +6,6 @@
 #include "ompi/core/attr.h"
 #include "ompi/core/error.h"
 #include "ompi/p2p/p2p.h"
-#include "opal/peer/heartbeat.h"
 #include "opal/util/process.h"
 
 static bool has_dead_member(const ompi_group *group)
@@ -36,25 +35,6 @@ int ompi_comm_synchronize_parent(ompi_comm *parent)
     if (error)
         parent->children++; /* to stay in step with the members where it succeeded */
     return error;
-}
-
-void ompi_watch_next_host(ompi_group *group)
-{
-    if (!opal_process.spans_hosts)
-        return;
-    const opal_hostmap *map = ompi_group_hostmap(group);
-    int own = opal_hostmap_host(map, group->rank);
-    int local_rank = opal_hostmap_local_rank(map, group->rank);
-    /* What the map takes for other hosts may be this one, as when the launcher gives no map. */
-    for (int64_t distance = 1; distance < map->count; distance *= 2) {
-        int host = (int)((own + distance) % map->count);
-        int rank = opal_hostmap_rank(map, host, local_rank % opal_hostmap_local_size(map, host));
-        opal_peer *peer = ompi_group_peer(group, rank);
-        if (!opal_peer_on_host(peer)) {
-            opal_heartbeat_start(peer);
-            return;
-        }
-    }
 }
 
 int ompi_comm_wind_down(ompi_comm *comm)

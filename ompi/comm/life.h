@@ -13,10 +13,6 @@ int ompi_comm_check_parent(ompi_comm *parent);
  * to keep their rounds of messages apart. A failure counts in parent->children, as above. */
 int ompi_comm_synchronize_parent(ompi_comm *parent);
 
-/* Starts a heartbeat with one member on another host, such that each host of the group is watched
- * by the one before it. May run progress. */
-void ompi_watch_next_host(ompi_group *group);
-
 /* Takes in the hints that communicators understand. `info` may be NULL. */
 void ompi_comm_apply_hints(ompi_comm *comm, const ompi_info *info);
 

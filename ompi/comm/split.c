@@ -1,4 +1,5 @@
-/* MPI_Comm_split: one allgather, from which each member works out its own group. */
+/* MPI_Comm_split: one allgather, from which each member works out its own group. A large
+ * communicator takes the way of split_routed.c instead. */
 #include "ompi/comm/split.h"
 
 #include <stdlib.h>
@@ -7,34 +8,54 @@
 #include "ompi/coll/coll.h"
 #include "ompi/core/error.h"
 #include "ompi/datatype/datatype.h"
+#include "opal/param/param.h"
+
+static int64_t allgather_limit;
+
+static const opal_param params[] = {
+    {"comm_split_allgather_limit", OPAL_PARAM_INT, &allgather_limit, "1024", .min = 0,
+     .max = INT32_MAX, .unit = "ranks", .level = 6,
+     .help = "The largest communicator that is split with an allgather; the same on all ranks"},
+    {0}};
+OPAL_CORE_PARAMS(params)
 
 typedef struct choice {
-    int64_t colour;
-    int32_t key, rank;
+    int64_t colour, key;
 } choice;
 
 static int by_key_and_rank(const void *left, const void *right)
 {
-    const choice *a = left, *b = right;
+    const ompi_split_member *a = left, *b = right;
     if (a->key != b->key)
         return a->key < b->key ? -1 : 1;
     return (a->rank > b->rank) - (a->rank < b->rank);
 }
 
-/* The members of `from` that chose this colour, in order. Overwrites the choices. */
-static ompi_group *members_with(ompi_group *from, choice *choices, int64_t colour)
+opal_ranks ompi_split_order(ompi_split_member *members, size_t count)
 {
-    int count = 0;
-    for (int rank = 0; rank < from->size; rank++) {
+    size_t sorted = 1;
+    while (sorted < count && by_key_and_rank(&members[sorted - 1], &members[sorted]) < 0)
+        sorted++;
+    if (sorted < count)
+        qsort(members, count, sizeof *members, by_key_and_rank);
+    opal_ranks ranks = {0};
+    for (size_t i = 0; i < count; i++)
+        opal_ranks_append(&ranks, (opal_run){.first = members[i].rank, .stride = 1, .count = 1});
+    return ranks;
+}
+
+/* The members of `from` that chose this colour, in order. */
+static ompi_group *members_with(ompi_group *from, const choice *choices, int64_t colour)
+{
+    ompi_split_member *members = opal_resize(NULL, from->size, sizeof *members);
+    size_t count = 0;
+    for (int rank = 0; rank < from->size; rank++)
         if (choices[rank].colour == colour)
-            choices[count++] = (choice){.colour = colour, .key = choices[rank].key, .rank = rank};
-    }
-    qsort(choices, count, sizeof *choices, by_key_and_rank);
-    int *ranks = opal_resize(NULL, count, sizeof *ranks);
-    for (int i = 0; i < count; i++)
-        ranks[i] = choices[i].rank;
-    ompi_group *group = ompi_group_select(from, ranks, count);
-    free(ranks);
+            members[count++] = (ompi_split_member){.key = (int)choices[rank].key, .rank = rank};
+    opal_ranks ranks = ompi_split_order(members, count);
+    ompi_group *group = ompi_group_select_ranks(from, &ranks);
+    opal_ranks_clear(&ranks);
+    free(members);
     return group;
 }
 
@@ -47,17 +68,25 @@ static int gather_group(ompi_comm *comm, choice ours, ompi_group **group)
     int error =
         ompi_allgather(&ours, sizeof ours, byte, choices, sizeof ours, byte, comm, OMPI_BLOCKING);
     if (!error && ours.colour != OMPI_NO_COLOUR)
-        *group = members_with(comm->remote ? comm->remote : comm->group, choices, ours.colour);
+        *group = members_with(ompi_comm_targets(comm), choices, ours.colour);
     free(choices);
     return error;
+}
+
+/* Routing is built on point-to-point messages, which go on waiting when a third rank fails. */
+static bool suits_routing(const ompi_comm *comm)
+{
+    return comm->size > allgather_limit && !comm->remote && ompi_group_in_job(comm->group) &&
+           !opal_process.fault_tolerant;
 }
 
 int ompi_comm_split_by(ompi_comm *comm, int64_t colour, int key, ompi_comm **newcomm)
 {
     uint64_t context = ompi_context_derive(comm, colour);
-    choice ours = {.colour = colour, .key = key, .rank = comm->rank};
+    choice ours = {.colour = colour, .key = key};
     ompi_group *group = NULL, *remote = NULL;
-    int error = gather_group(comm, ours, comm->remote ? &remote : &group);
+    int error = suits_routing(comm) ? ompi_split_routed(comm, colour, key, &group)
+                                    : gather_group(comm, ours, comm->remote ? &remote : &group);
     if (comm->remote) {
         /* Even after an error, since the rest of our group may be waiting for us. */
         int local_error = gather_group(comm->local, ours, &group);

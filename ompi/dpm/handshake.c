@@ -67,7 +67,7 @@ static opal_oob_message *take(step kind, const call *ends)
     while ((oob_message = opal_oob_take(key_of(kind, ends)))) {
         if (oob_message->bytes >= sizeof *ends && memcmp(oob_message->data, ends, known) == 0 &&
             ompi_packed_group_is_sound(packed_group_in(oob_message),
-                                       oob_message->bytes - sizeof *ends))
+                                       oob_message->bytes - sizeof *ends, false))
             break;
         opal_oob_message_free(oob_message);
     }
@@ -137,7 +137,7 @@ static void answer(ompi_leader_exchange *leader_exchange, const opal_oob_message
     opal_oob_message *confirmation = NULL;
     if (ompi_port_may_be_open(&ends.caller) &&
         !(leader_exchange->error =
-              ompi_leader_exchange_widen_for(leader_exchange, packed_group_in(request))) &&
+              ompi_leader_exchange_open_network(leader_exchange, packed_group_in(request))) &&
         post(OFFER, &ends, leader_exchange->ours, &connection) == 0)
         confirmation = await(CONFIRMATION, &ends, (ompi_deadline){0});
     if (confirmation)
@@ -189,7 +189,7 @@ static int place_call(ompi_leader_exchange *leader_exchange, const call *ends,
     if (failure)
         return ompi_error(MPI_ERR_PORT, "cannot reach the port: %s", strerror(failure));
     opal_oob_message *offer = await(OFFER, ends, patience);
-    int error = offer ? ompi_leader_exchange_widen_for(leader_exchange, packed_group_in(offer))
+    int error = offer ? ompi_leader_exchange_open_network(leader_exchange, packed_group_in(offer))
                       : unanswered(connection, patience);
     opal_connection_free(connection);
     if (offer && !error) {

@@ -40,7 +40,8 @@ static uint64_t vendor(void)
 static bool applies(const ompi_transfer *transfer)
 {
     return enabled && transfer->stage && transfer->stage->memory.kind == OPAL_MEMORY_DEVICE &&
-           !transfer->stage->spoiled && opal_peer_shares_memory(transfer->peer);
+           !transfer->stage->spoiled && ompi_channel_connect(ompi_channel_of(transfer->peer)) &&
+           opal_peer_shares_memory(transfer->peer);
 }
 
 static bool is_alive(const opal_allocation *allocation)

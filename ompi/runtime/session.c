@@ -59,6 +59,8 @@ int ompi_session_init(ompi_info *info, ompi_errhandler *errhandler, ompi_session
         error = ompi_thread_level_requested(info, &level);
     if (!error)
         error = ompi_session_open(level, info, errhandler, session);
+    if (!error)
+        opal_peers_publish_endpoint();
     if (!error && !ompi_info_key(ompi_lookup(MPI_INFO_ENV, OMPI_INFO), 0))
         ompi_info_describe_launch(0, NULL);
     return error;

@@ -2,7 +2,7 @@
 #include <pthread.h>
 
 #include "generated/session.h"
-#include "ompi/comm/life.h"
+#include "ompi/comm/introduce.h"
 #include "ompi/core/error.h"
 #include "ompi/core/error_code.h"
 #include "ompi/core/info.h"
@@ -37,6 +37,7 @@ int ompi_init_thread(int *argc, char ***argv, int required, int *provided)
     opal_pm_note_world(OPAL_WORLD_MET);
     ompi_comm_open_world(ompi_world_session);
     const ompi_comm *world = ompi_lookup(MPI_COMM_WORLD, OMPI_COMM);
+    ompi_introduce(world->group, world->group, false);
     ompi_watch_next_host(world->group);
     if (opal_process.parent)
         error = ompi_dpm_meet_parent();

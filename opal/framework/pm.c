@@ -102,6 +102,17 @@ ssize_t opal_pm_get(int rank, const char *key, void *data, size_t room)
     return ops()->get(rank, key, data, room);
 }
 
+void opal_pm_get_nb(opal_pm_request *request)
+{
+    fetches->value++;
+    if (ops()->get_nb) {
+        ops()->get_nb(request);
+        return;
+    }
+    request->bytes = ops()->get(request->rank, request->key, request->data, request->room);
+    request->done = true;
+}
+
 void opal_pm_commit(void)
 {
     ops()->commit();

@@ -5,6 +5,7 @@
 #ifndef OPAL_FRAMEWORK_PM_H
 #define OPAL_FRAMEWORK_PM_H
 
+#include <stdatomic.h>
 #include <sys/types.h>
 
 #include "opal/pmi/wire.h"
@@ -26,8 +27,22 @@ void opal_pm_note_alone(bool alone);
 void opal_pm_put(const char *key, const void *data, size_t bytes);
 
 /* Copies what a rank put before a fence that has ended, and returns its size, or -1 if there is
- * nothing. Never runs progress, so a packet handler may call it. */
+ * nothing. It also finds what a rank is known to have committed, once any opal_pm_await() has
+ * returned. Blocks, and never runs progress. */
 ssize_t opal_pm_get(int rank, const char *key, void *data, size_t room);
+
+typedef struct opal_pm_request {
+    int rank;
+    const char *key;
+    void *data;
+    size_t room;
+    ssize_t bytes;    /* out: what opal_pm_get() would return */
+    atomic_bool done; /* out: set last, perhaps by another thread, which then wakes the process */
+} opal_pm_request;
+
+/* Starts the same without waiting, so a packet handler may call it. Progress completes the request,
+ * which must be done before the framework is closed. Many may be under way. */
+void opal_pm_get_nb(opal_pm_request *request);
 
 /* Makes the puts so far visible to opal_pm_await() with no fence, and without waiting for any other
  * rank. Every process calls it once, after its first open. */
@@ -89,6 +104,8 @@ typedef struct opal_pm_ops {
     void (*commit)(void);
     ssize_t (*await)(int rank, const char *key, void *data, size_t room);
     void (*fence)(void);
+
+    void (*get_nb)(opal_pm_request *request); /* optional; `get` stands in for it */
 
     /* Optional, and only in a job on several hosts. The first describes the placement, or leaves
      * the mapping empty. The second is the simpler way, which stores a host's number for each rank.

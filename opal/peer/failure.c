@@ -27,10 +27,13 @@ void opal_peer_fail(opal_peer *peer)
 
 bool opal_peer_has_departed(opal_peer *peer)
 {
-    if (peer->standing == OPAL_PEER_DEPARTED)
+    if (peer->state == OPAL_PEER_DEPARTED)
         return true;
     const opal_endpoint *endpoint = opal_peer_endpoint(peer);
-    return opal_peer_on_host(peer) && !opal_oob_is_present(&endpoint->oob, endpoint->generation);
+    uint32_t generation = endpoint->generation;
+    if (opal_peer_in_job(peer))
+        generation = OPAL_MAX(generation, opal_generation_of((int)peer->name.rank));
+    return opal_peer_on_host(peer) && !opal_oob_is_present(&endpoint->oob, generation);
 }
 
 void opal_peer_note_death(opal_name name)
@@ -48,19 +51,19 @@ static void read_farewell(opal_oob_message *message)
     memcpy(&name, message->data, sizeof name);
     opal_peer *peer = opal_peer_find(name);
     if (peer && !peer->failed)
-        peer->standing = OPAL_PEER_DEPARTED;
+        peer->state = OPAL_PEER_DEPARTED;
 }
 
 static void check_other_jobs(void *context, int events)
 {
     opal_peer *peer;
     for (size_t cursor = 0; (peer = opal_map_next(&opal_peer_table, &cursor));) {
-        if (opal_peer_in_job(peer) || !peer->endpoint || peer->standing >= OPAL_PEER_DEPARTED ||
+        if (opal_peer_in_job(peer) || !peer->endpoint || peer->state >= OPAL_PEER_DEPARTED ||
             !opal_peer_on_host(peer) || opal_oob_alive(&peer->endpoint->oob))
             continue;
-        if (peer->standing == OPAL_PEER_MISSED_ONCE)
+        if (peer->state == OPAL_PEER_MISSED_ONCE)
             opal_peer_fail(peer);
-        peer->standing = OPAL_PEER_MISSED_ONCE;
+        peer->state = OPAL_PEER_MISSED_ONCE;
     }
 }
 
@@ -75,7 +78,7 @@ void opal_peer_watch_other_job(void)
 void opal_peer_unwatch_other_job(const opal_peer *peer)
 {
     OPAL_ASSERT(watched_count > 0);
-    if (peer->standing == OPAL_PEER_PRESENT)
+    if (peer->state == OPAL_PEER_PRESENT)
         opal_oob_send(&peer->endpoint->oob, OPAL_OOB_FAREWELL, &opal_self->name,
                       sizeof opal_self->name, -1);
     if (--watched_count == 0) {

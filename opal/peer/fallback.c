@@ -19,7 +19,7 @@ enum { BRANCHES = 64, LONGEST_REPORT = 3000 };
 
 static const char *const FABRICS[] = {"ofi", "ucx", "verbs"};
 
-static bool reported;
+static char *first_report;
 static opal_connection *connection;
 
 opal_device_list opal_fabric_devices(void)
@@ -45,20 +45,25 @@ static void dismiss_connection(void *context, opal_connection_end end, const cha
     connection = NULL;
 }
 
-/* A parent that has ended by now is no failure, and so this does not use opal_peer_post(). */
-static bool tell_parent(const char *text, size_t length)
+static void warn(void)
 {
-    opal_peer *parent =
-        opal_peer_get((opal_name){opal_process.job, (opal_process.rank - 1) / BRANCHES});
-    const opal_endpoint *endpoint =
-        opal_peer_introduced(parent) && !parent->failed ? opal_peer_endpoint(parent) : NULL;
-    if (endpoint && opal_peer_on_host(parent))
-        opal_oob_send(&endpoint->oob, OPAL_OOB_FALLBACK, text, length, -1);
-    else if (endpoint)
-        connection = opal_connection_send(&endpoint->listener, OPAL_OOB_FALLBACK, text, length,
-                                          dismiss_connection, NULL);
-    opal_peer_release(parent);
-    return endpoint;
+    opal_warn("warns that the job falls back to TCP, which is slower.\n%s\n"
+              "Run \"ompi_info --probe\" on each host, or accept TCP with "
+              "\"--mca transport shm,tcp\".",
+              first_report);
+}
+
+/* A parent that has ended by now is no failure, and so this does not use opal_peer_post(). */
+static void tell_parent(opal_peer *parent)
+{
+    size_t length = strlen(first_report);
+    if (!parent->endpoint || parent->failed)
+        warn();
+    else if (opal_peer_on_host(parent))
+        opal_oob_send(&parent->endpoint->oob, OPAL_OOB_FALLBACK, first_report, length, -1);
+    else
+        connection = opal_connection_send(&parent->endpoint->listener, OPAL_OOB_FALLBACK,
+                                          first_report, length, dismiss_connection, NULL);
 }
 
 bool opal_fallback_idle(void)
@@ -68,13 +73,14 @@ bool opal_fallback_idle(void)
 
 static void report(const char *text, size_t length)
 {
-    length = OPAL_MIN(length, LONGEST_REPORT);
-    if (!reported && (opal_process.rank == 0 || !tell_parent(text, length)))
-        opal_warn("warns that the job falls back to TCP, which is slower.\n%.*s\n"
-                  "Run \"ompi_info --probe\" on each host, or accept TCP with "
-                  "\"--mca transport shm,tcp\".",
-                  (int)length, text);
-    reported = true;
+    if (first_report)
+        return;
+    first_report = opal_format("%.*s", (int)OPAL_MIN(length, LONGEST_REPORT), text);
+    opal_peer *parent = opal_peer_of_rank(OPAL_MAX(opal_process.rank - 1, 0) / BRANCHES);
+    if (parent != opal_self && opal_peer_introduced(parent))
+        opal_peer_look_up(parent, tell_parent);
+    else
+        warn();
 }
 
 static void read_report(opal_oob_message *message)

@@ -1,102 +1,17 @@
-/* Exchanges endpoint addresses with peers, and makes and ends the links to them. */
+/* Makes our endpoint address, and makes and ends the links to peers. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "opal/framework/pm.h"
 #include "opal/oob/service.h"
 #include "opal/peer/endpoint.h"
 #include "opal/peer/fallback.h"
 #include "opal/peer/heartbeat.h"
-#include "opal/peer/oob.h"
 #include "opal/peer/table.h"
 #include "opal/progress/thread.h"
 #include "opal/util/message.h"
 
-static bool job_has_published;
 static uint32_t generation;
-
-/* The peers' endpoint addresses */
-
-/* Within one generation an endpoint address only grows, by network transports and a listener. */
-static bool supersedes(const opal_endpoint *endpoint, const opal_endpoint *old)
-{
-    if (endpoint->generation != old->generation)
-        return endpoint->generation > old->generation;
-    return endpoint->bytes > old->bytes || (endpoint->listener.port && !old->listener.port);
-}
-
-/* Takes ownership of `endpoint`. */
-static void accept_endpoint(opal_peer *peer, opal_endpoint *endpoint)
-{
-    const opal_endpoint *old = peer->endpoint;
-    if (peer == opal_self || (old && !supersedes(endpoint, old))) {
-        free(endpoint);
-    } else {
-        if (old && endpoint->generation > old->generation)
-            opal_peer_disconnect(peer);
-        if (!old && !opal_peer_in_job(peer))
-            opal_peer_watch_other_job();
-        free(peer->endpoint);
-        peer->endpoint = endpoint;
-        if (!opal_peer_in_job(peer))
-            opal_heartbeat_start(peer);
-    }
-    if (!peer->failed)
-        peer->standing = OPAL_PEER_PRESENT;
-    opal_peer_events.introduced(peer);
-}
-
-opal_peer *opal_peer_introduce(const void *bytes, size_t available, size_t *used)
-{
-    opal_endpoint *endpoint = opal_endpoint_read(bytes, available);
-    if (!endpoint)
-        return NULL;
-    *used = endpoint->bytes;
-    opal_peer *peer = opal_peer_get(endpoint->name);
-    accept_endpoint(peer, endpoint);
-    return peer;
-}
-
-static void fetch_endpoint(opal_peer *peer)
-{
-    char bytes[OPAL_ENDPOINT_MAX];
-    ssize_t length = opal_pm_get((int)peer->name.rank, "card", bytes, sizeof bytes);
-    opal_endpoint *endpoint = length < 0 ? NULL : opal_endpoint_read(bytes, length);
-    if (endpoint)
-        accept_endpoint(peer, endpoint);
-}
-
-bool opal_peer_introduced(const opal_peer *peer)
-{
-    return peer->endpoint || (job_has_published && opal_peer_in_job(peer));
-}
-
-const opal_endpoint *opal_peer_endpoint(opal_peer *peer)
-{
-    if (!peer->endpoint && opal_peer_introduced(peer))
-        fetch_endpoint(peer);
-    if (!peer->endpoint && opal_process.fault_tolerant && opal_peer_in_job(peer)) {
-        /* It died before it published one. */
-        peer->endpoint = opal_alloc(1, sizeof *peer->endpoint);
-        *peer->endpoint = (opal_endpoint){.bytes = sizeof *peer->endpoint, .name = peer->name};
-        opal_peer_fail(peer);
-    }
-    if (!peer->endpoint)
-        opal_fatal("cannot learn where rank %" PRIu64 " is.", peer->name.rank);
-    return peer->endpoint;
-}
-
-void opal_peers_exchange_endpoints(void)
-{
-    opal_pm_put("card", opal_self->endpoint, opal_self->endpoint->bytes);
-    opal_pm_fence();
-    job_has_published = true;
-    opal_peer *peer; /* endpoint addresses from an earlier session may be stale */
-    for (size_t cursor = 0; (peer = opal_map_next(&opal_peer_table, &cursor));)
-        if (peer->endpoint && peer != opal_self && opal_peer_in_job(peer))
-            fetch_endpoint(peer);
-}
 
 /* Links */
 
@@ -111,6 +26,9 @@ void opal_peer_connect(opal_peer *peer)
         peer->transport = &opal_loopback;
         return;
     }
+    opal_peer_look_up(peer, NULL);
+    if (peer->lookup && !peer->endpoint_is_current)
+        return;
     opal_route route = route_to(peer);
     if (peer->failed)
         return;
@@ -170,6 +88,7 @@ static void drop_endpoint(opal_peer *peer)
         opal_peer_unwatch_other_job(peer);
     free(peer->endpoint);
     peer->endpoint = NULL;
+    peer->endpoint_is_current = peer->unpublished = false;
 }
 
 void opal_peer_cut_links(opal_peer *peer)
@@ -203,27 +122,29 @@ static void make_endpoint(void)
             note_network(true);
     free(opal_self->endpoint);
     opal_self->endpoint = opal_endpoint_make(opal_self->name, generation);
+    opal_self->endpoint_is_current = true;
     if (opal_process.spans_hosts) {
         opal_service_open_heartbeat(OPAL_SERVICE_UNTIL_EXIT);
         opal_self->endpoint->listener = opal_service_open_heartbeat(OPAL_SERVICE_TRANSPORTS);
     }
 }
 
-static bool widening; /* loading lets in other threads, which must wait for the new address */
+/* Loading lets in other threads, which must wait for the new address. */
+static bool opening_network;
 
-void opal_peers_widen(void)
+void opal_peers_open_network(void)
 {
-    for (opal_waiter waiter = {0}; widening;)
+    for (opal_waiter waiter = {0}; opening_network;)
         opal_wait(&waiter);
     if (opal_process.spans_hosts)
         return;
-    opal_process.spans_hosts = widening = true;
+    opal_process.spans_hosts = opening_network = true;
     for (int i = 0; opal_transport_at(i); i++)
         if (opal_transport_at(i)->widen)
             opal_transport_at(i)->widen();
     opal_registry_widen(OPAL_TRANSPORT);
     make_endpoint();
-    widening = false;
+    opening_network = false;
     opal_wake_threads();
 }
 
@@ -242,5 +163,4 @@ void opal_links_close(void)
 {
     note_network(false);
     opal_service_close(OPAL_SERVICE_TRANSPORTS);
-    job_has_published = false;
 }

@@ -1,18 +1,12 @@
 /* Out-of-band messages to peers: through the Unix socket on this host, and through a TCP connection
  * to others. */
-#include "opal/peer/oob.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "opal/framework/pm.h"
 #include "opal/oob/connection.h"
+#include "opal/peer/table.h"
 #include "opal/util/message.h"
-
-typedef struct whereabouts {
-    opal_address oob;
-    opal_listener_address listener;
-} whereabouts;
 
 typedef struct posting {
     opal_list link;
@@ -21,15 +15,6 @@ typedef struct posting {
 } posting;
 
 static opal_list postings = OPAL_LIST_INIT(postings);
-
-void opal_peer_publish_whereabouts(void)
-{
-    whereabouts ours = {*opal_oob_self()};
-    if (opal_process.spans_hosts)
-        ours.listener = opal_service_open_heartbeat(OPAL_SERVICE_UNTIL_EXIT);
-    opal_pm_put("contact", &ours, sizeof ours);
-    opal_pm_commit();
-}
 
 static void lose(opal_peer *peer, const char *detail)
 {
@@ -40,33 +25,14 @@ static void lose(opal_peer *peer, const char *detail)
     opal_peer_fail(peer);
 }
 
-static bool find(opal_peer *peer, whereabouts *to)
-{
-    if (peer->failed)
-        return false;
-    if (opal_peer_introduced(peer))
-        *to = (whereabouts){.oob = opal_peer_endpoint(peer)->oob,
-                            .listener = opal_peer_endpoint(peer)->listener};
-    else if (peer->name.job != opal_process.job ||
-             opal_pm_await((int)peer->name.rank, "contact", to, sizeof *to) != sizeof *to)
-        opal_peer_fail(peer);
-    return !peer->failed;
-}
-
-void opal_peer_await_start(opal_peer *peer)
-{
-    if (peer->name.job == opal_process.job)
-        find(peer, &(whereabouts){0});
-}
-
 bool opal_peer_write(opal_peer *peer, uint64_t key, const void *data, size_t bytes)
 {
-    whereabouts to = {0};
-    if (!find(peer, &to))
+    if (!opal_peer_await_start(peer))
         return false;
-    if (to.oob.host == opal_oob_self()->host)
-        return opal_oob_send(&to.oob, key, data, bytes, -1) == 0;
-    opal_connection *connection = opal_connection_send(&to.listener, key, data, bytes, NULL, NULL);
+    const opal_endpoint *to = opal_peer_endpoint(peer);
+    if (opal_peer_on_host(peer))
+        return opal_oob_send(&to->oob, key, data, bytes, -1) == 0;
+    opal_connection *connection = opal_connection_send(&to->listener, key, data, bytes, NULL, NULL);
     if (opal_connection_wait(connection) != OPAL_CONNECTION_DONE)
         lose(peer, opal_connection_detail(connection));
     opal_connection_free(connection);

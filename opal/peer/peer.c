@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "opal/peer/fallback.h"
-#include "opal/peer/oob.h"
 #include "opal/peer/table.h"
 #include "opal/pmi/client.h"
 #include "opal/progress/wait.h"
@@ -77,8 +76,8 @@ static int do_deferred_work(void)
     for (; !opal_list_empty(&deferred_work); count++) {
         opal_peer *peer = OPAL_CONTAINER(deferred_work.next, opal_peer, deferred);
         opal_list_remove(&peer->deferred);
-        if (peer->failed && peer->standing != OPAL_PEER_FAILURE_REPORTED) {
-            peer->standing = OPAL_PEER_FAILURE_REPORTED;
+        if (peer->failed && peer->state != OPAL_PEER_FAILURE_REPORTED) {
+            peer->state = OPAL_PEER_FAILURE_REPORTED;
             peer->references++;
             for (int i = 0; opal_transport_at(i); i++)
                 if (opal_transport_at(i)->drain)
@@ -119,6 +118,16 @@ void opal_peer_release(opal_peer *peer)
         destroy(peer);
 }
 
+static opal_verdict open_transports(void)
+{
+    opal_verdict verdict = opal_registry_acquire(OPAL_TRANSPORT);
+    int error = verdict.ok ? opal_links_open() : 0;
+    if (!error)
+        return verdict;
+    opal_registry_release(OPAL_TRANSPORT);
+    return opal_unavailable("cannot open a Unix socket: %s.", strerror(error));
+}
+
 opal_verdict opal_peers_open(const opal_peer_hooks *hooks)
 {
     int error = opal_oob_open();
@@ -128,18 +137,15 @@ opal_verdict opal_peers_open(const opal_peer_hooks *hooks)
         opal_job_peers = opal_alloc_sparse(opal_process.size, sizeof(opal_peer *));
         opal_self = opal_peer_get((opal_name){opal_process.job, opal_process.rank});
         opal_failure_detector_start();
-        opal_peer_publish_whereabouts();
     }
     opal_peer_events = *hooks;
-    opal_verdict verdict = opal_registry_acquire(OPAL_TRANSPORT);
-    if (!verdict.ok)
+    opal_verdict verdict = open_transports();
+    if (!verdict.ok) {
+        opal_peers_publish_oob_address(); /* some launchers serve no rank until all have */
         return verdict;
-    error = opal_links_open();
-    if (error) {
-        opal_registry_release(OPAL_TRANSPORT);
-        return opal_unavailable("cannot open a Unix socket: %s.", strerror(error));
     }
     opal_peers_are_open = true;
+    opal_lookups_open();
     opal_fallback_listen();
     opal_pm_report_deaths(true);
     return verdict;
@@ -150,11 +156,13 @@ bool opal_peers_idle(void)
     for (int i = 0; opal_transport_at(i); i++)
         if (opal_transport_at(i)->idle && !opal_transport_at(i)->idle())
             return false;
-    return opal_oob_idle() && opal_fallback_idle() && opal_list_empty(&deferred_work);
+    return opal_oob_idle() && opal_lookups_idle() && opal_fallback_idle() &&
+           opal_list_empty(&deferred_work);
 }
 
 void opal_peers_close(void)
 {
+    opal_lookups_close();
     opal_oob_withdraw_presence();
     opal_pm_report_deaths(false);
     size_t count = opal_peer_table.count, cursor = 0;

@@ -2,9 +2,9 @@
  * lock.
  *
  * An endpoint address says where a process is and how its open transports are reached. It goes
- * stale when the process closes them, so every call that introduces processes to each other carries
- * fresh ones: MPI_Init through the process manager, the others in their own messages. A peer is
- * "introduced" once its endpoint address is available to us. */
+ * stale when the process closes them, and the next one has a higher generation. A rank of our job
+ * is looked up at first use, which does not block. A process of another job brings its address
+ * along. A peer is "introduced" once we have its endpoint address or may look it up. */
 #ifndef OPAL_PEER_PEER_H
 #define OPAL_PEER_PEER_H
 
@@ -33,7 +33,12 @@ struct opal_peer {
     opal_name name;
     int references;
     bool failed;
-    uint8_t standing; /* the rest is private */
+
+    /* The rest is private. */
+    uint8_t state;
+    bool endpoint_is_current;
+    bool unpublished;           /* the launcher has no endpoint address for it */
+    struct opal_lookup *lookup; /* while one is under way */
     opal_list deferred;
 };
 
@@ -43,7 +48,7 @@ extern OPAL_API opal_peer *opal_self;
 typedef struct opal_peer_hooks {
     /* A packet arrived, aligned to 8 and valid during the call. Its content is not yet checked. */
     void (*deliver)(opal_peer *from, const void *packet, size_t bytes);
-    void (*introduced)(opal_peer *peer); /* its endpoint address arrived, perhaps again */
+    void (*introduced)(opal_peer *peer); /* its endpoint address arrived, or never will */
     void (*failed)(opal_peer *peer);
     void (*forget)(opal_peer *peer); /* free `channel` */
     size_t (*awaited)(void);         /* how many messages have a receive waiting for them */
@@ -61,14 +66,30 @@ bool opal_peers_idle(void);
 
 /* Also opens the out-of-band listener and the network transports, for peers on other hosts, and
  * adds them to our endpoint address. */
-void opal_peers_widen(void);
+void opal_peers_open_network(void);
 
 /* Whether a process on this host has closed the transports by which we know it, or belongs to
  * another job and has released us. Makes system calls, and nothing wakes us when it changes. */
 bool opal_peer_has_departed(opal_peer *peer);
 
-/* Publishes our endpoint address to the whole job and waits until every rank has. */
+/* For MPI_Init. Publishes our endpoint address to the job, and waits until every rank has. */
 void opal_peers_exchange_endpoints(void);
+
+/* For a session. Publishes it without waiting, unless this process has published before. */
+void opal_peers_publish_endpoint(void);
+
+/* From now until the close, ranks of this job are looked up when needed. The layer above sees to it
+ * that no rank sends to us before we have noted its generation. */
+void opal_peers_meet_job(void);
+
+/* The latest generation that we know a rank of this job to have. Noting a later one ends the link
+ * to that rank, and its next look-up asks the rank itself. */
+uint32_t opal_generation_of(int rank);
+void opal_note_generation(int rank, uint32_t generation);
+bool opal_any_rank_has_reopened(void);
+
+/* Has the progress thread answer look-ups until the close, if the launcher cannot. */
+void opal_peers_serve_endpoint(void);
 
 /* Returns a new reference. Releasing the last one to a process of another job frees it and its
  * links, unless it has yet to be introduced. So a transport keeps no reference, and uses the
@@ -102,11 +123,23 @@ static inline opal_peer *opal_peer_retain(opal_peer *peer)
  * its process and stores the address's size, or returns NULL if it is malformed. */
 opal_peer *opal_peer_introduce(const void *endpoint, size_t available, size_t *used);
 
-/* Whether the peer's endpoint address is available to opal_peer_endpoint(). */
 bool opal_peer_introduced(const opal_peer *peer);
 
-/* The endpoint address of a process that has been introduced. Never runs progress. */
+/* Starts the look-up of an introduced peer, unless it is needless or under way. Never waits. `then`
+ * is optional, replaces an earlier one, and is called once that is over, which may be at once. */
+void opal_peer_look_up(opal_peer *peer, void (*then)(opal_peer *peer));
+
+/* The same, but runs progress until it is over. Returns whether the peer has an address. */
+OPAL_API bool opal_peer_await_endpoint(opal_peer *peer);
+
+/* The endpoint address of a process that has been introduced. Never runs progress, and so it blocks
+ * on the launcher for a peer that has not been looked up. Then only the out-of-band addresses in it
+ * are sure to be current. A peer with a link, or in a transport's connect(), has been looked up. */
 OPAL_API const opal_endpoint *opal_peer_endpoint(opal_peer *peer);
+
+/* Runs progress until a rank of this job has started MPI. If it has ended instead, it is marked as
+ * failed, or the launcher ends the job. Returns false if the peer has failed. */
+bool opal_peer_await_start(opal_peer *peer);
 
 /* Sends an out-of-band message to a peer, or to any rank of this job, introduced or not. May run
  * progress until that rank has published its address and, if it is on another host, has received
@@ -118,10 +151,12 @@ bool opal_peer_write(opal_peer *peer, uint64_t key, const void *data, size_t byt
  * cannot arrive. A message that is still under way when the peer is forgotten is dropped. */
 OPAL_API int opal_peer_post(opal_peer *peer, uint64_t key, const void *data, size_t bytes);
 
-/* Chooses the best transport that both have and starts the link, without waiting for the peer.
- * Ends the job with a message if there is none. */
+/* Chooses the best transport that both have and starts the link, without waiting for the peer. Ends
+ * the job with a message if there is none. If the peer must be looked up first, it only starts
+ * that: call it again after the `introduced` hook. */
 void opal_peer_connect(opal_peer *peer);
 
+/* This and the next call opal_peer_endpoint(). */
 bool opal_peer_on_host(opal_peer *peer);
 
 /* Whether the pair's transport is one through shared memory. Both get the same answer, and a

@@ -6,7 +6,7 @@
 #include "opal/peer/peer.h"
 #include "opal/util/map.h"
 
-/* The values of peer->standing. */
+/* The values of peer->state. */
 enum {
     OPAL_PEER_PRESENT,
     OPAL_PEER_MISSED_ONCE,
@@ -31,6 +31,20 @@ opal_peer *opal_peer_find(opal_name name);
 
 /* Has later progress report the peer's failure, or free it if nothing refers to it. */
 void opal_peer_defer_work(opal_peer *peer);
+
+/* lookup.c */
+
+/* Publishes an endpoint address with no transports, unless this process has published before. */
+void opal_peers_publish_oob_address(void);
+
+void opal_lookups_open(void);
+bool opal_lookups_idle(void);
+void opal_lookups_close(void);
+
+/* oob.c */
+
+/* Cancels the messages from opal_peer_post() that are still under way to a peer. */
+void opal_peer_recall_messages(const opal_peer *peer);
 
 /* link.c */
 

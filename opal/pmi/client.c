@@ -93,11 +93,41 @@ static void answer_query(opal_pmi_client *client, const opal_pmi_line *line)
     free(state);
 }
 
+/* A reply does not name its key, so replies must come in order. Other servers get one request at a
+ * time: they may take all that one read returns for one command, or answer out of order. */
+static void send_gets(opal_pmi_client *client)
+{
+    while (!opal_list_empty(&client->queued_gets) &&
+           (client->extended || opal_list_empty(&client->sent_gets))) {
+        opal_pmi_get *get = OPAL_CONTAINER(client->queued_gets.next, opal_pmi_get, link);
+        opal_list_remove(&get->link);
+        opal_list_append(&client->sent_gets, &get->link);
+        opal_pmi_send(client, "cmd=get kvsname=%s key=%s", client->space, get->key);
+    }
+}
+
+void opal_pmi_get_nb(opal_pmi_client *client, opal_pmi_get *get)
+{
+    opal_list_append(&client->queued_gets, &get->link);
+    send_gets(client);
+}
+
+static void note_value(opal_pmi_client *client, opal_pmi_line *line)
+{
+    opal_pmi_get *get = OPAL_CONTAINER(client->sent_gets.next, opal_pmi_get, link);
+    opal_list_remove(&get->link);
+    get->done(get, *line);
+    line->text = NULL;
+    send_gets(client);
+}
+
 /* Acts on a line that no blocking call asked for, and frees it. */
 static void take_notice(opal_pmi_client *client, opal_pmi_line *line)
 {
     if (opal_pmi_is(line, "barrier_out")) {
         client->in_barrier = false;
+    } else if (opal_pmi_is(line, "get_result") && !opal_list_empty(&client->sent_gets)) {
+        note_value(client, line);
     } else if (opal_pmi_is(line, "sonde_answer")) {
         note_answer(client, line);
     } else if (opal_pmi_is(line, "sonde_died")) {
@@ -197,6 +227,8 @@ void opal_pmi_begin(opal_pmi_client *client)
     client->user = getpid();
     client->input = opal_pmi_buffer();
     opal_list_init(&client->tickets);
+    opal_list_init(&client->sent_gets);
+    opal_list_init(&client->queued_gets);
 }
 
 void opal_pmi_set_open(opal_pmi_client *client, bool open)
@@ -235,6 +267,11 @@ static bool await_reply(opal_pmi_client *client, const char *reply, opal_pmi_lin
 
 opal_pmi_line opal_pmi_call(opal_pmi_client *client, const char *reply, const char *format, ...)
 {
+    while (!opal_list_empty(&client->sent_gets)) {
+        if (!receive_blocking(client))
+            lose_server(client);
+        take_notices(client);
+    }
     va_list arguments;
     va_start(arguments, format);
     send_line(client, "", format, arguments);
@@ -270,6 +307,8 @@ opal_pmi_line opal_pmi_ask(opal_pmi_client *client, const char *format, ...)
 void opal_pmi_enter_barrier(opal_pmi_client *client)
 {
     opal_pmi_leave_barrier(client);
+    for (opal_waiter waiter = {0}; !opal_list_empty(&client->sent_gets);)
+        opal_wait(&waiter);
     opal_pmi_send(client, "cmd=barrier_in");
     client->in_barrier = true;
     client->barriers++;

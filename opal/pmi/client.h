@@ -22,6 +22,7 @@ typedef struct opal_pmi_client {
     opal_watch *watch;
     opal_list tickets; /* requests that are not yet answered */
     int last_ticket;
+    opal_list sent_gets, queued_gets; /* of opal_pmi_get, oldest first */
 } opal_pmi_client;
 
 /* The server that started us, and the mpirun that we start in order to spawn if that is not ours.
@@ -55,6 +56,18 @@ OPAL_API void opal_pmi_send(opal_pmi_client *client, const char *format, ...) OP
 /* Blocks, without running progress, for a reply with this command. The caller frees its text. */
 OPAL_API opal_pmi_line opal_pmi_call(opal_pmi_client *client, const char *reply, const char *format,
                                      ...) OPAL_PRINTF(3, 4);
+
+enum { OPAL_PMI_KEY_MAX = 64 };
+
+typedef struct opal_pmi_get {
+    opal_list link;
+    char key[OPAL_PMI_KEY_MAX];
+    /* Runs in progress or in a blocking call, and frees the reply's text. It may start a get. */
+    void (*done)(struct opal_pmi_get *get, opal_pmi_line reply);
+} opal_pmi_get;
+
+/* Starts an ordinary get, and does not wait for its reply. */
+OPAL_API void opal_pmi_get_nb(opal_pmi_client *client, opal_pmi_get *get);
 
 /* Sends a request with a new ticket number, and runs progress until our launcher answers it. The
  * caller frees the text. */

@@ -11,6 +11,13 @@ opal_run opal_run_ascending(opal_run run)
     return (opal_run){.first = opal_run_last(run), .stride = -run.stride, .count = run.count};
 }
 
+bool opal_run_is_within(opal_run run, int limit)
+{
+    int64_t last = run.first + ((int64_t)run.count - 1) * run.stride;
+    return run.count > 0 && run.stride != 0 && run.first >= 0 && run.first < limit && last >= 0 &&
+           last < limit;
+}
+
 /* The position of a number in a run, or -1. */
 static int position_in(opal_run run, int number)
 {
@@ -210,4 +217,56 @@ uint64_t opal_ranks_hash(uint64_t seed, const opal_ranks *ranks)
     if (ranks->list)
         return opal_hash(seed, ranks->list, ranks->size * sizeof *ranks->list);
     return opal_hash(seed, ranks->runs, ranks->run_count * sizeof *ranks->runs);
+}
+
+/* The runs follow it, or if there are none, the list. */
+typedef struct packed_header {
+    uint32_t run_count, list_size;
+} packed_header;
+
+static size_t body_bytes(packed_header header)
+{
+    return header.run_count * sizeof(opal_run) + header.list_size * sizeof(int);
+}
+
+static size_t packed_bytes(packed_header header)
+{
+    return sizeof header + (body_bytes(header) + 7) / 8 * 8;
+}
+
+static packed_header header_of(const opal_ranks *ranks)
+{
+    return (packed_header){.run_count = ranks->run_count,
+                           .list_size = ranks->list ? ranks->size : 0};
+}
+
+size_t opal_ranks_packed_bytes(const opal_ranks *ranks)
+{
+    return packed_bytes(header_of(ranks));
+}
+
+void opal_ranks_pack(const opal_ranks *ranks, void *into)
+{
+    packed_header *header = memset(into, 0, opal_ranks_packed_bytes(ranks));
+    *header = header_of(ranks);
+    memcpy(header + 1, ranks->list ? (const void *)ranks->list : ranks->runs, body_bytes(*header));
+}
+
+size_t opal_ranks_unpack(opal_ranks *ranks, const void *bytes, size_t available, int limit)
+{
+    const packed_header *header = bytes;
+    if (available < sizeof *header || available < packed_bytes(*header) ||
+        (header->run_count == 0) == (header->list_size == 0))
+        return 0;
+    const opal_run *runs = (const opal_run *)(header + 1);
+    const int *list = (const int *)(header + 1);
+    for (uint32_t i = 0; i < header->run_count + header->list_size; i++) {
+        opal_run run = header->run_count ? runs[i] : (opal_run){list[i], 1, 1};
+        if (!opal_run_is_within(run, limit) || run.count > limit - ranks->size) {
+            opal_ranks_clear(ranks);
+            return 0;
+        }
+        opal_ranks_append(ranks, run);
+    }
+    return packed_bytes(*header);
 }

@@ -31,6 +31,9 @@ static inline int opal_run_last(opal_run run)
 /* The same numbers in ascending order. */
 opal_run opal_run_ascending(opal_run run);
 
+/* Whether an unchecked run is not empty, and all its numbers are in [0, limit). */
+bool opal_run_is_within(opal_run run, int limit);
+
 void opal_ranks_append(opal_ranks *ranks, opal_run run);
 void opal_ranks_clear(opal_ranks *ranks);
 
@@ -51,5 +54,13 @@ int opal_ranks_common(const opal_ranks *ranks, const opal_ranks *other,
 
 bool opal_ranks_equal(const opal_ranks *a, const opal_ranks *b);
 uint64_t opal_ranks_hash(uint64_t seed, const opal_ranks *ranks);
+
+/* A sequence as bytes, which are aligned to 4 and whose number is a multiple of 8. */
+size_t opal_ranks_packed_bytes(const opal_ranks *ranks);
+void opal_ranks_pack(const opal_ranks *ranks, void *into);
+
+/* Fills an empty sequence from the start of these unchecked bytes, and returns how many it used.
+ * Returns 0, and leaves it empty, unless they hold from 1 to `limit` ranks, all below `limit`. */
+size_t opal_ranks_unpack(opal_ranks *ranks, const void *bytes, size_t available, int limit);
 
 #endif

@@ -43,8 +43,8 @@ static void the_endpoints_of_a_sound_packed_group_fill_it(const uint8_t *data, s
     if (bytes >= sizeof *packed_group &&
         bytes % 16 != 1) /* helps the fuzzer past the first check */
         packed_group->bytes = bytes;
-    if (ompi_packed_group_is_sound(packed_group, bytes)) {
-        const unsigned char *next = packed_group->endpoints;
+    if (ompi_packed_group_is_sound(packed_group, bytes, false)) {
+        const unsigned char *next = packed_group->members;
         for (uint64_t rank = 0; rank < packed_group->size; rank++) {
             const opal_endpoint *endpoint = (const opal_endpoint *)next;
             opal_endpoint *copy = opal_endpoint_read(endpoint, endpoint->bytes);

@@ -12,7 +12,7 @@
 
 /* Other servers' lines hold 1,024 bytes, so a value is stored in parts. A short part is the last.
  * Each starts with a letter, since a value cannot be empty. */
-enum { PART_BYTES = 256, KEY_MAX = 64 };
+enum { PART_BYTES = 256, KEY_MAX = OPAL_PMI_KEY_MAX };
 
 static opal_pmi_client *const server = &opal_pmi_launcher;
 
@@ -199,6 +199,41 @@ static ssize_t get(int rank, const char *key, void *data, size_t room)
     return offset;
 }
 
+typedef struct part_get {
+    opal_pmi_get get;
+    opal_pm_request *request; /* its `bytes` counts the parts so far */
+} part_get;
+
+static void get_next_part(part_get *part)
+{
+    const opal_pm_request *request = part->request;
+    name_part(part->get.key, request->rank, request->key, (size_t)request->bytes);
+    opal_pmi_get_nb(server, &part->get);
+}
+
+static void take_part(opal_pmi_get *get, opal_pmi_line reply)
+{
+    part_get *part = OPAL_CONTAINER(get, part_get, get);
+    opal_pm_request *request = part->request;
+    ssize_t bytes = decode_part(value_of(reply), (char *)request->data + request->bytes,
+                                request->room - (size_t)request->bytes);
+    request->bytes = bytes < 0 ? -1 : request->bytes + bytes;
+    if (bytes >= 0 && (size_t)bytes == part_bytes()) {
+        get_next_part(part);
+        return;
+    }
+    free(part);
+    request->done = true;
+}
+
+static void get_nb(opal_pm_request *request)
+{
+    part_get *part = opal_alloc(1, sizeof *part);
+    *part = (part_get){.get.done = take_part, .request = request};
+    request->bytes = 0;
+    get_next_part(part);
+}
+
 static void commit(void)
 {
     if (!server->extended)
@@ -262,6 +297,7 @@ static char *look_up_name(const char *name)
 static const opal_pm_ops ops = {.connect = greet,
                                 .put = put,
                                 .get = get,
+                                .get_nb = get_nb,
                                 .commit = commit,
                                 .await = await,
                                 .fence = fence,

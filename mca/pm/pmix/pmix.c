@@ -279,6 +279,34 @@ static void on_value(pmix_status_t status, pmix_value_t *value, void *context)
     on_done(status, task);
 }
 
+/* What the library may read until it has completed a request. */
+typedef struct nonblocking_get {
+    opal_pm_request *request;
+    pmix_proc_t proc;
+    pmix_info_t limit;
+} nonblocking_get;
+
+static void complete_get(pmix_status_t status, pmix_value_t *value, void *context)
+{
+    nonblocking_get *call = context;
+    opal_pm_request *request = call->request;
+    request->bytes = status == PMIX_SUCCESS ? copy_value(value, request->data, request->room) : -1;
+    free(call);
+    request->done = true;
+    opal_oob_wake(opal_oob_self());
+}
+
+static void get_nb(opal_pm_request *request)
+{
+    opal_verbose(OPAL_PM, 10, "asks for the %s of rank %d.", request->key, request->rank);
+    nonblocking_get *call = opal_alloc(1, sizeof *call);
+    *call = (nonblocking_get){request, member(request->rank), time_limit()};
+    pmix_status_t status =
+        pmix.Get_nb(&call->proc, request->key, &call->limit, 1, complete_get, call);
+    if (status != PMIX_SUCCESS)
+        complete_get(status, NULL, call);
+}
+
 /* `started` is the status of the nonblocking call that began the operation. */
 static void begin(async_call *task, pmix_status_t started)
 {
@@ -361,6 +389,7 @@ static char *look_up(const char *name)
 static const opal_pm_ops ops = {.connect = greet,
                                 .put = put,
                                 .get = get,
+                                .get_nb = get_nb,
                                 .commit = commit,
                                 .await = await,
                                 .fence = fence,
