@@ -89,19 +89,25 @@ static void parse_setting(char *text, opal_param_line *line)
     line->name = name;
 }
 
+bool opal_param_file_parse(const opal_text_file *file, char *text, opal_param_line *line)
+{
+    text = skip_spaces(text);
+    if (is_comment(text))
+        return false;
+    const char *not_text = opal_text_file_fault(file, text);
+    *line = (opal_param_line){0};
+    parse_setting(text, line);
+    if (not_text && (line->fault || opal_text_file_fault(file, line->value)))
+        line->fault = not_text;
+    return true;
+}
+
 bool opal_param_file_next(opal_text_file *file, opal_param_line *line)
 {
     for (char *text; (text = opal_text_file_next(file));) {
         opal_text_make_plain(text);
-        text = skip_spaces(text);
-        if (is_comment(text))
-            continue;
-        const char *not_text = opal_text_file_fault(file, text);
-        *line = (opal_param_line){0};
-        parse_setting(text, line);
-        if (not_text && (line->fault || opal_text_file_fault(file, line->value)))
-            line->fault = not_text;
-        return true;
+        if (opal_param_file_parse(file, text, line))
+            return true;
     }
     return false;
 }

@@ -14,6 +14,9 @@ typedef struct opal_param_line {
 /* Takes the next such line, if there is one. Its strings point into the file's text. */
 bool opal_param_file_next(opal_text_file *file, opal_param_line *line);
 
+/* The same for one line of the file, made plain already. Returns false for a blank or a comment. */
+OPAL_API bool opal_param_file_parse(const opal_text_file *file, char *text, opal_param_line *line);
+
 /* Strips the spaces and quotes from around a value that came from a variable, in place. */
 char *opal_param_unwrap(char *value);
 

@@ -21,10 +21,10 @@ char *opal_words_tidy(const char *list);
 /* What follows the prefix, in any letter case, or NULL if the text does not start with it. */
 const char *opal_text_after(const char *text, const char *prefix);
 
-void opal_text_lower(char *text);
+OPAL_API void opal_text_lower(char *text);
 
 /* Frees *text and makes it a copy of `value`, unless they are equal. */
-void opal_text_replace(char **text, const char *value);
+OPAL_API void opal_text_replace(char **text, const char *value);
 
 /* The search for what a misspelt name was meant to be. */
 typedef struct opal_guess {
@@ -33,8 +33,8 @@ typedef struct opal_guess {
     char best[OPAL_WORD_MAX]; /* empty while no candidate is near enough */
 } opal_guess;
 
-opal_guess opal_guess_start(const char *typed);
-void opal_guess_offer(opal_guess *guess, const char *candidate);
+OPAL_API opal_guess opal_guess_start(const char *typed);
+OPAL_API void opal_guess_offer(opal_guess *guess, const char *candidate);
 
 /* Reads a value of any type but text, without checking its range. */
 bool opal_param_parse(const opal_param *param, const char *text, int64_t *number);

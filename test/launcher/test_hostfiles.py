@@ -8,9 +8,9 @@ PLAIN = "# the cluster\nnode1 slots=2\n\nnode2 slots=3 # new\n"
 
 
 def allocation(content, status=0):
-    """Reads the file with a launcher that starts nothing."""
+    """Reads the file and starts nothing."""
     Path("hosts").write_bytes(content if isinstance(content, bytes) else content.encode())
-    idle = ["--mca", "launch", "prrte", "--mca", "launch_prrte_program", "true"]
+    idle = ["--do-not-launch"]
     job = run(
         MPIRUN, *idle, "--hostfile", "hosts", "--display", "allocation", "true", status=status
     )
@@ -45,7 +45,8 @@ def test_ranges_keep_their_zeros():
 
 
 def test_ipv6_addresses_may_have_brackets():
-    assert allocation("fd00::1 slots=2\n[fd00::2]:3\n[fd00::1]") == "fd00::1:3 fd00::2:3"
+    content = "2001:db8::1 slots=2\n[2001:db8::2]:3\n[2001:db8::1]"
+    assert allocation(content) == "2001:db8::1:3 2001:db8::2:3"
 
 
 def test_a_slurm_allocation_gives_the_number_of_ranks():
@@ -53,11 +54,8 @@ def test_a_slurm_allocation_gives_the_number_of_ranks():
     one = batch | {"SLURM_JOB_NODELIST": "n01", "SLURM_TASKS_PER_NODE": 7}
     assert run(MPIRUN, "echo", "x", env=one).stdout == "x\n" * 7
 
-    Path("srun").write_text('#!/bin/sh\necho "$@"\n')
-    Path("srun").chmod(0o755)
     three = batch | {"SLURM_JOB_NODELIST": "n[01-02],gpu7", "SLURM_TASKS_PER_NODE": "4(x2),3"}
-    job = run(MPIRUN, "--map-by", "slot:PE=4", "true", env=three | {"PATH": Path.cwd()})
-    assert "--ntasks=11 " in job.stdout
+    assert run(MPIRUN, "--do-not-launch", "true", env=three).stderr.count("\n") == 11
 
 
 def test_a_bad_line_is_named():

@@ -153,7 +153,7 @@ def test_placement_follows_the_options():
     for words, expected in (
         ("-n 1", "0-15"),
         ("-n 2", "0-7 8-15"),
-        ("-n 3", "0-3 4-9 10-15"),
+        ("-n 3", "0-3 4-7 8-15"),
         ("-n 9", "0-15 " * 9),
         ("-n 2 --bind-to none", "0-15 0-15"),
         ("-n 2 --bind-to core", "0-1 2-3"),

@@ -30,11 +30,11 @@ static void take_owners_descriptors(void)
     closedir(folder);
 }
 
-static void start_first_job(hwloc_bitmap_t *bindings)
+static void start_first_job(const job_map *map)
 {
     int status;
     job_state *job = job_new((int)plan_size(&options.plan));
-    opal_verdict verdict = start_job(job, &options.plan, bindings, &status);
+    opal_verdict verdict = start_job(job, &options.plan, map->ranks, &status);
     if (!verdict.ok)
         ending_fail(status, "%s.", verdict.reason);
 }
@@ -50,15 +50,20 @@ int main(int count, char **arguments)
         take_owners_descriptors();
     start_prepare();
     start_open(options.serve);
-    placement_read();
-    bool hands_over = options.parent || !start_works_here();
-    const job_layout *layout = options.serve ? NULL : layout_decide(hands_over);
-    placement_count();
-    if (layout)
-        handover_offer_slots(layout);
-    if (layout && (hands_over || layout_leaves_host(layout)))
-        return handover_run(layout);
-    hwloc_bitmap_t *bindings = options.serve ? NULL : placement_bind((int)plan_size(&options.plan));
+    static job_map map;
+    if (options.serve) {
+        placement_open_for_spawns();
+    } else {
+        placement_open_first(&map);
+        placement_assume_hardware(&map);
+        opal_verdict verdict = placement_map_first(&map);
+        if (!verdict.ok)
+            options_refuse("%s.", verdict.reason);
+        handover_offer_slots();
+        if (options.parent || !start_works_here() || map.host_count > 1 ||
+            map.hosts[0] != POOL_THIS_HOST)
+            return handover_run(&map);
+    }
 
     sigset_t signals;
     family_found(&signals, options.serve ? OPAL_PMI_SERVED_FD : -1);
@@ -67,6 +72,6 @@ int main(int count, char **arguments)
     if (options.serve)
         ending_adopt_owner(OPAL_PMI_SERVED_FD);
     else
-        start_first_job(bindings);
+        start_first_job(&map);
     return ending_wait();
 }

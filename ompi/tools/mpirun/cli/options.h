@@ -1,27 +1,31 @@
-/* mpirun's command line. */
+/* mpirun's command line. table.h says how to add an option. */
 #ifndef OMPI_TOOLS_MPIRUN_CLI_OPTIONS_H
 #define OMPI_TOOLS_MPIRUN_CLI_OPTIONS_H
 
-#include "ompi/tools/mpirun/daemon/job.h"
-#include "opal/util/text_file.h"
+#include "ompi/tools/mpirun/placement/plan.h"
+#include "ompi/tools/mpirun/placement/policy.h"
 
 typedef enum output_tags { TAGS_NONE, TAGS_FULL, TAGS_RANK } output_tags;
 
 typedef struct mpirun_options {
-    job_plan plan;      /* a count of 0 is left to the placement */
+    job_plan plan;
+    placement_policy placement;
+    int universe_size; /* 0 until the placement fills it in */
+    bool report_bindings, show_allocation, do_not_launch;
+
+    int timeout; /* in seconds, or 0 */
+    bool fault_tolerant, verbose;
+
+    /* stream_options.c */
+    int stdin_rank; /* or -1 */
+    output_tags tags;
+    bool merge_errors;
+
+    /* launch_options.c */
     bool serve;         /* there is no plan: we spawn for the process that started us */
     bool relay;         /* there is none yet: another launcher has started us for one rank */
     const char *parent; /* the spawner's port, if we are a deputy or its relay */
-    const char *bind_to, *map_by, *cpu_list;
-    int cpus_per_rank, ranks_per_host;
-    bool use_threads;  /* a slot is a hardware thread, not a core */
-    int slots;         /* of the hosts that were named, or 0 */
-    int universe_size; /* 0 until the placement fills it in */
-    int stdin_rank;    /* or -1 */
-    int timeout;       /* in seconds, or 0 */
-    output_tags tags;
-    bool merge_errors, fault_tolerant;
-    bool verbose, report_bindings, show_allocation;
+    int literal_words;  /* the next command has so many, whatever they look like */
 } mpirun_options;
 
 extern mpirun_options options;
@@ -37,8 +41,5 @@ extern int (*options_messenger)(int status, const char *text);
 
 /* A whole number from `least` up, or else a refusal that names `what`. */
 int options_number(const char *what, const char *text, int least);
-
-/* Reads a file that an option names, or else refuses. `kind` is "host" or "application". */
-opal_text_file options_read_file(const char *kind, const char *path);
 
 #endif

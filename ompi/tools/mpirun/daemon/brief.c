@@ -47,14 +47,11 @@ static void add_number(struct evbuffer *words, const char *name, int number)
     add_option(words, name, number ? text : NULL);
 }
 
-static void add_runs(struct evbuffer *words, const int *host_of, int size)
+static void add_runs(struct evbuffer *words, const rank_place *ranks, int size)
 {
-    for (int first = 0, rank = 1; rank <= size; rank++) {
-        if (rank == size || host_of[rank] != host_of[first]) {
-            evbuffer_add_printf(words, "%d*%d,", host_of[first], rank - first);
-            first = rank;
-        }
-    }
+    for (int rank = 0; rank < size; rank++)
+        evbuffer_add_printf(words, "%d*%s;", ranks[rank].host,
+                            ranks[rank].cpus ? ranks[rank].cpus : "");
     add_word(words, "");
 }
 
@@ -77,16 +74,9 @@ static void add_options(struct evbuffer *words)
 {
     add_shared_settings(words);
     add_option(words, "--parent", options.parent);
-    add_option(words, "--bind-to", options.bind_to);
-    add_option(words, "--map-by", options.map_by);
-    add_option(words, "--cpu-list", options.cpu_list);
-    add_number(words, "--cpus-per-rank", options.cpus_per_rank);
     add_number(words, "-usize", options.universe_size);
     add_number(words, "--stdin", OPAL_MAX(options.stdin_rank, 0));
     add_option(words, "--stdin", options.stdin_rank < 0 ? "none" : NULL);
-    add_option(words, "--display", options.report_bindings ? "bindings" : NULL);
-    if (options.use_threads)
-        add_word(words, "--use-hwthread-cpus");
     if (options.merge_errors)
         add_word(words, "--merge-stderr-to-stdout");
 }
@@ -97,7 +87,8 @@ static void add_program(struct evbuffer *words, const job_app *app)
     add_option(words, "-wdir", app->wdir);
     add_option(words, "-path", app->path);
     for (size_t i = 0; i < app->settings.count; i++)
-        add_option(words, "-env", app->settings.items[i]);
+        add_option(words, strchr(app->settings.items[i], '=') ? "-env" : "-envexcl",
+                   app->settings.items[i]);
     add_number(words, "--words", (int)app->command.count);
     for (size_t i = 0; i < app->command.count; i++)
         add_word(words, app->command.items[i]);
@@ -113,7 +104,7 @@ void brief_export(const relay_brief *brief)
     add_word(words, folder ? folder : "");
     free(listener);
     free(folder);
-    add_runs(words, brief->host_of, (int)plan_size(plan));
+    add_runs(words, brief->ranks, (int)plan_size(plan));
     add_options(words);
     for (int i = 0; i < plan->app_count; i++)
         add_program(words, &plan->apps[i]);
@@ -152,17 +143,16 @@ static void take_words(texts *list)
     evbuffer_free(words);
 }
 
-static int *read_runs(char *text, int64_t size)
+static rank_place *read_runs(char *text, int64_t size)
 {
-    int *host_of = opal_alloc(size, sizeof *host_of);
-    for (int64_t rank = 0; rank < size;) {
-        long host = strtol(text, &text, 10), count = *text == '*' ? strtol(text + 1, &text, 10) : 0;
-        if (count < 1 || count > size - rank || *text++ != ',')
+    rank_place *ranks = opal_alloc(size, sizeof *ranks);
+    for (int64_t rank = 0; rank < size; rank++) {
+        ranks[rank].host = (int)strtol(text, &text, 10);
+        if (*text++ != '*' || !strchr(text, ';'))
             refuse();
-        while (count-- > 0)
-            host_of[rank++] = (int)host;
+        ranks[rank].cpus = strsep(&text, ";");
     }
-    return host_of;
+    return ranks;
 }
 
 relay_brief brief_import(void)
@@ -181,6 +171,6 @@ relay_brief brief_import(void)
         refuse();
     if (access(words.items[FOLDER], X_OK) == 0) /* otherwise the launcher has chosen one */
         options.plan.cwd = words.items[FOLDER];
-    brief.host_of = read_runs(words.items[HOSTS], plan_size(&options.plan));
+    brief.ranks = read_runs(words.items[HOSTS], plan_size(&options.plan));
     return brief;
 }

@@ -27,7 +27,7 @@ enum {
     TIMED_OUT = ETIMEDOUT,
 };
 
-static const job_layout *layout;
+static const job_map *layout;
 static pid_t launcher; /* 0 once it has ended */
 static int launchers_status, complaints;
 static int superior = -1; /* a deputy's connection to the mpirun that started it */
@@ -78,12 +78,12 @@ static void read_message(const opal_oob_message *oob_message)
     memcpy(&said, oob_message->data, sizeof said);
     if (said.rank < 0 || said.rank >= plan_size(&options.plan))
         return;
-    int host = layout->host_of[said.rank];
+    int host = layout->ranks[said.rank].host;
     said.text[sizeof said.text - 1] = '\0';
     if (said.news == RELAY_PRESENT) {
         first_relays[host].listener = said.listener;
         first_relays[host].heartbeat = opal_connection_heartbeat(
-            &said.listener, RELAY_SUBJECT, on_heartbeat_end, layout->hosts.items[host].name);
+            &said.listener, RELAY_SUBJECT, on_heartbeat_end, pool_at(host)->name);
     } else if (said.news == RELAY_MET) {
         dprintf(superior, "cmd=sonde_open\n");
     } else if (said.news == RELAY_WAITING) {
@@ -124,7 +124,7 @@ static void signal_ranks(int signal)
 {
     opal_listener_address own = opal_service_open_heartbeat(RELAY_SUBJECT);
     relay_signal oob_message = {.number = signal, .signature = relay_sign_signal(&own, signal)};
-    for (int host = 0; host < layout->hosts.count; host++) {
+    for (int host = 0; host < pool_count(); host++) {
         struct first_relay *relay = &first_relays[host];
         if (relay->signal && opal_connection_state(relay->signal) != OPAL_CONNECTION_UNDER_WAY)
             opal_connection_free(relay->signal);
@@ -163,10 +163,19 @@ static const opal_component *find_launcher(void)
     return NULL;
 }
 
-void handover_offer_slots(const job_layout *decided)
+void handover_offer_slots(void)
 {
-    bool offers = !hosts_all_here(&decided->hosts) && !options.fault_tolerant && find_launcher();
-    char *slots = offers ? layout_free_slots(decided) : NULL;
+    bool offers = pool_count() > 1 && !options.fault_tolerant && find_launcher();
+    char *slots = offers ? opal_strdup("") : NULL;
+    for (int i = 0; slots && i < pool_count() && strlen(slots) < 32 * (size_t)OPAL_KIB; i++) {
+        const pool_host *host = pool_at(i);
+        if (host->slots <= host->in_use)
+            continue;
+        char *longer = opal_format(strchr(host->name, ':') ? "%s[%s]:%d," : "%s%s:%d,", slots,
+                                   host->name, host->slots - host->in_use);
+        free(slots);
+        slots = longer;
+    }
     unsetenv(DEPUTY_FREE_SLOTS);
     texts_set(&options.plan.environment,
               slots ? opal_format(DEPUTY_FREE_SLOTS "=%s", slots) : opal_strdup(DEPUTY_FREE_SLOTS));
@@ -215,7 +224,7 @@ static opal_command make_command(void)
     int size = (int)plan_size(&options.plan);
     const char **hosts = opal_alloc(size, sizeof *hosts), *abroad = NULL;
     for (int rank = 0; rank < size; rank++) {
-        hosts[rank] = layout->hosts.items[layout->host_of[rank]].name;
+        hosts[rank] = pool_at(layout->ranks[rank].host)->name;
         if (!abroad || is_this_host(abroad))
             abroad = hosts[rank];
     }
@@ -227,10 +236,13 @@ static opal_command make_command(void)
                        "(package prrte) or a Slurm allocation, and \"ompi_info --probe\" finds "
                        "none that may be used.",
                        abroad);
+    bool oversubscribed = false;
+    for (int host = 0; host < pool_count(); host++)
+        oversubscribed |= pool_at(host)->in_use > pool_at(host)->slots;
     char path[OPAL_LAUNCH_PATH_MAX];
     complaints = opal_launch_file(path);
-    opal_handover job = {
-        size, hosts, layout->oversubscribed, options.tags != TAGS_NONE, options.stdin_rank, path};
+    opal_handover job = {size, hosts, oversubscribed, options.tags != TAGS_NONE, options.stdin_rank,
+                         path};
     opal_command command = {0};
     opal_verdict verdict = ((const opal_launch_ops *)component->ops)->hand_over(&job, &command);
     if (!verdict.ok)
@@ -265,11 +277,11 @@ static void blame_launcher(const char *name)
              opal_format("%s ended the job with status %d.", name, launchers_status));
 }
 
-int handover_run(const job_layout *decided)
+int handover_run(const job_map *decided)
 {
     static opal_command command;
     layout = decided;
-    first_relays = opal_alloc(layout->hosts.count, sizeof *first_relays);
+    first_relays = opal_alloc(pool_count(), sizeof *first_relays);
     sigset_t signals;
     family_found(&signals, -1);
     relay_watch_signals(&signals, on_signal);
@@ -279,7 +291,7 @@ int handover_run(const job_layout *decided)
         unsetenv(stale[i]);
         texts_set(&options.plan.environment, opal_strdup(stale[i]));
     }
-    brief_export(&(relay_brief){opal_service_open_heartbeat(RELAY_SUBJECT), layout->host_of});
+    brief_export(&(relay_brief){opal_service_open_heartbeat(RELAY_SUBJECT), layout->ranks});
     command = make_command();
     start_launcher(command.words);
 

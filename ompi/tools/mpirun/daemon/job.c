@@ -1,44 +1,11 @@
 /* Keeps the records of jobs and ranks, and puts them into words. */
 #include "ompi/tools/mpirun/daemon/job.h"
 
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 opal_list all_jobs = OPAL_LIST_INIT(all_jobs);
-
-job_app *plan_add_app(job_plan *plan)
-{
-    plan->apps = opal_resize(plan->apps, (size_t)plan->app_count + 1, sizeof *plan->apps);
-    plan->apps[plan->app_count] = (job_app){0};
-    return &plan->apps[plan->app_count++];
-}
-
-int64_t plan_size(const job_plan *plan)
-{
-    int64_t size = 0;
-    for (int i = 0; i < plan->app_count; i++)
-        size += plan->apps[i].count;
-    return size;
-}
-
-void plan_free(job_plan *plan)
-{
-    for (int i = 0; i < plan->app_count; i++) {
-        texts_free(&plan->apps[i].command);
-        texts_free(&plan->apps[i].settings);
-        free(plan->apps[i].wdir);
-        free(plan->apps[i].path);
-        free(plan->apps[i].host);
-        free(plan->apps[i].hostfile);
-    }
-    free(plan->apps);
-    texts_free(&plan->environment);
-    free(plan->cwd);
-    *plan = (job_plan){0};
-}
 
 job_state *job_new(int size)
 {
@@ -124,29 +91,4 @@ char *job_describe_end(const job_rank *rank)
     return opal_format("was killed by signal %d (%s, %s)%s", WTERMSIG(status),
                        signal_name(WTERMSIG(status)), strsignal(WTERMSIG(status)),
                        WCOREDUMP(status) ? " and dumped core" : "");
-}
-
-const char *this_host(void)
-{
-    static char name[HOST_NAME_MAX + 1];
-    if (!name[0])
-        gethostname(name, sizeof name - 1);
-    return name;
-}
-
-/* Whether the longer name is the shorter one, alone or followed by a domain. */
-static bool extends(const char *longer, const char *shorter)
-{
-    size_t length = strlen(shorter);
-    return strncasecmp(longer, shorter, length) == 0 && (!longer[length] || longer[length] == '.');
-}
-
-bool is_loopback(const char *name)
-{
-    return extends(name, "localhost") || strcmp(name, "127.0.0.1") == 0 || strcmp(name, "::1") == 0;
-}
-
-bool is_this_host(const char *name)
-{
-    return is_loopback(name) || extends(name, this_host()) || extends(this_host(), name);
 }

@@ -4,30 +4,11 @@
 
 #include <sys/types.h>
 
-#include "ompi/tools/mpirun/texts.h"
+#include "ompi/tools/mpirun/placement/plan.h"
+#include "ompi/tools/mpirun/placement/this_host.h"
 #include "opal/pmi/wire.h"
 #include "opal/util/list.h"
 #include "opal/util/map.h"
-
-enum { JOB_SIZE_MAX = 1 << 20 };
-
-/* One program of a job. */
-typedef struct job_app {
-    texts command;
-    texts settings; /* over the job's environment */
-    char *wdir, *path;
-    char *host, *hostfile; /* as a spawner gave them */
-    int count;
-    bool counted; /* even a count of 0 is meant */
-} job_app;
-
-/* What to start. */
-typedef struct job_plan {
-    job_app *apps;
-    int app_count;
-    texts environment;
-    char *cwd; /* where relative names start, or NULL for mpirun's own folder */
-} job_plan;
 
 typedef struct job_rank {
     struct job_state *job;
@@ -68,10 +49,6 @@ typedef struct job_state {
 
 extern opal_list all_jobs;
 
-job_app *plan_add_app(job_plan *plan);
-int64_t plan_size(const job_plan *plan);
-void plan_free(job_plan *plan);
-
 job_state *job_new(int size);
 void job_free(job_state *job);
 job_state *job_find(uint64_t id);
@@ -88,11 +65,5 @@ char *job_describe_end(const job_rank *rank);
 
 /* Such as "SIGSEGV". */
 const char *signal_name(int signal);
-
-const char *this_host(void);
-
-/* Whether a name or an address means this host, as far as can be told with no look-up. */
-bool is_this_host(const char *name);
-bool is_loopback(const char *name); /* and means another on every host */
 
 #endif

@@ -210,7 +210,7 @@ static void spread_signals(void)
 {
     for (opal_oob_message *oob_message; (oob_message = opal_oob_take(RELAY_SUBJECT));) {
         for (int other = 0, size = (int)plan_size(&options.plan); other < size; other++) {
-            if (brief.host_of[other] != brief.host_of[rank.number])
+            if (brief.ranks[other].host != brief.ranks[rank.number].host)
                 continue;
             struct sockaddr_un name;
             socklen_t length = signal_address(other, &name);
@@ -347,7 +347,7 @@ static opal_verdict start_rank(int *status)
 {
     start_place place = {.rank = rank.number, .size = (int)plan_size(&options.plan)};
     for (int other = 0; other < place.size; other++) {
-        bool here = brief.host_of[other] == brief.host_of[rank.number];
+        bool here = brief.ranks[other].host == brief.ranks[rank.number].host;
         place.local_size += here;
         place.local_rank += here && other < rank.number;
     }
@@ -357,7 +357,7 @@ static opal_verdict start_rank(int *status)
     texts_set(&options.plan.environment,
               opal_format("SONDE_RELAY=%" PRIx64 ",%d,%d,%s", listen_for_client(), rank.appnum,
                           options.universe_size, options.parent ? options.parent : ""));
-    place.binding = placement_bind_one(rank.number, place.local_rank, place.local_size);
+    place.binding = hardware_binding(brief.ranks[rank.number].cpus);
     opal_verdict verdict = start_relayed(&options.plan, rank.appnum, &place, &rank.pid, status);
     hwloc_bitmap_free(place.binding);
     return verdict;
@@ -386,7 +386,6 @@ int relay_run(void)
     start_open(true);
     relay_watch_signals(&signals, on_signal);
     options_messenger = tell_of_refusal;
-    placement_read();
 
     int status;
     opal_verdict verdict = start_rank(&status);

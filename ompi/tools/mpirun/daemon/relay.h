@@ -6,14 +6,14 @@
 
 #include <signal.h>
 
-#include "ompi/tools/mpirun/placement/layout.h"
+#include "ompi/tools/mpirun/placement/map.h"
 #include "opal/oob/listener.h"
 #include "opal/oob/oob.h"
 
 /* What mpirun tells its relays, besides the options. */
 typedef struct relay_brief {
     opal_listener_address listener; /* mpirun's */
-    int *host_of;                   /* for each rank */
+    rank_place *ranks;
 } relay_brief;
 
 /* Puts both into the environment, which every launcher carries and no other user can read. */
@@ -56,10 +56,10 @@ uint64_t relay_sign_signal(const opal_listener_address *listener, int64_t number
 void handover_become_deputy(void);
 
 /* Tells the ranks which slots are left for their children, if a launcher could start those. */
-void handover_offer_slots(const job_layout *layout);
+void handover_offer_slots(void);
 
 /* Each returns mpirun's exit status. */
-int handover_run(const job_layout *layout);
+int handover_run(const job_map *map);
 int relay_run(void);
 
 /* For both, which wait in the library's loop as their out-of-band messages do. Calls `handle` for

@@ -12,6 +12,7 @@
 #include "ompi/bindings/dropin/redirect.h"
 #include "ompi/tools/mpirun/cli/options.h"
 #include "ompi/tools/mpirun/daemon/family.h"
+#include "ompi/tools/mpirun/placement/environment.h"
 #include "ompi/tools/mpirun/pmi/connection.h"
 #include "ompi/tools/mpirun/stdio/output.h"
 #include "opal/framework/launch.h"
@@ -26,13 +27,6 @@ typedef struct ready_app {
     texts environment;
 } ready_app;
 
-/* The first of each list count within the job, and the others within the host. */
-enum { JOB_WIDE_NAMES = 2 };
-static const char *const rank_names[] = {"PMI_RANK", "OMPI_COMM_WORLD_RANK",
-                                         "OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_NODE_RANK",
-                                         "MPI_LOCALRANKID"};
-static const char *const size_names[] = {"PMI_SIZE", "OMPI_COMM_WORLD_SIZE",
-                                         "OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"};
 /* What a launcher above us may have left. */
 static const char *const stale_names[] = {"PMI_PORT",  "PMI_ID",         "PMI_SPAWNED", "PMI_JOBID",
                                           "PMIX_RANK", "PMIX_NAMESPACE", "SONDE_RELAY"};
@@ -110,12 +104,6 @@ static int find_program(ready_app *ready, const job_app *app, const char *cwd)
     return *name ? error : ENOENT;
 }
 
-static void set_numbers(texts *environment, const char *const *names, size_t count, int number)
-{
-    for (size_t i = 0; i < count; i++)
-        texts_set(environment, opal_format("%s=%d", names[i], number));
-}
-
 static void make_environment(texts *environment, const job_state *job, const job_plan *plan,
                              const job_app *app)
 {
@@ -128,7 +116,6 @@ static void make_environment(texts *environment, const job_state *job, const job
         return;
     for (size_t i = 0; i < OPAL_LENGTH(stale_names); i++)
         texts_set(environment, opal_strdup(stale_names[i]));
-    set_numbers(environment, size_names, OPAL_LENGTH(size_names), job->size);
     texts_set(environment,
               opal_format("SONDE_LAUNCHER=%" PRIx64 ",%d,%" PRIx64, address, getpid(), job->id));
 }
@@ -195,7 +182,9 @@ static pid_t launch_bound(opal_launch_request *request, hwloc_const_bitmap_t bin
 static pid_t launch_rank(const job_rank *rank, const job_app *app, ready_app *ready, int pmi_fd,
                          const int output[2], hwloc_const_bitmap_t binding)
 {
-    set_numbers(&ready->environment, rank_names, OPAL_LENGTH(rank_names), rank->number);
+    int size = rank->job->size;
+    environment_set_rank(&ready->environment,
+                         &(rank_numbers){rank->number, size, rank->number, size});
     texts_set(&ready->environment, opal_format("PMI_FD=%d", pmi_fd));
     bool reads = rank->job->number == 1 && rank->number == options.stdin_rank;
     opal_launch_request request = {
@@ -240,15 +229,16 @@ static int start_rank(job_rank *rank, const job_app *app, ready_app *ready,
 }
 
 static opal_verdict start_ranks(job_state *job, const job_plan *plan, ready_app *ready,
-                                hwloc_bitmap_t *bindings, int *status)
+                                const rank_place *places, int *status)
 {
     job_rank *rank = job->ranks;
     for (int appnum = 0; appnum < plan->app_count; appnum++) {
         const job_app *app = &plan->apps[appnum];
         for (int i = 0; i < app->count; i++, rank++) {
             rank->appnum = appnum;
-            int error =
-                start_rank(rank, app, &ready[appnum], bindings ? bindings[rank->number] : NULL);
+            hwloc_bitmap_t binding = places ? hardware_binding(places[rank->number].cpus) : NULL;
+            int error = start_rank(rank, app, &ready[appnum], binding);
+            hwloc_bitmap_free(binding);
             if (error)
                 return cannot_run(app, error, status);
             if (options.verbose)
@@ -259,7 +249,7 @@ static opal_verdict start_ranks(job_state *job, const job_plan *plan, ready_app 
     return opal_available();
 }
 
-opal_verdict start_job(job_state *job, const job_plan *plan, hwloc_bitmap_t *bindings, int *status)
+opal_verdict start_job(job_state *job, const job_plan *plan, const rank_place *places, int *status)
 {
     if (!address)
         address = connection_listen();
@@ -269,7 +259,7 @@ opal_verdict start_job(job_state *job, const job_plan *plan, hwloc_bitmap_t *bin
     for (int i = 0; verdict.ok && i < plan->app_count; i++)
         verdict = prepare_app(&ready[i], job, plan, &plan->apps[i], status);
     if (verdict.ok)
-        verdict = start_ranks(job, plan, ready, bindings, status);
+        verdict = start_ranks(job, plan, ready, places, status);
     for (int i = 0; i < plan->app_count; i++) {
         free(ready[i].program);
         free(ready[i].wdir);
@@ -279,14 +269,6 @@ opal_verdict start_job(job_state *job, const job_plan *plan, hwloc_bitmap_t *bin
     return verdict;
 }
 
-static void describe_place(texts *environment, const start_place *place)
-{
-    set_numbers(environment, rank_names, OPAL_LENGTH(rank_names), place->local_rank);
-    set_numbers(environment, rank_names, JOB_WIDE_NAMES, place->rank);
-    set_numbers(environment, size_names, OPAL_LENGTH(size_names), place->local_size);
-    set_numbers(environment, size_names, JOB_WIDE_NAMES, place->size);
-}
-
 opal_verdict start_relayed(const job_plan *plan, int appnum, const start_place *place, pid_t *pid,
                            int *status)
 {
@@ -294,7 +276,8 @@ opal_verdict start_relayed(const job_plan *plan, int appnum, const start_place *
     ready_app ready = {0};
     *status = 1;
     opal_verdict verdict = prepare_app(&ready, NULL, plan, app, status);
-    describe_place(&ready.environment, place);
+    environment_set_rank(&ready.environment, &(rank_numbers){place->rank, place->size,
+                                                             place->local_rank, place->local_size});
     opal_launch_request request = {
         .program = ready.program,
         .arguments = app->command.items,

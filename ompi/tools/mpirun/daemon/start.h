@@ -5,6 +5,7 @@
 #include <hwloc.h>
 
 #include "ompi/tools/mpirun/daemon/job.h"
+#include "ompi/tools/mpirun/placement/map.h"
 #include "opal/registry/registry.h"
 
 /* Call once, before anything else opens a descriptor. */
@@ -17,7 +18,7 @@ bool start_works_here(void);
 
 /* `bindings` is NULL, or has a set or NULL for each rank. On failure, the ranks that did start are
  * left to the caller, and `status` is what a shell would exit with. */
-opal_verdict start_job(job_state *job, const job_plan *plan, hwloc_bitmap_t *bindings, int *status);
+opal_verdict start_job(job_state *job, const job_plan *plan, const rank_place *places, int *status);
 
 typedef struct start_place {
     int rank, size, local_rank, local_size;

@@ -3,21 +3,25 @@
 
 #include <arpa/inet.h>
 #include <ctype.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "ompi/tools/mpirun/daemon/job.h"
+#include "ompi/tools/mpirun/placement/lines.h"
+#include "ompi/tools/mpirun/placement/plan.h"
+#include "ompi/tools/mpirun/placement/this_host.h"
+#include "opal/param/text.h"
 #include "opal/pmi/wire.h"
+#include "opal/util/message.h"
 
-enum { NAME_BYTES = 255, MOST_DIGITS = 9 };
+enum { NAME_BYTES = 255, MOST_DIGITS = 9, PORT_MAX = 65535 };
 
-#define BLANKS " \t\xA0" /* with the no-break space of Windows-1252 */
-
-/* What a line says about each of its hosts, and how many more names a file may still expand to. */
+/* What a line says about each of its hosts. */
 typedef struct mention {
     host_list *list;
-    int slots, most;
-    int *budget;
+    int slots, most, port;
+    bool all_cores;
+    const char *user, *binding;
 } mention;
 
 static uint64_t key_of(const char *name)
@@ -57,9 +61,13 @@ bool hosts_all_here(const host_list *list)
 
 void hosts_free(host_list *list)
 {
-    for (int i = 0; i < list->count; i++)
+    for (int i = 0; i < list->count; i++) {
         free(list->items[i].name);
+        free(list->items[i].user);
+        free(list->items[i].binding);
+    }
     free(list->items);
+    free(list->mentions);
     opal_map_clear(&list->places);
     *list = (host_list){0};
 }
@@ -69,11 +77,23 @@ static bool is_ipv6(const char *text)
     return inet_pton(AF_INET6, text, &(struct in6_addr){0}) == 1;
 }
 
-static bool is_name(const char *name)
+static bool is_plain(const char *name, const char *punctuation)
 {
     for (const char *at = name; *at; at++)
-        if (!isalnum((unsigned char)*at) && (at == name || !strchr("._-@", *at)))
-            return is_ipv6(name);
+        if (!isalnum((unsigned char)*at) && *at != '_' && (at == name || !strchr(punctuation, *at)))
+            return false;
+    return *name;
+}
+
+static bool is_name(const char *name)
+{
+    if (*name == '+')
+        return strcasecmp(name, "+e") == 0 ||
+               (tolower((unsigned char)name[1]) == 'n' && opal_pmi_integer(name + 2, -1) >= 0);
+    if (*name == '^')
+        name++;
+    if (!is_plain(name, ".-"))
+        return is_ipv6(name);
     bool is_number = !name[strspn(name, "0123456789")]; /* probably slots, in the wrong place */
     return !is_number;
 }
@@ -87,13 +107,26 @@ static opal_verdict add(mention said, const char *name)
 {
     if (!is_name(name))
         return opal_unavailable("\"%.80s\" is not the name of a host", name);
-    if (--*said.budget < 0)
+    host_list *list = said.list;
+    if (list->mention_count == JOB_SIZE_MAX)
         return too_many();
-    host_entry *host = hosts_enter(said.list, name);
+    host_entry *host = hosts_enter(list, name);
+    size_t mentions = list->mention_count++;
+    if ((mentions & (mentions - 1)) == 0)
+        list->mentions = opal_resize(list->mentions, 2 * mentions + 1, sizeof *list->mentions);
+    list->mentions[mentions] = (int)(host - list->items);
+
     int slots = said.slots ? said.slots : OPAL_MAX(said.most, 1);
     host->slots = OPAL_MIN(host->slots + slots, JOB_SIZE_MAX);
     host->most = OPAL_MIN(host->most + said.most, JOB_SIZE_MAX);
-    host->has_slots |= said.slots || said.most;
+    host->has_slots |= said.slots || said.most || said.all_cores;
+    host->all_cores |= said.all_cores;
+    if (said.port)
+        host->port = said.port;
+    if (said.user && !host->user)
+        host->user = opal_strdup(said.user);
+    if (said.binding && !host->binding)
+        host->binding = opal_strdup(said.binding);
     return opal_available();
 }
 
@@ -134,7 +167,7 @@ static opal_verdict expand(mention said, const char *pattern)
             width = 0;
         if (!width || last < first || (*at != ',' && at != close))
             return opal_unavailable("\"%.80s\" has a range that is not like [01-04,07]", pattern);
-        if (last - first >= *said.budget)
+        if (last - first >= JOB_SIZE_MAX - said.list->mention_count)
             return too_many();
         for (long number = first; verdict.ok && number <= last; number++) {
             char *name = opal_format("%.*s%0*ld%s", (int)(open - pattern), pattern, width, number,
@@ -157,6 +190,14 @@ static opal_verdict read_slots(const char *text, int *slots)
 
 static opal_verdict read_host(mention said, char *word)
 {
+    char *at_sign = strrchr(word, '@');
+    if (at_sign) {
+        *at_sign = '\0';
+        said.user = word;
+        word = at_sign + 1;
+    }
+    if (said.user && !is_plain(said.user, ".-@"))
+        return opal_unavailable("\"%.80s\" is not the name of a user", said.user);
     char *close = *word == '[' ? strchr(word, ']') : NULL;
     bool bracketed = close && memchr(word, ':', close - word) && (!close[1] || close[1] == ':');
     char *colon = NULL;
@@ -168,27 +209,30 @@ static opal_verdict read_host(mention said, char *word)
         colon = strrchr(word, ':');
     }
     if (colon) {
-        *colon = '\0';
-        opal_verdict verdict = read_slots(colon + 1, &said.slots);
+        *colon++ = '\0';
+        said.all_cores = strcmp(colon, "*") == 0 || strcmp(colon, "auto") == 0;
+        opal_verdict verdict = said.all_cores ? opal_available() : read_slots(colon, &said.slots);
         if (!verdict.ok)
             return verdict;
     }
     return expand(said, word);
 }
 
-/* Splits at blanks and at commas outside brackets. Blanks round "=" and after ":" do not count. */
+/* Splits at blanks, and at commas outside brackets and bindings. Blanks round "=" and after ":" do
+ * not count. */
 static void split(texts *words, const char *text)
 {
-    static const char separators[] = BLANKS ",;";
+    static const char separators[] = LINE_BLANKS ",;";
     while (*(text += strspn(text, separators))) {
         char *word = opal_alloc(strlen(text) + 1, 1), *end = word;
         for (bool inside = false; *text; text++) {
-            const char *next = text + strspn(text, BLANKS);
+            const char *next = text + strspn(text, LINE_BLANKS);
             bool joined =
                 end > word && (end[-1] == '=' || (end[-1] == ':' && isdigit(*next & 0x7f)));
             if (*next == '=' || (*next == ':' && next[1] != ':') || (joined && *next))
                 text = next;
-            if (!inside && strchr(separators, *text))
+            bool in_binding = *text == ',' && strncmp(word, "binding=", strlen("binding=")) == 0;
+            if (!inside && !in_binding && strchr(separators, *text))
                 break;
             inside = *text == '[' || (inside && *text != ']');
             if (*text != '"')
@@ -198,27 +242,44 @@ static void split(texts *words, const char *text)
     }
 }
 
-static bool is_one_of(const char *word, const char *const *keys)
+/* Whether KEY=VALUE has one of these keys. */
+static bool has_key(const char *word, const char *keys)
 {
-    for (; *keys; keys++)
-        if (strncasecmp(word, *keys, strlen(*keys)) == 0)
-            return true;
-    return false;
+    char key[16];
+    snprintf(key, sizeof key, "%.*s", (int)strcspn(word, "="), word);
+    return opal_words_find(keys, key) >= 0;
+}
+
+static void warn_of_ifhn(void)
+{
+    static bool warned;
+    if (!warned)
+        opal_warn("ignores ifhn= in the list of hosts. To choose a network, use -iface.");
+    warned = true;
 }
 
 static opal_verdict read_setting(mention *said, const char *word)
 {
-    static const char *const slots[] = {"slots=", "slot=", "cpu=", "count=", NULL};
-    static const char *const most[] = {"max_slots=", "max-slots=", NULL};
-    static const char *const needless[] = {"ifhn=", "binding=", NULL};
     const char *value = strchr(word, '=') + 1;
-    if (is_one_of(word, slots))
+    if (has_key(word, "slots,slot,cpu,count"))
         return read_slots(value, &said->slots);
-    if (is_one_of(word, most))
+    if (has_key(word, "max_slots,max-slots,slots_max,slots-max,max_count,max-count"))
         return read_slots(value, &said->most);
-    if (is_one_of(word, needless))
-        return opal_available();
-    return opal_unavailable("\"%.80s\" is neither slots=N nor max_slots=N", word);
+    if (has_key(word, "port")) {
+        said->port = opal_pmi_integer(value, 0);
+        if (said->port < 1 || said->port > PORT_MAX)
+            return opal_unavailable("\"%.40s\" is not the number of a port", value);
+    } else if (has_key(word, "user,username,user_name,user-name")) {
+        said->user = value;
+    } else if (has_key(word, "binding")) {
+        said->binding = value;
+    } else if (has_key(word, "ifhn")) {
+        warn_of_ifhn();
+    } else if (!has_key(word, "boards,sockets,cores")) { /* the host reports these itself */
+        return opal_unavailable("\"%.80s\" is neither slots=N nor max_slots=N, user=NAME or port=N",
+                                word);
+    }
+    return opal_available();
 }
 
 static opal_verdict read_line(mention said, const char *line)
@@ -243,23 +304,21 @@ static opal_verdict read_line(mention said, const char *line)
 
 opal_verdict hosts_read_text(host_list *list, const char *text)
 {
-    int budget = JOB_SIZE_MAX;
-    return read_line((mention){.list = list, .budget = &budget}, text);
+    return read_line((mention){.list = list}, text);
 }
 
-opal_verdict hosts_read_file(host_list *list, opal_text_file *file)
+static opal_verdict read_file_line(void *list, char *line)
 {
-    int budget = JOB_SIZE_MAX;
-    for (char *line; (line = opal_text_file_next(file));) {
-        line[strcspn(line, "#")] = '\0';
-        opal_text_make_plain(line);
-        const char *fault = opal_text_file_fault(file, line);
-        opal_verdict verdict = fault ? opal_unavailable("%s", fault)
-                                     : read_line((mention){.list = list, .budget = &budget}, line);
-        if (!verdict.ok)
-            return opal_unavailable("line %d: %.400s", file->line, verdict.reason);
-    }
-    return budget < JOB_SIZE_MAX ? opal_available() : opal_unavailable("it names no host");
+    return hosts_read_text(list, line);
+}
+
+opal_verdict hosts_read_file(host_list *list, const char *path)
+{
+    int before = list->mention_count;
+    opal_verdict verdict = lines_read("host", path, read_file_line, list);
+    if (verdict.ok && list->mention_count == before)
+        return opal_unavailable("cannot use the host file %.300s: it names no host", path);
+    return verdict;
 }
 
 opal_verdict hosts_read_slurm_counts(host_list *list, const char *text)

@@ -1,25 +1,24 @@
-/* How many ranks there are, and which processors each gets. */
+/* Maps jobs as mpirun's options say, and prints what they ask to see. map.h has the steps. */
 #ifndef OMPI_TOOLS_MPIRUN_PLACEMENT_PLACEMENT_H
 #define OMPI_TOOLS_MPIRUN_PLACEMENT_PLACEMENT_H
 
-#include <hwloc.h>
-#include <stdbool.h>
+#include "ompi/tools/mpirun/placement/map.h"
 
-/* Reads the options, and looks at this host. Comes before the rest. */
-void placement_read(void);
+/* Step 1 for the job on the command line. Call it before any daemon is started: it exits with one
+ * line if the options are wrong, and with the map under --do-not-launch. */
+void placement_open_first(job_map *map);
 
-/* What the options say about hosts: how many ranks each gets, taking all to be like this one, or 0;
- * and whether ranks go to them in turn. */
-int placement_ranks_per_host(void);
-bool placement_deals_by_host(void);
+/* Step 3 for that job. Also fills in options.universe_size. A failure is a usage error. */
+opal_verdict placement_map_first(job_map *map);
 
-/* Fills in the counts and the universe size that the options left open, or exits with one line. */
-void placement_count(void);
+/* Step 1 for a job that a rank on the host `spawner` asks for. Its ranks take the free slots, and
+ * are not bound. */
+opal_verdict placement_open_spawn(job_map *map, job_plan *plan, int spawner);
 
-/* Returns a set or NULL for each rank, valid until exit, and prints what the options ask for. */
-hwloc_bitmap_t *placement_bind(int size);
+/* In place of step 2: takes the hosts that have not reported to be like this one. */
+void placement_assume_hardware(const job_map *map);
 
-/* The same for one rank of a job on several hosts, given its place among those on this one. */
-hwloc_bitmap_t placement_bind_one(int rank, int local_rank, int local_size);
+/* In place of all steps, for an mpirun that only serves spawns: gives this host its slots. */
+void placement_open_for_spawns(void);
 
 #endif

@@ -1,0 +1,150 @@
+/* The options that map, rank and bind, and that show the result. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "ompi/tools/mpirun/cli/table.h"
+#include "opal/param/text.h"
+
+static void set_map_by(const char *name, char **values)
+{
+    options_check(name, policy_read_map_by(&options.placement, values[0]));
+}
+
+static void set_rank_by(const char *name, char **values)
+{
+    options_check(name, policy_read_rank_by(&options.placement, values[0]));
+}
+
+static void set_bind_to(const char *name, char **values)
+{
+    options_check(name, policy_read_bind_to(&options.placement, values[0]));
+}
+
+static void set_ranks_per_host(const char *name, char **values)
+{
+    if (opal_words_find("all,allcores", values[0]) < 0)
+        options.placement.ranks_per_host = options_number(name, values[0], 1);
+    else
+        options_apply("--map-by ppr:1:%s", strcasecmp(values[0], "all") ? "core" : "hwthread");
+}
+
+/* As in Open MPI, the ranks are bound to their package unless --bind-to says otherwise. */
+static void set_ranks_per_package(const char *name, char **values)
+{
+    options_number(name, values[0], 1);
+    options_apply("--map-by ppr:%s:package", values[0]);
+    if (options.placement.binding == BIND_SHARE)
+        policy_read_bind_to(&options.placement, "package");
+}
+
+/* The name may hold what --map-by would take for a separator. */
+static void set_rankfile(const char *name, char **values)
+{
+    options_apply("--map-by rankfile", NULL);
+    if (options.placement.mapping == MAP_RANKFILE &&
+        !(options_source.is_default && options.placement.file))
+        options.placement.file = values[0];
+}
+
+static const char *checked_list(const char *name, const char *list)
+{
+    if (!policy_is_list(list, ","))
+        options_refuse("%s takes a list like 0-3,8, not \"%s\".", name, list);
+    return list;
+}
+
+static void set_cpu_list(const char *name, char **values)
+{
+    options.placement.cpu_list = checked_list(name, values[0]);
+}
+
+static void set_cpu_set(const char *name, char **values)
+{
+    options.placement.cpu_set = checked_list(name, values[0]);
+}
+
+static void set_oversubscribe(const char *name, char **values)
+{
+    options.placement.overload = true;
+    options.placement.no_oversubscribe &= options_source.is_default;
+}
+
+static void forbid_oversubscribing(const char *name, char **values)
+{
+    options.placement.no_oversubscribe = !(options_source.is_default && options.placement.overload);
+}
+
+static void set_memory_policy(const char *name, char **values)
+{
+    if (opal_words_find("none,firsttouch", values[0]) < 0)
+        options_refuse("%s takes only none and firsttouch, which is the kernel's default. For "
+                       "\"%s\", run the program through numactl.",
+                       name, values[0]);
+}
+
+static void set_display(const char *name, char **values)
+{
+    texts topics = {0};
+    texts_split(&topics, values[0], ",:");
+    for (size_t i = 0; i < topics.count; i++) {
+        char *topic = topics.items[i];
+        topic[strcspn(topic, "=")] = '\0';
+        if (opal_words_find("allocation,alloc,all,alloc-devel", topic) >= 0)
+            options.show_allocation = true;
+        else if (opal_words_find("bindings,binding,bind,map,map-devel,map-diffable", topic) >= 0)
+            options.report_bindings = true;
+        else if (opal_words_find("topo,topology,cpus", topic) >= 0)
+            options.placement.show_topology = true;
+        else if (opal_words_find("parseable,parsable", topic) < 0)
+            options_choose(name, topic, "allocation, bindings, map, topo");
+    }
+    texts_free(&topics);
+}
+
+const option placement_options[] = {
+    {"-ppn -N -npernode -perhost -grr", "N", "Start N ranks on each host",
+     .apply = set_ranks_per_host, .job_wide = true},
+    {"--npersocket --nperpackage", "N", "Start N ranks on each package",
+     .apply = set_ranks_per_package},
+    {"--map-by", "UNIT[:PE=N]", "Deal ranks out by UNIT, slot, node, ppr:N:UNIT or seq",
+     .apply = set_map_by, .job_wide = true},
+    {"--rank-by", "ORDER", "Number them by slot, node, fill, span or a UNIT", .apply = set_rank_by,
+     .job_wide = true},
+    {"--bind-to", "UNIT", "none, hwthread, core, l3cache, numa, package or user:LIST",
+     .apply = set_bind_to, .job_wide = true},
+    {"--rankfile -rf", "FILE", "Take each rank's host and cores from FILE", .apply = set_rankfile},
+    {"--rankfile-physical", .flag = &options.placement.physical},
+    {"--cpus-per-rank -cpus-per-proc", "N", "Give each rank N cores",
+     .number = &options.placement.cpus_per_rank, .job_wide = true},
+    {"--cpu-list", "LIST", "Use only these processors of the kernel's, such as 0-3,8",
+     .apply = set_cpu_list, .job_wide = true},
+    {"--cpu-set --slot-list", "LIST", "Use only these cores, counted from 0", .apply = set_cpu_set,
+     .job_wide = true},
+    {"--use-hwthread-cpus", NULL, "Count hardware threads as cores",
+     .flag = &options.placement.use_threads},
+    {"--nooversubscribe", NULL, "Refuse to start more ranks than there are slots",
+     .apply = forbid_oversubscribing},
+    {"--oversubscribe", .apply = set_oversubscribe},
+    {"--report-bindings --display-map --display-devel-map --display-diffable-map -print-rank-map",
+     NULL, "Print each rank's host and processors", .flag = &options.report_bindings},
+    {"--display", "WHAT", "Print the allocation, the bindings or the topo", .apply = set_display},
+    {"--display-allocation --display-devel-allocation", .flag = &options.show_allocation},
+    {"--display-topo", .flag = &options.placement.show_topology},
+    {"--do-not-launch", NULL, "Print where the ranks would run, and start none",
+     .flag = &options.do_not_launch},
+    {"-membind", "POLICY", .apply = set_memory_policy},
+
+    {"--pernode", .same_as = "-ppn 1"},
+    {"--ppr", "N:UNIT", .same_as = "--map-by ppr:%s"},
+    {"--bynode -rr", .same_as = "--map-by node"},
+    {"--byslot", .same_as = "--map-by slot"},
+    {"--bycore", .same_as = "--map-by core"},
+    {"--bysocket", .same_as = "--map-by package"},
+    {"--loadbalance", .same_as = "--map-by node --rank-by slot"},
+    {"--bind-to-none", .same_as = "--bind-to none"},
+    {"--bind-to-core", .same_as = "--bind-to core"},
+    {"--bind-to-socket", .same_as = "--bind-to package"},
+    {"-topolib", "NAME", .help = NULL},
+    {"--cartofile -cf", "FILE", .ignored = "hwloc describes the hosts"},
+    {0},
+};
