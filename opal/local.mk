@@ -56,7 +56,7 @@ lib_libsonde_so_SOURCES += \
 	opal/oob/service.c opal/oob/service.h \
 	opal/oob/signature.c \
 	opal/oob/socket.c \
-	opal/oob/unix.c \
+	opal/oob/unix.c opal/oob/unix.h \
 	opal/oob/wakeup.c
 
 lib_libsonde_so_SOURCES += \
@@ -78,7 +78,6 @@ lib_libsonde_so_SOURCES += \
 	opal/peer/endpoint.c opal/peer/endpoint.h \
 	opal/peer/failure.c \
 	opal/peer/fallback.c opal/peer/fallback.h \
-	opal/peer/heartbeat.c opal/peer/heartbeat.h \
 	opal/peer/link.c \
 	opal/peer/lookup.c \
 	opal/peer/loopback.c \
@@ -117,6 +116,7 @@ PLUGIN_INTERFACE = opal/util/base.h opal/util/hex.h opal/util/hostmap.h opal/uti
 	opal/util/map.h opal/util/message.h opal/util/paths.h opal/util/process.h opal/util/writer.h \
 	opal/param/param.h opal/progress/event.h opal/progress/lock.h opal/progress/wait.h \
 	opal/progress/sleep.h opal/registry/loader.h opal/registry/registry.h opal/topology/topology.h opal/oob/listener.h \
+	opal/oob/connection.h opal/oob/dialer.h opal/oob/service.h \
 	opal/oob/network.h opal/oob/oob.h opal/pmi/wire.h opal/framework/accelerator.h \
 	opal/framework/launch.h opal/framework/pm.h opal/framework/shmem.h opal/framework/smsc.h \
 	opal/framework/transport.h opal/peer/peer.h

@@ -2,7 +2,6 @@
 #include "ompi/comm/introduce.h"
 
 #include "opal/param/param.h"
-#include "opal/peer/heartbeat.h"
 
 static int64_t prefetch_limit;
 

@@ -43,13 +43,8 @@ static int post(step kind, const call *ends, const ompi_packed_group *packed_gro
     *oob_message = *ends;
     memcpy(oob_message + 1, packed_group, packed_group->bytes);
     const ompi_port *to = kind == OFFER ? &ends->caller : &ends->acceptor;
-    int error = 0;
-    *connection = NULL;
-    if (ompi_port_on_host(to))
-        error = opal_oob_send(&to->address, key_of(kind, ends), oob_message, bytes, -1);
-    else
-        *connection =
-            opal_connection_send(&to->listener, key_of(kind, ends), oob_message, bytes, NULL, NULL);
+    int error = opal_oob_post(&(opal_contact){.oob = to->address, .listener = to->listener},
+                              key_of(kind, ends), oob_message, bytes, connection);
     free(oob_message);
     return error;
 }
@@ -162,7 +157,7 @@ void ompi_handshake_accept(ompi_leader_exchange *leader_exchange, const ompi_por
 
 static int unanswered(const opal_connection *request, ompi_deadline patience)
 {
-    opal_connection_end end = request ? opal_connection_state(request) : OPAL_CONNECTION_DONE;
+    opal_connection_end end = opal_connection_state(request);
     if (end == OPAL_CONNECTION_UNREACHABLE || end == OPAL_CONNECTION_SILENT)
         return ompi_error(MPI_ERR_PORT, "cannot reach the port's host: %s",
                           opal_connection_detail(request));
@@ -173,7 +168,7 @@ static int confirm(const ompi_leader_exchange *leader_exchange, const call *ends
 {
     opal_connection *connection;
     bool arrived = post(CONFIRMATION, ends, leader_exchange->ours, &connection) == 0 &&
-                   (!connection || opal_connection_wait(connection) == OPAL_CONNECTION_DONE);
+                   opal_connection_wait(connection) == OPAL_CONNECTION_DONE;
     opal_connection_free(connection);
     ompi_flush_oob_messages();
     return arrived ? MPI_SUCCESS : gave_up((ompi_deadline){0});

@@ -16,15 +16,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include "generated/dpm.h"
 #include "ompi/core/error.h"
 #include "ompi/core/session.h"
-#include "ompi/dpm/socket.h"
 #include "ompi/dpm/support.h"
 #include "opal/framework/pm.h"
+#include "opal/oob/unix.h"
 #include "opal/progress/event.h"
 #include "opal/util/list.h"
 
@@ -47,7 +46,7 @@ typedef struct publication {
     char *service, *port;
     int sockets[SCOPES];         /* negative where there is none */
     label with_launcher[SCOPES]; /* empty where there is none */
-    pthread_t clerk;
+    pthread_t server;
 } publication;
 
 static opal_list publications = OPAL_LIST_INIT(publications);
@@ -65,11 +64,13 @@ char *ompi_names_setting(void)
     return opal_format(FAMILY_VARIABLE "=%" PRIx64, family());
 }
 
-/* A socket's name is too short to hold a service name, so a label holds its hash. */
+/* A socket's name is too short to hold a service name, so a label holds its hash. Each user
+ * has labels of their own. */
 static label hashed_label(const char *service, uint64_t seed)
 {
     label result;
     size_t length = strlen(service);
+    seed = opal_mix(geteuid(), seed);
     snprintf(result.text, sizeof result.text, "name-%016" PRIx64 "%016" PRIx64,
              opal_hash(seed + 1, service, length), opal_hash(seed + 2, service, length));
     return result;
@@ -85,24 +86,16 @@ static label public_label(const char *service, int index)
     return hashed_label(service, 2 * (uint64_t)index);
 }
 
-static bool is_same_user(int connection)
-{
-    struct ucred other;
-    return getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &other, &(socklen_t){sizeof other}) ==
-               0 &&
-           other.uid == geteuid();
-}
-
 static void serve_caller(const publication *entry, int listening_socket)
 {
-    int visitor = accept4(listening_socket, NULL, NULL, SOCK_CLOEXEC);
-    if (visitor < 0) { /* out of descriptors, which may pass */
+    int client = accept4(listening_socket, NULL, NULL, SOCK_CLOEXEC);
+    if (client < 0) { /* out of descriptors, which may pass */
         poll(NULL, 0, RETRY_AFTER);
         return;
     }
-    if (is_same_user(visitor))
-        send(visitor, entry->port, strlen(entry->port) + 1, MSG_DONTWAIT | MSG_NOSIGNAL);
-    close(visitor);
+    if (opal_unix_is_same_user(client, &(pid_t){0}))
+        send(client, entry->port, strlen(entry->port) + 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+    close(client);
 }
 
 /* Ends when the family's listening socket is shut down. */
@@ -123,7 +116,7 @@ static void *serve(void *argument)
 }
 
 /* Returns 0 or an errno value. The program's signals stay with its own threads. */
-static int start_clerk(publication *entry)
+static int start_server(publication *entry)
 {
     for (int scope = 0; scope < SCOPES; scope++)
         if (entry->sockets[scope] >= 0 && listen(entry->sockets[scope], SOMAXCONN) != 0)
@@ -131,7 +124,7 @@ static int start_clerk(publication *entry)
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    int failure = pthread_create(&entry->clerk, NULL, serve, entry);
+    int failure = pthread_create(&entry->server, NULL, serve, entry);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return failure;
 }
@@ -139,7 +132,7 @@ static int start_clerk(publication *entry)
 static void discard(publication *entry)
 {
     for (int scope = 0; scope < SCOPES; scope++)
-        ompi_socket_close(entry->sockets[scope]);
+        opal_unix_unbind(entry->sockets[scope]);
     free(entry->service);
     free(entry->port);
     free(entry);
@@ -152,7 +145,7 @@ static void withdraw(publication *entry)
         if (*entry->with_launcher[scope].text)
             opal_pm_unpublish(entry->with_launcher[scope].text);
     shutdown(entry->sockets[FAMILY], SHUT_RDWR);
-    pthread_join(entry->clerk, NULL);
+    pthread_join(entry->server, NULL);
     discard(entry);
 }
 
@@ -177,12 +170,11 @@ static int open_sockets(publication *entry)
     label own = family_label(entry->service);
     int *sockets = entry->sockets;
     sockets[PUBLIC] = -EADDRINUSE;
-    sockets[FAMILY] =
-        launcher_has(own) ? -EADDRINUSE : ompi_socket_listen(SOCK_SEQPACKET, own.text);
+    sockets[FAMILY] = launcher_has(own) ? -EADDRINUSE : opal_unix_bind(SOCK_SEQPACKET, own.text);
     if (sockets[FAMILY] < 0)
         return -sockets[FAMILY];
     for (int i = 0; i < PUBLIC_ON_HOST && sockets[PUBLIC] == -EADDRINUSE; i++)
-        sockets[PUBLIC] = ompi_socket_listen(SOCK_SEQPACKET, public_label(entry->service, i).text);
+        sockets[PUBLIC] = opal_unix_bind(SOCK_SEQPACKET, public_label(entry->service, i).text);
     return sockets[PUBLIC] >= 0 || sockets[PUBLIC] == -EADDRINUSE ? 0 : -sockets[PUBLIC];
 }
 
@@ -201,7 +193,7 @@ int ompi_publish_name(const char *service_name, ompi_info *info, const char *por
     publication *entry = opal_alloc(1, sizeof *entry);
     *entry = (publication){.service = opal_strdup(service_name), .port = opal_strdup(port_name)};
     int failure = open_sockets(entry);
-    if (failure || (failure = start_clerk(entry)))
+    if (failure || (failure = start_server(entry)))
         discard(entry);
     if (failure == EADDRINUSE)
         return ompi_error(MPI_ERR_SERVICE, "\"%.80s\" is published already", service_name);
@@ -233,7 +225,7 @@ int ompi_unpublish_name(const char *service_name, ompi_info *info, const char *p
 /* Returns 0 or an errno value. */
 static int read_answer(int connection, char *port_name)
 {
-    if (!is_same_user(connection))
+    if (!opal_unix_is_same_user(connection, &(pid_t){0}))
         return EACCES;
     if (!ompi_dpm_await_descriptor(connection, OPAL_READABLE, ANSWER_WITHIN * (int64_t)1e9))
         return ETIMEDOUT;
@@ -248,7 +240,7 @@ static int read_answer(int connection, char *port_name)
 /* Returns 0 or an errno value, which is ECONNREFUSED if nobody has the label. */
 static int ask_host(label name, char *port_name)
 {
-    int connection = ompi_socket_connect(SOCK_SEQPACKET, name.text);
+    int connection = opal_unix_connect(SOCK_SEQPACKET, name.text);
     if (connection < 0)
         return -connection;
     int failure = read_answer(connection, port_name);

@@ -3,19 +3,17 @@
  * heartbeat connection instead. */
 #include "ompi/dpm/port.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include "generated/dpm.h"
 #include "ompi/core/error.h"
 #include "ompi/core/session.h"
-#include "ompi/dpm/socket.h"
 #include "opal/oob/connection.h"
+#include "opal/oob/unix.h"
 #include "opal/param/param.h"
 #include "opal/registry/plugin.h"
 #include "opal/util/map.h"
@@ -26,7 +24,7 @@ typedef struct open_port {
 } open_port;
 
 typedef struct label {
-    char text[32];
+    char text[48];
 } label;
 
 static opal_map open_ports; /* by key */
@@ -42,14 +40,15 @@ OPAL_CORE_PARAMS(params)
 
 uint64_t ompi_port_key(const ompi_port *port)
 {
-    return opal_hash(0, port, sizeof *port);
+    return opal_hash(0, port->secret, sizeof port->secret);
 }
 
 /* Any user can see a label. It holds a 64-bit hash, so it cannot give away the 128-bit secret. */
 static label label_of(const ompi_port *port)
 {
     label result;
-    snprintf(result.text, sizeof result.text, "port-%016" PRIx64, ompi_port_key(port));
+    snprintf(result.text, sizeof result.text, "%u-port-%016" PRIx64, geteuid(),
+             ompi_port_key(port));
     return result;
 }
 
@@ -63,7 +62,7 @@ static void close_entry(open_port *entry)
 {
     uint64_t key = ompi_port_key(&entry->port);
     opal_map_remove(&open_ports, key);
-    ompi_socket_close(entry->listening_socket);
+    opal_unix_unbind(entry->listening_socket);
     opal_service_close(key);
     free(entry);
     for (opal_oob_message *request; (request = opal_oob_take(key));)
@@ -76,12 +75,10 @@ static void close_all(void)
         close_entry(opal_map_next(&open_ports, &(size_t){0}));
 }
 
-static int open_with(ompi_port *port, opal_listener_address listener)
+int ompi_port_open(ompi_port *port)
 {
-    *port = (ompi_port){.address = *opal_oob_self(),
-                        .secret = {opal_random(), opal_random()},
-                        .listener = listener};
-    int listening_socket = ompi_socket_listen(SOCK_DGRAM, label_of(port).text);
+    *port = (ompi_port){.address = *opal_oob_self(), .secret = {opal_random(), opal_random()}};
+    int listening_socket = opal_unix_bind(SOCK_DGRAM, label_of(port).text);
     if (listening_socket < 0)
         return ompi_error(MPI_ERR_OTHER, "cannot open a port: %s", strerror(-listening_socket));
     open_port *entry = opal_alloc(1, sizeof *entry);
@@ -91,21 +88,14 @@ static int open_with(ompi_port *port, opal_listener_address listener)
     return MPI_SUCCESS;
 }
 
-int ompi_port_open(ompi_port *port)
-{
-    return open_with(port, (opal_listener_address){0});
-}
-
-/* The listener's service is the port's key, which is a hash that includes the listener's address.
- * So a temporary service opens the listener first. */
 int ompi_port_open_to_all_hosts(ompi_port *port)
 {
-    uint64_t opener = opal_random();
-    int error = open_with(port, opal_service_open_heartbeat(opener));
-    if (!error)
-        opal_service_open_heartbeat(ompi_port_key(port));
-    opal_service_close(opener);
-    return error;
+    int error = ompi_port_open(port);
+    if (error)
+        return error;
+    open_port *entry = find(port);
+    entry->port.listener = port->listener = opal_service_open_heartbeat(ompi_port_key(port));
+    return MPI_SUCCESS;
 }
 
 void ompi_port_forget(const ompi_port *port)
@@ -127,7 +117,7 @@ int ompi_port_check_ours(const ompi_port *port)
                       : ompi_error(MPI_ERR_PORT, "port_name is not an open port of this process");
 }
 
-static bool may_be_open_abroad(const ompi_port *port)
+static bool may_be_open_remotely(const ompi_port *port)
 {
     uint64_t key = ompi_port_key(port);
     opal_connection *heartbeat = opal_map_get(&heartbeats, key);
@@ -141,11 +131,8 @@ static bool may_be_open_abroad(const ompi_port *port)
 bool ompi_port_may_be_open(const ompi_port *port)
 {
     if (!ompi_port_on_host(port))
-        return may_be_open_abroad(port);
-    int probe = ompi_socket_connect(SOCK_DGRAM, label_of(port).text);
-    if (probe >= 0)
-        close(probe);
-    return probe != -ECONNREFUSED;
+        return may_be_open_remotely(port);
+    return opal_unix_is_bound(label_of(port).text);
 }
 
 int ompi_port_from_argument(ompi_port *port, const char *name)

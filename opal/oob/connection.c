@@ -109,17 +109,36 @@ opal_connection *opal_connection_send(const opal_listener_address *to, uint64_t 
                                       const void *data, size_t bytes, opal_connection_fn *ended,
                                       void *context)
 {
-    opal_request request = {.service = OPAL_SERVICE_MESSAGE,
-                            .arguments = {[OPAL_MESSAGE_KEY] = key,
-                                          [OPAL_MESSAGE_BYTES] = bytes,
-                                          [OPAL_MESSAGE_FROM_HOST] = opal_oob_self()->host,
-                                          [OPAL_MESSAGE_FROM_ID] = opal_oob_self()->id}};
-    opal_dial dial = {.to = *to, .scope = OPAL_SCOPE_NETWORK, .request = request};
-    opal_connection *connection = opal_connection_open(&dial, ended, context);
-    connection->awaits_goodbye = true;
-    connection->bytes = bytes + 1;
-    connection->message = memcpy(opal_alloc(1, connection->bytes), data, bytes);
+    opal_connection *connection =
+        opal_connection_heartbeat(to, OPAL_SERVICE_MESSAGE, ended, context);
+    opal_oob_header head = {.key = key, .bytes = bytes, .from = *opal_oob_self()};
+    connection->bytes = sizeof head + bytes;
+    connection->message = memcpy(opal_alloc(1, connection->bytes), &head, sizeof head);
+    memcpy(connection->message + sizeof head, data, bytes);
     return connection;
+}
+
+static void free_when_ended(void *context, opal_connection_end end, const char *detail)
+{
+    opal_connection_free(context);
+}
+
+int opal_oob_post(const opal_contact *to, uint64_t key, const void *data, size_t bytes,
+                  opal_connection **connection)
+{
+    if (to->oob.host == opal_oob_self()->host) {
+        if (connection)
+            *connection = NULL;
+        return opal_oob_send(&to->oob, key, data, bytes, -1);
+    }
+    opal_connection *remote = opal_connection_send(&to->listener, key, data, bytes, NULL, NULL);
+    if (connection) {
+        *connection = remote;
+    } else {
+        remote->ended = free_when_ended;
+        remote->context = remote;
+    }
+    return 0;
 }
 
 opal_connection *opal_connection_heartbeat(const opal_listener_address *to, uint64_t service,
@@ -131,17 +150,16 @@ opal_connection *opal_connection_heartbeat(const opal_listener_address *to, uint
     return connection;
 }
 
-int opal_connection_take_socket(opal_connection *connection, uint64_t *reply)
+int opal_connection_take_socket(opal_connection *connection)
 {
     int fd = connection->result.fd;
     connection->result.fd = -1;
-    *reply = connection->result.reply;
     return fd;
 }
 
 opal_connection_end opal_connection_state(const opal_connection *connection)
 {
-    return connection->state;
+    return connection ? connection->state : OPAL_CONNECTION_DONE;
 }
 
 const char *opal_connection_detail(const opal_connection *connection)
@@ -152,9 +170,9 @@ const char *opal_connection_detail(const opal_connection *connection)
 opal_connection_end opal_connection_wait(const opal_connection *connection)
 {
     opal_waiter waiter = {0};
-    while (connection->state == OPAL_CONNECTION_UNDER_WAY)
+    while (opal_connection_state(connection) == OPAL_CONNECTION_UNDER_WAY)
         opal_wait(&waiter);
-    return connection->state;
+    return opal_connection_state(connection);
 }
 
 void opal_connection_free(opal_connection *connection)

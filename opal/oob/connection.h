@@ -15,6 +15,19 @@ typedef struct opal_connection opal_connection;
  * connection. */
 typedef void opal_connection_fn(void *context, opal_connection_end end, const char *detail);
 
+/* Where a process receives out-of-band messages. Unlike an endpoint address, it never goes stale.
+ */
+typedef struct opal_contact {
+    opal_address oob;
+    opal_listener_address listener;
+} opal_contact;
+
+/* Sends an out-of-band message to any host. On ours, it returns what opal_oob_send() does and
+ * stores NULL. Otherwise it stores the connection, or if `connection` is NULL frees that when it
+ * ends. */
+OPAL_API int opal_oob_post(const opal_contact *to, uint64_t key, const void *data, size_t bytes,
+                           opal_connection **connection);
+
 /* These are done once the message is in the receiver's mailbox, which needs its progress; once the
  * service has closed; and after the handshake. `ended` may be NULL. */
 OPAL_API opal_connection *opal_connection_send(const opal_listener_address *to, uint64_t key,
@@ -27,8 +40,9 @@ OPAL_API opal_connection *opal_connection_open(const opal_dial *dial, opal_conne
                                                void *context);
 
 /* Takes over the socket of one from opal_connection_open() that is done. */
-OPAL_API int opal_connection_take_socket(opal_connection *connection, uint64_t *reply);
+OPAL_API int opal_connection_take_socket(opal_connection *connection);
 
+/* NULL counts as done, here and in waiting. */
 OPAL_API opal_connection_end opal_connection_state(const opal_connection *connection);
 
 /* The address and the error of a connection that has ended. */

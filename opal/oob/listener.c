@@ -11,8 +11,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "opal/oob/local.h"
 #include "opal/oob/network.h"
-#include "opal/oob/oob.h"
 
 enum { IPV4_BYTES = 4, IPV6_BYTES = 16, BACKLOG = 65535, PORT_ATTEMPTS = 8, MAX_PENDING = 128 };
 

@@ -1,13 +1,12 @@
-/* What the files that serve this host's out-of-band messages need of each other. Private to this
- * folder; callers hold the lock. */
+/* What the files that carry out-of-band messages need of each other. Private to this folder;
+ * callers hold the lock. */
 #ifndef OPAL_OOB_LOCAL_H
 #define OPAL_OOB_LOCAL_H
 
-#include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include "opal/oob/oob.h"
+#include "opal/oob/unix.h"
 
 static inline void opal_close_if_open(int fd)
 {
@@ -15,19 +14,30 @@ static inline void opal_close_if_open(int fd)
         close(fd);
 }
 
-/* unix.c */
+/* oob.c */
 
-/* Stores the abstract name of an address, and returns its length. */
-socklen_t opal_unix_name(const opal_address *address, struct sockaddr_un *name);
+/* What precedes a message, on a socket of either kind. */
+typedef struct opal_oob_header {
+    uint64_t key, bytes;
+    opal_address from;
+} opal_oob_header;
 
-/* Both return a nonblocking socket of this type, or minus an errno value. */
-int opal_unix_bind(int type, const opal_address *address);
-int opal_unix_connect(int type, const opal_address *address);
+/* Takes over an authenticated socket, and reads one message from it into the mailbox. A sender on
+ * another host gets one byte in acknowledgement. */
+void opal_oob_receive(int socket, pid_t pid, bool remote);
+
+_Noreturn void opal_oob_out_of_descriptors(void);
+
+typedef struct opal_label {
+    char text[17];
+} opal_label;
+
+/* Stream and datagram sockets have separate name spaces, so one label serves both. */
+opal_label opal_label_of(uint64_t id);
 
 /* wakeup.c */
 
 int opal_wakeup_open(const opal_address *self); /* returns 0 or an errno value */
-void opal_wakeup_close_in_child(void);
 
 /* host.c */
 

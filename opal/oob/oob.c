@@ -1,14 +1,13 @@
-/* Out-of-band messages within a host, on Unix sockets. Each has a connection of its own: the kernel
+/* The mailbox, and out-of-band messages within a host. Each has a connection of its own: the kernel
  * then holds it until the receiver makes progress, and supplies the sender's credentials. */
 #include "opal/oob/oob.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <pthread.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
 #include "opal/oob/local.h"
 #include "opal/progress/event.h"
@@ -18,25 +17,21 @@
 
 enum { ACCEPTS_PER_TURN = 32, RETRY_AFTER = 1000000 /* ns */ };
 
-typedef struct oob_header {
-    uint64_t key, bytes;
-    opal_address from;
-} oob_header;
-
 typedef struct departure {
     opal_list link;
     opal_address to;
     int socket, fd;
     size_t sent, bytes;
-    oob_header head; /* the data follows */
+    opal_oob_header head; /* the data follows */
 } departure;
 
 typedef struct arrival {
     int socket, fd;
     pid_t pid;
+    bool remote;
     opal_watch *watch;
     size_t received;
-    oob_header head;
+    opal_oob_header head;
     opal_oob_message *message;
 } arrival;
 
@@ -52,13 +47,11 @@ static int listener = -1;
 static opal_list mailbox = OPAL_LIST_INIT(mailbox), departures = OPAL_LIST_INIT(departures);
 static void (*readers[OPAL_OOB_SUBJECTS])(opal_oob_message *message);
 
-static bool same_user(int socket, pid_t *pid)
+opal_label opal_label_of(uint64_t id)
 {
-    struct ucred other = {0};
-    socklen_t length = sizeof other;
-    bool known = getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &other, &length) == 0;
-    *pid = other.pid;
-    return known && other.uid == geteuid();
+    opal_label label;
+    snprintf(label.text, sizeof label.text, "%016" PRIx64, id);
+    return label;
 }
 
 void opal_oob_out_of_descriptors(void)
@@ -99,13 +92,6 @@ void opal_oob_subscribe(uint64_t key, void (*reader)(opal_oob_message *message))
 {
     readers[key] = reader;
     hand_to_reader(key);
-}
-
-void opal_oob_deliver(opal_oob_message *message)
-{
-    opal_list_append(&mailbox, &message->link);
-    opal_oob_arrivals++;
-    hand_to_reader(message->key);
 }
 
 static ssize_t receive_piece(arrival *in, void *into, size_t bytes)
@@ -162,6 +148,8 @@ static void continue_arrival(void *context, int events)
         }
         return;
     }
+    if (!error && in->remote)
+        send(in->socket, "", 1, MSG_NOSIGNAL);
     opal_watch_free(in->watch);
     close(in->socket);
     if (error || !in->message) {
@@ -173,9 +161,18 @@ static void continue_arrival(void *context, int events)
                                           .pid = in->pid,
                                           .fd = in->fd,
                                           .bytes = in->head.bytes};
-        opal_oob_deliver(in->message);
+        opal_list_append(&mailbox, &in->message->link);
+        opal_oob_arrivals++;
+        hand_to_reader(in->head.key);
     }
     free(in);
+}
+
+void opal_oob_receive(int socket, pid_t pid, bool remote)
+{
+    arrival *in = opal_alloc(1, sizeof *in);
+    *in = (arrival){.socket = socket, .fd = -1, .pid = pid, .remote = remote};
+    continue_arrival(in, OPAL_READABLE);
 }
 
 static void accept_messages(void *context, int events)
@@ -187,13 +184,10 @@ static void accept_messages(void *context, int events)
         if (socket < 0)
             return;
         pid_t pid;
-        if (!same_user(socket, &pid)) {
+        if (opal_unix_is_same_user(socket, &pid))
+            opal_oob_receive(socket, pid, false);
+        else
             close(socket);
-            continue;
-        }
-        arrival *in = opal_alloc(1, sizeof *in);
-        *in = (arrival){.socket = socket, .fd = -1, .pid = pid};
-        continue_arrival(in, OPAL_READABLE);
     }
 }
 
@@ -219,12 +213,12 @@ static int transmit(departure *out)
 {
     pid_t pid;
     if (out->socket < 0) {
-        out->socket = opal_unix_connect(SOCK_STREAM, &out->to);
+        out->socket = opal_unix_connect(SOCK_STREAM, opal_label_of(out->to.id).text);
         if (out->socket == -EMFILE || out->socket == -ENFILE)
             opal_oob_out_of_descriptors();
         if (out->socket < 0)
             return -out->socket;
-        if (!same_user(out->socket, &pid))
+        if (!opal_unix_is_same_user(out->socket, &pid))
             return EACCES;
     }
     while (out->sent < out->bytes) {
@@ -273,7 +267,7 @@ int opal_oob_send(const opal_address *to, uint64_t key, const void *data, size_t
         return EMSGSIZE;
     departure *out = opal_alloc(1, sizeof *out + bytes);
     *out = (departure){.to = *to, .socket = -1, .fd = fd, .bytes = sizeof out->head + bytes};
-    out->head = (oob_header){.key = key, .bytes = bytes, .from = self};
+    out->head = (opal_oob_header){.key = key, .bytes = bytes, .from = self};
     if (bytes)
         memcpy(out + 1, data, bytes);
     int error = transmit(out);
@@ -297,31 +291,21 @@ bool opal_oob_idle(void)
 
 /* Opening */
 
-/* A forked child must not make its parent seem alive. */
-static void close_in_child(void)
-{
-    opal_close_if_open(listener);
-    listener = -1;
-    opal_wakeup_close_in_child();
-    opal_oob_withdraw_presence();
-}
-
 int opal_oob_open(void)
 {
     static opal_watch *watch;
     if (watch)
         return 0;
     self = (opal_address){.host = opal_host_identity(), .id = opal_random()};
-    int fd = opal_unix_bind(SOCK_STREAM, &self);
+    int fd = opal_unix_bind(SOCK_STREAM, opal_label_of(self.id).text);
     if (fd < 0)
         return -fd;
     int error = listen(fd, SOMAXCONN) == 0 ? opal_wakeup_open(&self) : errno;
     if (error) {
-        close(fd);
+        opal_unix_unbind(fd);
         return error;
     }
     listener = fd;
-    pthread_atfork(NULL, NULL, close_in_child);
     watch = opal_watch_new(listener, accept_messages, NULL);
     opal_watch_set(watch, OPAL_READABLE, 0);
     return 0;

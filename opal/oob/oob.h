@@ -38,11 +38,6 @@ OPAL_API const opal_address *opal_oob_self(void);
 OPAL_API int opal_oob_send(const opal_address *to, uint64_t key, const void *data, size_t bytes,
                            int fd);
 
-/* For the listener. The first puts a message from malloc() into the mailbox. The second ends the
- * job with an error. */
-void opal_oob_deliver(opal_oob_message *message);
-_Noreturn void opal_oob_out_of_descriptors(void);
-
 /* Whether every message has been sent. */
 bool opal_oob_idle(void);
 

@@ -1,14 +1,11 @@
-/* Hands each connection from the listener to its service, and receives out-of-band messages and
- * heartbeat connections from other hosts. */
+/* Hands each connection from the listener to its service, and keeps the heartbeat connections. */
 #include "opal/oob/service.h"
 
-#include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
-#include <unistd.h>
 
+#include "opal/oob/local.h"
 #include "opal/oob/network.h"
-#include "opal/oob/oob.h"
 #include "opal/progress/event.h"
 #include "opal/util/map.h"
 #include "opal/util/message.h"
@@ -17,91 +14,58 @@ typedef struct client {
     opal_list link;
     opal_incoming incoming;
     opal_watch *watch;
-    opal_oob_message *message; /* NULL for a heartbeat connection */
-    size_t received;
 } client;
 
 static opal_listener *listener;
 static opal_map services; /* each to a pointer to its opal_incoming_fn */
-static opal_list clients = OPAL_LIST_INIT(clients);
+static opal_list heartbeats = OPAL_LIST_INIT(heartbeats);
 
 /* The event loop leaves new connections here, as it may run without the lock. */
 static opal_list arrivals = OPAL_LIST_INIT(arrivals);
 static opal_watch *dispatcher;
 
-static void drop(client *current, bool in_order)
+/* Nothing but its end ever arrives on a heartbeat connection. */
+static void end_heartbeat(void *context, int events)
 {
-    if (in_order)
-        send(current->incoming.fd, "", 1, MSG_NOSIGNAL);
+    client *current = context;
+    send(current->incoming.fd, "", 1, MSG_NOSIGNAL);
     opal_list_remove(&current->link);
     opal_watch_free(current->watch);
     close(current->incoming.fd);
-    free(current->message);
     free(current);
 }
 
-static void on_readable(void *context, int events)
+static void keep_heartbeat(const opal_incoming *incoming)
 {
-    client *current = context;
-    opal_oob_message *message = current->message;
-    ssize_t got = 0;
-    if (message)
-        got = recv(current->incoming.fd, message->data + current->received,
-                   message->bytes + 1 - current->received, 0);
-    if (got > 0) {
-        current->received += got;
-        if (current->received <= message->bytes)
-            return;
-        current->message = NULL;
-        drop(current, true);
-        opal_oob_deliver(message);
-    } else if (got == 0 || errno != EAGAIN) {
-        drop(current, false);
-    }
-}
-
-static opal_oob_message *new_message(const uint64_t *arguments)
-{
-    uint64_t bytes = arguments[OPAL_MESSAGE_BYTES];
-    opal_oob_message *message =
-        bytes <= OPAL_OOB_MAX_BYTES ? malloc(sizeof *message + bytes + 1) : NULL;
-    if (message)
-        *message = (opal_oob_message){.key = arguments[OPAL_MESSAGE_KEY],
-                                      .from.host = arguments[OPAL_MESSAGE_FROM_HOST],
-                                      .from.id = arguments[OPAL_MESSAGE_FROM_ID],
-                                      .fd = -1,
-                                      .bytes = bytes};
-    return message;
-}
-
-/* Returns whether it keeps the client. */
-static bool serve(client *current)
-{
-    const opal_incoming *incoming = &current->incoming;
-    opal_incoming_fn **accepted = opal_map_get(&services, incoming->request.service);
-    if (accepted && *accepted) {
-        (*accepted)(NULL, incoming);
-        return false;
-    }
-    if (incoming->request.service == OPAL_SERVICE_MESSAGE && listener)
-        current->message = new_message(incoming->request.arguments);
-    if (!accepted && !current->message) {
-        opal_incoming_refuse(incoming);
-        return false;
-    }
-    opal_incoming_welcome(incoming, 0);
-    opal_list_append(&clients, &current->link);
-    current->watch = opal_watch_new(incoming->fd, on_readable, current);
+    client *current = opal_alloc(1, sizeof *current);
+    current->incoming = *incoming;
+    current->watch = opal_watch_new(incoming->fd, end_heartbeat, current);
     opal_watch_set(current->watch, OPAL_READABLE, 0);
-    return true;
+    opal_list_append(&heartbeats, &current->link);
+}
+
+static void serve(const opal_incoming *incoming)
+{
+    opal_incoming_fn **accepted = opal_map_get(&services, incoming->request.service);
+    if (incoming->request.service == OPAL_SERVICE_MESSAGE && listener) {
+        opal_incoming_welcome(incoming, 0);
+        opal_oob_receive(incoming->fd, 0, true);
+    } else if (!accepted) {
+        opal_incoming_refuse(incoming);
+    } else if (*accepted) {
+        (*accepted)(NULL, incoming);
+    } else {
+        opal_incoming_welcome(incoming, 0);
+        keep_heartbeat(incoming);
+    }
 }
 
 static void dispatch(void *context, int events)
 {
     OPAL_LIST_EACH (current, &arrivals, client, link) {
         opal_list_remove(&current->link);
-        if (!serve(current))
-            free(current);
+        serve(&current->incoming);
+        free(current);
     }
 }
 
@@ -167,12 +131,9 @@ void opal_service_close(uint64_t service)
     opal_map_remove(&services, service);
     if (!listener)
         return;
-    OPAL_LIST_EACH (current, &clients, client, link) {
+    OPAL_LIST_EACH (current, &heartbeats, client, link)
         if (current->incoming.request.service == service)
-            drop(current, true);
-        else if (services.count == 0)
-            drop(current, false);
-    }
+            end_heartbeat(current, 0);
     if (services.count == 0) {
         opal_event_base();
         opal_listener_free(listener);

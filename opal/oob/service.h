@@ -2,12 +2,8 @@
  * hold the lock.
  *
  * A service is a number that names one use of the listener, such as an MPI port or the tcp
- * transport. Whenever the listener is open, it also takes out-of-band messages:
- *
- *     handshake
- *     message   -->   and one more byte, so that a dialer's duplicate is never taken for an empty
- *                     message; a heartbeat connection sends nothing
- *               <--   one byte, once the message is in the mailbox or the service closes */
+ * transport. Whenever the listener is open, it also takes out-of-band messages. It sends one byte
+ * once a message is in the mailbox, and on each heartbeat connection when its service closes. */
 #ifndef OPAL_OOB_SERVICE_H
 #define OPAL_OOB_SERVICE_H
 
@@ -15,9 +11,6 @@
 
 /* The services that are not hashes or random numbers. */
 enum { OPAL_SERVICE_MESSAGE, OPAL_SERVICE_UNTIL_EXIT, OPAL_SERVICE_TRANSPORTS };
-
-/* The arguments of a request for OPAL_SERVICE_MESSAGE. */
-enum { OPAL_MESSAGE_KEY, OPAL_MESSAGE_BYTES, OPAL_MESSAGE_FROM_HOST, OPAL_MESSAGE_FROM_ID };
 
 /* Opens a service, or widens its scope, and stores the listener's address. `accepted` runs during
  * progress. If it is NULL, the service keeps heartbeat connections. */

@@ -1,17 +1,33 @@
-/* Notices and records the deaths of peers. */
+/* The failure detector. It hears of losses from the launcher, the transports, its own heartbeat
+ * connections and its checks of other jobs on this host, and alone decides what follows. */
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "opal/framework/pm.h"
+#include "opal/oob/network.h"
 #include "opal/peer/table.h"
 #include "opal/progress/event.h"
+#include "opal/util/message.h"
 
 /* No launcher tells us when a process of another job on this host dies, so we poll its socket. One
  * that ends in order sends a farewell first. That may still be unread when we first miss the
  * process, so only the second miss is a failure. */
 enum { CHECK_EVERY = 400000000 /* ns */ };
 
+enum {
+    MAX_HEARTBEATS = 64,
+    /* When a rank dies, its launcher should be the first to say so, since it knows why. */
+    LAUNCHERS_HEAD_START = 1000000000, /* ns */
+};
+
 int opal_peer_failures;
 
+static opal_map heartbeats; /* connections, by the address of their peer */
+static opal_map reports;    /* of losses that will end the job, likewise */
+static opal_watch *report_timer;
 static opal_watch *check_timer;
 static int watched_count; /* introduced processes of other jobs */
 
@@ -25,6 +41,90 @@ void opal_peer_fail(opal_peer *peer)
         opal_peer_defer_work(peer);
 }
 
+void opal_peer_note_death(opal_name name)
+{
+    opal_peer *peer = opal_peer_get(name);
+    opal_peer_fail(peer);
+    opal_peer_release(peer);
+}
+
+static void end_job(void *context, int events)
+{
+    opal_fatal("%s", (char *)opal_map_next(&reports, &(size_t){0}));
+}
+
+/* A vital peer may be waiting for a send that we have reported as done, so the job must end even if
+ * its errors return. */
+void opal_peer_lose(opal_peer *peer, bool ended, const char *format, ...)
+{
+    char how[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(how, sizeof how, format, arguments);
+    va_end(arguments);
+    char *text = opal_format("cannot reach rank %" PRIu64 "%s%s", peer->name.rank,
+                             opal_peer_in_job(peer) ? "" : " of another job", how);
+    if (opal_is_vital(peer->name) && !peer->failed) {
+        if (!ended)
+            opal_fatal("%s", text);
+        if (reports.count == 0)
+            opal_watch_set(report_timer, 0, LAUNCHERS_HEAD_START);
+        free(opal_map_get(&reports, (uintptr_t)peer));
+        opal_map_put(&reports, (uintptr_t)peer, text);
+        return;
+    }
+    if (ended || peer->failed)
+        opal_verbose(OPAL_TRANSPORT, 1, "%s", text);
+    else
+        opal_warn("%s", text);
+    free(text);
+    opal_peer_fail(peer);
+}
+
+/* Heartbeat connections */
+
+static void stop_heartbeat(const opal_peer *peer)
+{
+    opal_connection_free(opal_map_get(&heartbeats, (uintptr_t)peer));
+    opal_map_remove(&heartbeats, (uintptr_t)peer);
+}
+
+/* A firewall may block the listener but not a fabric, so a connection that was never answered
+ * proves nothing. */
+static void on_heartbeat_end(void *peer, opal_connection_end end, const char *detail)
+{
+    if (end == OPAL_CONNECTION_SILENT)
+        opal_peer_lose(peer, false,
+                       ", as its host has been silent for %" PRId64 " seconds (%s).\n"
+                       "That host or the link to it is down. To wait longer, raise "
+                       "\"--mca network_timeout\".",
+                       opal_network_timeout, detail);
+    else if (end == OPAL_CONNECTION_BROKEN)
+        opal_peer_lose(peer, true, ", which has ended without finalising MPI.");
+    stop_heartbeat(peer);
+}
+
+void opal_heartbeat_start(opal_peer *peer)
+{
+    if (opal_peer_on_host(peer) || opal_map_get(&heartbeats, (uintptr_t)peer) ||
+        heartbeats.count == MAX_HEARTBEATS)
+        return;
+    opal_map_put(&heartbeats, (uintptr_t)peer,
+                 opal_connection_heartbeat(&opal_peer_endpoint(peer)->listener,
+                                           OPAL_SERVICE_TRANSPORTS, on_heartbeat_end, peer));
+}
+
+void opal_failure_detector_forget(const opal_peer *peer)
+{
+    stop_heartbeat(peer);
+    free(opal_map_get(&reports, (uintptr_t)peer));
+    opal_map_remove(&reports, (uintptr_t)peer);
+    if (reports.count == 0)
+        opal_watch_set(report_timer, 0, 0);
+}
+
+/* Processes on this host */
+
 bool opal_peer_has_departed(opal_peer *peer)
 {
     if (peer->state == OPAL_PEER_DEPARTED)
@@ -34,13 +134,6 @@ bool opal_peer_has_departed(opal_peer *peer)
     if (opal_peer_in_job(peer))
         generation = OPAL_MAX(generation, opal_generation_of((int)peer->name.rank));
     return opal_peer_on_host(peer) && !opal_oob_is_present(&endpoint->oob, generation);
-}
-
-void opal_peer_note_death(opal_name name)
-{
-    opal_peer *peer = opal_peer_get(name);
-    opal_peer_fail(peer);
-    opal_peer_release(peer);
 }
 
 static void read_farewell(opal_oob_message *message)
@@ -89,6 +182,7 @@ void opal_peer_unwatch_other_job(const opal_peer *peer)
 
 void opal_failure_detector_start(void)
 {
+    report_timer = opal_watch_new(-1, end_job, NULL);
     check_timer = opal_watch_new(-1, check_other_jobs, NULL);
     opal_oob_subscribe(OPAL_OOB_FAREWELL, read_farewell);
 }

@@ -11,7 +11,6 @@
 #include <unistd.h>
 
 #include "opal/framework/pm.h"
-#include "opal/oob/connection.h"
 #include "opal/registry/plugin.h"
 #include "opal/util/message.h"
 
@@ -39,12 +38,6 @@ opal_device_list opal_fabric_devices(void)
     return list;
 }
 
-static void dismiss_connection(void *context, opal_connection_end end, const char *detail)
-{
-    opal_connection_free(connection);
-    connection = NULL;
-}
-
 static void warn(void)
 {
     opal_warn("warns that the job falls back to TCP, which is slower.\n%s\n"
@@ -53,22 +46,20 @@ static void warn(void)
               first_report);
 }
 
-/* A parent that has ended by now is no failure, and so this does not use opal_peer_post(). */
+/* A parent that has ended by now is no failure. */
 static void tell_parent(opal_peer *parent)
 {
-    size_t length = strlen(first_report);
-    if (!parent->endpoint || parent->failed)
+    if (!parent->endpoint || parent->failed) {
         warn();
-    else if (opal_peer_on_host(parent))
-        opal_oob_send(&parent->endpoint->oob, OPAL_OOB_FALLBACK, first_report, length, -1);
-    else
-        connection = opal_connection_send(&parent->endpoint->listener, OPAL_OOB_FALLBACK,
-                                          first_report, length, dismiss_connection, NULL);
+        return;
+    }
+    opal_contact to = opal_contact_of(parent->endpoint);
+    opal_oob_post(&to, OPAL_OOB_FALLBACK, first_report, strlen(first_report), &connection);
 }
 
 bool opal_fallback_idle(void)
 {
-    return !connection;
+    return opal_connection_state(connection) != OPAL_CONNECTION_UNDER_WAY;
 }
 
 static void report(const char *text, size_t length)

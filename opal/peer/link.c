@@ -3,10 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "opal/oob/service.h"
 #include "opal/peer/endpoint.h"
 #include "opal/peer/fallback.h"
-#include "opal/peer/heartbeat.h"
 #include "opal/peer/table.h"
 #include "opal/progress/thread.h"
 #include "opal/util/message.h"
@@ -78,12 +76,11 @@ void opal_peer_disconnect(opal_peer *peer)
     if (transport)
         transport->disconnect(peer);
     peer->link = NULL;
+    opal_failure_detector_forget(peer);
 }
 
 static void drop_endpoint(opal_peer *peer)
 {
-    opal_heartbeat_stop(peer);
-    opal_peer_recall_messages(peer);
     if (peer->endpoint && !opal_peer_in_job(peer))
         opal_peer_unwatch_other_job(peer);
     free(peer->endpoint);

@@ -8,10 +8,7 @@
 #include <stdlib.h>
 
 #include "opal/framework/pm.h"
-#include "opal/oob/connection.h"
-#include "opal/oob/service.h"
 #include "opal/peer/endpoint.h"
-#include "opal/peer/heartbeat.h"
 #include "opal/peer/table.h"
 #include "opal/progress/event.h"
 #include "opal/progress/thread.h"
@@ -41,7 +38,6 @@ static opal_list at_launcher = OPAL_LIST_INIT(at_launcher);
 static opal_list at_peer = OPAL_LIST_INIT(at_peer);
 static int request_count;
 static opal_watch *check_timer;
-static opal_map answers; /* the connections that carry ours to other hosts */
 
 static bool has_published, world_has_published;
 static uint32_t published_generation; /* ours, in the latest value */
@@ -179,14 +175,10 @@ static void give_up(opal_peer *peer)
 /* A query carries our own endpoint address, so that the answer needs no look-up. */
 static void send_query(lookup *asking)
 {
-    const opal_endpoint *ours = opal_self->endpoint, *theirs = asking->peer->endpoint;
-    if (opal_peer_on_host(asking->peer)) {
-        opal_oob_send(&theirs->oob, OPAL_OOB_ENDPOINT_QUERY, ours, ours->bytes, -1);
-        return;
-    }
+    const opal_endpoint *ours = opal_self->endpoint;
+    opal_contact to = opal_contact_of(asking->peer->endpoint);
     opal_connection_free(asking->query);
-    asking->query = opal_connection_send(&theirs->listener, OPAL_OOB_ENDPOINT_QUERY, ours,
-                                         ours->bytes, NULL, NULL);
+    opal_oob_post(&to, OPAL_OOB_ENDPOINT_QUERY, ours, ours->bytes, &asking->query);
 }
 
 static void check_queries(void *context, int events)
@@ -237,25 +229,14 @@ static void read_answer(opal_oob_message *message)
     introduce_sender(message);
 }
 
-static void drop_answer(void *peer, opal_connection_end end, const char *detail)
-{
-    opal_connection_free(opal_map_get(&answers, (uintptr_t)peer));
-    opal_map_remove(&answers, (uintptr_t)peer);
-}
-
-/* A rank that has ended since it asked is no failure, and so this does not use opal_peer_post(). */
+/* A rank that has ended since it asked is no failure. */
 static void read_query(opal_oob_message *message)
 {
     opal_peer *peer = introduce_sender(message);
-    const opal_endpoint *ours = opal_self->endpoint;
-    if (!peer || opal_map_get(&answers, (uintptr_t)peer))
+    if (!peer)
         return;
-    if (opal_peer_on_host(peer))
-        opal_oob_send(&peer->endpoint->oob, OPAL_OOB_ENDPOINT, ours, ours->bytes, -1);
-    else
-        opal_map_put(&answers, (uintptr_t)peer,
-                     opal_connection_send(&peer->endpoint->listener, OPAL_OOB_ENDPOINT, ours,
-                                          ours->bytes, drop_answer, peer));
+    opal_contact to = opal_contact_of(peer->endpoint);
+    opal_oob_post(&to, OPAL_OOB_ENDPOINT, opal_self->endpoint, opal_self->endpoint->bytes, NULL);
 }
 
 void opal_peers_serve_endpoint(void)
@@ -464,10 +445,6 @@ void opal_lookups_close(void)
     }
     opal_watch_free(check_timer);
     check_timer = NULL;
-    opal_connection *answer;
-    for (size_t cursor = 0; (answer = opal_map_next(&answers, &cursor));)
-        opal_connection_free(answer);
-    opal_map_clear(&answers);
     opal_outstanding_work -= is_serving;
     is_serving = has_met_job = false;
 }

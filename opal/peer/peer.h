@@ -9,8 +9,7 @@
 #define OPAL_PEER_PEER_H
 
 #include "opal/framework/transport.h"
-#include "opal/oob/listener.h"
-#include "opal/oob/oob.h"
+#include "opal/oob/connection.h"
 #include "opal/util/process.h"
 
 enum { OPAL_ENDPOINT_MAX = 4096 };
@@ -24,6 +23,11 @@ typedef struct opal_endpoint {
     opal_listener_address listener; /* none until it has opened its network transports */
     unsigned char transports[];     /* private to endpoint.c */
 } opal_endpoint;
+
+static inline opal_contact opal_contact_of(const opal_endpoint *endpoint)
+{
+    return (opal_contact){.oob = endpoint->oob, .listener = endpoint->listener};
+}
 
 struct opal_peer {
     const struct opal_transport_ops *transport; /* NULL until opal_peer_connect() */
@@ -146,11 +150,6 @@ bool opal_peer_await_start(opal_peer *peer);
  * the message. Returns false if the peer has failed. */
 bool opal_peer_write(opal_peer *peer, uint64_t key, const void *data, size_t bytes);
 
-/* The same for a peer that has been introduced, but it never waits. Returns an errno value if the
- * peer is on this host and has gone. One on another host is marked as failed later if the message
- * cannot arrive. A message that is still under way when the peer is forgotten is dropped. */
-OPAL_API int opal_peer_post(opal_peer *peer, uint64_t key, const void *data, size_t bytes);
-
 /* Chooses the best transport that both have and starts the link, without waiting for the peer. Ends
  * the job with a message if there is none. If the peer must be looked up first, it only starts
  * that: call it again after the `introduced` hook. */
@@ -166,6 +165,23 @@ bool opal_peer_shares_memory(opal_peer *peer);
 /* The claim words for the peer's packets (see opal_transport_ops), or NULL. We need not have
  * connected to the peer. */
 _Atomic uint64_t *opal_peer_claim_words(opal_peer *peer);
+
+/* Whether the job cannot go on without this process. */
+static inline bool opal_is_vital(opal_name name)
+{
+    return name.job == opal_process.job && !opal_process.fault_tolerant;
+}
+
+/* Tells the failure detector that a peer is out of reach. It ends the job if the peer is vital, and
+ * otherwise marks it as failed. `ended` says that the process seems to have ended, which is for the
+ * launcher or the program to report. The text continues "cannot reach rank 3". */
+OPAL_API void opal_peer_lose(opal_peer *peer, bool ended, const char *format, ...)
+    OPAL_PRINTF(3, 4);
+
+/* Has the failure detector keep a heartbeat connection to a peer that has been introduced, unless
+ * it is on this host or too many are watched. That reveals the loss of a host even when no message
+ * is in flight, whatever the transport. */
+void opal_heartbeat_start(opal_peer *peer);
 
 /* Records that a process is dead or out of reach, and tells the layer above, once, in
  * later progress. */

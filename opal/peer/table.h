@@ -41,11 +41,6 @@ void opal_lookups_open(void);
 bool opal_lookups_idle(void);
 void opal_lookups_close(void);
 
-/* oob.c */
-
-/* Cancels the messages from opal_peer_post() that are still under way to a peer. */
-void opal_peer_recall_messages(const opal_peer *peer);
-
 /* link.c */
 
 /* Opening makes our endpoint address from the open transports. Close only after the last link has
@@ -61,6 +56,9 @@ void opal_peer_cut_links(opal_peer *peer);
 /* failure.c */
 
 void opal_failure_detector_start(void); /* once in a process */
+
+/* Ends the heartbeat connection, and withdraws a loss that has yet to be reported. */
+void opal_failure_detector_forget(const opal_peer *peer);
 
 /* A process of another job is watched for as long as we have its endpoint address. */
 void opal_peer_watch_other_job(void);

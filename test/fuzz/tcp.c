@@ -64,10 +64,6 @@ void opal_poller_add(const opal_poller *poller)
 {
 }
 
-void opal_warn(const char *format, ...)
-{
-}
-
 opal_peer *opal_peer_get(opal_name name)
 {
     return &caller;
@@ -77,7 +73,7 @@ void opal_peer_release(opal_peer *peer)
 {
 }
 
-void opal_peer_fail(opal_peer *peer)
+void opal_peer_lose(opal_peer *peer, bool ended, const char *format, ...)
 {
     peer->failed = true;
 }

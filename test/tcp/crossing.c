@@ -44,7 +44,7 @@ int main(void)
                       &sends[number * size + to]);
         if (number == 2)
             meet("called");
-        if (number > 2) /* so that some leave before the two calls merge, and some after */
+        if (number > 2) /* so that some are sent before the handshake, and some after */
             make_progress(WORLD);
     }
     for (int number = 0; number < MESSAGES; number++) {

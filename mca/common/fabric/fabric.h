@@ -16,12 +16,6 @@ enum {
     FABRIC_TOTAL_DEPTH = 1024, /* on all links; an idle link may always post one */
 };
 
-/* Where a process receives out-of-band messages. */
-typedef struct fabric_home {
-    opal_address oob;
-    opal_listener_address listener;
-} fabric_home;
-
 /* The state for one instance of a peer's transport, from its opening to its close. So it may
  * outlive the opal_peer, or exist before it. A driver uses only the first group of fields. */
 typedef struct fabric_link {
@@ -33,7 +27,7 @@ typedef struct fabric_link {
 
     uint64_t instance; /* a random name for the peer's instance */
     opal_name name;
-    fabric_home home;
+    opal_contact contact;
     opal_peer *peer;             /* or NULL */
     struct fabric_link *sibling; /* the next of the same peer */
     enum { FABRIC_ALIVE, FABRIC_BROKEN, FABRIC_LOST, FABRIC_GONE } state;
@@ -60,8 +54,9 @@ typedef struct fabric_link {
     bool excused;     /* the peer has said that it may close */
 
     bool moved; /* it made progress since the watchdog's last round */
-    bool pinged, absent;
-    int still_rounds, answers, remote_sends /* under way to another host */;
+    bool pinged;
+    opal_connection *ping; /* the latest, if it went to another host */
+    int still_rounds, answers;
     char *trouble;
 } fabric_link;
 

@@ -106,7 +106,7 @@ void fabric_greet(fabric_link *link)
     size_t bytes = sizeof(fabric_hello) + fabric_self.address_bytes;
     fabric_hello *hello = opal_alloc(1, bytes);
     hello->name = opal_self->name;
-    hello->home = fabric_home_of(opal_self->endpoint);
+    hello->contact = opal_contact_of(opal_self->endpoint);
     memcpy(hello->address, fabric_self.address, fabric_self.address_bytes);
     if (awaits_call(link))
         fabric_invite(link, hello, bytes);
@@ -197,7 +197,7 @@ static bool take_hello(fabric_link *link, const fabric_hello *hello, size_t byte
         return false;
     if (!link->address) {
         link->name = hello->name;
-        link->home = hello->home;
+        link->contact = hello->contact;
         fabric_link_set_address(link, hello->address, bytes - sizeof *hello);
     }
     return true;

@@ -25,7 +25,7 @@ bool fabric_closing;
 static uint64_t secret[2];
 static opal_map by_instance, by_peer;
 static opal_list deferred_work = OPAL_LIST_INIT(deferred_work);
-static opal_watch *doorbell;
+static opal_watch *wait_watch;
 static bool stopped;
 
 /* The table */
@@ -80,6 +80,7 @@ static void free_link(fabric_link *link)
     opal_list_remove(&link->in_all);
     opal_list_remove(&link->in_deferred_work);
     opal_map_remove(&by_instance, link->instance);
+    opal_connection_free(link->ping);
     free(link->address);
     free(link->trouble);
     free(link);
@@ -166,17 +167,17 @@ static int progress(void)
 
 static int64_t arm(bool sleeping)
 {
-    bool will_ring = sleeping && doorbell && fabric.arm();
-    if (doorbell)
-        opal_watch_set(doorbell, will_ring ? OPAL_READABLE : 0, 0);
-    return will_ring && opal_list_empty(&deferred_work) ? 0 : NAP;
+    bool will_wake = sleeping && wait_watch && fabric.arm();
+    if (wait_watch)
+        opal_watch_set(wait_watch, will_wake ? OPAL_READABLE : 0, 0);
+    return will_wake && opal_list_empty(&deferred_work) ? 0 : NAP;
 }
 
 static const opal_poller poller = {progress, arm};
 
-static void rung(void *context, int events)
+static void on_wake(void *context, int events)
 {
-    opal_watch_set(doorbell, 0, 0);
+    opal_watch_set(wait_watch, 0, 0);
 }
 
 /* Operations */
@@ -224,7 +225,7 @@ static opal_verdict connect_peer(opal_peer *peer, const void *address, size_t by
         return opal_unavailable("Its address is that of another process.");
     if (!link->address) {
         link->name = peer->name;
-        link->home = fabric_home_of(opal_peer_endpoint(peer));
+        link->contact = opal_contact_of(opal_peer_endpoint(peer));
         fabric_link_set_address(link, (const char *)address + sizeof identity,
                                 bytes - sizeof identity);
     }
@@ -334,7 +335,8 @@ void fabric_start(void)
     fabric_bytes_sent = counter("bytes", "Bytes sent in packets, with headers, through");
     fabric_bytes_read = counter("rdma_bytes", "Bytes read from other ranks' memory through");
     fabric_closing = stopped = false;
-    doorbell = fabric_self.wait_fd < 0 ? NULL : opal_watch_new(fabric_self.wait_fd, rung, NULL);
+    wait_watch =
+        fabric_self.wait_fd < 0 ? NULL : opal_watch_new(fabric_self.wait_fd, on_wake, NULL);
     opal_poller_add(&poller);
     fabric_watchdog_start();
     fabric_oob_start();
@@ -354,7 +356,7 @@ void fabric_stop(void)
     fabric_oob_stop();
     fabric_watchdog_stop();
     opal_poller_remove(&poller);
-    opal_watch_free(doorbell);
+    opal_watch_free(wait_watch);
     OPAL_LIST_EACH (link, &fabric_links, fabric_link, in_all)
         if (link->greeted)
             fabric_send(link, FABRIC_BYE, "", 0);

@@ -32,7 +32,7 @@ typedef struct fabric_identity {
 
 typedef struct fabric_hello {
     opal_name name;
-    fabric_home home;
+    opal_contact contact;
     unsigned char address[];
 } fabric_hello;
 
@@ -122,7 +122,6 @@ void fabric_regions_free(fabric_link *link);
 
 /* oob.c */
 
-fabric_home fabric_home_of(const opal_endpoint *endpoint);
 void fabric_oob_start(void);
 void fabric_oob_stop(void);
 
@@ -135,9 +134,6 @@ void fabric_invite(fabric_link *link, const fabric_hello *hello, size_t bytes); 
 bool fabric_is_absent(const fabric_link *link);
 
 /* watchdog.c */
-
-/* Whether losing the link ends the job. */
-bool fabric_is_vital(const fabric_link *link);
 
 void fabric_watchdog_start(void);
 void fabric_watchdog_stop(void);

@@ -3,71 +3,23 @@
 #include <string.h>
 
 #include "mca/common/fabric/link.h"
-#include "opal/oob/connection.h"
 
 typedef enum message_kind { PING, HERE, CLOSED, FOR_DRIVER, INVITATION } message_kind;
 
 typedef struct oob_header {
     uint64_t to, from, kind;
-    fabric_home home; /* the sender's */
+    opal_contact contact; /* the sender's */
 } oob_header;
 
-/* A message on its way to another host. */
-typedef struct remote_send {
-    opal_list item;
-    uint64_t to;
-    opal_connection *connection;
-} remote_send;
-
-static opal_list remote_sends = OPAL_LIST_INIT(remote_sends);
-
-fabric_home fabric_home_of(const opal_endpoint *endpoint)
-{
-    return (fabric_home){.oob = endpoint->oob, .listener = endpoint->listener};
-}
-
-static bool is_on_host(const fabric_home *home)
-{
-    return home->oob.host == opal_oob_self()->host;
-}
-
-static void drop(remote_send *sending)
-{
-    opal_list_remove(&sending->item);
-    opal_connection_free(sending->connection);
-    free(sending);
-}
-
-static void note_end(void *context, opal_connection_end end, const char *detail)
-{
-    remote_send *sending = context;
-    fabric_link *link = fabric_link_find(sending->to);
-    if (link) {
-        link->remote_sends--;
-        link->absent = end != OPAL_CONNECTION_DONE;
-    }
-    drop(sending);
-}
-
-static void send_message(const fabric_home *home, oob_header head, const void *data, size_t bytes)
+static void send_message(const opal_contact *to, oob_header head, const void *data, size_t bytes,
+                         opal_connection **connection)
 {
     oob_header *whole = opal_alloc(1, sizeof head + bytes);
     *whole = head;
     if (head.kind != CLOSED) /* CLOSED needs no reply, and may precede our endpoint address */
-        whole->home = fabric_home_of(opal_self->endpoint);
+        whole->contact = opal_contact_of(opal_self->endpoint);
     memcpy(whole + 1, data, bytes);
-    if (is_on_host(home)) {
-        opal_oob_send(&home->oob, fabric.subject, whole, sizeof head + bytes, -1);
-    } else {
-        remote_send *sending = opal_alloc(1, sizeof *sending);
-        fabric_link *link = fabric_link_find(head.to);
-        sending->to = link ? head.to : 0;
-        if (link)
-            link->remote_sends++;
-        opal_list_append(&remote_sends, &sending->item);
-        sending->connection = opal_connection_send(&home->listener, fabric.subject, whole,
-                                                   sizeof head + bytes, note_end, sending);
-    }
+    opal_oob_post(to, fabric.subject, whole, sizeof head + bytes, connection);
     free(whole);
 }
 
@@ -78,30 +30,35 @@ static oob_header header_for(const fabric_link *link, message_kind kind)
 
 void fabric_oob_send(fabric_link *link, const void *data, size_t bytes)
 {
-    send_message(&link->home, header_for(link, FOR_DRIVER), data, bytes);
+    send_message(&link->contact, header_for(link, FOR_DRIVER), data, bytes, NULL);
 }
 
 void fabric_invite(fabric_link *link, const fabric_hello *hello, size_t bytes)
 {
-    send_message(&link->home, header_for(link, INVITATION), hello, bytes);
+    send_message(&link->contact, header_for(link, INVITATION), hello, bytes, NULL);
 }
 
 void fabric_ping(fabric_link *link)
 {
     link->pinged = true;
-    if (link->remote_sends == 0)
-        send_message(&link->home, header_for(link, PING), "", 0);
+    if (opal_connection_state(link->ping) == OPAL_CONNECTION_UNDER_WAY)
+        return;
+    opal_connection_free(link->ping);
+    send_message(&link->contact, header_for(link, PING), "", 0, &link->ping);
 }
 
 bool fabric_is_absent(const fabric_link *link)
 {
-    return is_on_host(&link->home) ? !opal_oob_alive(&link->home.oob) : link->absent;
+    if (link->contact.oob.host == opal_oob_self()->host)
+        return !opal_oob_alive(&link->contact.oob);
+    opal_connection_end end = opal_connection_state(link->ping);
+    return end != OPAL_CONNECTION_UNDER_WAY && end != OPAL_CONNECTION_DONE;
 }
 
 static void answer(const oob_header *head, message_kind kind)
 {
     oob_header reply = {.to = head->from, .from = head->to, .kind = kind};
-    send_message(&head->home, reply, "", 0);
+    send_message(&head->contact, reply, "", 0, NULL);
 }
 
 static void read_message(opal_oob_message *message)
@@ -125,7 +82,7 @@ static void read_message(opal_oob_message *message)
                                message->bytes - sizeof *head);
     } else if (head->kind == FOR_DRIVER && fabric.take_oob) {
         link = fabric_link_to(head->from);
-        link->home = head->home;
+        link->contact = head->contact;
         if (link->state == FABRIC_ALIVE)
             fabric.take_oob(link, head + 1, message->bytes - sizeof *head);
     }
@@ -139,6 +96,4 @@ void fabric_oob_start(void)
 void fabric_oob_stop(void)
 {
     opal_oob_subscribe(fabric.subject, NULL);
-    OPAL_LIST_EACH (sending, &remote_sends, remote_send, item)
-        drop(sending);
 }

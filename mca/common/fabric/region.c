@@ -26,7 +26,7 @@ typedef struct fetch {
 static bool allows_reads(const fabric_link *link)
 {
     return fabric_self.longest_read && link->state == FABRIC_ALIVE &&
-           (fabric_self.device_reads || fabric_is_vital(link));
+           (fabric_self.device_reads || opal_is_vital(link->name));
 }
 
 /* The sender */

@@ -1,4 +1,4 @@
-/* Finds out why a link has stalled or broken.
+/* Finds out why a link has stalled or broken, for the failure detector.
  *
  * On a fabric, a peer that is stopped looks like one that is unreachable, and one that has closed
  * like one that has died. So we ping its out-of-band socket, which does not depend on the fabric. A
@@ -10,14 +10,12 @@
 #include <stdlib.h>
 
 #include "mca/common/fabric/link.h"
-#include "opal/framework/pm.h"
 #include "opal/progress/event.h"
 #include "opal/util/message.h"
 
 enum {
     ROUNDS_PER_SECOND = 2,
-    ROUNDS_BEFORE_PING = 8,   /* unless either side is closing */
-    LAUNCHERS_HEAD_START = 3, /* rounds, for the launcher to report why a rank died */
+    ROUNDS_BEFORE_PING = 8, /* unless either side is closing */
 };
 
 static opal_watch *timer;
@@ -38,49 +36,25 @@ void fabric_break(fabric_link *link, const char *format, ...)
                  link->name.rank, fabric.name, reason);
 }
 
-bool fabric_is_vital(const fabric_link *link)
+static void give_up(fabric_link *link, bool ended, const char *reason)
 {
-    return link->name.job == opal_process.job && !opal_process.fault_tolerant;
-}
-
-/* The peer may be waiting for a send that we have reported as done. So unless the program has a
- * way to go on without it, the job ends here. */
-static void give_up(fabric_link *link, const char *reason)
-{
-    if (!link->peer) {
-        fabric_link_end(link, FABRIC_GONE);
-        return;
-    }
-    char *text =
-        opal_format("cannot reach rank %" PRIu64 "%s through transport \"%s\".\n%s.\n"
-                    "If it is running, check the network between the two hosts, or go "
-                    "round it with \"--mca transport ^%s\".",
-                    link->name.rank, link->name.job == opal_process.job ? "" : " of another job",
-                    fabric.name, reason, fabric.name);
-    if (fabric_is_vital(link) && !link->peer->failed)
-        opal_fatal("%s", text);
-    if (link->answers)
-        opal_warn("%s", text);
-    else
-        opal_verbose(OPAL_TRANSPORT, 1, "%s", text);
-    free(text);
-    opal_peer_fail(link->peer);
-    fabric_link_end(link, FABRIC_LOST);
-}
-
-static void note_absence(fabric_link *link)
-{
-    if (link->excused || fabric_closing || !link->peer)
-        fabric_link_end(link, FABRIC_GONE);
-    else if (!fabric_is_vital(link) || link->still_rounds >= LAUNCHERS_HEAD_START)
-        give_up(link, "Its process has ended, or its host does not answer");
+    if (link->peer)
+        opal_peer_lose(
+            link->peer, ended,
+            " through transport \"%s\".\n%s.\nIf it is running, check the network between "
+            "the two hosts, or go round it with \"--mca transport ^%s\".",
+            fabric.name, reason, fabric.name);
+    fabric_link_end(link, link->peer ? FABRIC_LOST : FABRIC_GONE);
 }
 
 /* An unanswered ping is repeated at doubling intervals, since the peer may have ended meanwhile. */
 static void ping(fabric_link *link)
 {
-    if (fabric_is_absent(link))
-        note_absence(link);
+    bool absent = fabric_is_absent(link);
+    if (absent && (link->excused || fabric_closing))
+        fabric_link_end(link, FABRIC_GONE);
+    else if (absent)
+        give_up(link, true, "Its process has ended, or its host does not answer");
     else if (!link->pinged || (link->still_rounds & (link->still_rounds - 1)) == 0)
         fabric_ping(link);
 }
@@ -102,7 +76,7 @@ static void examine_broken(fabric_link *link)
     } else if (link->excused) {
         fabric_link_end(link, FABRIC_GONE);
     } else if (link->answers || overdue) {
-        give_up(link, link->trouble);
+        give_up(link, false, link->trouble);
     } else {
         ping(link);
     }
@@ -121,7 +95,7 @@ static void examine_alive(fabric_link *link)
         char *reason = opal_format("It is running, but nothing has got through for %" PRId64
                                    " s (transport_%s_timeout)",
                                    fabric_timeout, fabric.name);
-        give_up(link, reason);
+        give_up(link, false, reason);
         free(reason);
     } else if (++link->still_rounds >= ROUNDS_BEFORE_PING || fabric_closing || link->excused) {
         ping(link);

@@ -47,8 +47,7 @@ static void count_connections(int change)
 
 static void update_watch(tcp_connection *connection)
 {
-    int events = (connection->paused ? 0 : OPAL_READABLE) |
-                 (tcp_output_empty(&connection->output) ? 0 : OPAL_WRITABLE) |
+    int events = OPAL_READABLE | (tcp_output_empty(&connection->output) ? 0 : OPAL_WRITABLE) |
                  (connection->link ? 0 : OPAL_TIMEOUT);
     if (events != connection->watched)
         opal_watch_set(connection->watch, events & ~OPAL_TIMEOUT,
@@ -111,7 +110,6 @@ static void unlink_connection(tcp_connection *connection)
     opal_list_remove(&connection->in_link);
     connection->link = NULL;
     connection->read = NULL;
-    connection->paused = false;
 }
 
 static void destroy(tcp_connection *connection)
@@ -190,14 +188,6 @@ void tcp_connections_close(void)
 
 typedef enum outcome { GOING_ON, SAID_GOODBYE, MALFORMED } outcome;
 
-static bool must_wait_for(const tcp_connection *waiter, uint64_t serial)
-{
-    OPAL_LIST_EACH (other, &waiter->link->connections, tcp_connection, in_link)
-        if (other != waiter && !other->ours && other->serial == serial)
-            return true;
-    return false;
-}
-
 static void took_data(tcp_connection *connection, size_t bytes)
 {
     opal_read *read = connection->read;
@@ -232,10 +222,6 @@ static outcome obey(tcp_connection *connection, const tcp_frame *frame)
         if (refused)
             refused->done(refused, false);
         return GOING_ON;
-    case TCP_FRAME_AFTER:
-        connection->paused = must_wait_for(connection, control.id);
-        update_watch(connection);
-        return GOING_ON;
     default:
         return SAID_GOODBYE;
     }
@@ -259,8 +245,7 @@ static outcome consume(tcp_connection *connection)
     outcome result = GOING_ON;
     bool in_burst = false;
     size_t used = 0;
-    while (result == GOING_ON && connection->link && !connection->paused &&
-           used < connection->input_bytes) {
+    while (result == GOING_ON && connection->link && used < connection->input_bytes) {
         size_t left = connection->input_bytes - used;
         if (connection->data_left) {
             size_t bytes = OPAL_MIN(left, connection->data_left);
@@ -286,29 +271,17 @@ static outcome consume(tcp_connection *connection)
     return result;
 }
 
-static tcp_connection *first_paused(tcp_link *link)
-{
-    OPAL_LIST_EACH (connection, &link->connections, tcp_connection, in_link)
-        if (connection->paused)
-            return connection;
-    return NULL;
-}
-
-/* Frees the connection, and returns one that was waiting for that, or NULL. */
-static tcp_connection *end(tcp_connection *connection, const char *reason)
+/* Frees the connection. One that the peer made and never used was a dial that gave way to ours. */
+static void end(tcp_connection *connection, const char *reason)
 {
     tcp_link *link = connection->link;
     bool was_writer = link && link->writer == connection;
+    bool was_used = was_writer || connection->ours || connection->heard;
     destroy(connection);
-    if (!link)
-        return NULL;
-    tcp_link_ended(link, was_writer, reason);
-    tcp_connection *waiter = reason ? NULL : first_paused(link);
-    if (waiter) {
-        waiter->paused = false;
-        update_watch(waiter);
-    }
-    return waiter;
+    if (link && was_used)
+        tcp_link_ended(link, was_writer, reason);
+    if (link && opal_list_empty(&link->connections))
+        opal_peer_dismiss(link->peer);
 }
 
 static size_t input_wanted(const tcp_connection *connection)
@@ -347,8 +320,10 @@ static bool receive(tcp_connection *connection)
         return true;
     }
     connection->input_bytes += got;
-    for (outcome result; connection && (result = consume(connection)) != GOING_ON;)
-        connection = end(connection, result == MALFORMED ? "it sent a malformed frame" : NULL);
+    connection->heard = true;
+    outcome result = consume(connection);
+    if (result != GOING_ON)
+        end(connection, result == MALFORMED ? "it sent a malformed frame" : NULL);
     return true;
 }
 
@@ -360,14 +335,10 @@ void tcp_connection_drain(tcp_connection *connection)
     int wait = LEAST_DRAIN_WAIT + DRAIN_ROUND_TRIPS * (int)(info.tcpi_rtt / 1000);
     struct pollfd readable = {.fd = connection->fd, .events = POLLIN};
     int64_t deadline = opal_now() + LONGEST_DRAIN;
-    connection->drained = true;
     busiest = connection; /* it is reset when the connection ends */
     /* NOLINTBEGIN(*unix.Malloc): it is never `busiest` once it has been freed */
-    while (busiest == connection && !connection->paused && opal_now() < deadline &&
-           poll(&readable, 1, wait) != 0)
+    while (busiest == connection && opal_now() < deadline && poll(&readable, 1, wait) != 0)
         receive(connection);
-    if (busiest == connection && connection->paused)
-        connection->drained = false;
     /* NOLINTEND(*unix.Malloc) */
 }
 
@@ -384,7 +355,7 @@ static int poll_busiest(void)
         tcp_connection_flush(busiest);
         events += busiest->output.taken != before;
     }
-    return events + (!busiest->paused && receive(busiest));
+    return events + receive(busiest);
 }
 
 static void on_event(void *context, int events)
@@ -396,7 +367,7 @@ static void on_event(void *context, int events)
     }
     if (events & OPAL_WRITABLE)
         tcp_connection_flush(connection);
-    if (events & OPAL_READABLE && !connection->paused)
+    if (events & OPAL_READABLE)
         receive(connection);
 }
 

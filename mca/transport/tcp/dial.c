@@ -1,8 +1,8 @@
 /* Connects to a peer, and holds the frames for it until the handshake has proved who listens. */
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "mca/transport/tcp/tcp.h"
-#include "opal/oob/connection.h"
 #include "opal/util/message.h"
 
 static opal_list dials = OPAL_LIST_INIT(dials);
@@ -11,10 +11,26 @@ static void destroy(tcp_dial *dial)
 {
     if (dial->link)
         dial->link->dial = NULL;
+    if (dial->rival >= 0)
+        close(dial->rival);
     opal_list_remove(&dial->in_all);
     opal_connection_free(dial->handshake);
     tcp_output_clear(&dial->output);
     free(dial);
+}
+
+void tcp_dial_succeed(tcp_dial *dial, tcp_connection *connection)
+{
+    connection->output = dial->output;
+    dial->output = (tcp_output){0};
+    destroy(dial);
+    if (connection->link) {
+        connection->link->writer = connection;
+        connection->link->said_goodbye = false;
+        tcp_connection_flush(connection);
+    } else {
+        tcp_connection_leave(connection);
+    }
 }
 
 static void on_end(void *context, opal_connection_end end, const char *detail)
@@ -22,26 +38,18 @@ static void on_end(void *context, opal_connection_end end, const char *detail)
     tcp_dial *dial = context;
     tcp_link *link = dial->link;
     if (end != OPAL_CONNECTION_DONE) {
-        if (link)
-            tcp_link_lose(link, detail);
+        if (link) {
+            tcp_dial_detach(dial, true);
+            tcp_link_unreachable(link, detail);
+        }
         destroy(dial);
         return;
     }
     opal_verbose(OPAL_TRANSPORT, 20, "is connected to %s.", detail);
-    uint64_t crossed;
-    int fd = opal_connection_take_socket(dial->handshake, &crossed);
-    tcp_connection *connection = tcp_connection_new(link, fd, dial->on_host);
+    tcp_connection *connection =
+        tcp_connection_new(link, opal_connection_take_socket(dial->handshake), dial->on_host);
     connection->ours = true;
-    connection->serial = dial->serial;
-    connection->crossed = crossed;
-    connection->output = dial->output;
-    dial->output = (tcp_output){0};
-    destroy(dial);
-    tcp_connection_flush(connection);
-    if (link)
-        tcp_link_welcomed(link, connection);
-    else
-        tcp_connection_leave(connection);
+    tcp_dial_succeed(dial, connection);
 }
 
 void tcp_dial_start(tcp_link *link)
@@ -61,7 +69,7 @@ void tcp_dial_start(tcp_link *link)
                          .timeout = opal_handshake_timeout};
     tcp_dial *dial = link->dial = opal_alloc(1, sizeof *dial);
     *dial = (tcp_dial){.link = link,
-                       .serial = serial,
+                       .rival = -1,
                        .on_host = link->on_host,
                        .deadline = INT64_MAX,
                        .handshake = opal_connection_open(&request, on_end, dial)};

@@ -1,16 +1,10 @@
 /* The transport's operations, and what the coming and going of connections means for a peer. */
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "mca/transport/tcp/tcp.h"
-#include "opal/framework/pm.h"
 #include "opal/util/message.h"
-
-/* When a rank dies, its launcher should be the first to say so, since it knows why. */
-enum { LAUNCHERS_HEAD_START = TCP_SECOND, GOODBYES_HEAD_START = 10 * TCP_MILLISECOND };
 
 typedef struct region {
     uint64_t id;
@@ -41,34 +35,39 @@ static bool we_give_way(const tcp_link *link)
     return ours.job != theirs.job ? ours.job > theirs.job : ours.rank > theirs.rank;
 }
 
-/* A connection that the peer made and will keep, or NULL. */
-static tcp_connection *lasting_connection(tcp_link *link)
+/* The latest connection that the peer made, or NULL. */
+static tcp_connection *accepted_connection(tcp_link *link)
 {
     tcp_connection *latest = NULL;
     OPAL_LIST_EACH (connection, &link->connections, tcp_connection, in_link)
-        if (!connection->ours && connection->instance == link->address.instance &&
-            (!connection->crossed || we_give_way(link)))
+        if (!connection->ours && connection->instance == link->address.instance)
             latest = connection;
     return latest;
 }
 
 /* One connection for both ways saves a descriptor, and lets replies carry the acknowledgements. */
-static void merge_crossed_connections(tcp_link *link)
+static void accept_request(tcp_link *link, const opal_incoming *incoming)
 {
-    tcp_connection *old = link->writer, *kept = lasting_connection(link);
-    if (!old || !old->ours || !old->crossed || !kept || !we_give_way(link))
+    const uint64_t *request = incoming->request.arguments;
+    tcp_dial *crossed = request[TCP_REQUEST_INSTANCE] == link->address.instance ? link->dial : NULL;
+    bool ours_wins = crossed && !we_give_way(link);
+    if (link->peer->failed || request[TCP_REQUEST_SERIAL] <= link->last_serial ||
+        (ours_wins && crossed->rival >= 0)) {
+        close(incoming->fd);
         return;
-    tcp_output_control(&kept->output, TCP_FRAME_AFTER, (tcp_control){.id = old->serial});
-    tcp_connection_leave(old);
-    link->writer = kept;
-    tcp_connection_flush(kept);
-}
-
-void tcp_link_welcomed(tcp_link *link, tcp_connection *connection)
-{
-    link->writer = connection;
+    }
+    if (ours_wins) { /* if we hung up before the peer has seen our request, it would dial again */
+        crossed->rival = incoming->fd;
+        return;
+    }
+    link->last_serial = request[TCP_REQUEST_SERIAL];
     link->said_goodbye = false;
-    merge_crossed_connections(link);
+    opal_incoming_welcome(incoming, 0);
+    bool on_host = opal_ip_scope(incoming->request.dialled) == OPAL_SCOPE_LOOPBACK;
+    tcp_connection *connection = tcp_connection_new(link, incoming->fd, on_host);
+    connection->instance = request[TCP_REQUEST_INSTANCE];
+    if (crossed)
+        tcp_dial_succeed(crossed, connection);
 }
 
 void tcp_link_accept(void *context, const opal_incoming *incoming)
@@ -76,31 +75,15 @@ void tcp_link_accept(void *context, const opal_incoming *incoming)
     const uint64_t *request = incoming->request.arguments;
     opal_peer *peer = opal_peer_get(
         (opal_name){.job = request[TCP_REQUEST_JOB], .rank = request[TCP_REQUEST_RANK]});
-    tcp_link *link = link_of(peer);
-    if (peer->failed || peer == opal_self || request[TCP_REQUEST_SERIAL] <= link->last_serial) {
-        close(incoming->fd);
-        opal_peer_release(peer);
-        return;
-    }
-    link->last_serial = request[TCP_REQUEST_SERIAL];
-    link->said_goodbye = false;
-    bool on_host = opal_ip_scope(incoming->request.dialled) == OPAL_SCOPE_LOOPBACK;
-    tcp_connection *connection = tcp_connection_new(link, incoming->fd, on_host);
-    connection->serial = request[TCP_REQUEST_SERIAL];
-    connection->instance = request[TCP_REQUEST_INSTANCE];
-    connection->crossed = connection->instance == link->address.instance &&
-                          (link->dial || (link->writer && link->writer->ours));
-    opal_incoming_welcome(incoming, connection->crossed);
-    merge_crossed_connections(link);
+    accept_request(link_of(peer), incoming);
     opal_peer_release(peer);
 }
 
 /* Where frames for the peer go, or NULL if it is lost or gone. */
 static tcp_output *output_of(tcp_link *link)
 {
-    if (!link->writer && !link->dial && !link->failure_timer && !link->gone &&
-        link->peer->link == link) {
-        link->writer = lasting_connection(link);
+    if (!link->writer && !link->dial && !link->lost && !link->gone && link->peer->link == link) {
+        link->writer = accepted_connection(link);
         if (!link->writer)
             tcp_dial_start(link);
     }
@@ -135,54 +118,24 @@ static void fail_reads(tcp_link *link)
     }
 }
 
-static void cancel_failure_timer(tcp_link *link)
+static void lose(tcp_link *link, bool ended, const char *reason)
 {
-    opal_watch_free(link->failure_timer);
-    link->failure_timer = NULL;
+    if (!link->lost)
+        opal_peer_lose(link->peer, ended,
+                       " over TCP.\n%s.\nIf it is running, check the firewall, or name a network "
+                       "that the hosts share with \"--mca transport_tcp_if_include\".",
+                       reason);
+    link->lost = true;
 }
 
-static void report_loss(void *context, int events)
+void tcp_link_unreachable(tcp_link *link, const char *reason)
 {
-    tcp_link *link = context;
-    opal_peer *peer = link->peer;
-    if (link->said_goodbye && !link->broken) {
-        cancel_failure_timer(link);
+    if (link->said_goodbye) {
         link->gone = true;
         fail_reads(link);
-        return;
+    } else {
+        lose(link, link->peer->name.job == opal_process.job, reason);
     }
-    opal_watch_set(link->failure_timer, 0, 0);
-    const char *whose = peer->name.job == opal_process.job ? "" : " of another job";
-    char *text = opal_format("cannot reach rank %" PRIu64 "%s over TCP.\n%s.\n"
-                             "If it is running, check the firewall, or name a network that the "
-                             "hosts share with \"--mca transport_tcp_if_include\".",
-                             peer->name.rank, whose, link->trouble);
-    bool expected = opal_process.fault_tolerant || peer->failed;
-    /* The peer may be waiting for a send that we have reported as done. */
-    if (!expected && peer->name.job == opal_process.job)
-        opal_fatal("%s", text);
-    if (expected || (link->broken && !link->silent))
-        opal_verbose(OPAL_TRANSPORT, 1, "%s", text);
-    else
-        opal_warn("%s", text);
-    free(text);
-    opal_peer_fail(peer);
-}
-
-static bool loss_ends_job(const tcp_link *link)
-{
-    return link->peer->name.job == opal_process.job && !opal_process.fault_tolerant;
-}
-
-void tcp_link_lose(tcp_link *link, const char *reason)
-{
-    if (link->failure_timer)
-        return;
-    bool excused = link->said_goodbye && !link->broken;
-    snprintf(link->trouble, sizeof link->trouble, "%s", reason);
-    link->failure_timer = opal_watch_new(-1, report_loss, link);
-    opal_watch_set(link->failure_timer, 0,
-                   loss_ends_job(link) && !excused ? LAUNCHERS_HEAD_START : GOODBYES_HEAD_START);
 }
 
 void tcp_link_ended(tcp_link *link, bool was_writer, const char *reason)
@@ -191,15 +144,12 @@ void tcp_link_ended(tcp_link *link, bool was_writer, const char *reason)
     bool known = peer->endpoint || peer->name.job == opal_process.job;
     if (reason && known) {
         link->silent = reason == tcp_silence;
-        link->broken = true;
-        tcp_link_lose(link, reason);
+        lose(link, !link->silent, reason);
     } else if (!reason) {
         link->said_goodbye = true;
         if (was_writer)
             fail_reads(link);
     }
-    if (opal_list_empty(&link->connections))
-        opal_peer_dismiss(peer);
 }
 
 /* Packets */
@@ -278,7 +228,7 @@ void tcp_link_serve(tcp_link *link, tcp_control request)
      * while the peer may still be reading the spliced pages. */
     if (allowed)
         tcp_output_lend(output, registered->id, registered->start, request.bytes,
-                        loss_ends_job(link));
+                        opal_is_vital(link->peer->name));
     flush(link);
 }
 
@@ -334,20 +284,12 @@ static opal_verdict connect_peer(opal_peer *peer, const void *bytes, size_t leng
     return opal_available();
 }
 
-/* Reading one connection may end another that was paused behind it, so each turn starts afresh. */
 static void drain(opal_peer *peer)
 {
     tcp_link *link = opal_map_get(&links, (uintptr_t)peer);
-    for (bool again = link && !link->silent; again;) {
-        again = false;
-        OPAL_LIST_EACH (connection, &link->connections, tcp_connection, in_link) {
-            again = !connection->paused && !connection->drained;
-            if (again) {
-                tcp_connection_drain(connection);
-                break;
-            }
-        }
-    }
+    if (link && !link->silent)
+        OPAL_LIST_EACH (connection, &link->connections, tcp_connection, in_link)
+            tcp_connection_drain(connection);
 }
 
 /* Stops writing. Unless the peer has failed, what is under way goes on, and so does reading. */
@@ -362,7 +304,7 @@ static void disconnect(opal_peer *peer)
     if (peer->failed)
         OPAL_LIST_EACH (connection, &link->connections, tcp_connection, in_link)
             tcp_connection_abandon(connection);
-    cancel_failure_timer(link);
+    link->lost = false;
     deregister_all(link);
     fail_reads(link);
 }

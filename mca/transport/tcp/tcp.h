@@ -2,8 +2,8 @@
  *
  * A link holds all the state for one peer. It reads each of its connections and writes to one: a
  * connection that the peer made, or else one that we dial. If both sides dial at once, the process
- * with the greater name moves over to the other's connection and closes its own. Dials and
- * connections outlive their link until their output has been sent. */
+ * with the greater name takes the other's connection, and its own request is never answered. Dials
+ * and connections outlive their link until their output has been sent. */
 #ifndef MCA_TRANSPORT_TCP_TCP_H
 #define MCA_TRANSPORT_TCP_TCP_H
 
@@ -80,10 +80,9 @@ typedef struct tcp_connection {
     opal_watch *watch;
     int watched; /* events */
 
-    uint64_t serial;   /* of the request that made it */
-    uint64_t instance; /* the peer's, unless it is ours */
     bool ours;         /* we dialled */
-    bool crossed;      /* the listener had dialled too */
+    uint64_t instance; /* the dialer's, unless it is ours */
+    bool heard;        /* a byte has arrived */
     bool on_host;
 
     tcp_output output;
@@ -93,8 +92,6 @@ typedef struct tcp_connection {
     size_t input_bytes;
     uint64_t data_left; /* bytes still due after a TCP_FRAME_DATA */
     opal_read *read;    /* the read that receives them, or NULL */
-    bool paused;        /* by a TCP_FRAME_AFTER */
-    bool drained;       /* since its peer failed */
 } tcp_connection;
 
 /* The reason for which a connection ends when the peer's host stops answering. */
@@ -122,8 +119,8 @@ void tcp_connections_close(void);
 typedef struct tcp_dial {
     struct tcp_link *link; /* or NULL */
     opal_list in_all;
-    struct opal_connection *handshake;
-    uint64_t serial;
+    opal_connection *handshake;
+    int rival; /* the socket of the peer's dial, which gives way to this one, or -1 */
     bool on_host;
     int64_t deadline;  /* until which it keeps the transport from closing */
     tcp_output output; /* leaves after the welcome */
@@ -131,6 +128,9 @@ typedef struct tcp_dial {
 
 /* Sets link->dial. */
 void tcp_dial_start(struct tcp_link *link);
+
+/* Makes the connection the link's writer, with the dial's output, and frees the dial. */
+void tcp_dial_succeed(tcp_dial *dial, tcp_connection *connection);
 
 /* Detaches it from its link. If `deliver` is set, it still connects, sends its output and says
  * goodbye. */
@@ -151,11 +151,9 @@ typedef struct tcp_link {
     bool on_host;
 
     bool said_goodbye;
-    bool broken;               /* a connection ended with no goodbye */
-    bool silent;               /* because its host stopped answering */
-    bool gone;                 /* it closed its transport in order, so packets for it are dropped */
-    opal_watch *failure_timer; /* a timer that runs between a loss and its report */
-    char trouble[384];         /* what was lost, and how */
+    bool lost;   /* it has been reported to the failure detector */
+    bool silent; /* because its host stopped answering */
+    bool gone;   /* it closed its transport in order, so packets for it are dropped */
 
     opal_map regions; /* that it may read, by id */
     opal_list reads;  /* that await its answer */
@@ -165,9 +163,8 @@ extern const opal_transport_ops tcp_ops;
 
 opal_incoming_fn tcp_link_accept;
 
-/* The link's dial has made this connection, or has failed. */
-void tcp_link_welcomed(tcp_link *link, tcp_connection *connection);
-void tcp_link_lose(tcp_link *link, const char *reason);
+/* The link's dial has failed. */
+void tcp_link_unreachable(tcp_link *link, const char *reason);
 
 /* A connection has ended: in order if `reason` is NULL. It has been taken from the link. */
 void tcp_link_ended(tcp_link *link, bool was_writer, const char *reason);

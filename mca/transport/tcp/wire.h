@@ -16,8 +16,7 @@ typedef struct tcp_address {
 } tcp_address;
 
 /* The arguments of a request (opal/oob/listener.h), which describe the dialer. The serial number is
- * greater each time that a process dials. The welcome replies whether the listener has dialled too.
- */
+ * greater each time that a process dials. */
 enum { TCP_REQUEST_JOB, TCP_REQUEST_RANK, TCP_REQUEST_INSTANCE, TCP_REQUEST_SERIAL };
 
 typedef enum tcp_frame_kind {
@@ -26,7 +25,6 @@ typedef enum tcp_frame_kind {
     TCP_FRAME_READ,    /* asks for the first `bytes` of the region `id` */
     TCP_FRAME_DATA,    /* answers it; the bytes follow the frame, with no padding */
     TCP_FRAME_REFUSAL, /* answers it otherwise */
-    TCP_FRAME_AFTER,   /* read no further until the connection with serial number `id` has ended */
     TCP_FRAME_GOODBYE, /* the orderly end */
 } tcp_frame_kind;
 
