@@ -94,8 +94,13 @@ int ompi_port_open_to_all_hosts(ompi_port *port)
     if (error)
         return error;
     open_port *entry = find(port);
-    entry->port.listener = port->listener = opal_service_open_heartbeat(ompi_port_key(port));
-    return MPI_SUCCESS;
+    opal_verdict verdict =
+        opal_service_open(ompi_port_key(port), OPAL_SCOPE_NETWORK, NULL, &port->listener);
+    entry->port = *port;
+    if (verdict.ok)
+        return MPI_SUCCESS;
+    close_entry(entry);
+    return ompi_error(MPI_ERR_OTHER, "%s", verdict.reason);
 }
 
 void ompi_port_forget(const ompi_port *port)

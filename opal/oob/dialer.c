@@ -160,9 +160,11 @@ static void begin(attempt *current)
     socklen_t length = opal_ip_to_sockaddr(current->request.dialled, dial->to.port, &where);
     current->tries++;
     current->sent = false;
-    int fd = socket(where.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    int fd = opal_socket(where.any.sa_family, SOCK_STREAM);
     if (fd < 0) {
-        give_up(current, OPAL_CONNECTION_UNREACHABLE, strerror(errno), false);
+        give_up(current, OPAL_CONNECTION_UNREACHABLE,
+                errno == EMFILE ? "too many open files; see \"ulimit -Hn\"" : strerror(errno),
+                false);
         return;
     }
     opal_socket_configure(fd, current->request.dialled);

@@ -6,6 +6,7 @@
 #include <event2/event.h>
 #include <event2/listener.h>
 #include <poll.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -13,6 +14,7 @@
 
 #include "opal/oob/local.h"
 #include "opal/oob/network.h"
+#include "opal/util/resources.h"
 
 enum { IPV4_BYTES = 4, IPV6_BYTES = 16, BACKLOG = 65535, PORT_ATTEMPTS = 8, MAX_PENDING = 128 };
 
@@ -35,6 +37,16 @@ typedef struct pending {
     struct bufferevent *stream;
     struct event *deadline; /* a bufferevent's own time-out would start again with each byte */
 } pending;
+
+static const char *port_range;
+
+static const opal_param params[] = {
+    {"tcp_port_range", OPAL_PARAM_TEXT, &port_range, "", .level = 2,
+     .help =
+         "The TCP ports to listen on, as FIRST-LAST. Each rank of a host takes one, and so does "
+         "mpirun. If it is empty, the kernel chooses"},
+    {0}};
+OPAL_CORE_PARAMS(params)
 
 /* Addresses */
 
@@ -176,6 +188,7 @@ static void on_accept(struct evconnlistener *socket, evutil_socket_t fd, struct 
                       int length, void *context)
 {
     opal_listener *listener = context;
+    opal_descriptors_make_room(fd);
     if (listener->pending_count >= pending_limit())
         evict_oldest(listener);
     pending *connection = opal_alloc(1, sizeof *connection);
@@ -194,7 +207,8 @@ static void on_accept_error(struct evconnlistener *socket, void *context)
 {
     opal_listener *listener = context;
     struct pollfd queue = {.fd = evconnlistener_get_fd(socket), .events = POLLIN};
-    if ((errno != EMFILE && errno != ENFILE) || poll(&queue, 1, 0) <= 0)
+    if ((errno != EMFILE && errno != ENFILE) || opal_descriptors_make_room(-1) ||
+        poll(&queue, 1, 0) <= 0)
         return;
     if (listener->pending_count == 0)
         opal_oob_out_of_descriptors();
@@ -208,11 +222,13 @@ static int listen_at(opal_listener *listener, struct in6_addr ip, uint16_t *port
 {
     opal_sockaddr where;
     socklen_t length = opal_ip_to_sockaddr(ip, *port, &where);
-    int fd = socket(where.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    int fd = opal_socket(where.any.sa_family, SOCK_STREAM);
     if (fd < 0)
         return errno;
     setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){false}, sizeof(int));
     setsockopt(fd, IPPROTO_IP, IP_FREEBIND, &(int){true}, sizeof(int)); /* may be tentative */
+    /* Otherwise the connections of a job that has ended would hold its ports for a minute. */
+    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){*port_range != '\0'}, sizeof(int));
     struct evconnlistener *socket = NULL;
     if (bind(fd, &where.any, length) == 0 && getsockname(fd, &where.any, &length) == 0)
         socket = evconnlistener_new(listener->base, on_accept, listener,
@@ -248,19 +264,45 @@ static int listen_at_each(opal_listener *listener, opal_listener_address *addres
     return error;
 }
 
-/* Tries several ports, since the one that the first IP gets may be in use at another. */
+/* Reads FIRST-LAST, or one port. */
+static bool parse_range(int *first, int *last)
+{
+    int end = 0;
+    int fields = sscanf(port_range, "%6d %n- %6d %n", first, &end, last, &end);
+    if (fields == 1)
+        *last = *first;
+    return fields > 0 && !port_range[end] && *first > 0 && *first <= *last && *last <= UINT16_MAX;
+}
+
+/* The search in a range starts anywhere, so that the ranks of a host seldom try the same port. With
+ * no range, the port that the kernel gives the first IP may be in use at another. */
 static opal_verdict listen_at_new_port(opal_listener *listener, opal_listener_address *address,
                                        bool wildcard)
 {
+    int first = 0, last = 0;
+    if (*port_range && !parse_range(&first, &last))
+        return opal_unavailable(
+            "cannot listen on a TCP port: tcp_port_range is \"%.80s\", which is "
+            "not a range of ports such as 50000-50999",
+            port_range);
     struct in6_addr any = address->ipv6_count ? in6addr_any : opal_ip_mapped(&(in_addr_t){0});
-    int error = EADDRINUSE;
-    for (int i = 0; i < PORT_ATTEMPTS && error == EADDRINUSE; i++) {
-        address->port = 0;
+    int count = last - first + 1, start = (int)(opal_random() % count), error = EADDRINUSE;
+    for (int i = 0; i < OPAL_MAX(count, PORT_ATTEMPTS) && (error == EADDRINUSE || error == EACCES);
+         i++) {
+        address->port = first + (start + i) % count;
         error = wildcard ? listen_at(listener, any, &address->port)
                          : listen_at_each(listener, address, ~0);
     }
-    return error ? opal_unavailable("cannot listen on a TCP port: %s", strerror(error))
-                 : opal_available();
+    if (error == EADDRINUSE && first)
+        return opal_unavailable(
+            "cannot listen on a TCP port: all of tcp_port_range, %d-%d, is in use "
+            "on this host.\nEach rank takes one port, and so does mpirun. Widen "
+            "the range",
+            first, last);
+    if (error)
+        return opal_unavailable("cannot listen on a TCP port%s: %s",
+                                first ? " of tcp_port_range" : "", strerror(error));
+    return opal_available();
 }
 
 opal_verdict opal_listener_listen(opal_listener *listener, int scope)

@@ -6,7 +6,7 @@
  *               <-- answer  signed too, so that no data goes to another program at that address
  *
  * Nothing else is read before the request has been checked. The listener obeys the interface lists
- * (opal/oob/network.h). A rank has one listener, which opal/oob/service.h shares out. */
+ * and tcp_port_range. A rank has one listener, which opal/oob/service.h shares out. */
 #ifndef OPAL_OOB_LISTENER_H
 #define OPAL_OOB_LISTENER_H
 

@@ -9,6 +9,10 @@
 /* The parameters network_timeout and transport_tcp_timeout, in seconds. */
 extern OPAL_API int64_t opal_network_timeout, opal_handshake_timeout;
 
+/* A socket that does not block and is closed on exec, or -1. Raises the descriptor limit if needed.
+ */
+int opal_socket(int family, int type);
+
 /* For a connection to this IP. When idle, it fails once the other host has been silent for
  * network_timeout. The other kernel answers for its process, so one that computes or is stopped is
  * never taken for lost. */

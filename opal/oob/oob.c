@@ -14,6 +14,7 @@
 #include "opal/progress/thread.h"
 #include "opal/progress/wait.h"
 #include "opal/util/message.h"
+#include "opal/util/resources.h"
 
 enum { ACCEPTS_PER_TURN = 32, RETRY_AFTER = 1000000 /* ns */ };
 
@@ -57,7 +58,7 @@ opal_label opal_label_of(uint64_t id)
 void opal_oob_out_of_descriptors(void)
 {
     opal_fatal("has too many open files to hear from its peers.\n"
-               "Close some, or raise the limit with \"ulimit -n\".");
+               "Close some, or raise the hard limit, which \"ulimit -Hn\" shows.");
 }
 
 /* Receiving */
@@ -179,6 +180,8 @@ static void accept_messages(void *context, int events)
 {
     for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
         int socket = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+        if (opal_descriptors_make_room(socket) && socket < 0)
+            continue;
         if (socket < 0 && (errno == EMFILE || errno == ENFILE))
             opal_oob_out_of_descriptors();
         if (socket < 0)

@@ -104,6 +104,8 @@ opal_verdict opal_service_open(uint64_t service, int scope, opal_incoming_fn *ac
     if (!listener)
         listener = opal_listener_new(base, on_incoming, NULL);
     opal_verdict verdict = opal_listener_listen(listener, scope);
+    if (!verdict.ok && !accepted && !opal_interfaces_read(&(opal_interfaces){0}).ok)
+        verdict = opal_available();
     *address = opal_listener_get_address(listener);
     if (verdict.ok && !opal_map_get(&services, service)) {
         opal_incoming_fn **entry = opal_alloc(1, sizeof *entry);
@@ -117,9 +119,9 @@ opal_listener_address opal_service_open_heartbeat(uint64_t service)
 {
     opal_listener_address address;
     opal_verdict verdict = opal_service_open(service, OPAL_SCOPE_NETWORK, NULL, &address);
-    if (!verdict.ok && opal_interfaces_read(&(opal_interfaces){0}).ok)
+    if (!verdict.ok)
         opal_fatal("%s.", verdict.reason);
-    return verdict.ok ? address : (opal_listener_address){0};
+    return address;
 }
 
 void opal_service_close(uint64_t service)

@@ -13,12 +13,12 @@
 enum { OPAL_SERVICE_MESSAGE, OPAL_SERVICE_UNTIL_EXIT, OPAL_SERVICE_TRANSPORTS };
 
 /* Opens a service, or widens its scope, and stores the listener's address. `accepted` runs during
- * progress. If it is NULL, the service keeps heartbeat connections. */
+ * progress. If it is NULL, the service keeps heartbeat connections. Unusable interface lists, which
+ * are for the tcp transport to report, then only leave it with no address. */
 OPAL_API opal_verdict opal_service_open(uint64_t service, int scope, opal_incoming_fn *accepted,
                                         opal_listener_address *address);
 
-/* Opens a service for heartbeat connections from other hosts. If the interface lists are unusable,
- * which is for the tcp transport to report, the address is zeroed. Other failures end the job. */
+/* Opens a service for heartbeat connections from other hosts, or ends the job. */
 OPAL_API opal_listener_address opal_service_open_heartbeat(uint64_t service);
 
 /* Ends the service's heartbeat connections in order. Does nothing if it is not open. */

@@ -5,6 +5,7 @@
 
 #include "opal/oob/network.h"
 #include "opal/util/message.h"
+#include "opal/util/resources.h"
 
 enum { MS_PER_SECOND = 1000, UNANSWERED_PROBES = 3 };
 
@@ -19,6 +20,15 @@ static const opal_param params[] = {
      .help = "How long an address may take to accept a connection, and a caller to prove itself"},
     {0}};
 OPAL_CORE_PARAMS(params)
+
+int opal_socket(int family, int type)
+{
+    int fd;
+    do
+        fd = socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    while (opal_descriptors_make_room(fd) && fd < 0);
+    return fd;
+}
 
 void opal_socket_configure(int fd, struct in6_addr ip)
 {

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "opal/oob/network.h"
 #include "opal/util/map.h"
 
 /* A thread that forks does not hold the library's lock, so these have one of their own. */
@@ -49,7 +50,7 @@ static int open_socket(int type, const char *label, bool binds)
 {
     struct sockaddr_un name;
     socklen_t length = opal_unix_name(label, &name);
-    int fd = socket(AF_UNIX, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    int fd = opal_socket(AF_UNIX, type);
     if (fd < 0)
         return -errno;
     const struct sockaddr *where = (const struct sockaddr *)&name;

@@ -1,9 +1,12 @@
-/* Reads the limits of control groups, of either version, and the host's memory. */
+/* Reads the limits of control groups, of either version, and the host's memory, and raises the
+ * limit on descriptors. */
 #include "opal/util/resources.h"
 
+#include <errno.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/sysinfo.h>
 
 /* Returns how many numbers the file starts with. It has none if there is no limit. */
@@ -88,4 +91,18 @@ opal_memory_supply opal_host_memory(void)
         fclose(file);
     visit_groups("memory", limit_memory, &supply);
     return supply;
+}
+
+bool opal_descriptors_make_room(int fd)
+{
+    int error = errno;
+    struct rlimit limit;
+    bool raised = false;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur < limit.rlim_max &&
+        (fd < 0 ? error == EMFILE : (rlim_t)fd >= limit.rlim_cur / 4 * 3)) {
+        limit.rlim_cur = OPAL_MIN(OPAL_MAX(2 * limit.rlim_cur, 64), limit.rlim_max);
+        raised = setrlimit(RLIMIT_NOFILE, &limit) == 0;
+    }
+    errno = error;
+    return raised;
 }

@@ -13,4 +13,9 @@ typedef struct opal_memory_supply {
 
 opal_memory_supply opal_host_memory(void);
 
+/* Takes the result of a call that makes a descriptor. If that lies in the last quarter below the
+ * soft limit, or failed with EMFILE, it doubles that limit, as far as the hard one allows. So our
+ * connections leave room for the program's files. Returns whether it did, and preserves errno. */
+OPAL_API bool opal_descriptors_make_room(int fd);
+
 #endif

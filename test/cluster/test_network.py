@@ -54,6 +54,15 @@ def test_a_port_listens_only_where_the_job_may_talk():
         connect_two_jobs(cluster, env={"SONDE_MCA_transport_tcp_if_exclude": "vpn"})
 
 
+def test_ports_and_connected_jobs_keep_to_the_port_range():
+    one_port = {"SONDE_MCA_tcp_port_range": "5000-5000"}
+    with Cluster(2) as cluster:
+        job = cluster.run("h1", program("cluster/listening.c"), env=one_port)
+        assert [line.split()[3] for line in job.stdout.splitlines()] == ["0.0.0.0:5000"]
+        one_for_each_rank = {"SONDE_MCA_tcp_port_range": "5000-5002"}
+        connect_two_jobs(cluster, env=one_for_each_rank | {"SONDE_MCA_transport": "tcp"})
+
+
 def test_two_singletons_join_over_a_socket():
     actor = program("cluster/actor.c")
     with Cluster(2) as cluster:

@@ -87,6 +87,24 @@ def test_lists_choose_among_ipv4_and_ipv6_networks():
         assert addresses(job, "connected to") == {"::1"}
 
 
+def test_each_rank_takes_one_port_of_the_range_and_the_next_job_takes_it_again():
+    with Cluster(1) as cluster:
+        command = ("h1", MPIRUN, "-n", 3, program("tcp/ring.c"))
+        for ports in ("5000-5002", " 5000 - 5002 "):
+            job = cluster.run(*command, env=TCP | {"SONDE_MCA_tcp_port_range": ports})
+            taken = re.findall(r"listens at \S+ port (\d+)", job.stderr)
+            assert sorted(taken) == ["5000", "5001", "5002"], job.stderr
+
+        for ports, clue in (
+            ("5000-5001", "all of tcp_port_range, 5000-5001, is in use"),
+            ("5000", "all of tcp_port_range, 5000-5000, is in use"),
+            *((bad, "not a range of ports") for bad in ("5002-5000", "0-9", "1-65536", "5-", "x")),
+        ):
+            env = {"SONDE_MCA_transport": "tcp", "SONDE_MCA_tcp_port_range": ports}
+            job = cluster.run(*command, env=env, status=None)
+            assert job.returncode and job.stderr.count(clue) == 1, job.stderr
+
+
 def test_wrong_and_dead_addresses_are_passed_over_and_explained():
     env = {"SONDE_MCA_transport": "tcp", "SONDE_MCA_transport_tcp_timeout": 1}
     verbose = env | {"SONDE_MCA_transport_base_verbose": 1}
