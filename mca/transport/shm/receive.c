@@ -175,7 +175,7 @@ void shm_share_attachment(const shm_link *link)
 
 static OPAL_COLD void open_ring(opal_peer *peer, int index)
 {
-    if (reader_count == SHM_RINGS)
+    if (index >= shm_own.ring_count || reader_count == shm_own.ring_count)
         damaged();
     reader *in = &readers[reader_count++];
     *in = (reader){.end = shm_segment_ring(&shm_own, index, shm_own.header->ring_holders[index]),
@@ -318,7 +318,7 @@ static void reclaim_ring(int index)
 void shm_drain(opal_peer *peer)
 {
     take_all();
-    for (int index = 0; index < SHM_RINGS; index++)
+    for (int index = 0; index < shm_own.ring_count; index++)
         if (is_abandoned(&shm_own.header->ring_holders[index]))
             reclaim_ring(index);
     for (int size_class = 0; size_class < SHM_CLASSES; size_class++)

@@ -3,16 +3,19 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/mempolicy.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "opal/oob/oob.h"
 
-enum { FULL_HOST = 16 /* a scale */, FEWEST_CELLS = 4, FEWEST_SLOTS = 64 };
+enum { FULL_HOST = 16 /* a scale */, FEWEST_CELLS = 4, FEWEST_SLOTS = 64, MOST_NODES = 1024 };
 
-static const uint32_t cells_on_full_host[SHM_CLASSES] = {96, 24, 8, 10};
+static const uint32_t cells_on_full_host[SHM_CLASSES] = {128, 24, 6, 8};
 
 shm_segment shm_own;
 shm_address shm_self;
@@ -25,10 +28,11 @@ static uint32_t ring_offset(const shm_segment *segment, int index)
 
 static shm_segment lay_out(uint32_t scale)
 {
-    shm_segment segment = {.slot_count = FEWEST_SLOTS};
+    shm_segment segment = {.ring_count = scale > FULL_HOST ? SHM_RINGS : SHM_RINGS / 2,
+ .slot_count = FEWEST_SLOTS};
     while (2 * segment.slot_count <= FEWEST_SLOTS * scale / FULL_HOST)
         segment.slot_count *= 2;
-    segment.bytes = ring_offset(&segment, SHM_RINGS);
+    segment.bytes = ring_offset(&segment, segment.ring_count);
     for (int size_class = 0; size_class < SHM_CLASSES; size_class++) {
         uint32_t count = OPAL_MAX(cells_on_full_host[size_class] * scale / FULL_HOST, FEWEST_CELLS);
         segment.classes[size_class] = (struct shm_class){.first = segment.bytes, .count = count};
@@ -46,6 +50,22 @@ shm_ring_end shm_segment_ring(const shm_segment *segment, int index, uint64_t wr
                           .mask = segment->slot_count - 1};
 }
 
+/* Asks for the pages to come from our NUMA node, whoever touches them. A seccomp filter might kill
+ * the caller. */
+static bool prefer_our_node(const opal_segment *mapping)
+{
+    enum { BITS = 8 * sizeof(long) };
+    unsigned long nodes[MOST_NODES / BITS] = {0};
+    unsigned node;
+    if (prctl(PR_GET_SECCOMP, 0L, 0L, 0L, 0L) != 0 || syscall(SYS_getcpu, NULL, &node, NULL) != 0 ||
+        node >= MOST_NODES)
+        return false;
+    nodes[node / BITS] = 1UL << node % BITS;
+    return syscall(SYS_mbind, mapping->start, mapping->bytes, (long)MPOL_PREFERRED, nodes,
+                   MOST_NODES + 1L, 0L) == 0 ||
+           errno == ENOSYS; /* a kernel without NUMA */
+}
+
 int shm_segment_create(uint32_t scale)
 {
     shm_own = lay_out(scale);
@@ -53,8 +73,12 @@ int shm_segment_create(uint32_t scale)
     int fd = opal_segment_create(&mapping, shm_own.bytes);
     if (fd < 0)
         return -fd;
-    /* A page lies on the NUMA node of the process that touches it first. */
-    shm_own.header = memset(mapping.start, 0, mapping.bytes);
+    /* By default a page lies on the node of the process that touches it first. The largest cells
+     * are half of the segment, and many ranks never need them, so we leave those if we can. */
+    size_t touched = mapping.bytes;
+    if (prefer_our_node(&mapping))
+        touched = shm_own.classes[SHM_CLASSES - 1].first;
+    shm_own.header = memset(mapping.start, 0, touched);
     struct stat file = {0};
     fstat(fd, &file);
     shm_self = (shm_address){.cookie = opal_random(),

@@ -11,7 +11,7 @@
 #include "opal/framework/transport.h"
 
 enum {
-    SHM_RINGS = 16,
+    SHM_RINGS = 16, /* at most */
     SHM_CLASSES = 4, /* sizes of cells */
     SHM_LONGEST_PAYLOAD = 16 * OPAL_KIB,
     SHM_LONGEST_PACKET = SHM_LONGEST_PAYLOAD + 32,
@@ -37,7 +37,8 @@ typedef struct shm_header {
 /* A mapped segment, and where its parts lie. */
 typedef struct shm_segment {
     shm_header *header; /* NULL: not mapped */
-    uint32_t bytes, slot_count;
+    uint32_t bytes;
+    uint16_t ring_count, slot_count;
     struct shm_class {
         uint32_t first, count;
     } classes[SHM_CLASSES];

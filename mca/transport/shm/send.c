@@ -85,7 +85,9 @@ static shm_cell *claim_cell(shm_link *link, size_t bytes)
     shm_cell *cell = link->ring.ring ? claim_warm_cell(link, size_class) : NULL;
     if (cell)
         link->warm_sent += bytes;
-    for (; !cell && size_class < SHM_CLASSES; size_class++)
+    /* A larger cell does too, but short packets leave the largest to the long ones. */
+    int last = size_class < SHM_CLASSES - 2 ? SHM_CLASSES - 2 : SHM_CLASSES - 1;
+    for (; !cell && size_class <= last; size_class++)
         cell = claim_cell_of(link, size_class);
     return cell;
 }
@@ -174,7 +176,7 @@ static inline void wake_reader(const shm_link *link)
 /* Returns the notice for the packet that is our last in the queue if we get one. */
 static OPAL_NOINLINE int seek_ring(shm_link *link)
 {
-    for (int index = 0; index < SHM_RINGS; index++) {
+    for (int index = 0; index < link->attachment->segment.ring_count; index++) {
         shm_ring_end end = shm_segment_ring(&link->attachment->segment, index, shm_id);
         if (shm_ring_acquire(&end, &link->header->ring_holders[index])) {
             link->ring = end;
