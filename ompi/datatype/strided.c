@@ -78,24 +78,6 @@ OPAL_INLINE void repeat_width(const pass *moves, int64_t count, int width)
         repeat_moves(moves, count, width, MOST_MOVES);
 }
 
-/* Packs two 8-byte words with each store. When another core holds the destination's cache lines,
- * stores wait in the short store buffer, so wider stores keep more lines in flight. */
-static void gather_words(char *to, const char *from, int64_t stride, int64_t count)
-{
-    typedef uint64_t two_words __attribute__((vector_size(16)));
-    int64_t i = 0;
-#pragma GCC unroll 2
-    for (; i + 2 <= count; i += 2) {
-        uint64_t first, second;
-        memcpy(&first, from + i * stride, 8);
-        memcpy(&second, from + (i + 1) * stride, 8);
-        two_words both = {first, second};
-        memcpy(to + i * 8, &both, sizeof both);
-    }
-    if (i < count)
-        memcpy(to + i * 8, from + i * stride, 8);
-}
-
 static void run_pass(const pass *moves, int64_t count)
 {
     switch (moves->width) {
@@ -109,10 +91,7 @@ static void run_pass(const pass *moves, int64_t count)
         repeat_width(moves, count, 4);
         break;
     case 8:
-        if (moves->move_count == 1 && moves->to_stride == 8 && !moves->indices)
-            gather_words(moves->to[0], moves->from[0], moves->from_stride, count);
-        else
-            repeat_width(moves, count, 8);
+        repeat_width(moves, count, 8);
         break;
     case WIDEST_MOVE:
         repeat_width(moves, count, WIDEST_MOVE);

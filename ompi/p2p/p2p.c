@@ -154,7 +154,7 @@ opal_verdict ompi_p2p_open(void)
 void ompi_p2p_close(void)
 {
     opal_progress_thread_close();
-    opal_waiter waiter = {0};
+    opal_waiter waiter = {.nap = 5000000}; /* nothing wakes us when a network has delivered */
     do
         opal_wait(&waiter);
     while (ompi_queues_discard_all() || await_sends(NULL) || !ompi_channels_idle() ||

@@ -38,7 +38,7 @@ static void copy_out(ompi_transfer *transfer, void *into, int64_t bytes)
     static _Alignas(OPAL_CACHE_LINE) char stage[STAGE];
     opal_writer *writer = &((ompi_channel *)transfer->peer->channel)->writer;
     bool tuned = transfer->peer->transport->shares_memory && (transfer->plain || bytes <= STAGE) &&
-                 opal_writer_wants(writer, bytes);
+                 !transfer->peer->warm_room && opal_writer_wants(writer, bytes);
     if (OPAL_UNLIKELY(transfer->stage))
         ompi_stage_read(transfer, tuned ? stage : into, bytes);
     else if (!transfer->plain && bytes)
@@ -85,6 +85,9 @@ static bool push_pieces(ompi_transfer *transfer, opal_peer *to)
             packet->spoiled = transfer->stage->spoiled;
         to->transport->commit(to, sizeof *packet + bytes);
         ompi_pieces_pushed++;
+        /* In an exchange, writing and reading in turn keeps the same few cells in the caches. */
+        if (!is_eager && opal_turn_is_brief && to->transport->shares_memory)
+            return transfer->moved == transfer->total;
     }
     return true;
 }

@@ -37,6 +37,7 @@ struct opal_peer {
     opal_name name;
     int references;
     bool failed;
+    bool warm_room; /* the latest long reserve() gave cache lines that this core holds */
 
     /* The rest is private. */
     uint8_t state;

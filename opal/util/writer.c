@@ -3,7 +3,7 @@
 
 #include <stdatomic.h>
 
-bool opal_writer_warms = true;
+enum { RETRIAL_AFTER = 32 }; /* writes */
 
 static void copy_with(opal_kernel kernel, void *to, const void *from, size_t bytes)
 {
@@ -39,7 +39,7 @@ static void judge(opal_writer *writer)
     writer->last_winner = winner;
     /* The first trial includes page faults, so it is soon repeated. So is one with a new winner. */
     if (writer->turn < OPAL_WRITER_PERIOD || winner != writer->kernel)
-        writer->turn += OPAL_WRITER_PERIOD - 2 * OPAL_WRITER_COOLING;
+        writer->turn += OPAL_WRITER_PERIOD - RETRIAL_AFTER;
 }
 
 void opal_write(opal_writer *writer, void *to, const void *from, size_t bytes)

@@ -21,12 +21,7 @@ typedef struct opal_writer {
     int64_t costs[OPAL_KERNELS]; /* in the latest trial */
 } opal_writer;
 
-enum { OPAL_WRITER_FROM = 2 * OPAL_KIB, OPAL_WRITER_PERIOD = 256, OPAL_WRITER_COOLING = 16 };
-
-/* Whether the latest writer would gain from prefetching its next cache lines for writing. It does
- * not if it uses non-temporal stores, or if a trial is near, whose timings the prefetch would
- * skew. */
-extern OPAL_API bool opal_writer_warms;
+enum { OPAL_WRITER_FROM = 2 * OPAL_KIB, OPAL_WRITER_PERIOD = 256 };
 
 /* Counts a write, and returns whether it should be left to opal_write(). */
 static inline bool opal_writer_wants(opal_writer *writer, size_t bytes)
@@ -34,8 +29,6 @@ static inline bool opal_writer_wants(opal_writer *writer, size_t bytes)
     if (bytes < OPAL_WRITER_FROM)
         return false;
     uint32_t phase = ++writer->turn % OPAL_WRITER_PERIOD;
-    opal_writer_warms =
-        writer->kernel != OPAL_PAST_CACHES && phase < OPAL_WRITER_PERIOD - OPAL_WRITER_COOLING;
     return phase < OPAL_KERNELS || writer->kernel != OPAL_PLAIN_STORES;
 }
 

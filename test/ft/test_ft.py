@@ -69,6 +69,13 @@ def test_a_dead_ranks_whole_messages_arrive_and_its_last_holds_nobody_up():
     assert survive(2, "ft/fragments.c", deaths=1) == ["done"]
 
 
+def test_ranks_killed_inside_a_send_take_no_shared_memory_with_them():
+    small = {"SONDE_MCA_transport": "shm", "SONDE_MCA_transport_shm_ring_size": "32K"}
+    for before in 0, 100:  # through the queue, and through rings
+        for length in 8, 30000:
+            assert survive(11, "ft/inside_send.c", before, length, deaths=9, **small) == ["done"]
+
+
 def test_a_dead_ranks_unread_messages_are_received():
     assert survive(2, "ft/last_words.c", deaths=1) == ["done"]
 

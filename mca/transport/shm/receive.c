@@ -1,5 +1,6 @@
 /* Reads packets from our own segment, and takes back the rings of peers that have gone cold. */
 #include "mca/transport/shm/shm.h"
+#include "opal/progress/event.h"
 #include "opal/util/message.h"
 
 enum {
@@ -14,6 +15,8 @@ enum {
     TURNS_PER_SWEEP = 1 << 18,
     PACKETS_PER_SWEEP = 1024,
     COLD_SHARE = 4 * SHM_RINGS,
+
+    RECLAIM_AGAIN_AFTER = 500000000, /* ns */
 };
 
 typedef struct reader {
@@ -32,6 +35,7 @@ static int reader_count, attachment_count;
 static uint32_t oldest;         /* of the cells that we have taken from the queue, or 0 */
 static uint32_t turns, packets; /* since the last sweep */
 static bool made_room;
+static opal_watch *reclaim_timer;
 
 static _Noreturn OPAL_COLD void damaged(void)
 {
@@ -315,9 +319,8 @@ static void reclaim_ring(int index)
 }
 
 /* A peer that is only presumed dead may go on writing, so we reclaim only from the dead. */
-void shm_drain(opal_peer *peer)
+static void reclaim(void)
 {
-    take_all();
     for (int index = 0; index < shm_own.ring_count; index++)
         if (is_abandoned(&shm_own.header->ring_holders[index]))
             reclaim_ring(index);
@@ -329,6 +332,23 @@ void shm_drain(opal_peer *peer)
                 shm_cell_free(cell);
         }
     wake_writers();
+}
+
+static void reclaim_again(void *context, int events)
+{
+    opal_watch_set(reclaim_timer, 0, 0);
+    reclaim();
+    opal_wake_threads();
+}
+
+/* A launcher may report a death before the kernel has closed the process's sockets. */
+void shm_drain(opal_peer *peer)
+{
+    take_all();
+    reclaim();
+    if (!reclaim_timer)
+        reclaim_timer = opal_watch_new(-1, reclaim_again, NULL);
+    opal_watch_set(reclaim_timer, 0, RECLAIM_AGAIN_AFTER);
 }
 
 /* Drops a ring's packets, and returns the cells that its writer has lent. */
@@ -364,5 +384,7 @@ void shm_stop_receiving(void)
     }
     reader_count = attachment_count = 0;
     oldest = 0;
+    opal_watch_free(reclaim_timer);
+    reclaim_timer = NULL;
     wake_writers();
 }

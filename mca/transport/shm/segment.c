@@ -15,7 +15,7 @@
 
 enum { FULL_HOST = 16 /* a scale */, FEWEST_CELLS = 4, FEWEST_SLOTS = 64, MOST_NODES = 1024 };
 
-static const uint32_t cells_on_full_host[SHM_CLASSES] = {128, 24, 6, 8};
+static const uint32_t cells_on_full_host[SHM_CLASSES] = {96, 24, 6, 5};
 
 shm_segment shm_own;
 shm_address shm_self;
@@ -29,7 +29,7 @@ static uint32_t ring_offset(const shm_segment *segment, int index)
 static shm_segment lay_out(uint32_t scale)
 {
     shm_segment segment = {.ring_count = scale > FULL_HOST ? SHM_RINGS : SHM_RINGS / 2,
- .slot_count = FEWEST_SLOTS};
+                           .slot_count = FEWEST_SLOTS};
     while (2 * segment.slot_count <= FEWEST_SLOTS * scale / FULL_HOST)
         segment.slot_count *= 2;
     segment.bytes = ring_offset(&segment, segment.ring_count);
@@ -106,7 +106,8 @@ int shm_segment_open(const shm_address *address)
     char path[64];
     snprintf(path, sizeof path, "/proc/%d/fd/%d", address->pid, address->fd);
     struct stat file;
-    if (stat(path, &file) != 0 || file.st_dev != address->device || file.st_ino != address->inode)
+    if (stat(path, &file) != 0 || (uint32_t)file.st_dev != address->device ||
+        file.st_ino != address->inode)
         return -1;
     return open(path, O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
 }

@@ -11,9 +11,9 @@
 #include "opal/framework/transport.h"
 
 enum {
-    SHM_RINGS = 16, /* at most */
+    SHM_RINGS = 16,  /* at most */
     SHM_CLASSES = 4, /* sizes of cells */
-    SHM_LONGEST_PAYLOAD = 16 * OPAL_KIB,
+    SHM_LONGEST_PAYLOAD = 32 * OPAL_KIB,
     SHM_LONGEST_PACKET = SHM_LONGEST_PAYLOAD + 32,
 };
 
@@ -48,10 +48,10 @@ typedef struct shm_segment {
 typedef struct shm_address {
     uint64_t cookie;    /* new each time that the transport opens */
     uint64_t cookie_at; /* in the process's own memory */
-    uint64_t device, inode;
+    uint64_t inode;
+    uint32_t device; /* its low half */
     int32_t pid, fd;
     uint32_t scale; /* of the segment, in sixteenths of the size for a full host */
-    uint32_t unused;
 } shm_address;
 
 enum { SHM_SCALE_UNIT = 16 * OPAL_KIB, SHM_LARGEST_SCALE = 4096 };
@@ -60,10 +60,11 @@ extern OPAL_NEAR shm_segment shm_own;
 extern OPAL_NEAR shm_address shm_self;
 extern OPAL_NEAR uint64_t shm_id;
 
-/* Beyond the smallest, a cell holds a power of four and the headers. */
+/* A payload, and a line for the headers. */
 static inline uint32_t shm_cell_bytes(int size_class)
 {
-    return SHM_LINE + (size_class ? SHM_LONGEST_PAYLOAD >> 2 * (SHM_CLASSES - 1 - size_class) : 0);
+    static const uint32_t payloads[SHM_CLASSES] = {0, OPAL_KIB, 4 * OPAL_KIB, SHM_LONGEST_PAYLOAD};
+    return payloads[size_class] + SHM_LINE;
 }
 
 static inline int shm_class_for(size_t packet_bytes)

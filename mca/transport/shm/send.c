@@ -9,11 +9,12 @@ enum {
 
 /* Cells */
 
-/* How many cells of a class a pair may pass back and forth. The others never leave their segment
- * with a packet for someone else, so a peer that computes cannot hold up a third process. */
+/* How many cells of a class a pair may pass back and forth. The others only ever carry packets to
+ * their segment's owner, so a peer that computes cannot hold up a third process. */
 static uint32_t passable_cells(const shm_segment *segment, int size_class)
 {
-    return OPAL_MIN(segment->classes[size_class].count * 3 / 4, SHM_WARM_BITS);
+    uint32_t count = segment->classes[size_class].count;
+    return OPAL_MIN(count - count / 4, SHM_WARM_BITS);
 }
 
 /* The peer's segment first, and then our own if the peer can read it. */
@@ -83,6 +84,7 @@ static shm_cell *claim_cell(shm_link *link, size_t bytes)
 {
     int size_class = shm_class_for(bytes);
     shm_cell *cell = link->ring.ring ? claim_warm_cell(link, size_class) : NULL;
+    link->peer->warm_room = cell;
     if (cell)
         link->warm_sent += bytes;
     /* A larger cell does too, but short packets leave the largest to the long ones. */

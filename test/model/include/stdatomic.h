@@ -1,5 +1,5 @@
-/* Stands in for C11's header, so that the library's own code runs on Relacy's atomics. Each ordering
- * stronger than relaxed passes through order_at(), which can weaken it. */
+/* Stands in for C11's header, so that the library's own code runs on Relacy's atomics. Each
+ * ordering stronger than relaxed passes through order_at(), which can weaken it. */
 #ifndef TEST_MODEL_STDATOMIC_H
 #define TEST_MODEL_STDATOMIC_H
 
@@ -7,7 +7,8 @@
 
 rl::memory_order order_at(rl::memory_order order, const char *file, int line);
 
-template <typename T> struct zeroed_atomic : rl::generic_atomic<T, true> {};
+template <typename T> struct zeroed_atomic : rl::generic_atomic<T, true> {
+};
 
 #undef memory_order_relaxed
 #undef memory_order_acquire
@@ -22,7 +23,7 @@ template <typename T> struct zeroed_atomic : rl::generic_atomic<T, true> {};
 #define atomic_load_explicit(object, order) (object)->load(order, $)
 #define atomic_store_explicit(object, value, order) (object)->store(value, order, $)
 #define atomic_exchange_explicit(object, value, order) (object)->exchange(value, order, $)
-#define atomic_compare_exchange_strong_explicit(object, expected, value, order, failure_order) \
+#define atomic_compare_exchange_strong_explicit(object, expected, value, order, failure_order)     \
     (object)->compare_exchange_strong(*(expected), value, order, $, failure_order, $)
 #define atomic_thread_fence(order) rl::atomic_thread_fence(order, $)
 
