@@ -20,6 +20,7 @@ lib_libsonde_so_SOURCES += \
 lib_libsonde_so_SOURCES += \
 	opal/param/alias.c \
 	opal/param/file.c opal/param/file.h \
+	opal/param/network_alias.c \
 	opal/param/param.c opal/param/param.h \
 	opal/param/setting.c opal/param/setting.h \
 	opal/param/text.c opal/param/text.h

@@ -21,6 +21,7 @@ static const char OPTIONS_VARIABLE[] = "SONDE_COMMAND_LINE_PARAMS";
 static opal_setting *settings;
 static int setting_count, setting_room;
 static int readings;
+static bool is_early;
 
 const opal_setting *opal_setting_at(int index)
 {
@@ -68,7 +69,7 @@ static void keep_only(int count)
 bool opal_settings_quiet(void)
 {
     const char *rank = getenv("PMIX_RANK") ? getenv("PMIX_RANK") : getenv("PMI_RANK");
-    return readings > 1 || getenv("SONDE_LAUNCHER") || getenv("SONDE_RELAY") ||
+    return is_early || readings > 1 || getenv("SONDE_LAUNCHER") || getenv("SONDE_RELAY") ||
            (rank && strcmp(rank, "0") != 0);
 }
 
@@ -175,14 +176,23 @@ void opal_param_export(const char *name, const char *value)
 
 opal_verdict opal_settings_read(void)
 {
-    readings++;
+    readings += !is_early;
     keep_only(0);
     opal_verdict verdict = read_files();
     /* A set-user-id program must not load plugins from where its caller says. */
     for (char **variable = environ; variable && *variable && !getauxval(AT_SECURE); variable++) {
         read_variable(*variable, "OMPI_MCA_", true);
+        read_variable(*variable, "PRTE_MCA_", true);
         read_variable(*variable, "SONDE_MCA_", false);
     }
     opal_aliases_translate();
+    opal_network_aliases_translate();
     return verdict;
+}
+
+void opal_settings_read_early(void)
+{
+    is_early = true;
+    opal_settings_read();
+    is_early = false;
 }

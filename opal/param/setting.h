@@ -1,4 +1,5 @@
-/* Settings: what the user wrote, and how it reaches the parameter table. Private to opal. */
+/* Settings: what the user wrote, and how it reaches the parameter table. Only mpirun uses
+ * them from outside opal. */
 #ifndef OPAL_PARAM_SETTING_H
 #define OPAL_PARAM_SETTING_H
 
@@ -15,11 +16,15 @@ typedef struct opal_setting {
 /* Forgets the settings and reads them again. A file that is refused adds nothing. */
 opal_verdict opal_settings_read(void);
 
+/* The same for mpirun, which looks for its own settings before the registry reads them. That
+ * reading will report any fault. */
+OPAL_API void opal_settings_read_early(void);
+
 /* The settings in the order of reading, then NULL. Adding one invalidates the pointers. */
 const opal_setting *opal_setting_at(int index);
 
 /* The setting that takes effect for a name, or NULL. */
-const opal_setting *opal_setting_find(const char *name);
+OPAL_API const opal_setting *opal_setting_find(const char *name);
 
 /* Whether `a` takes precedence over `b`. */
 bool opal_setting_beats(const opal_setting *a, const opal_setting *b);
@@ -32,6 +37,7 @@ bool opal_settings_quiet(void);
 
 /* Adds a setting of ours for those under Open MPI's names. */
 void opal_aliases_translate(void);
+void opal_network_aliases_translate(void); /* after the other */
 
 /* Whether Open MPI has parameters that begin like this name. */
 bool opal_is_open_mpi_name(const char *name);

@@ -34,6 +34,8 @@ def test_every_form_gives_the_same_hosts():
         "node[1-2]:2\nnode2\n",
         "node1 cpu=2 max_slots=8\nnode2 max-slots=3\n",
         '"node1:2","node2:3"\n',
+        "me@node1:2 port=2222\nnode2:3 user=you binding=none\n",
+        "node[1-3]:2\nnode2\n^node3\n",
     ]:
         assert allocation(content) == "node1:2 node2:3", content
 
@@ -49,15 +51,6 @@ def test_ipv6_addresses_may_have_brackets():
     assert allocation(content) == "2001:db8::1:3 2001:db8::2:3"
 
 
-def test_a_slurm_allocation_gives_the_number_of_ranks():
-    batch = {"SLURM_JOB_ID": 1, "SLURMD_NODENAME": "n01", "SLURM_CPUS_PER_TASK": 4}
-    one = batch | {"SLURM_JOB_NODELIST": "n01", "SLURM_TASKS_PER_NODE": 7}
-    assert run(MPIRUN, "echo", "x", env=one).stdout == "x\n" * 7
-
-    three = batch | {"SLURM_JOB_NODELIST": "n[01-02],gpu7", "SLURM_TASKS_PER_NODE": "4(x2),3"}
-    assert run(MPIRUN, "--do-not-launch", "true", env=three).stderr.count("\n") == 11
-
-
 def test_a_bad_line_is_named():
     for content, complaint in [
         ("node1\r\nnode2 slots=two\r\n", "line 2: a host's slot count takes a whole number from 1"),
@@ -69,6 +62,9 @@ def test_a_bad_line_is_named():
         ("node1 slots=4 max_slots=2", "more than max_slots"),
         ("slots=4", "out of place"),
         ("-oProxyCommand", "not the name of a host"),
+        ("-l@node1", "not the name of a user"),
+        ("node1 user=a$b", "not the name of a user"),
+        ("node1 port=70000", "not the number of a port"),
         ("node$(date)", "not the name of a host"),
         ("node[4-1]", "range"),
         ("node[1-999999999]", "more than 1048576 hosts"),

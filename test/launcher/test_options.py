@@ -6,9 +6,7 @@ import socket
 from pathlib import Path
 
 from harness import BUILD, MPIRUN, Skip, mpirun, run
-
-# Two packages of four cores with two threads each; core N has processors 2N and 2N+1.
-MACHINE = {"HWLOC_SYNTHETIC": "package:2 numa:1 core:4 pu:2"}
+from launcher.maps import MACHINE
 
 
 def lines(job):
@@ -31,6 +29,9 @@ def test_spellings_of_other_launchers_are_accepted():
         "-np 2 --allow-run-as-root --oversubscribe",
         "--np=2 -bind-to none -map-by :OVERSUBSCRIBE",
         "-ppn 2 -genvall",
+        "-n2 --mapby slot --bindto none --no-oversubscribe -H localhost:2",
+        "-perhost 2 -demux poll -rmk user -usize SYSTEM -membind none",
+        "-n 2 --runtime-options timeout=1:00,get-stack-traces,recoverable=false",
         "-host localhost:2",
         f"-H {socket.gethostname()},127.0.0.1",
         "-n 2 --mca btl_openib_warn_default_gid_prefix 0 --",
@@ -84,6 +85,55 @@ def test_a_fault_in_an_application_file_is_named_with_its_line():
     assert "larger than 64 MiB" in run(MPIRUN, "--app", "/dev/zero", status=2).stderr
 
 
+def test_an_option_that_has_no_effect_says_so_once():
+    for words in ("--preload-binary", "-s", "--max-restarts 2", "-membind interleave:0,1"):
+        job = mpirun(2, *words.split(), "echo", "x")
+        assert job.stdout == "x\nx\n" and job.stderr.count("ignores") == 1, words
+    job = run(MPIRUN, *"-n 1 --bind-to core true : --bind-to none true".split())
+    assert "to all programs" in job.stderr
+
+
+def test_options_choose_the_variables_that_ranks_inherit():
+    show = shell("echo ${A-no} ${AB-no} ${C-no}")
+    for words, expected in (
+        ("-genvnone", "no no no"),
+        ("-genvlist A,C", "1 no 3"),
+        ("-genvnone -envall", "1 2 3"),
+        ("-envlist AB -genv C 4", "no 2 4"),
+        ("-genvnone -x A*", "1 2 no"),
+        ("--unset-env A*", "no no 3"),
+        ("-genvexcl C -env A 5", "5 2 no"),
+        ("--prepend-env A[,] 0 --append-env A 2 --append-env AB[;] x", "0,1:2 2;x 3"),
+        ("--exec-agent=env --mca mca_base_env_list A=7;C=8", "7 2 8"),
+        ("-x A=6 --mca mca_base_env_list A=7+C --mca mca_base_env_list_delimiter +", "6 2 3"),
+    ):
+        job = mpirun(1, *words.split(), *show, env={"A": 1, "AB": 2, "C": 3})
+        assert job.stdout == expected + "\n", words
+    job = run(MPIRUN, "-envnone", *show, ":", *show, env={"A": 1})
+    assert lines(job) == ["1 no no", "no no no"]
+
+
+def test_each_rank_gets_its_own_gpus():
+    job = mpirun(2, "-gpus-per-proc", 2, *shell("echo $PMI_RANK $CUDA_VISIBLE_DEVICES"))
+    assert lines(job) == ["0 0,1", "1 2,3"]
+
+
+def test_a_tune_file_yields_to_the_command_line_however_it_was_saved():
+    plain = (
+        '# mine\n-x A=1 -x B="2 3" --mca pm_base_verbose 7\n'
+        "--mca pm_base_verbose 0 -mca shmem file\nwait_sleep_after = 5\nrmaps_base_n_pernode = 2\n"
+    )
+    names = "A B SONDE_MCA_pm_base_verbose SONDE_MCA_shmem SONDE_MCA_wait_sleep_after".split()
+    show = shell("echo " + " ".join(f"${name}" for name in names))
+    for content in (plain.encode(), plain.replace("\n", "\r\n").encode("utf-16")):
+        Path("tuning").write_bytes(content)
+        job = run(MPIRUN, "-x", "A=0", "--tune", "tuning", "--mca", "shmem", "memfd", *show)
+        assert job.stdout == "0 2 3 0 memfd 5\n" * 2
+    for content, complaint in (("-x A=1 ./app", "is not an option"), ("\nwords", "line 2 of")):
+        Path("tuning").write_text(content)
+        assert complaint in run(MPIRUN, "--tune", "tuning", "true", status=2).stderr
+
+
 def test_settings_reach_the_ranks():
     words = "--mca transport shm -mca pm_base_verbose 0 -mpi_initial_errhandler mpi_errors_return"
     job = mpirun(1, *words.split(), "-memory-alloc-kinds", "system,mpi", "env")
@@ -117,6 +167,8 @@ def test_bad_input_gets_one_line_and_starts_nothing():
         ("-n 4 ./plain", 126, "Permission denied"),
         ("-wdir plain touch ran", 1, "plain"),
         ("--frobnicate touch ran", 2, "--frobnicate"),
+        ("--hostfiel x touch ran", 2, 'did you mean "--hostfile"'),
+        ("--stop-in-init touch ran", 2, "gdb"),
         ("-n 0 touch ran", 2, '"0"'),
         ("-n two touch ran", 2, '"two"'),
         ("-n 99999999999 touch ran", 2, "99999999999"),
@@ -147,26 +199,6 @@ def test_the_default_is_one_rank_for_each_core():
     job = run(MPIRUN, "--display", "allocation", "echo", "x", env=MACHINE)
     assert f"{socket.gethostname()}: slots=8" in job.stdout
     assert job.stdout.count("x\n") == 8
-
-
-def test_placement_follows_the_options():
-    for words, expected in (
-        ("-n 1", "0-15"),
-        ("-n 2", "0-7 8-15"),
-        ("-n 3", "0-3 4-7 8-15"),
-        ("-n 9", "0-15 " * 9),
-        ("-n 2 --bind-to none", "0-15 0-15"),
-        ("-n 2 --bind-to core", "0-1 2-3"),
-        ("-n 3 --bind-to hwthread", "0 1 2"),
-        ("-n 3 --map-by socket", "0-3 8-15 4-7"),
-        ("-n 3 --map-by socket --bind-to core", "0-1 8-9 2-3"),
-        ("-n 3 --map-by numa --bind-to package", "0-7 8-15 0-7"),
-        ("-n 2 --map-by slot:PE=3", "0-5 6-11"),
-        ("--map-by ppr:2:package", "0-3 4-7 8-11 12-15"),
-        ("--cpu-list 2-5", "2-3 4-5"),
-    ):
-        job = run(MPIRUN, "--report-bindings", *words.split(), "true", env=MACHINE)
-        assert re.findall(r"processors (\S+)\.", job.stderr) == expected.split(), words
 
 
 def test_ranks_are_really_bound_within_the_allowed_processors():

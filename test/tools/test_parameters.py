@@ -122,7 +122,7 @@ def test_a_misspelt_name_gets_one_suggestion_and_the_job_runs():
 
 def test_open_mpi_parameters_with_no_meaning_here_are_ignored_in_silence():
     names = ["btl_openib_warn_default_gid_prefix", "pml_ucx_opal_mem_hooks", "osc_base_verbose"]
-    names += ["rmaps_default_mapping_policy", "btl_uct_eager_limit", "mpi_warn_on_fork", "osc"]
+    names += ["rmaps_base_verbose", "btl_uct_eager_limit", "mpi_warn_on_fork", "osc"]
     names += ["coll_hcoll_enable", "shmem_mmap_enable_nfs_warning", "orte_base_help_aggregate"]
     write(".openmpi/mca-params.conf", "-x A=b\nmtl = ^ofi\nshmem = mmap\nanything_at_all = 1\n")
     options = [word for name in names for word in ("--mca", name, "x")]
@@ -173,3 +173,23 @@ def test_a_stronger_source_wins_whichever_spelling_it_uses():
         (("--mca", "btl", "^vader,tcp,openib,uct"), "ucx"),
     ]:
         assert parameters(*options)["transport"]["value"] == expected, options
+
+
+def test_other_mpis_port_ranges_and_interfaces_become_ours():
+    first, count = "OMPI_MCA_btl_tcp_port_min_v4", "OMPI_MCA_btl_tcp_port_range_v4"
+    ports, interfaces = "tcp_port_range", "transport_tcp_if_include"
+    for variables, name, expected in (
+        ({first: "5000", count: "100"}, ports, "5000-5099"),
+        ({first: "65000"}, ports, "65000-65535"),
+        ({first: "5000", "SONDE_MCA_tcp_port_range": "7-8"}, ports, "7-8"),
+        ({"OMPI_MCA_oob_tcp_dynamic_ipv4_ports": "5000-5009,5010,6000"}, ports, "5000-5010"),
+        ({"MPIR_CVAR_CH3_PORT_RANGE": "5000:5010"}, ports, "5000-5010"),
+        ({"I_MPI_PORT_RANGE": "0:0"}, ports, ""),
+        ({"HYDRA_IFACE": "lo"}, interfaces, "lo"),
+        ({"PRTE_MCA_prte_if_include": "lo"}, interfaces, "lo"),
+        ({"OMPI_MCA_oob_tcp_if_include": "a", "OMPI_MCA_btl_tcp_if_include": "b"}, interfaces, "b"),
+    ):
+        os.environ.update(variables)
+        assert parameters()[name]["value"] == expected, variables
+        for variable in variables:
+            del os.environ[variable]

@@ -67,7 +67,7 @@ static void add_setting(texts *settings, const char *name, const char *variable,
     texts_add(settings, value ? opal_format("%s=%s", variable, value) : opal_strdup(variable));
 }
 
-void environment_set_shared(const char *name, const char *value)
+static void set_shared(const char *name, const char *value)
 {
     add_setting(settings_for(true), name, name, value);
 }
@@ -114,7 +114,7 @@ const char *environment_value(const char *name)
 static void extend_variable(const char *name, char **values)
 {
     char *variable = opal_strdup(values[0]), *bracket = strchr(variable, '[');
-    if (!values[1] || (bracket && (!bracket[1] || strcmp(bracket + 2, "]") != 0)))
+    if (bracket && (!bracket[1] || strcmp(bracket + 2, "]") != 0))
         options_refuse("%s takes a name like PATH[:], and a value.", name);
     char separator = bracket ? bracket[1] : ':';
     if (bracket)
@@ -137,7 +137,8 @@ static void inherit_all(const char *name, char **values)
 static void inherit_listed(const char *name, char **values)
 {
     inheritance *wish = inheritance_for(is_global(name));
-    wish->kind = INHERIT_LISTED;
+    if (!options_source.is_default || !wish->kind)
+        wish->kind = INHERIT_LISTED;
     texts_split(&wish->listed, values[0] ? values[0] : "", ", ");
 }
 
@@ -192,15 +193,17 @@ static void set_gpus(const char *name, char **values)
     if (strcasecmp(values[0], "auto") == 0)
         return;
     if (options_number(name, values[0], 0) > 0)
-        environment_set_shared(GPUS_PER_RANK_VARIABLE, values[0]);
+        set_shared(GPUS_PER_RANK_VARIABLE, values[0]);
     else
-        environment_set_shared("CUDA_VISIBLE_DEVICES", "");
+        set_shared("CUDA_VISIBLE_DEVICES", "");
 }
 
 const option environment_options[] = {
     {"-x --set-env", "NAME=VALUE", "Set a variable", .apply = export_variable},
-    {"-env", "NAME VALUE", "Set a variable for this program", .apply = set_variable},
-    {"-genv", "NAME VALUE", "Set a variable for all programs", .apply = set_variable},
+    {"-env", "NAME VALUE", "Set a variable for this program", .apply = set_variable,
+     .joins_values = true},
+    {"-genv", "NAME VALUE", "Set a variable for all programs", .apply = set_variable,
+     .joins_values = true},
     {"--unset-env", "NAME", "Remove a variable; NAME may end in *", .apply = unset_variable},
     {"--prepend-env --prepend-envar", "NAME[:] VALUE", "Put VALUE before a variable's own",
      .apply = extend_variable},
@@ -229,22 +232,22 @@ static bool matches(char *const *patterns, const char *name)
 }
 
 /* These go into our own environment too, where they are checked and take effect. */
-static void export_parameters(const texts *settings, bool overrides)
+static void export_parameters(const texts *settings)
 {
     static char *const parameters[] = {"*_MCA_*", "*_PORT_RANGE", "*_IFACE", NULL};
     for (size_t i = 0; i < settings->count; i++) {
         char *name = opal_strdup(settings->items[i]), *value = name;
         strsep(&value, "=");
         if (matches(parameters, name))
-            setenv(name, value, overrides);
+            setenv(name, value, true);
         free(name);
     }
 }
 
 void environment_export_parameters(void)
 {
-    export_parameters(&default_settings, false);
-    export_parameters(&shared_settings, true);
+    export_parameters(&default_settings);
+    export_parameters(&shared_settings);
 }
 
 static bool is_inherited(const inheritance *own, const char *name)

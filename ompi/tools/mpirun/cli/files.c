@@ -10,7 +10,6 @@ enum { FILE_DEPTH_MAX = 4, TUNE_FILES_MAX = 64 };
 
 static const char *application_file;
 static texts tune_files;
-static size_t tune_files_read;
 
 /* Text that was copied from a web page has no-break spaces. */
 static const char *skip_blanks(const char *text)
@@ -106,10 +105,9 @@ static void read_tune_line(const opal_text_file *file, char *line)
     }
 }
 
-void read_tune_files(void)
+bool read_tune_files(void)
 {
-    options_source.is_default = true;
-    while (tune_files_read < tune_files.count)
-        read_file("tune", tune_files.items[tune_files_read++], read_tune_line);
-    options_source.is_default = false;
+    for (size_t i = 0; i < tune_files.count; i++)
+        read_file("tune", tune_files.items[i], read_tune_line);
+    return tune_files.count > 0;
 }

@@ -44,7 +44,11 @@ static void order_hosts(const char *name, char **values)
 
 static void set_default_slots(const char *name, char **values)
 {
-    options.placement.default_cores = options_choose(name, values[0], "1, cores") == 1;
+    bool is_number = *values[0] >= '0' && *values[0] <= '9';
+    if (!is_number && options_choose(name, values[0], "cores, hwthreads") == 1)
+        options.placement.use_threads = true;
+    options.placement.default_slots =
+        is_number ? OPAL_MIN(options_number(name, values[0], 1), JOB_SIZE_MAX) : SLOT_FOR_EACH_CORE;
 }
 
 const option host_options[] = {
@@ -55,7 +59,7 @@ const option host_options[] = {
     {"--default-hostfile", "FILE", "The same, outside a batch job and without --host",
      .text = &options.placement.default_hostfile},
     {"--default-hosts", "HOSTS", .text = &options.placement.default_hosts},
-    {"--default-slots", "1|cores", "The slots of a host that is named without a number",
+    {"--default-slots", "N|cores", "The slots of a host that is named without a number",
      .apply = set_default_slots, .job_wide = true},
     {"--nolocal -skip-launch-node", NULL, "Run no rank on this host",
      .flag = &options.placement.no_local},

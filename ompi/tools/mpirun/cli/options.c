@@ -179,6 +179,11 @@ static _Noreturn void refuse_unknown(const char *word)
                    program_invocation_short_name);
 }
 
+bool options_has(const char *name)
+{
+    return opal_map_get(&given, (uintptr_t)find_option(name));
+}
+
 /* Records an option of the command line. Returns false for a default that it overrides. */
 static bool takes_effect(const option *row, const char *name, const char *value)
 {
@@ -212,7 +217,7 @@ static void apply(const option *row, const char *name, char **values)
     else if (row->same_as)
         options_apply(row->same_as, values[0]);
     else if (row->ignored)
-        options_ignore(name, row->ignored);
+        options_ignore(options_source.is_default ? options_source.origin : name, row->ignored);
 }
 
 /* Finds the option of a word, and the value in it if it is like --timeout=4 or -n4. */
@@ -245,8 +250,8 @@ static char **read_option(char **words)
     if (row->values && (!row->is_value || count || (*words && row->is_value(*words))))
         wanted = strchr(row->values, ' ') ? 2 : 1;
     for (;; values[count++] = *words++) {
-        if (count == 1 && wanted == 2 && strchr(values[0], '=') && strstr(row->names, "env"))
-            wanted = 1; /* -env NAME=VALUE */
+        if (count == 1 && row->joins_values && strchr(values[0], '='))
+            wanted = 1;
         if (count >= wanted || !*words)
             break;
     }
@@ -320,23 +325,13 @@ void options_read_words(char **words)
     }
 }
 
-static int number_from_environment(const char *variable)
-{
-    const char *text = getenv(variable);
-    return text && *text ? options_number(variable, text, 0) : 0;
-}
-
 void options_read(char **arguments)
 {
-    options.timeout = number_from_environment("MPIEXEC_TIMEOUT");
-    options.universe_size = number_from_environment("MPIEXEC_UNIVERSE_SIZE");
     options_read_words(arguments);
-    if (options.relay)
+    if (options.serve && getenv("MPIEXEC_UNIVERSE_SIZE"))
+        options.universe_size = OPAL_MAX(opal_pmi_integer(getenv("MPIEXEC_UNIVERSE_SIZE"), 0), 0);
+    if (options.relay || options.serve)
         return;
-    if (options.serve) {
-        options.timeout = 0; /* the owner's launcher keeps the time */
-        return;
-    }
     job_plan *plan = &options.plan;
     bool lacks_program = plan->app_count == 0 || plan->apps[plan->app_count - 1].command.count == 0;
     if (lacks_program && last_application_file())
@@ -345,8 +340,8 @@ void options_read(char **arguments)
     if (lacks_program)
         options_refuse("no program to run. Try \"%s -n 4 PROGRAM\", or --help.",
                        program_invocation_short_name);
-    environment_export_parameters();
-    read_tune_files();
+    read_settings();
+    placement_finish();
     programs_finish();
     environment_finish();
 }

@@ -33,17 +33,17 @@ static void set_ranks_per_package(const char *name, char **values)
 {
     options_number(name, values[0], 1);
     options_apply("--map-by ppr:%s:package", values[0]);
-    if (options.placement.binding == BIND_SHARE)
+    if (options.placement.binding == BIND_SHARE && options.placement.ranks_per_unit)
         policy_read_bind_to(&options.placement, "package");
 }
 
 /* The name may hold what --map-by would take for a separator. */
 static void set_rankfile(const char *name, char **values)
 {
+    if (options_source.is_default && options_has("--map-by"))
+        return;
     options_apply("--map-by rankfile", NULL);
-    if (options.placement.mapping == MAP_RANKFILE &&
-        !(options_source.is_default && options.placement.file))
-        options.placement.file = values[0];
+    options.placement.file = values[0];
 }
 
 static const char *checked_list(const char *name, const char *list)
@@ -63,23 +63,16 @@ static void set_cpu_set(const char *name, char **values)
     options.placement.cpu_set = checked_list(name, values[0]);
 }
 
-static void set_oversubscribe(const char *name, char **values)
+static void allow_oversubscribing(const char *name, char **values)
 {
-    options.placement.overload = true;
-    options.placement.no_oversubscribe &= options_source.is_default;
-}
-
-static void forbid_oversubscribing(const char *name, char **values)
-{
-    options.placement.no_oversubscribe = !(options_source.is_default && options.placement.overload);
+    policy_read_map_by(&options.placement, ":OVERSUBSCRIBE");
 }
 
 static void set_memory_policy(const char *name, char **values)
 {
     if (opal_words_find("none,firsttouch", values[0]) < 0)
-        options_refuse("%s takes only none and firsttouch, which is the kernel's default. For "
-                       "\"%s\", run the program through numactl.",
-                       name, values[0]);
+        options_ignore(name, "memory lies where it is first touched. For another policy, use "
+                             "numactl, as in --exec-agent \"numactl --interleave=all\"");
 }
 
 static void set_display(const char *name, char **values)
@@ -123,8 +116,8 @@ const option placement_options[] = {
     {"--use-hwthread-cpus", NULL, "Count hardware threads as cores",
      .flag = &options.placement.use_threads},
     {"--nooversubscribe", NULL, "Refuse to start more ranks than there are slots",
-     .apply = forbid_oversubscribing},
-    {"--oversubscribe", .apply = set_oversubscribe},
+     .flag = &options.placement.no_oversubscribe},
+    {"--oversubscribe", .apply = allow_oversubscribing},
     {"--report-bindings --display-map --display-devel-map --display-diffable-map -print-rank-map",
      NULL, "Print each rank's host and processors", .flag = &options.report_bindings},
     {"--display", "WHAT", "Print the allocation, the bindings or the topo", .apply = set_display},
@@ -144,7 +137,28 @@ const option placement_options[] = {
     {"--bind-to-none", .same_as = "--bind-to none"},
     {"--bind-to-core", .same_as = "--bind-to core"},
     {"--bind-to-socket", .same_as = "--bind-to package"},
+    {"-binding", "SPEC", .apply = set_intel_binding},
     {"-topolib", "NAME", .help = NULL},
     {"--cartofile -cf", "FILE", .ignored = "hwloc describes the hosts"},
     {0},
 };
+
+void placement_finish(void)
+{
+    const placement_policy *policy = &options.placement;
+    bool has_rankfile = policy->mapping == MAP_RANKFILE;
+    bool is_listed = has_rankfile || policy->mapping == MAP_SEQUENTIAL;
+    if (policy->file && !is_listed)
+        options_refuse(
+            "a file of ranks goes with \"--map-by rankfile\" or seq, and no other mapping.");
+    if (is_listed && policy->ranks_per_host)
+        options_ignore("-ppn", "the file says where each rank runs");
+    if (has_rankfile && policy->ranking != RANK_AS_MAPPED)
+        options_ignore("--rank-by", "the rank file numbers the ranks");
+    if (has_rankfile && (policy->cpus_per_rank || policy->cpu_list || policy->cpu_set))
+        options_ignore("PE=N and lists of processors", "the rank file binds the ranks");
+    if (policy->cpus_per_rank && policy->binding == BIND_USER)
+        options_ignore("PE=N", "the list after user: binds the ranks");
+    if (policy->bind_width && policy->cpus_per_rank)
+        options_ignore("the number after --bind-to", "PE=N says how many cores a rank gets");
+}

@@ -29,6 +29,17 @@ static void set_path(const char *name, char **values)
     opal_text_replace(&options_app()->path, values[0]);
 }
 
+/* Open MPI's -s has no value, and Intel MPI's names the readers of standard input. */
+static bool names_readers(const char *word)
+{
+    return opal_words_find("all,none", word) >= 0 || policy_is_list(word, ",");
+}
+
+static void set_s(const char *name, char **values)
+{
+    options_apply(values[0] ? "--stdin %s" : "--preload-binary", values[0]);
+}
+
 const option program_options[] = {
     {"-n -np -c", "N", "Start N ranks (default: one for each slot)", .apply = set_count},
     {"-wdir -wd", "DIR", "Run the program in DIR", .apply = set_wdir},
@@ -44,8 +55,8 @@ const option program_options[] = {
      .ignored = "there is no process set of that name. Split by the attribute MPI_APPNUM"},
     {"--index-argv-by-rank",
      .ignored = "argv[0] is the program's name. Each rank has its number in PMI_RANK"},
-    {"--preload-binary -s",
-     .ignored = "no file is copied. It must be at the same path on each host"},
+    {"-s", "RANK", .apply = set_s, .is_value = names_readers},
+    {"--preload-binary", .ignored = "no file is copied. It must be at the same path on each host"},
     {"--preload-files", "FILES",
      .ignored = "no file is copied. They must be at the same paths on each host"},
     {"--set-cwd-to-session-dir", .refused = "there is no session directory. Use -wdir"},

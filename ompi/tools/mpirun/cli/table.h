@@ -22,6 +22,7 @@ typedef struct option {
     const char *refused; /* likewise, but the job does not start */
 
     bool takes_zero;
+    bool joins_values;                  /* NAME=VALUE may stand for both */
     bool job_wide;                      /* programs cannot differ in it */
     bool (*is_value)(const char *word); /* if set, the value is optional, and this recognises it */
 } option;
@@ -55,6 +56,9 @@ typedef struct option_source {
 
 extern option_source options_source;
 
+/* Whether the command line has the option, under any of its names. */
+bool options_has(const char *name);
+
 /* A copy that lasts until exit. */
 char *options_keep(const char *text);
 
@@ -62,13 +66,22 @@ char *options_keep(const char *text);
 void read_application_file(const char *name, char **values);
 const char *last_application_file(void);
 void add_tune_files(const char *name, char **values);
-void read_tune_files(void);
+bool read_tune_files(void); /* returns whether there are any */
+
+/* settings.c: applies the parameters, variables and files that stand for options. */
+void read_settings(void);
+
+/* intel_pinning.c */
+void read_intel_pinning(void);
+void set_intel_binding(const char *name, char **words);
+
+/* placement_options.c: checks that they go together. */
+void placement_finish(void);
 
 /* program_options.c: works the rest of its options into the plan. */
 void programs_finish(void);
 
 /* environment_options.c */
-void environment_set_shared(const char *name, const char *value);
 const char *environment_value(const char *name); /* as the first program will see it, or NULL */
 void environment_export_parameters(void);        /* from -x and -genv to our own environment */
 void environment_finish(void);                   /* fills in the plan's */

@@ -164,10 +164,21 @@ allocation_kind allocation_find(void)
     return ALLOCATION_NONE;
 }
 
+bool allocation_is_among(allocation_kind kind, const char *names)
+{
+    texts list = {0};
+    texts_split(&list, names, ", ");
+    bool found = false;
+    for (size_t i = 0; i < list.count; i++)
+        found |= opal_words_find(systems[kind].keywords, list.items[i]) >= 0;
+    texts_free(&list);
+    return found;
+}
+
 opal_verdict allocation_choose(const char *name)
 {
     for (allocation_kind kind = ALLOCATION_NONE; kind < OPAL_LENGTH(systems); kind++) {
-        if (opal_words_find(systems[kind].keywords, name) < 0)
+        if (!allocation_is_among(kind, name))
             continue;
         /* A script that names its batch system also runs outside a job. */
         bool usable = kind != ALLOCATION_NONE && any_is_set(systems[kind].host_signs);

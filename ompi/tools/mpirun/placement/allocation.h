@@ -22,6 +22,9 @@ allocation_kind allocation_find(void);
 /* Overrides that, by one of Hydra's names for a resource manager. */
 opal_verdict allocation_choose(const char *name);
 
+/* Whether a list with commas has one of the names that Hydra and Open MPI give the system. */
+bool allocation_is_among(allocation_kind kind, const char *names);
+
 /* Adds its hosts to the list: none if the job is to keep to the cores of this host. */
 opal_verdict allocation_read(host_list *list);
 

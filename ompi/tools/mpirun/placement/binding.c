@@ -158,7 +158,7 @@ static void share_out(const binder *host, thread_range range, int count, thread_
 static int take_slots(const binder *host, thread_range domain, int64_t index)
 {
     const placement_policy *policy = host->policy;
-    int slots = slots_in(host, domain), each = policy->cpus_per_rank, location = 0;
+    int slots = slots_in(host, domain), each = OPAL_MIN(policy->cpus_per_rank, slots), location = 0;
     for (int i = each - 1; i >= 0; i--) {
         thread_range slot = hardware_part(host->usable, domain, host->slot_level,
                                           (int)((index * each + i) % slots), 1);
@@ -226,6 +226,9 @@ static void deal_to_domains(const binder *host, int count, int *domain_of)
         targets[i].room = 1;
     for (int dealt = 0; dealt < count;)
         dealt += deal(targets, host->domain_count, 0, count - dealt, domain_of + dealt);
+    if (host->policy->map_level ==
+        LEVEL_NODE) /* no order was asked for, so neighbours stay close */
+        deal_sort(domain_of, count, host->domain_count);
     free(targets);
 }
 
@@ -233,7 +236,7 @@ static opal_verdict check_room(const binder *host, int ranks, int slots)
 {
     const placement_policy *policy = host->policy;
     bool is_bound = policy->binding == BIND_SHARE || policy->binding == BIND_UNIT;
-    if (!is_bound || ranks == 0 || policy->cpus_per_rank <= slots / (policy->overload ? 1 : ranks))
+    if (!is_bound || ranks == 0 || policy->overload || policy->cpus_per_rank <= slots / ranks)
         return opal_available();
     return opal_unavailable("cannot give %d ranks %d %s each: there are %d%s", ranks,
                             policy->cpus_per_rank, policy->use_threads ? "threads" : "cores", slots,

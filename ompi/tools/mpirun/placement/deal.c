@@ -30,3 +30,14 @@ int deal(const deal_target *targets, int target_count, int first, int count, int
     free(open);
     return dealt;
 }
+
+void deal_sort(int *result, int count, int target_count)
+{
+    int *shares = opal_alloc(target_count, sizeof *shares);
+    for (int i = 0; i < count; i++)
+        shares[result[i]]++;
+    for (int target = 0; target < target_count; target++)
+        while (shares[target]-- > 0)
+            *result++ = target;
+    free(shares);
+}

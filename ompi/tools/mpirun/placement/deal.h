@@ -11,4 +11,7 @@ typedef struct deal_target {
  * target of each in `result`, and returns how many there are. The cost is linear in both counts. */
 int deal(const deal_target *targets, int target_count, int first, int count, int *result);
 
+/* Reorders such a result, so that each target's are consecutive. */
+void deal_sort(int *result, int count, int target_count);
+
 #endif

@@ -307,7 +307,7 @@ opal_verdict hosts_read_text(host_list *list, const char *text)
     return read_line((mention){.list = list}, text);
 }
 
-static opal_verdict read_file_line(void *list, char *line)
+opal_verdict hosts_read_line(void *list, char *line)
 {
     return hosts_read_text(list, line);
 }
@@ -315,7 +315,7 @@ static opal_verdict read_file_line(void *list, char *line)
 opal_verdict hosts_read_file(host_list *list, const char *path)
 {
     int before = list->mention_count;
-    opal_verdict verdict = lines_read("host", path, read_file_line, list);
+    opal_verdict verdict = lines_read("host", path, hosts_read_line, list);
     if (verdict.ok && list->mention_count == before)
         return opal_unavailable("cannot use the host file %.300s: it names no host", path);
     return verdict;

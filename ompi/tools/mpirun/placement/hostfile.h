@@ -30,8 +30,9 @@ typedef struct host_list {
 /* [USER@]NAME[:SLOTS] with commas between, where a name may hold ranges, as in node[01-04,07]. */
 opal_verdict hosts_read_text(host_list *list, const char *text);
 
-/* A file in Open MPI's or MPICH's form. */
+/* A file in Open MPI's or MPICH's form, which must name a host; and one line, for lines_read(). */
 opal_verdict hosts_read_file(host_list *list, const char *path);
+opal_verdict hosts_read_line(void *list, char *line);
 
 /* Sets the slots from a text such as "4(x2),1". */
 opal_verdict hosts_read_slurm_counts(host_list *list, const char *text);

@@ -124,18 +124,6 @@ static opal_verdict deal_surplus(const job_map *map, const app_group *group, dea
     return opal_available();
 }
 
-/* Makes each host's ranks consecutive. */
-static void sort_by_host(int *chosen, int count, int host_count)
-{
-    int *shares = opal_alloc(host_count, sizeof *shares);
-    for (int i = 0; i < count; i++)
-        shares[chosen[i]]++;
-    for (int host = 0; host < host_count; host++)
-        while (shares[host]-- > 0)
-            *chosen++ = host;
-    free(shares);
-}
-
 static opal_verdict add_ranks(job_map *map, const app_group *group, const int *chosen, int count)
 {
     map->ranks = opal_resize(map->ranks, (size_t)map->size + count + 1, sizeof *map->ranks);
@@ -187,7 +175,7 @@ static opal_verdict deal_group(job_map *map, const app_group *group, int *sums)
     if (dealt < count)
         verdict = deal_surplus(map, group, targets, count - dealt, chosen + dealt);
     if (verdict.ok && fills_slots(&map->policy))
-        sort_by_host(chosen, count, group->count);
+        deal_sort(chosen, count, group->count);
     if (verdict.ok)
         verdict = add_ranks(map, group, chosen, count);
     free(chosen);

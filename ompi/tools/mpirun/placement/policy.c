@@ -60,7 +60,7 @@ static bool read_level(const char *word, hardware_level *level)
 
 static opal_verdict unknown(const char *word, const char *valid)
 {
-    static const char *const devices[] = {"dist", "pci", "gpu", "ib", "en", "eth", "hfi", "mlx"};
+    static const char *const devices[] = {"pci", "gpu", "ib", "en", "eth", "hfi", "mlx"};
     for (size_t i = 0; i < OPAL_LENGTH(devices); i++) {
         const char *rest = after(word, devices[i]);
         if (rest && (!*rest || isdigit((unsigned char)*rest)))
@@ -120,9 +120,11 @@ static opal_verdict read_map_modifier(placement_policy *policy, const char *word
         policy->binding = BIND_ORDERED;
     } else if (abbreviates(word, "span")) {
         policy->span = true;
-    } else if (abbreviates(word, "oversubscribe") || abbreviates(word, "overload-allowed")) {
-        policy->overload = true;
+    } else if (abbreviates(word, "oversubscribe")) {
+        policy->oversubscribe = policy->overload = true;
         policy->no_oversubscribe = false;
+    } else if (abbreviates(word, "overload-allowed")) {
+        policy->overload = true;
     } else if (abbreviates(word, "nooversubscribe")) {
         policy->no_oversubscribe = true;
     } else if (abbreviates(word, "nolocal")) {
@@ -132,10 +134,11 @@ static opal_verdict read_map_modifier(placement_policy *policy, const char *word
     } else if (abbreviates(word, "inherit")) {
         opal_warn("ignores INHERIT: spawned ranks take the free slots, and are not bound. To place "
                   "them, use the info key host.");
-    } else if (!abbreviates(word, "noinherit") && !is(word, "if-supported")) {
-        return opal_unavailable("has no modifier \"%.80s\". Valid ones: PE=N, SPAN, OVERSUBSCRIBE, "
-                                "NOOVERSUBSCRIBE, NOLOCAL, HWTCPUS, CORECPUS, FILE=PATH, ORDERED",
-                                word);
+    } else if (!abbreviates(word, "noinherit") && !abbreviates(word, "if-supported")) {
+        return opal_unavailable(
+            "has no modifier \"%.80s\". Valid ones: PE=N, SPAN, OVERSUBSCRIBE, "
+            "NOOVERSUBSCRIBE, OVERLOAD, NOLOCAL, HWTCPUS, CORECPUS, FILE=PATH, ORDERED",
+            word);
     }
     return opal_available();
 }
@@ -154,6 +157,20 @@ static opal_verdict read_ppr(placement_policy *policy, char **rest)
     return verdict;
 }
 
+/* Such as dist:mlx5_0,span or dist:DEVICE=mlx5_0. */
+static opal_verdict read_distance(placement_policy *policy, char **rest)
+{
+    opal_warn(
+        "maps by numa in place of dist, since it does not look for devices. To keep near one, "
+        "use --cpu-list.");
+    policy->map_level = LEVEL_NUMA;
+    opal_verdict verdict = opal_available();
+    for (const char *word; verdict.ok && *(word = next_word(rest));)
+        if (after(word, "pe=") || is(word, "span"))
+            verdict = read_map_modifier(policy, word);
+    return verdict;
+}
+
 static opal_verdict read_mapping(placement_policy *policy, char **rest)
 {
     const char *word = next_word(rest);
@@ -164,6 +181,8 @@ static opal_verdict read_mapping(placement_policy *policy, char **rest)
         return read_ppr(policy, rest);
     if (strchr(word, '=') || is(word, "oversubscribe,nooversubscribe,nolocal,hwtcpus"))
         return read_map_modifier(policy, word);
+    if (is(word, "dist"))
+        return read_distance(policy, rest);
     if (is(word, "node"))
         policy->mapping = MAP_BY_NODE;
     else if (abbreviates(word, "sequential"))
@@ -212,7 +231,7 @@ static opal_verdict read_binding(placement_policy *policy, char **rest)
 {
     const char *word = next_word(rest);
     policy->bind_width = 0;
-    if (is(word, "none,no,off")) {
+    if (is(word, "none,no,off,slot")) {
         policy->binding = BIND_NONE;
     } else if (is(word, "rr")) {
         policy->binding = BIND_ORDERED;
@@ -224,8 +243,6 @@ static opal_verdict read_binding(placement_policy *policy, char **rest)
         if (!policy_is_list(policy->user_sets, ",+"))
             return opal_unavailable("takes a list like user:0+2,1+3, not \"user:%.80s\"",
                                     policy->user_sets);
-    } else if (is(word, "slot")) {
-        policy->binding = BIND_NONE;
     } else if (read_level(word, &policy->bind_level)) {
         policy->use_threads |= policy->bind_level == LEVEL_THREAD;
         if (policy->bind_level == LEVEL_NODE)
@@ -249,7 +266,7 @@ opal_verdict policy_read_bind_to(placement_policy *policy, const char *text)
             policy->no_oversubscribe = true;
         else if (is(word, "report"))
             verdict = opal_unavailable("has no modifier REPORT. Use --report-bindings");
-        else if (!abbreviates(word, "if-supported"))
+        else
             verdict = read_map_modifier(policy, word);
     }
     free(copy);

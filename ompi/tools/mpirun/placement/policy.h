@@ -30,17 +30,19 @@ typedef enum binding_kind {
     BIND_USER,    /* each to the next of `user_sets` */
 } binding_kind;
 
+enum { SLOT_FOR_EACH_CORE = -1 };
+
 /* The texts are not owned, and outlive the policy. */
 typedef struct placement_policy {
     const char *default_hostfile, *default_hosts; /* for want of other hosts */
     bool no_local;                                /* no rank runs on mpirun's host */
-    bool no_oversubscribe;
+    bool oversubscribe, no_oversubscribe;         /* it was asked for; it is forbidden */
     bool show_topology;
-    bool overload;      /* ranks may share the processors that PE=N gives them */
-    bool use_threads;   /* a slot is a hardware thread, not a core */
-    bool default_cores; /* a host that is named without slots has one for each core */
-    int host_order;     /* by their slots: 1 ascending, -1 descending, 0 as named */
-    int host_limit;     /* only so many are used, or 0 */
+    bool overload;     /* ranks may share the processors that PE=N gives them */
+    bool use_threads;  /* a slot is a hardware thread, not a core */
+    int default_slots; /* of a host that is named once with no number, or 0 for one */
+    int host_order;    /* by their slots: 1 ascending, -1 descending, 0 as named */
+    int host_limit;    /* only so many are used, or 0 */
 
     mapping_kind mapping;
     hardware_level map_level; /* within a host, ranks go round these units */

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "ompi/tools/mpirun/placement/allocation.h"
+#include "ompi/tools/mpirun/placement/lines.h"
 #include "ompi/tools/mpirun/placement/pool.h"
 #include "opal/pmi/wire.h"
 
@@ -67,8 +68,10 @@ static opal_verdict read_given(selector *job)
         return verdict;
     if (policy->default_hosts)
         return hosts_read_text(&job->given, policy->default_hosts);
-    if (policy->default_hostfile)
-        return hosts_read_file(&job->given, policy->default_hostfile);
+    if (policy->default_hostfile) /* which may hold only comments */
+        verdict = lines_read("host", policy->default_hostfile, hosts_read_line, &job->given);
+    if (!verdict.ok || job->given.count > 0)
+        return verdict;
     return hosts_read_text(&job->given, "localhost:*");
 }
 
@@ -198,6 +201,16 @@ static void add_candidate(app_group *group, candidate added)
     group->candidates[group->count++] = added;
 }
 
+static candidate candidate_for(const placement_policy *policy, const host_entry *entry, int host)
+{
+    int slots = !entry->has_slots && entry->slots == 1 ? policy->default_slots : 0;
+    return (candidate){.host = host,
+                       .slots = slots > 0 ? slots : entry->slots,
+                       .most = entry->most,
+                       .all_cores = entry->all_cores || slots == SLOT_FOR_EACH_CORE,
+                       .binding = entry->binding ? opal_strdup(entry->binding) : NULL};
+}
+
 static int by_slots(const void *first, const void *second, void *order)
 {
     const candidate *a = first, *b = second;
@@ -216,13 +229,7 @@ static opal_verdict select_by_slots(selector *job, app_group *group)
         if (pool_at(host)->lost || (policy->no_local && host == POOL_THIS_HOST) ||
             (policy->host_limit && group->count == policy->host_limit))
             continue;
-        bool bare = !entry->has_slots && entry->slots == 1;
-        add_candidate(group,
-                      (candidate){.host = host,
-                                  .slots = entry->slots,
-                                  .most = entry->most,
-                                  .all_cores = entry->all_cores || (bare && policy->default_cores),
-                                  .binding = entry->binding ? opal_strdup(entry->binding) : NULL});
+        add_candidate(group, candidate_for(policy, entry, host));
     }
     hosts_free(&list);
     if (verdict.ok && group->count == 0)
