@@ -27,9 +27,10 @@ lib_libsonde_so_SOURCES += \
 
 lib_libsonde_so_SOURCES += \
 	opal/progress/event.c opal/progress/event.h \
+	opal/progress/leader.c opal/progress/leader.h \
 	opal/progress/lock.c opal/progress/lock.h \
 	opal/progress/oversubscription.c opal/progress/oversubscription.h \
-	opal/progress/sleep.h opal/progress/spinlock.h \
+	opal/progress/sleep.h opal/progress/shared.c opal/progress/shared.h opal/progress/spinlock.h \
 	opal/progress/thread.c opal/progress/thread.h \
 	opal/progress/wait.c opal/progress/wait.h
 

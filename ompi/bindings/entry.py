@@ -17,6 +17,7 @@ from kinds import (
 from table import Chapter, Function, Parameter
 
 SCOPES = ("comm", "win", "file", "session")  # the kinds that have an error handler
+EPILOGUE = ("ompi_events_flush();", "opal_progress_hand_over();", "opal_unlock();")
 
 # kind: (the condition that a bad value meets, the error)
 VALUE_CHECKS = {
@@ -189,20 +190,22 @@ def body(function: Function) -> Iterator[str]:
     yield from raising(function, scope)
     if held:
         yield "ompi_release(scope);"
-    yield "ompi_events_flush();"
-    yield "opal_progress_hand_over();"
-    yield "opal_unlock();"
+    yield from EPILOGUE
     yield "(void)large, (void)called;"
     yield "return error;"
+
+
+def usual_conditions(function: Function) -> list[str]:
+    """The arguments pass their checks, no tool is watching and no accelerator is active."""
+    usual = ["!ompi_observed", "!ompi_events_due"]
+    usual += ["opal_accelerator_is_absent()"] * moves_data(function)
+    return usual + [f"!({condition})" for condition, _ in checks(function)]
 
 
 def quick_body(function: Function, general: str) -> Iterator[str]:
     """Tries the short way, on the same checks. Anything unusual is left to the general entry."""
     converted = [p for p in function.parameters if is_converted(p)]
-    usual = ["!ompi_observed", "!ompi_events_due"]
-    usual += ["opal_accelerator_is_absent()"] * moves_data(function)
-    usual += [f"!({condition})" for condition, _ in checks(function)]
-    usual.append(call(function).replace("ompi_", "ompi_quick_", 1))
+    usual = [*usual_conditions(function), call(function).replace("ompi_", "ompi_quick_", 1)]
     yield "if (OPAL_LIKELY(opal_lock_as_favourite())) {"
     yield from (local(p) for p in converted)
     yield from (f"if (OPAL_LIKELY({condition}))" for condition in usual)
@@ -213,7 +216,59 @@ def quick_body(function: Function, general: str) -> Iterator[str]:
     yield "}"
     yield "opal_unlock_as_favourite();"
     yield "}"
-    yield f"return {general}({', '.join(outer(p) for p in function.parameters)});"
+    yield f"return {forward(general, function)};"
+
+
+def forward(name: str, function: Function) -> str:
+    return f"{name}({', '.join(outer(p) for p in function.parameters)})"
+
+
+def resumption(function: Function) -> Iterator[str]:
+    """Finishes, under the exclusive lock, a call that began in parallel."""
+    scope = scope_of(function)
+    yield "opal_lock();"
+    if scope:
+        yield f"ompi_object *scope = ompi_retain({scope.name});"
+    yield from observe.noting(function, scope, ["int error = rest.resume(&rest);"])
+    yield from raising(function, scope)
+    if scope:
+        yield "ompi_release(scope);"
+    yield from EPILOGUE
+    yield "return error;"
+
+
+def parallel_body(function: Function, general: str) -> Iterator[str]:
+    """Tries the call under the shared lock. Anything unusual is left to the general entry."""
+    converted = [p for p in function.parameters if is_converted(p)]
+    manner = function.flags["parallel"]
+    name, _, arguments = call(function).partition("(")
+    context = "self, &rest" if manner == "resumes" else "self"
+    attempt = f"{name.replace('ompi_', 'ompi_parallel_', 1)}({context}, {arguments}"
+    if manner == "reads":
+        attempt = f"{call(function)} == MPI_SUCCESS"
+    usual = [*usual_conditions(function), "!ompi_events_heard", "!opal_peer_failures", attempt]
+    yield "opal_thread *self = opal_lock_shared();"
+    yield "if (OPAL_LIKELY(self)) {"
+    yield from (local(p) for p in converted)
+    if manner == "resumes":
+        yield "ompi_unfinished rest;"
+        yield "rest.resume = NULL;"
+    yield from (f"if (OPAL_LIKELY({condition}))" for condition in usual)
+    yield "{"
+    yield "const bool called = true;"
+    yield "{ const int error = MPI_SUCCESS;"
+    yield from (hand_back(p, function.large) for p in converted if p.direction != "in")
+    yield "(void)called, (void)error; }"
+    yield "opal_unlock_shared(self);"
+    if manner == "resumes":
+        yield "if (OPAL_UNLIKELY(rest.resume)) {"
+        yield from resumption(function)
+        yield "}"
+    yield "return MPI_SUCCESS;"
+    yield "}"
+    yield "opal_unlock_shared(self);"
+    yield "}"
+    yield f"return {forward(general, function)};"
 
 
 def definition(head: str, function: Function, lines: Iterator[str]) -> Iterator[str]:
@@ -234,10 +289,17 @@ def definitions(chapter: Chapter) -> Iterator[str]:
     yield from (f'#include "{header}"' for header in chapter.includes)
     for function in (f for f in chapter.functions if f.written):
         lines = body(function)
+        slower = f"general_{function.symbol}"
+        if {"quick", "parallel"} & function.flags.keys():
+            yield from definition(f"static OPAL_NOINLINE int {slower}", function, lines)
+        if "parallel" in function.flags:
+            parallel = f"parallel_{function.symbol}"
+            lines = parallel_body(function, slower)
+            yield from definition(f"static OPAL_NOINLINE int {parallel}", function, lines)
+            slower = f"(OPAL_UNLIKELY(opal_threaded) ? {parallel} : {slower})"
+            lines = iter([f"return {forward(slower, function)};"])
         if "quick" in function.flags:
-            general = f"general_{function.symbol}"
-            yield from definition(f"static OPAL_NOINLINE int {general}", function, lines)
-            lines = quick_body(function, general)
+            lines = quick_body(function, slower)
         result = function.flags.get("returns", "int")
         yield from definition(f"{result} {entry_symbol(function)}", function, lines)
 

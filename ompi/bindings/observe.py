@@ -159,21 +159,26 @@ def is_watched(function: Function) -> bool:
     return not is_named(function, "Session_finalize")
 
 
+def noting(function: Function, scope: Parameter | None, lines: list[str]) -> Iterator[str]:
+    """Encloses the lines in the record of a call that may wait or poll."""
+    noted = {"WAITS", "POLLS"} & set(traits(function))
+    if noted or is_watched(function):
+        yield description(function)
+        yield "(void)function;"
+    if noted:
+        yield from (f"ompi_current_call.{name} = {it};" for name, it in places(function, scope))
+    yield from lines
+    if noted:
+        yield "ompi_current_call.function = NULL;"
+
+
 def statement(function: Function, scope: Parameter | None, call: str) -> Iterator[str]:
     """The statement that makes the call and sets `error`."""
-    noted = {"WAITS", "POLLS"} & set(traits(function))
-    watched = is_watched(function)
+    lines = [f"error = {call};"]
+    if is_watched(function):
+        watched = [f"    {line}" for line in observed(function, scope, call)]
+        lines = ["if (OPAL_UNLIKELY(ompi_observed)) {", *watched, "} else", *lines]
     yield "{"
-    if noted or watched:
-        yield f"    {description(function)}"
     yield "    called = true;"
-    if noted:
-        yield from (f"    ompi_current_call.{name} = {it};" for name, it in places(function, scope))
-    if watched:
-        yield "    if (OPAL_UNLIKELY(ompi_observed)) {"
-        yield from (f"        {line}" for line in observed(function, scope, call))
-        yield "    } else"
-    yield f"    error = {call};"
-    if noted:
-        yield "    ompi_current_call.function = NULL;"
+    yield from (f"    {line}" for line in noting(function, scope, lines))
     yield "}"

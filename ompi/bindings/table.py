@@ -8,7 +8,7 @@ from pathlib import Path
 HERE = Path(__file__).parent
 ENTRY = re.compile(r"(\w+)\((.*?)\)(.*?)(?: call (.*))?")
 PARAMETER = re.compile(r"(loose )?(?:(out|inout) )?(\w+)(\?)?(?: (\w+))?(?:\[(.*)\])?")
-FLAGS = {"large", "knows_large", "forms", "quick", "anytime", "errors", "returns", "unwritten"}
+FLAGS = {"large", "knows_large", "forms", "quick", "parallel", "anytime", "errors", "returns", "unwritten"}
 
 
 class TableError(Exception):

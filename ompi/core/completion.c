@@ -22,14 +22,16 @@ static inline bool is_ready(ompi_request *request)
     return request->complete || is_held_up(request);
 }
 
-/* Checks the handles. `waits_for_all` says that the caller will wait for every request. */
+static inline bool is_valid(MPI_Request handle, const ompi_request *request)
+{
+    return OPAL_LIKELY(request ? !request->abandoned : handle == MPI_REQUEST_NULL);
+}
+
 static inline int check(const char *name, int count, const MPI_Request handles[])
 {
-    for (int i = 0; i < count; i++) {
-        ompi_request *request = ompi_lookup(handles[i], OMPI_REQUEST);
-        if (OPAL_UNLIKELY(request ? request->abandoned : handles[i] != MPI_REQUEST_NULL))
+    for (int i = 0; i < count; i++)
+        if (!is_valid(handles[i], ompi_lookup(handles[i], OMPI_REQUEST)))
             return ompi_bad_handle(name, handles[i], OMPI_REQUEST);
-    }
     return MPI_SUCCESS;
 }
 
@@ -58,43 +60,59 @@ static inline int take(ompi_request *request, const MPI_Request *handle, MPI_Sta
     return error;
 }
 
-/* Waits, or for a test polls once. Returns whether to look at the requests again. */
+/* Waits until some request has completed, or for a test polls once. Returns whether to look at the
+ * requests again. So a turn of progress costs the same however many there are. */
 static inline bool persevere(ompi_manner manner, opal_waiter *waiter, bool *polled)
 {
-    if (manner == OMPI_WAIT)
-        opal_wait(waiter);
-    else if (*polled || !opal_poll())
+    unsigned before = ompi_completions;
+    if (manner == OMPI_WAIT) {
+        do
+            opal_wait(waiter);
+        while (ompi_completions == before && !opal_peer_failures);
+    } else if (*polled || !opal_poll()) {
         return false;
+    }
     return *polled = true;
 }
 
-/* The index of the first request that is ready; `count` if none is, or MPI_UNDEFINED if none is
- * active. */
+/* The index of the first request that is ready or has a bad handle; `count` if there is none, or
+ * MPI_UNDEFINED if none is active. */
+OPAL_INLINE int first_ready(int count, const MPI_Request handles[], ompi_manner manner)
+{
+    bool any_active = false;
+    for (int i = 0; i < count; i++) {
+        if (handles[i] == MPI_REQUEST_NULL)
+            continue;
+        ompi_request *request = ompi_lookup(handles[i], OMPI_REQUEST);
+        if (!is_valid(handles[i], request) || (request->active && is_ready(request)))
+            return i;
+        any_active |= request->active;
+        if (manner == OMPI_WAIT && request->active)
+            request->waiter = opal_thread_pointer();
+    }
+    return any_active ? count : MPI_UNDEFINED;
+}
+
+/* The same, after waiting or polling. */
 OPAL_INLINE int find_ready(int count, const MPI_Request handles[], ompi_manner manner)
 {
-    opal_waiter waiter = {0};
+    opal_waiter waiter = {.by_name = true};
     bool polled = false;
-    do {
-        bool any_active = false;
-        for (int i = 0; i < count; i++) {
-            ompi_request *request = active(handles[i]);
-            if (request && is_ready(request))
-                return i;
-            any_active |= request != NULL;
-        }
-        if (!any_active)
-            return MPI_UNDEFINED;
-    } while (persevere(manner, &waiter, &polled));
-    return count;
+    int found;
+    do
+        found = first_ready(count, handles, manner);
+    while (found == count && persevere(manner, &waiter, &polled));
+    opal_wait_end(&waiter);
+    return found;
 }
 
 OPAL_INLINE int complete_any(const char *name, int count, const MPI_Request handles[], int *index,
                              int *flag, MPI_Status *status, ompi_manner manner)
 {
-    int error = check(name, count, handles);
+    int found = find_ready(count, handles, manner);
+    int error = found >= 0 && found < count ? check(name, 1, &handles[found]) : MPI_SUCCESS;
     if (error)
         return error;
-    int found = find_ready(count, handles, manner);
     ompi_request *request = found >= 0 && found < count ? active(handles[found]) : NULL;
     *index = request ? found : MPI_UNDEFINED;
     if (flag)
@@ -216,16 +234,24 @@ static inline int settle(int next, int count, const MPI_Request handles[], bool 
 int ompi_complete_all(int count, const MPI_Request handles[], int *flag, MPI_Status statuses[],
                       ompi_manner manner)
 {
-    int error = check("array_of_requests", count, handles);
+    /* A test looks no further than the first request that is pending. */
+    int error = manner == OMPI_WAIT ? check("array_of_requests", count, handles) : MPI_SUCCESS;
     if (error)
         return error;
-    opal_waiter waiter = {0};
+    opal_waiter waiter = {.by_name = true};
     bool polled = false, lost = false;
     int settled = 0;
     do {
         settled = settle(settled, count, handles, !statuses && manner == OMPI_WAIT);
+        if (settled < count && manner == OMPI_WAIT)
+            active(handles[settled])->waiter = opal_thread_pointer();
         lost = OPAL_UNLIKELY(opal_peer_failures) && any_is_lost(count, handles);
     } while (settled < count && !lost && persevere(manner, &waiter, &polled));
+    opal_wait_end(&waiter);
+    if (manner != OMPI_WAIT)
+        error = check("array_of_requests", lost || settled == count ? count : settled + 1, handles);
+    if (error)
+        return error;
     if (flag)
         *flag = settled == count;
     if (settled < count && !lost)

@@ -82,11 +82,16 @@ void ompi_object_predefine(void *object, ompi_kind kind, const void *handle,
 /* Gives a pooled object a new handle for its next use. It keeps its slot until that slot's
  * generations are used up. */
 OPAL_COLD void ompi_object_change_slot(ompi_object *object);
+
+static inline bool ompi_object_keeps_slot(const ompi_object *object)
+{
+    return object->id + (uint32_t)ompi_handle_mask + 1 < OMPI_MOST_HANDLES;
+}
+
 static inline void ompi_object_renew(ompi_object *object)
 {
-    uint32_t next = object->id + (uint32_t)ompi_handle_mask + 1;
-    if (OPAL_LIKELY(next < OMPI_MOST_HANDLES))
-        object->id = next;
+    if (OPAL_LIKELY(ompi_object_keeps_slot(object)))
+        object->id += (uint32_t)ompi_handle_mask + 1;
     else
         ompi_object_change_slot(object);
 }

@@ -14,6 +14,7 @@ const ompi_request_ops ompi_no_ops;
 ompi_request ompi_request_done = {
     .ops = &ompi_no_ops, .active = true, .complete = true, .status = OMPI_EMPTY_STATUS};
 ompi_request *ompi_spare_requests;
+unsigned ompi_completions;
 
 static ompi_request **slabs;
 static size_t slab_count;
@@ -26,7 +27,7 @@ __attribute__((constructor)) static void name_done(void)
 void ompi_grow_request_pool(void)
 {
     slabs = opal_resize(slabs, slab_count + 1, sizeof(ompi_request *));
-    ompi_request *slab = slabs[slab_count++] = opal_alloc(SLAB, sizeof *slab);
+    ompi_request *slab = slabs[slab_count++] = opal_alloc_lines(SLAB, sizeof *slab);
     for (int i = 0; i < SLAB; i++) {
         ompi_object_init(&slab[i], OMPI_NO_KIND, NULL);
         slab[i].next_spare = i + 1 < SLAB ? &slab[i + 1] : NULL;
@@ -57,6 +58,8 @@ void ompi_request_announce(ompi_request *request)
 {
     if (OPAL_UNLIKELY(opal_sleeping_threads))
         opal_wake_threads();
+    if (request->waiter && opal_threaded)
+        opal_wake_follower(request->waiter);
     if (OPAL_UNLIKELY(request->on_complete))
         request->on_complete(request);
     else if (OPAL_UNLIKELY(request->abandoned))
@@ -77,11 +80,7 @@ int ompi_request_abandon(ompi_request *request)
 static inline int inspect(ompi_request *request, MPI_Status *status)
 {
     int error = OPAL_UNLIKELY(request->ops->query) ? request->ops->query(request) : MPI_SUCCESS;
-    if (status) {
-        int kept = status->MPI_ERROR;
-        *status = request->status;
-        status->MPI_ERROR = kept;
-    }
+    ompi_request_copy_status(request, status);
     if (OPAL_LIKELY(error || !request->status.MPI_ERROR))
         return error;
     error = request->status.MPI_ERROR;
@@ -114,14 +113,17 @@ int ompi_request_retire(ompi_request *request, MPI_Status *status)
 
 int ompi_request_await(ompi_request *request, MPI_Status *status)
 {
-    for (opal_waiter waiter = {0}; !request->complete;) {
+    opal_waiter waiter = {.by_name = true};
+    while (!request->complete) {
         if (OPAL_UNLIKELY(opal_peer_failures) && ompi_hooks.is_held_up(request)) {
             ompi_request_cancel(request);
             request->status = (MPI_Status){MPI_ANY_SOURCE, MPI_ANY_TAG, MPIX_ERR_PROC_FAILED};
         } else {
+            request->waiter = opal_thread_pointer();
             opal_wait(&waiter);
         }
     }
+    opal_wait_end(&waiter);
     return !status && ompi_request_retire_quietly(request) ? MPI_SUCCESS
                                                            : ompi_request_retire(request, status);
 }
@@ -146,8 +148,7 @@ int ompi_start(ompi_request *request)
         return blame(request, ompi_error(MPI_ERR_REQUEST, "the request is not persistent"));
     if (request->active)
         return blame(request, ompi_error(MPI_ERR_REQUEST, "the request is active already"));
-    request->active = true;
-    request->status = (MPI_Status)OMPI_EMPTY_STATUS;
+    ompi_request_activate(request);
     int error = request->ops->start(request);
     if (error)
         request->active = request->complete = false;

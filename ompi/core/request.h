@@ -9,7 +9,8 @@
 
 #include "ompi/core/hooks.h"
 #include "ompi/core/object.h"
-#include "opal/progress/wait.h"
+#include "opal/progress/leader.h"
+#include "opal/progress/lock.h"
 
 /* What differs between kinds of request. All are optional. */
 typedef struct ompi_request_ops {
@@ -23,7 +24,7 @@ typedef struct ompi_request_ops {
 extern const ompi_request_ops ompi_generalized_ops;
 
 struct ompi_request {
-    ompi_object object;
+    _Alignas(OPAL_CACHE_LINE) ompi_object object;
     const ompi_request_ops *ops;
     ompi_object *owner; /* a reference to the communicator, window or file that gets its errors */
     bool active, complete;
@@ -34,7 +35,8 @@ struct ompi_request {
     /* Optional, for the library's own requests; set it only while the request is not complete. It
      * is called on completion, perhaps inside a packet handler, and may free the request. */
     void (*on_complete)(ompi_request *request);
-    void *state; /* the creator's */
+    void *state;  /* the creator's */
+    void *waiter; /* the opal_thread_pointer() of a thread that may sleep on it, or NULL */
     ompi_transfer transfer;
     ompi_request *next_spare;
 };
@@ -46,8 +48,24 @@ struct ompi_request {
     }
 extern const ompi_request_ops ompi_no_ops;
 extern OPAL_NEAR ompi_request *ompi_spare_requests;
+extern OPAL_NEAR unsigned ompi_completions; /* grows, and wraps, with each one */
 OPAL_COLD void ompi_grow_request_pool(void);
 void ompi_request_announce(ompi_request *request);
+
+/* Sets up a spare request, which takes over a reference to `owner`. */
+static inline void ompi_request_init(ompi_request *request, const ompi_request_ops *ops,
+                                     void *owner)
+{
+    request->object.kind = OMPI_REQUEST;
+    request->ops = ops ? ops : &ompi_no_ops;
+    request->owner = owner;
+    request->active = !request->ops->start;
+    request->complete = request->abandoned = request->observed = false;
+    request->status = (MPI_Status)OMPI_EMPTY_STATUS;
+    request->on_complete = NULL;
+    request->state = request->waiter = NULL;
+    request->transfer.type = NULL;
+}
 
 /* A new request with an empty status, active unless it is persistent. `owner` may be NULL. */
 static inline ompi_request *ompi_request_new(const ompi_request_ops *ops, void *owner)
@@ -56,15 +74,7 @@ static inline ompi_request *ompi_request_new(const ompi_request_ops *ops, void *
         ompi_grow_request_pool();
     ompi_request *request = ompi_spare_requests;
     ompi_spare_requests = request->next_spare;
-    request->object.kind = OMPI_REQUEST;
-    request->ops = ops ? ops : &ompi_no_ops;
-    request->owner = ompi_retain(owner);
-    request->active = !request->ops->start;
-    request->complete = request->abandoned = request->observed = false;
-    request->status = (MPI_Status)OMPI_EMPTY_STATUS;
-    request->on_complete = NULL;
-    request->state = NULL;
-    request->transfer.type = NULL;
+    ompi_request_init(request, ops, ompi_retain(owner));
     return request;
 }
 
@@ -92,7 +102,9 @@ static inline void ompi_request_complete(ompi_request *request, int error)
     OPAL_ASSERT(request->active && request != &ompi_request_done);
     request->status.MPI_ERROR = error;
     request->complete = true;
-    if (OPAL_UNLIKELY(opal_sleeping_threads || request->on_complete || request->abandoned))
+    ompi_completions++;
+    if (OPAL_UNLIKELY(opal_sleeping_threads || opal_threaded || request->on_complete ||
+                      request->abandoned))
         ompi_request_announce(request);
 }
 
@@ -125,6 +137,14 @@ int ompi_request_await(ompi_request *request, MPI_Status *status);
 /* Asks an active request to end early. It still has to complete. */
 int ompi_request_cancel(ompi_request *request);
 
+/* The first step of starting an idle persistent request. */
+static inline void ompi_request_activate(ompi_request *request)
+{
+    request->active = true;
+    request->waiter = NULL;
+    request->status = (MPI_Status)OMPI_EMPTY_STATUS;
+}
+
 /* Starts an idle persistent request. */
 int ompi_start(ompi_request *request);
 
@@ -141,6 +161,16 @@ static inline void ompi_status_set_bytes(MPI_Status *status, int64_t bytes)
 }
 
 enum { OMPI_STATUS_CANCELLED = 2 }; /* an index into MPI_internal */
+
+/* Gives a request's status to the user, unless that is ignored. MPI_ERROR is left alone. */
+static inline void ompi_request_copy_status(const ompi_request *request, MPI_Status *status)
+{
+    if (!status)
+        return;
+    int kept = status->MPI_ERROR;
+    *status = request->status;
+    status->MPI_ERROR = kept;
+}
 
 /* Fills a user's status, unless it is ignored. MPI_ERROR is left alone. */
 static inline void ompi_status_fill(MPI_Status *status, int source, int tag, int64_t bytes)

@@ -55,6 +55,7 @@ typedef struct ompi_transfer {
     uint8_t withdrawal_error; /* its outcome then; MPI_SUCCESS if it was cancelled */
     uint32_t serial;          /* tells this use of the request from earlier ones */
     char *plain;              /* the range, if it is contiguous host memory */
+    char *bounce;             /* see ompi/p2p/bounce.c; NULL unless under way */
     opal_peer *peer;      /* held by the communicator; NULL for a wildcard that has not matched */
     int64_t moved, total; /* bytes moved so far; the message's length */
     uint64_t token;       /* the other side's name for its request */

@@ -51,11 +51,9 @@ int ompi_pack(const void *inbuf, int64_t incount, ompi_datatype *datatype, void 
         error = check_room("out", outbuf, outsize, *position, bytes);
     if (error)
         return error;
-    ompi_retain(datatype);
     bool unlocked = opal_unlocked_begin(bytes);
     ompi_gather_bytes(ompi_displace(outbuf, *position), inbuf, datatype, 0, bytes);
     opal_unlocked_end(unlocked);
-    ompi_release(datatype);
     *position += bytes;
     return MPI_SUCCESS;
 }
@@ -69,11 +67,9 @@ int ompi_unpack(const void *inbuf, int64_t insize, int64_t *position, void *outb
         error = check_room("in", inbuf, insize, *position, bytes);
     if (error)
         return error;
-    ompi_retain(datatype);
     bool unlocked = opal_unlocked_begin(bytes);
     ompi_scatter_bytes(ompi_displace(inbuf, *position), outbuf, datatype, 0, bytes);
     opal_unlocked_end(unlocked);
-    ompi_release(datatype);
     *position += bytes;
     return MPI_SUCCESS;
 }
@@ -105,11 +101,9 @@ int ompi_pack_external(const char *datarep, const void *inbuf, int64_t incount,
         error = check_room("out", outbuf, outsize, *position, bytes);
     if (error)
         return error;
-    ompi_retain(datatype);
     bool unlocked = opal_unlocked_begin(bytes);
     bool fits = ompi_to_external(ompi_displace(outbuf, *position), inbuf, incount, datatype);
     opal_unlocked_end(unlocked);
-    ompi_release(datatype);
     if (!fits)
         return ompi_error(MPI_ERR_CONVERSION,
                           "inbuf has a value too large for external32, in which a long has 4 bytes "
@@ -127,11 +121,9 @@ int ompi_unpack_external(const char *datarep, const void *inbuf, int64_t insize,
         error = check_room("in", inbuf, insize, *position, bytes);
     if (error)
         return error;
-    ompi_retain(datatype);
     bool unlocked = opal_unlocked_begin(bytes);
     ompi_from_external(ompi_displace(inbuf, *position), outbuf, outcount, datatype);
     opal_unlocked_end(unlocked);
-    ompi_release(datatype);
     *position += bytes;
     return MPI_SUCCESS;
 }

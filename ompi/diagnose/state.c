@@ -400,7 +400,7 @@ void ompi_state_take(ompi_state *state)
         state->presence = OMPI_SILENT;
         return;
     }
-    bool threaded = ompi_has_other_threads(), one_caller = !opal_lock_is_shared();
+    bool threaded = ompi_has_other_threads(), one_caller = !opal_threaded;
     bool may_call = !ompi_world_session || ompi_world_session->thread_level == MPI_THREAD_MULTIPLE;
     state->presence = ompi_is_blocked() && !(threaded && may_call) ? OMPI_BLOCKED : OMPI_BUSY;
     if (one_caller && !opal_in_progress_thread()) /* otherwise the call is on another stack */

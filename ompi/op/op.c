@@ -227,10 +227,17 @@ int ompi_reduce_local(const void *inbuf, void *inoutbuf, int64_t count, ompi_dat
     if (error)
         return error;
     /* A user's operator always runs without the lock, and device copies count references. */
-    ompi_retain(datatype);
-    bool unlocked = !op->function && !opal_accelerator && opal_unlocked_begin(bytes);
+    bool is_plain = !op->function && !opal_accelerator;
+    ompi_datatype *held = is_plain ? NULL : ompi_retain(datatype);
+    bool unlocked = is_plain && opal_unlocked_begin(bytes);
     ompi_op_apply(op, inbuf, inoutbuf, count, datatype);
     opal_unlocked_end(unlocked);
-    ompi_release(datatype);
+    ompi_release(held);
     return MPI_SUCCESS;
+}
+
+bool ompi_parallel_reduce_local(struct opal_thread *self, const void *inbuf, void *inoutbuf,
+                                int64_t count, ompi_datatype *datatype, ompi_op *op)
+{
+    return !op->function && ompi_reduce_local(inbuf, inoutbuf, count, datatype, op) == MPI_SUCCESS;
 }

@@ -36,6 +36,11 @@ int ompi_op_check(const ompi_op *op, const ompi_datatype *type);
 void ompi_op_apply(const ompi_op *op, const void *in, void *inout, int64_t count,
                    ompi_datatype *type);
 
+/* MPI_Reduce_local's parallel entry, for which the shared lock suffices. */
+struct opal_thread;
+bool ompi_parallel_reduce_local(struct opal_thread *self, const void *inbuf, void *inoutbuf,
+                                int64_t count, ompi_datatype *datatype, ompi_op *op);
+
 /* out[i] = left[i] op right[i]. `out` is one of the two or overlaps neither. */
 void ompi_op_combine(const ompi_op *op, const void *left, const void *right, void *out,
                      int64_t count, ompi_datatype *type);

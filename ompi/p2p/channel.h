@@ -4,9 +4,11 @@
 
 #include "ompi/core/transfer.h"
 #include "ompi/p2p/packet.h"
+#include "opal/progress/spinlock.h"
 #include "opal/util/writer.h"
 
 typedef struct ompi_channel {
+    opal_spinlock lock; /* in shared mode, guards the credit and sending */
     opal_peer *peer;
     opal_link_limits limits; /* valid while peer->transport is set */
     opal_list backlog;       /* of ompi_outgoing; holds a reference to the peer unless empty */

@@ -103,17 +103,51 @@ static void count_grant(ompi_channel *channel, int64_t units)
     OPAL_ASSERT(channel->granted >= 0 && all_granted >= channel->granted);
 }
 
+static bool is_near_limit(void)
+{
+    return all_granted > last_limit / 2;
+}
+
 void ompi_credit_return(ompi_channel *channel)
 {
     if (!opal_peer_introduced(channel->peer))
         return;
     /* Near the limit, keep credit back to shrink this window, so that other senders can grow. */
-    int64_t kept = all_granted > last_limit / 2 ? OPAL_MIN(channel->owed, channel->granted) : 0;
+    int64_t kept = is_near_limit() ? OPAL_MIN(channel->owed, channel->granted) : 0;
     int64_t returned = channel->owed - kept;
     count_grant(channel, -kept);
     channel->owed = 0;
     if (returned)
         send_credit(channel, returned, 0);
+}
+
+static bool return_shared(ompi_channel *channel, int64_t credit)
+{
+    opal_peer *to = channel->peer;
+    if (is_near_limit() || !ompi_channel_is_clear(to) || !to->transport->reserve_shared)
+        return false;
+    ompi_credit_packet *packet = to->transport->reserve_shared(to, sizeof *packet);
+    if (!packet)
+        return false;
+    *packet = (ompi_credit_packet){.type = OMPI_PACKET_CREDIT, .credit = credit};
+    to->transport->commit(to, sizeof *packet);
+    return true;
+}
+
+bool ompi_credit_repay_shared(ompi_channel *channel, int64_t bytes)
+{
+    opal_spin_lock(&channel->lock);
+    int64_t owed = channel->owed + ompi_credit_cost(bytes);
+    bool repaid = OPAL_LIKELY(owed < OMPI_CREDIT_RETURN) || return_shared(channel, owed);
+    if (repaid)
+        channel->owed = owed < OMPI_CREDIT_RETURN ? owed : 0;
+    opal_spin_unlock(&channel->lock);
+    return repaid;
+}
+
+bool ompi_credit_is_short(void)
+{
+    return timer;
 }
 
 void ompi_credit_close(ompi_channel *channel)

@@ -38,6 +38,12 @@ static inline void ompi_credit_repay(ompi_channel *channel, int64_t bytes)
         ompi_credit_return(channel);
 }
 
+/* The same in shared mode. Returns false, with no effect, if it needs the exclusive lock. */
+bool ompi_credit_repay_shared(ompi_channel *channel, int64_t bytes);
+
+/* Whether some sender may be starved, so that received messages must be noted as drained. */
+bool ompi_credit_is_short(void);
+
 /* A starved RTS has arrived. `unexpected` is its message, or NULL if it has matched. That message
  * may be freed before this returns. */
 void ompi_credit_note_starved(ompi_channel *channel, ompi_message *unexpected);

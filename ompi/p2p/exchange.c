@@ -6,6 +6,13 @@
 #include "ompi/core/error.h"
 #include "ompi/p2p/protocol.h"
 
+int ompi_await_exchange(ompi_request *send, ompi_request *receive, MPI_Status *status)
+{
+    int receive_error = ompi_request_await(receive, status);
+    int send_error = ompi_request_await(send, NULL);
+    return send_error ? send_error : receive_error;
+}
+
 int ompi_sendrecv(const void *sendbuf, int64_t sendcount, ompi_datatype *sendtype, int dest,
                   int sendtag, void *recvbuf, int64_t recvcount, ompi_datatype *recvtype,
                   int source, int recvtag, ompi_comm *comm, MPI_Status *status)
@@ -14,9 +21,7 @@ int ompi_sendrecv(const void *sendbuf, int64_t sendcount, ompi_datatype *sendtyp
                                                  OMPI_CONTEXT_POINT);
     ompi_request *receive =
         ompi_post_recv(recvbuf, recvcount, recvtype, source, recvtag, comm, OMPI_CONTEXT_POINT);
-    int receive_error = ompi_request_await(receive, status);
-    int send_error = ompi_request_await(send, NULL);
-    return send_error ? send_error : receive_error;
+    return ompi_await_exchange(send, receive, status);
 }
 
 typedef struct exchange {

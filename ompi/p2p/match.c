@@ -124,20 +124,27 @@ ompi_request *ompi_match_search(ompi_queues *queues, const ompi_envelope *messag
 /* Messages */
 
 ompi_message *ompi_message_new(ompi_queues *queues, opal_peer *from, const ompi_envelope *envelope,
-                               int64_t bytes, bool is_rendezvous)
+                               int64_t bytes, bool is_rendezvous, bool has_payload)
 {
-    size_t room = is_rendezvous ? sizeof(ompi_rts) : (size_t)bytes;
+    size_t room = (is_rendezvous ? sizeof(ompi_rts) : 0) + (has_payload ? (size_t)bytes : 0);
     ompi_message *message = opal_resize(NULL, 1, sizeof *message + room);
     message->object = (ompi_object){0};
     message->nodes[0].envelope = *envelope;
     message->queues = queues;
-    message->from = from;
+    message->from = opal_peer_in_job(from) ? from : opal_peer_retain(from);
     message->comm = NULL;
     message->bytes = bytes;
     message->arrived = 0;
     message->is_rendezvous = is_rendezvous;
-    message->has_credit = !is_rendezvous;
+    message->has_credit = has_payload;
     return message;
+}
+
+void ompi_message_free(ompi_message *message)
+{
+    if (!opal_peer_in_job(message->from))
+        opal_peer_release(message->from);
+    free(message);
 }
 
 static void file_message(ompi_message *message, int pattern)

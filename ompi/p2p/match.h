@@ -43,12 +43,12 @@ struct ompi_message {
     opal_list arrival;
     ompi_match_node nodes[OMPI_PATTERNS]; /* the first has its true envelope */
     ompi_queues *queues;
-    opal_peer *from; /* a reference */
+    opal_peer *from; /* a reference, if it is of another job */
     ompi_comm *comm; /* a reference, after a matched probe */
     int64_t bytes, arrived;
     bool is_rendezvous;
-    bool has_credit;         /* its sender has spent credit on it */
-    _Alignas(8) char data[]; /* an eager payload, or an ompi_rts */
+    bool has_credit;         /* its sender has spent credit on its payload */
+    _Alignas(8) char data[]; /* an ompi_rts if it is one, and then any payload */
 };
 
 typedef struct ompi_rts {
@@ -153,10 +153,11 @@ static inline ompi_request *ompi_match_receive(ompi_queues *queues, const ompi_e
 
 /* Messages */
 
-/* A message that is in no queue yet, with room for its payload or its ompi_rts. The caller takes
- * the reference to `from`. */
+/* A message that is in no queue yet, with room for an ompi_rts, its payload, or both. */
 ompi_message *ompi_message_new(ompi_queues *queues, opal_peer *from, const ompi_envelope *envelope,
-                               int64_t bytes, bool is_rendezvous);
+                               int64_t bytes, bool is_rendezvous, bool has_payload);
+
+void ompi_message_free(ompi_message *message);
 
 void ompi_match_add_unexpected(ompi_message *message);
 void ompi_match_remove_unexpected(ompi_message *message);

@@ -5,7 +5,7 @@
 #include "ompi/core/error.h"
 #include "ompi/core/failure.h"
 #include "ompi/p2p/match.h"
-#include "ompi/p2p/protocol.h"
+#include "ompi/p2p/parallel.h"
 #include "opal/progress/thread.h"
 
 ompi_request *ompi_request_with_token(uint64_t token, const opal_peer *peer,
@@ -98,6 +98,7 @@ static void peer_failed(opal_peer *peer)
     ompi_channel_drop_backlog(peer);
     end_transfers(peer);
     ompi_hooks.peer_failed(peer);
+    opal_wake_followers(); /* a receive from any source may now be held up */
 }
 
 /* Opening and closing */
@@ -140,6 +141,7 @@ static size_t count_receives(void)
 opal_verdict ompi_p2p_open(void)
 {
     static const opal_peer_hooks hooks = {.deliver = ompi_receive_packet,
+                                          .deliver_shared = ompi_parallel_deliver,
                                           .introduced = ompi_credit_reset,
                                           .failed = peer_failed,
                                           .forget = ompi_channel_free,

@@ -8,7 +8,8 @@
 /* Start a standard send or a receive with checked arguments, wildcards and MPI_PROC_NULL included.
  * The request holds the communicator and the type. It may be complete already, and a send's may be
  * ompi_request_done. Errors come through the request. Neither runs progress or gives up the lock,
- * so a packet handler or a completion callback may call them. */
+ * so a packet handler or a completion callback may call them. The exception is a send at
+ * OMPI_CONTEXT_POINT on a communicator of the user's, which may give it up to pack. */
 ompi_request *ompi_post_send(const void *buffer, int64_t count, ompi_datatype *type, int dest,
                              int tag, ompi_comm *comm, ompi_context_offset context_offset);
 ompi_request *ompi_post_recv(void *buffer, int64_t count, ompi_datatype *type, int source, int tag,

@@ -38,6 +38,15 @@ bool ompi_peek(int source, int tag, ompi_comm *comm, ompi_context_offset context
 
 enum { BLOCKING = 1, MATCHING = 2 };
 
+/* While there is a probe, a message arrives only under the exclusive lock, whose holder wakes it.
+ */
+static void await_message(ompi_comm *comm, opal_waiter *waiter)
+{
+    ompi_queues_of(comm)->probes++;
+    opal_wait(waiter);
+    comm->queues->probes--;
+}
+
 static int probe(int source, int tag, ompi_comm *comm, int flags, ompi_message **found,
                  MPI_Status *status)
 {
@@ -53,7 +62,7 @@ static int probe(int source, int tag, ompi_comm *comm, int flags, ompi_message *
             return ompi_error(error, comm->revoked ? "the communicator has been revoked"
                                                    : "a rank that might have sent has died");
         if (flags & BLOCKING)
-            opal_wait(&waiter);
+            await_message(comm, &waiter);
         else if (!polled)
             opal_poll();
         else

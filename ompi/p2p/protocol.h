@@ -6,9 +6,12 @@
  *                              or  <-  CTS       and then DATA... -> or WRITTEN -> (device.h)
  *                              or  <-  RETURNED  after WITHDRAW, or for a freed communicator
  *
- * A synchronous send uses rendezvous, and so does any send while its credit is spent (credit.h). */
+ * A synchronous send uses rendezvous, and a short one's RTS carries the data, so that FIN follows
+ * the match at once. Any send uses rendezvous while its credit is spent (credit.h). */
 #ifndef OMPI_P2P_PROTOCOL_H
 #define OMPI_P2P_PROTOCOL_H
+
+#include <stdlib.h>
 
 #include "ompi/datatype/datatype.h"
 #include "ompi/p2p/credit.h"
@@ -31,12 +34,15 @@ typedef struct ompi_rts_packet {
     uint8_t type;
     bool registered : 1;
     bool starved : 1;                   /* of eager size, but there was no credit */
+    bool has_data : 1;                  /* it lies in the place of `region`, and has cost credit */
     uint64_t ticket : OMPI_TICKET_BITS; /* or 0 */
     ompi_envelope envelope;
     int64_t bytes;
     uint64_t token;
     opal_region region;
 } ompi_rts_packet;
+
+enum { OMPI_RTS_DATA = offsetof(ompi_rts_packet, region) };
 
 typedef struct ompi_credit_packet {
     uint8_t type;
@@ -87,16 +93,23 @@ OPAL_INLINE void ompi_eager_header(ompi_eager_packet *packet, ompi_channel *chan
 }
 
 /* Sends a message from host memory in one packet, with no request, if it may leave now. Returns
- * whether it did. `is_plain` says that the buffer is its own packed form. */
+ * whether it did. `is_plain` says that the buffer is its own packed form. A caller that holds the
+ * lock in shared mode says so, and holds the channel's lock too. Its packet may be longer than a
+ * fragment, since the other way would stop all threads. */
 OPAL_INLINE bool ompi_send_eager(const void *buffer, int64_t count, const ompi_datatype *type,
-                                 bool is_plain, opal_peer *to, ompi_envelope envelope)
+                                 bool is_plain, opal_peer *to, ompi_envelope envelope, bool shared)
 {
     ompi_channel *channel = to->channel;
     int64_t bytes = count * type->size;
-    if (OPAL_UNLIKELY(!ompi_channel_is_clear(to) || (uint64_t)bytes > channel->limits.fragment ||
-                      (uint64_t)bytes > channel->limits.eager || channel->credit <= 0))
+    if (OPAL_UNLIKELY(!ompi_channel_is_clear(to)))
         return false;
-    ompi_eager_packet *packet = to->transport->reserve(to, sizeof *packet + bytes);
+    size_t most =
+        shared ? channel->limits.packet - sizeof(ompi_eager_packet) : channel->limits.fragment;
+    if (OPAL_UNLIKELY((uint64_t)bytes > most || (uint64_t)bytes > channel->limits.eager ||
+                      channel->credit <= 0))
+        return false;
+    ompi_eager_packet *packet = shared ? to->transport->reserve_shared(to, sizeof *packet + bytes)
+                                       : to->transport->reserve(to, sizeof *packet + bytes);
     if (OPAL_UNLIKELY(!packet))
         return false;
     ompi_eager_header(packet, to->channel, envelope, bytes);
@@ -108,15 +121,13 @@ OPAL_INLINE bool ompi_send_eager(const void *buffer, int64_t count, const ompi_d
     return true;
 }
 
-/* A request for a transfer that has not started. */
-OPAL_INLINE ompi_request *ompi_transfer_new(const ompi_request_ops *ops, const void *buffer,
-                                            int64_t count, ompi_datatype *type, int rank, int tag,
-                                            ompi_comm *comm, ompi_context_offset context_offset)
+/* The transfer takes over a reference to the type. */
+OPAL_INLINE void ompi_transfer_init(ompi_transfer *transfer, const void *buffer, int64_t count,
+                                    ompi_datatype *type, int rank, int tag,
+                                    ompi_context_offset context_offset)
 {
-    ompi_request *request = ompi_request_new(ops, comm);
-    ompi_transfer *transfer = &request->transfer;
     transfer->buffer = (void *)buffer;
-    transfer->type = ompi_retain(type);
+    transfer->type = type;
     transfer->count = count;
     transfer->skip = 0;
     transfer->bytes = count * type->size;
@@ -124,6 +135,16 @@ OPAL_INLINE ompi_request *ompi_transfer_new(const ompi_request_ops *ops, const v
     transfer->tag = tag;
     transfer->context_offset = context_offset;
     transfer->synchronous = transfer->blocking = false;
+}
+
+/* A request for a transfer that has not started. */
+OPAL_INLINE ompi_request *ompi_transfer_new(const ompi_request_ops *ops, const void *buffer,
+                                            int64_t count, ompi_datatype *type, int rank, int tag,
+                                            ompi_comm *comm, ompi_context_offset context_offset)
+{
+    ompi_request *request = ompi_request_new(ops, comm);
+    ompi_transfer_init(&request->transfer, buffer, count, ompi_retain(type), rank, tag,
+                       context_offset);
     return request;
 }
 
@@ -145,6 +166,21 @@ static inline void ompi_transfer_rewind(ompi_transfer *transfer)
         ompi_stage_open(transfer);
 }
 
+static inline bool ompi_envelope_is_concrete(const ompi_envelope *envelope)
+{
+    return (envelope->source | envelope->tag) >= 0;
+}
+
+static inline void ompi_receive_record_match(ompi_request *request, opal_peer *from,
+                                             const ompi_envelope *envelope, int64_t bytes)
+{
+    request->transfer.peer = from;
+    request->transfer.total = bytes;
+    request->status.MPI_SOURCE = envelope->source;
+    request->status.MPI_TAG = envelope->tag;
+    ompi_status_set_bytes(&request->status, OPAL_MIN(bytes, request->transfer.bytes));
+}
+
 /* Sets the envelope and the peer that a receive will match. */
 static inline void ompi_receive_address(ompi_transfer *transfer, const ompi_comm *comm)
 {
@@ -157,6 +193,10 @@ static inline void ompi_receive_address(ompi_transfer *transfer, const ompi_comm
 static inline int ompi_transfer_end(ompi_transfer *transfer, int error)
 {
     transfer->state = OMPI_TRANSFER_NONE;
+    if (OPAL_UNLIKELY(transfer->bounce)) {
+        free(transfer->bounce);
+        transfer->bounce = NULL;
+    }
     return OPAL_UNLIKELY(transfer->stage) ? ompi_stage_close(transfer, error) : error;
 }
 
@@ -181,6 +221,16 @@ bool ompi_send_at_once(const void *buffer, int64_t count, ompi_datatype *type, i
                        ompi_comm *comm, ompi_context_offset context_offset);
 void ompi_send_withdraw(ompi_request *request, int outcome); /* MPI_SUCCESS: as cancelled */
 void ompi_send_finish(ompi_request *request, int error);
+
+/* bounce.c, for transfers with no `plain`. Packing and preparing set that to a bounce buffer, if
+ * the transfer suits one. Packing gives up the lock. Unpacking ends the receive in later progress.
+ */
+void ompi_bounce_pack(ompi_request *send);
+void ompi_bounce_prepare(ompi_request *receive);
+void ompi_bounce_unpack(ompi_request *receive);
+
+/* exchange.c: waits for both, and returns the first error. */
+int ompi_await_exchange(ompi_request *send, ompi_request *receive, MPI_Status *status);
 
 /* ticket.c. Issuing returns 0 if no ticket is available, and a cancellation then needs the
  * receiver's answer. Cancelling and matching return whether they won the race. */

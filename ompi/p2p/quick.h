@@ -13,7 +13,7 @@ OPAL_INLINE bool ompi_quick_send(const void *buf, int64_t count, ompi_datatype *
         return false;
     ompi_envelope envelope = {comm->context + OMPI_CONTEXT_POINT, comm->rank, tag};
     opal_peer *to = ompi_comm_peer_if_used(comm, dest);
-    return OPAL_LIKELY(to) && ompi_send_eager(buf, count, datatype, true, to, envelope);
+    return OPAL_LIKELY(to) && ompi_send_eager(buf, count, datatype, true, to, envelope, false);
 }
 
 OPAL_INLINE bool ompi_quick_isend(const void *buf, int64_t count, ompi_datatype *datatype, int dest,

@@ -27,23 +27,13 @@ static inline void copy_in(ompi_transfer *transfer, const void *from, int64_t by
     transfer->moved += bytes;
 }
 
-static inline void record_match(ompi_request *request, opal_peer *from,
-                                const ompi_envelope *envelope, int64_t bytes)
-{
-    request->transfer.peer = from;
-    request->transfer.total = bytes;
-    request->status.MPI_SOURCE = envelope->source;
-    request->status.MPI_TAG = envelope->tag;
-    ompi_status_set_bytes(&request->status, OPAL_MIN(bytes, request->transfer.bytes));
-}
-
 static inline void note_match(ompi_request *request, opal_peer *from, const ompi_envelope *envelope,
                               int64_t bytes)
 {
     announce(OMPI_EVENT_MESSAGE_MATCHED, envelope, bytes);
     if (OPAL_UNLIKELY(ompi_checking))
         ompi_hooks.check_match(request, *envelope);
-    record_match(request, from, envelope, bytes);
+    ompi_receive_record_match(request, from, envelope, bytes);
 }
 
 static inline void succeed(ompi_request *request)
@@ -111,6 +101,10 @@ static void have_fetched(ompi_request *request)
 {
     OPAL_ASSERT(request->transfer.state == OMPI_TRANSFER_READING ||
                 request->transfer.state == OMPI_TRANSFER_CTS_SENT);
+    if (OPAL_UNLIKELY(request->transfer.bounce)) {
+        ompi_bounce_unpack(request);
+        return;
+    }
     opal_outstanding_work--;
     succeed(request);
 }
@@ -119,6 +113,13 @@ static void have_read(ompi_request *request)
 {
     answer(request->transfer.peer, OMPI_PACKET_FIN, request->transfer.token);
     have_fetched(request);
+}
+
+static void take_data_of_rts(ompi_request *request, uint64_t token, const void *data)
+{
+    answer(request->transfer.peer, OMPI_PACKET_FIN, token);
+    copy_in(&request->transfer, data, request->transfer.total);
+    succeed(request);
 }
 
 static void read_is_over(opal_read *read, bool ok)
@@ -138,6 +139,12 @@ static void fetch(ompi_request *request, uint64_t token, const opal_region *regi
     transfer->token = token;
     transfer->state = OMPI_TRANSFER_READING;
     opal_outstanding_work++;
+    if (OPAL_UNLIKELY(opal_threaded)) {
+        if (!transfer->plain && region)
+            ompi_bounce_prepare(request);
+        if (request->waiter) /* so that each thread copies its own message */
+            opal_wake_follower(request->waiter);
+    }
     if (bytes == 0) {
         have_read(request);
     } else if (region && transfer->plain && ompi_channel_connect(ompi_channel_of(from)) &&
@@ -168,8 +175,7 @@ static void free_message(ompi_message *message)
         opal_list_remove(&ompi_rts_of(message)->in_starved);
     if (message->is_rendezvous && rts_held-- == MANY_RTS)
         opal_outstanding_work--;
-    opal_peer_release(message->from);
-    free(message);
+    ompi_message_free(message);
 }
 
 /* Returns whether an unexpected RTS still stands, and frees it if it has been cancelled. */
@@ -207,7 +213,8 @@ bool ompi_message_prefetch(ompi_message *message)
     rts->prefetch = ompi_transfer_new(&ompi_receive_ops, copy, message->bytes, ompi_type(MPI_BYTE),
                                       envelope->source, envelope->tag, NULL, OMPI_CONTEXT_RECOVERY);
     ompi_transfer_rewind_to(&rts->prefetch->transfer, copy);
-    record_match(rts->prefetch, opal_peer_retain(message->from), envelope, message->bytes);
+    ompi_receive_record_match(rts->prefetch, opal_peer_retain(message->from), envelope,
+                              message->bytes);
     fetch(rts->prefetch, rts->token, rts->registered ? &rts->region : NULL);
     return true;
 }
@@ -261,6 +268,8 @@ void ompi_receive_message(ompi_request *request, ompi_message *message)
     note_match(request, message->from, &message->nodes[0].envelope, message->bytes);
     if (rts && rts->prefetch) {
         follow_prefetch(rts->prefetch, request);
+    } else if (rts && message->has_credit) {
+        take_data_of_rts(request, rts->token, rts + 1);
     } else if (rts) {
         fetch(request, rts->token, rts->registered ? &rts->region : NULL);
     } else if (message->arrived < message->bytes && message->from->failed) {
@@ -333,11 +342,6 @@ const ompi_request_ops ompi_persistent_receive_ops = {.start = ompi_receive_star
 
 /* Packets */
 
-static bool is_concrete(const ompi_envelope *envelope)
-{
-    return (envelope->source | envelope->tag) >= 0;
-}
-
 static void gather(ompi_channel *channel, ompi_message *message, const void *data, int64_t bytes)
 {
     opal_copy(message->data + message->arrived, data, bytes);
@@ -355,7 +359,8 @@ bool ompi_take_eager(opal_peer *from, const void *packet, size_t bytes)
     const char *payload = (const char *)(shared + 1);
     ompi_channel *channel = ompi_channel_of(from);
     if (OPAL_UNLIKELY(here > header.bytes || header.bytes > OMPI_LONGEST_EAGER ||
-                      !is_concrete(&header.envelope) || channel->filling || channel->gathering))
+                      !ompi_envelope_is_concrete(&header.envelope) || channel->filling ||
+                      channel->gathering))
         return false;
     channel->credit += header.credit;
     announce(OMPI_EVENT_MESSAGE_ARRIVED, &header.envelope, header.bytes);
@@ -375,7 +380,7 @@ bool ompi_take_eager(opal_peer *from, const void *packet, size_t bytes)
         ompi_credit_repay(channel, header.bytes);
     } else {
         ompi_message *message =
-            ompi_message_new(queues, opal_peer_retain(from), &header.envelope, header.bytes, false);
+            ompi_message_new(queues, from, &header.envelope, header.bytes, false, true);
         ompi_match_add_unexpected(message);
         gather(channel, message, payload, (int64_t)here);
     }
@@ -391,8 +396,8 @@ void ompi_receive_packet(opal_peer *from, const void *packet, size_t bytes)
     ompi_queues *queues = ompi_latest_queues;
     ompi_request *request = NULL;
     if (OPAL_LIKELY(here <= OPAL_TINY_COPY && header->type == OMPI_PACKET_EAGER &&
-                    header->bytes == here && is_concrete(&header->envelope) && channel &&
-                    !channel->filling && !channel->gathering && !ompi_events_heard &&
+                    header->bytes == here && ompi_envelope_is_concrete(&header->envelope) &&
+                    channel && !channel->filling && !channel->gathering && !ompi_events_heard &&
                     !ompi_checking))
         request = ompi_match_oldest(queues, &header->envelope);
     if (OPAL_UNLIKELY(!request || !request->transfer.plain ||
@@ -404,7 +409,7 @@ void ompi_receive_packet(opal_peer *from, const void *packet, size_t bytes)
     unpost(queues, request);
     channel->credit += header->credit;
     channel->owed += ompi_credit_cost((int64_t)here);
-    record_match(request, from, &header->envelope, (int64_t)here);
+    ompi_receive_record_match(request, from, &header->envelope, (int64_t)here);
     opal_copy(request->transfer.plain, header + 1, here);
     request->transfer.state = OMPI_TRANSFER_NONE;
     ompi_request_complete(request, MPI_SUCCESS);
@@ -455,37 +460,63 @@ bool ompi_take_more(opal_peer *from, const void *packet, size_t bytes)
     return true; /* with neither, the message was discarded */
 }
 
+static ompi_message *hold_rts(ompi_queues *queues, opal_peer *from, const ompi_rts_packet *packet,
+                              const void *data)
+{
+    ompi_message *message =
+        ompi_message_new(queues, from, &packet->envelope, packet->bytes, true, packet->has_data);
+    ompi_rts *rts = ompi_rts_of(message);
+    *rts = (ompi_rts){.token = packet->token,
+                      .ticket = packet->ticket,
+                      .registered = packet->registered,
+                      .region = packet->region};
+    opal_list_init(&rts->in_starved);
+    if (packet->has_data)
+        opal_copy(rts + 1, data, packet->bytes);
+    ompi_match_add_unexpected(message);
+    if (++rts_held == MANY_RTS)
+        opal_outstanding_work++;
+    return message;
+}
+
+static bool is_sound(const ompi_rts_packet *rts, size_t packet_bytes)
+{
+    if (rts->bytes < 0 || !ompi_envelope_is_concrete(&rts->envelope))
+        return false;
+    if (rts->has_data)
+        return !rts->starved && (size_t)rts->bytes == packet_bytes - OMPI_RTS_DATA;
+    return packet_bytes == sizeof *rts && (!rts->starved || rts->bytes <= OMPI_LONGEST_EAGER);
+}
+
 bool ompi_take_rts(opal_peer *from, const void *packet, size_t bytes)
 {
-    if (bytes != sizeof(ompi_rts_packet))
+    if (bytes < OMPI_RTS_DATA)
         return false;
-    const ompi_rts_packet rts = *(const ompi_rts_packet *)packet;
-    if (rts.bytes < 0 || !is_concrete(&rts.envelope) ||
-        (rts.starved && rts.bytes > OMPI_LONGEST_EAGER))
+    ompi_rts_packet rts = {0};
+    memcpy(&rts, packet, OMPI_RTS_DATA);
+    if (!is_sound(&rts, bytes))
         return false;
+    const void *data = (const char *)packet + OMPI_RTS_DATA;
+    if (!rts.has_data)
+        memcpy(&rts.region, data, sizeof rts.region);
     announce(OMPI_EVENT_MESSAGE_ARRIVED, &rts.envelope, rts.bytes);
     ompi_queues *queues = ompi_queues_for(&rts.envelope);
     ompi_request *request = queues ? ompi_match_receive(queues, &rts.envelope) : NULL;
     ompi_message *message = NULL;
-    if (request) {
-        if (rts.ticket && !ompi_ticket_match(from, rts.ticket))
-            return true; /* it has been cancelled */
+    if (!queues) {
+        answer(from, OMPI_PACKET_RETURNED, rts.token);
+    } else if (!request) {
+        message = hold_rts(queues, from, &rts, data);
+    } else if (!rts.ticket || ompi_ticket_match(from, rts.ticket)) { /* or it has been cancelled */
         unpost(queues, request);
         note_match(request, from, &rts.envelope, rts.bytes);
-        fetch(request, rts.token, rts.registered ? &rts.region : NULL);
-    } else if (!queues) {
-        answer(from, OMPI_PACKET_RETURNED, rts.token);
-    } else {
-        message = ompi_message_new(queues, opal_peer_retain(from), &rts.envelope, rts.bytes, true);
-        *ompi_rts_of(message) = (ompi_rts){.token = rts.token,
-                                           .ticket = rts.ticket,
-                                           .registered = rts.registered,
-                                           .region = rts.region};
-        opal_list_init(&ompi_rts_of(message)->in_starved);
-        ompi_match_add_unexpected(message);
-        if (++rts_held == MANY_RTS)
-            opal_outstanding_work++;
+        if (rts.has_data)
+            take_data_of_rts(request, rts.token, data);
+        else
+            fetch(request, rts.token, rts.registered ? &rts.region : NULL);
     }
+    if (rts.has_data && !message)
+        ompi_credit_repay(ompi_channel_of(from), rts.bytes);
     if (rts.starved)
         ompi_credit_note_starved(ompi_channel_of(from), message);
     return true;
@@ -494,7 +525,7 @@ bool ompi_take_rts(opal_peer *from, const void *packet, size_t bytes)
 bool ompi_take_withdrawal(opal_peer *from, const void *packet, size_t bytes)
 {
     const ompi_rts_packet *rts = packet;
-    if (bytes != sizeof *rts || !is_concrete(&rts->envelope))
+    if (bytes != sizeof *rts || !ompi_envelope_is_concrete(&rts->envelope))
         return false;
     ompi_queues *queues = ompi_queues_find(&rts->envelope);
     ompi_message *message = queues ? ompi_match_rts(queues, from, rts->token) : NULL;

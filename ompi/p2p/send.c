@@ -30,7 +30,8 @@ bool ompi_send_at_once(const void *buffer, int64_t count, ompi_datatype *type, i
         opal_on_device(ompi_displace(buffer, type->true_lb)))
         return false;
     ompi_envelope envelope = {comm->context + context_offset, comm->rank, tag};
-    return ompi_send_eager(buffer, count, type, is_plain, ompi_comm_peer(comm, dest), envelope);
+    return ompi_send_eager(buffer, count, type, is_plain, ompi_comm_peer(comm, dest), envelope,
+                           false);
 }
 
 static void copy_out(ompi_transfer *transfer, void *into, int64_t bytes)
@@ -107,31 +108,48 @@ static bool push_eager(ompi_request *request, opal_peer *to)
     return push_pieces(transfer, to);
 }
 
+static bool rts_may_carry(const ompi_transfer *transfer, const ompi_channel *channel)
+{
+    size_t bytes = transfer->bytes;
+    return bytes && bytes <= channel->limits.eager &&
+           OMPI_RTS_DATA + bytes <= channel->limits.packet && channel->credit > 0 &&
+           !transfer->stage && !transfer->registered;
+}
+
 static bool push_rts(ompi_request *request, opal_peer *to, bool starved)
 {
     ompi_transfer *transfer = &request->transfer;
     bool may_be_cancelled = transfer->context_offset == OMPI_CONTEXT_POINT && !transfer->blocking;
     if (may_be_cancelled && ompi_ticket_must_wait(to))
         return false;
-    if (!transfer->registered && transfer->plain && transfer->bytes &&
+    bool has_data = !starved && rts_may_carry(transfer, to->channel);
+    if (!has_data && !transfer->registered && transfer->plain && transfer->bytes &&
         to->transport->register_region)
         transfer->registered =
             to->transport->register_region(to, transfer->plain, transfer->bytes, &transfer->region);
-    ompi_rts_packet *packet = to->transport->reserve(to, sizeof *packet);
+    size_t bytes = has_data ? OMPI_RTS_DATA + (size_t)transfer->bytes : sizeof(ompi_rts_packet);
+    char *packet = to->transport->reserve(to, bytes);
     if (!packet)
         return false;
     if (may_be_cancelled)
         transfer->ticket = ompi_ticket_issue(to);
-    *packet = (ompi_rts_packet){.type = OMPI_PACKET_RTS,
-                                .registered = transfer->registered,
-                                .starved = starved,
-                                .ticket = transfer->ticket,
-                                .envelope = envelope_of(request),
-                                .bytes = transfer->bytes,
-                                .token = ompi_token_of(request)};
-    if (transfer->registered)
-        packet->region = transfer->region;
-    to->transport->commit(to, sizeof *packet);
+    ompi_rts_packet rts = {.type = OMPI_PACKET_RTS,
+                           .registered = transfer->registered,
+                           .starved = starved,
+                           .has_data = has_data,
+                           .ticket = transfer->ticket,
+                           .envelope = envelope_of(request),
+                           .bytes = transfer->bytes,
+                           .token = ompi_token_of(request)};
+    memcpy(packet, &rts, OMPI_RTS_DATA);
+    if (has_data) {
+        copy_out(transfer, packet + OMPI_RTS_DATA, transfer->bytes);
+        ((ompi_channel *)to->channel)->credit -= ompi_credit_cost(transfer->bytes);
+    } else {
+        opal_region region = transfer->registered ? transfer->region : (opal_region){0};
+        memcpy(packet + OMPI_RTS_DATA, &region, sizeof region);
+    }
+    to->transport->commit(to, bytes);
     transfer->state = OMPI_TRANSFER_RTS_SENT;
     return true;
 }
@@ -203,6 +221,8 @@ int ompi_send_start(ompi_request *request)
     ompi_transfer *transfer = &request->transfer;
     const ompi_comm *comm = ompi_comm_of(request);
     ompi_transfer_rewind(transfer);
+    if (OPAL_UNLIKELY(!transfer->plain) && opal_threaded && transfer->rank != MPI_PROC_NULL)
+        ompi_bounce_pack(request);
     transfer->ticket = 0;
     bool revoked = ompi_is_revoked(comm, transfer->context_offset);
     if (revoked || transfer->rank == MPI_PROC_NULL) {
@@ -344,7 +364,7 @@ bool ompi_take_answer(opal_peer *from, const void *packet, size_t bytes)
         ompi_send_finish(request, MPI_SUCCESS);
     } else if (answer->type == OMPI_PACKET_RETURNED) {
         end_withdrawn(request);
-    } else if (answer->amount > 0 && answer->amount <= transfer->bytes) {
+    } else if (!transfer->moved && answer->amount > 0 && answer->amount <= transfer->bytes) {
         end_rts(transfer);
         transfer->state = OMPI_TRANSFER_STREAMING;
         transfer->token = answer->own_token;

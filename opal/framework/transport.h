@@ -89,6 +89,11 @@ typedef struct opal_transport_ops {
      * reach. Returns those for our packets to the peer if `ours`, or else those for the packets
      * that we receive. NULL means "try again", as from reserve(). */
     _Atomic uint64_t *(*claim_words)(opal_peer *peer, bool ours);
+
+    /* Optional. The same as reserve(), for a caller that holds the lock in shared mode, as it then
+     * does for commit(). One thread at a time sends to a peer, while others send to other peers and
+     * run poll_shared(). It may return NULL for any reason, and then reserve() is tried. */
+    void *(*reserve_shared)(opal_peer *peer, size_t bytes);
 } opal_transport_ops;
 
 #endif

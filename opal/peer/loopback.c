@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "opal/peer/endpoint.h"
+#include "opal/progress/lock.h"
 
 typedef struct packet {
     opal_list link;
@@ -11,6 +12,7 @@ typedef struct packet {
 } packet;
 
 static opal_list queue = OPAL_LIST_INIT(queue);
+static opal_list reads = OPAL_LIST_INIT(reads); /* that a thread will copy without the lock */
 static packet *reserved;
 static size_t queued_bytes;
 
@@ -26,6 +28,20 @@ static packet *take(void)
     return first;
 }
 
+static opal_read *take_read(void)
+{
+    if (opal_list_empty(&reads))
+        return NULL;
+    opal_read *first = OPAL_CONTAINER(reads.next, opal_read, link);
+    opal_list_remove(&first->link);
+    return first;
+}
+
+static void copy(const opal_read *read)
+{
+    memmove(read->into, (const void *)(uintptr_t)read->region.words[0], read->bytes);
+}
+
 static int deliver_all(void);
 static const opal_poller poller = {deliver_all, NULL};
 
@@ -36,8 +52,16 @@ static int deliver_all(void)
         opal_peer_events.deliver(opal_self, next->data, next->bytes);
         free(next);
     }
-    opal_poller_remove(&poller);
-    return count;
+    opal_read *read = take_read();
+    if (opal_list_empty(&reads))
+        opal_poller_remove(&poller);
+    if (!read)
+        return count;
+    bool unlocked = opal_unlocked_begin((int64_t)read->bytes);
+    copy(read);
+    opal_unlocked_end(unlocked);
+    read->done(read, true);
+    return count + 1;
 }
 
 static void limits(const opal_peer *peer, opal_link_limits *out)
@@ -47,6 +71,8 @@ static void limits(const opal_peer *peer, opal_link_limits *out)
 
 static void disconnect(opal_peer *peer)
 {
+    for (opal_read *read; (read = take_read());)
+        read->done(read, false);
     OPAL_LIST_EACH (each, &queue, packet, link)
         free(each);
     opal_list_init(&queue);
@@ -82,7 +108,12 @@ static void deregister_region(opal_peer *peer, const opal_region *region)
 
 static void read_region(opal_peer *peer, opal_read *read)
 {
-    memmove(read->into, (const void *)(uintptr_t)read->region.words[0], read->bytes);
+    if (opal_threaded) {
+        opal_list_append(&reads, &read->link);
+        opal_poller_add(&poller);
+        return;
+    }
+    copy(read);
     read->done(read, true);
 }
 

@@ -57,6 +57,9 @@ typedef struct opal_peer_hooks {
     void (*failed)(opal_peer *peer);
     void (*forget)(opal_peer *peer); /* free `channel` */
     size_t (*awaited)(void);         /* how many messages have a receive waiting for them */
+    /* The same as deliver(), for a poller's poll_shared(). If it returns false it has done nothing,
+     * and this packet and the peer's later ones must wait for poll(). */
+    bool (*deliver_shared)(opal_peer *from, const void *packet, size_t bytes);
 } opal_peer_hooks;
 
 extern OPAL_API opal_peer_hooks opal_peer_events;

@@ -1,4 +1,4 @@
-/* The global lock's slow paths: its mutex, the revoking of its bias, and lending it. */
+/* The global lock's slow paths: its mutex, the revoking of its bias, lending it and sharing it. */
 #include "opal/progress/lock.h"
 
 #include <linux/membarrier.h>
@@ -7,11 +7,14 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "opal/progress/shared.h"
+#include "opal/progress/wait.h"
+
 opal_lock_state opal_the_lock;
+atomic_bool opal_threaded;
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static bool claimed; /* there is, or has been, a favourite */
-static bool shared;  /* a second thread of the program has taken the lock */
 static atomic_int wanting;
 static atomic_uint handovers;
 
@@ -62,6 +65,7 @@ bool opal_lock_borrow(void (*recall)(void))
         pthread_mutex_unlock(&mutex);
         return false;
     }
+    opal_end_admissions(NULL);
     loan = (struct loan){.borrower = opal_thread_pointer(), .lender = lender, .recall = recall};
     opal_the_lock.mutex_held = true;
     return true;
@@ -80,16 +84,16 @@ static void call_in_loan(void *self)
 {
     if (loan.lender && loan.lender != self) {
         loan.lender = NULL;
-        shared = true;
+        opal_threaded = true;
     }
     if (loan.recall)
         loan.recall();
     loan.recall = NULL;
 }
 
-bool opal_lock_is_shared(void)
+bool opal_is_threaded(void)
 {
-    return shared;
+    return opal_threaded;
 }
 
 /* The lock is mostly held for less time than a sleep would take. */
@@ -122,8 +126,9 @@ static void hold_as_mutex(void *self)
         opal_lock_prepare_lending();
         suspend_favour();
         await_former_favourite();
-        shared = true;
+        opal_threaded = true;
     }
+    opal_end_admissions(self);
     claimed = opal_the_lock.mutex_held = true;
     if (loan.borrower && loan.borrower != self)
         call_in_loan(self);
@@ -156,13 +161,46 @@ void opal_unlock_mutex(void)
     pthread_mutex_unlock(&mutex);
 }
 
+opal_thread *opal_lock_shared_slowly(bool insisting)
+{
+    if (!insisting && opal_exclusive_pollers)
+        return NULL;
+    take_mutex();
+    /* The progress thread is recalled by a caller that takes the lock exclusively. */
+    opal_thread *self = insisting || !loan.recall ? opal_thread_enrol(opal_thread_pointer()) : NULL;
+    if (self)
+        opal_admit(self);
+    pthread_mutex_unlock(&mutex);
+    return self;
+}
+
+void opal_lock_suspend(void)
+{
+    opal_thread *self = opal_thread_find(opal_thread_pointer());
+    if (self && (self->suspended = self->inside))
+        opal_unlock_shared(self);
+    else
+        opal_unlock_mutex();
+}
+
+void opal_lock_resume(void)
+{
+    opal_thread *self = opal_thread_find(opal_thread_pointer());
+    if (self && self->suspended)
+        opal_relock_shared(self);
+    else
+        opal_lock_mutex();
+}
+
 /* A thread that held the lock is not in the child, whose exit handlers may call MPI_Finalize. */
 static void reset_in_child(void)
 {
     pthread_mutex_init(&mutex, NULL);
     opal_the_lock.favourite = NULL;
     opal_the_lock.skipped = false;
-    opal_the_lock.mutex_held = claimed = shared = false;
+    opal_the_lock.mutex_held = claimed = false;
+    opal_threaded = false;
+    opal_forget_admissions();
     loan = (struct loan){0};
     wanting = 0;
 }

@@ -6,7 +6,8 @@
  *
  * The lock is biased towards the first thread that takes it, the favourite, which pays two plain
  * stores until a second thread turns it into a mutex for good. So it is correct at every thread
- * level. The progress thread only borrows it, and restores the bias afterwards. */
+ * level. The progress thread only borrows it, and restores the bias afterwards. Among several
+ * threads, the commonest calls take it in a shared mode instead; see opal/progress/shared.h. */
 #ifndef OPAL_PROGRESS_LOCK_H
 #define OPAL_PROGRESS_LOCK_H
 
@@ -72,27 +73,32 @@ void opal_lock_prepare_lending(void);
 bool opal_lock_borrow(void (*recall)(void));
 void opal_lock_give_back(void);
 
-/* Whether more than one thread of the program has taken the lock. */
-OPAL_API bool opal_lock_is_shared(void);
+/* Whether more than one thread of the program has taken the lock. It may be read without the lock,
+ * and then be out of date. Code outside the core calls the function. */
+extern OPAL_NEAR atomic_bool opal_threaded;
+OPAL_API bool opal_is_threaded(void);
 
 /* These two enclose a copy, pack or reduction of this many bytes that touches only the caller's own
- * buffers. If it is long and several threads use MPI, the lock is given up meanwhile, as in
- * opal_wait(). So they are not for packet handlers, and the caller holds references to the objects
- * that it uses. Pass the first one's result to the second. */
+ * buffers. If it is long and several threads use MPI, the lock is given up meanwhile, in either
+ * mode. So they are not for packet handlers, and the objects in use must be held by references or
+ * by the user's call. Pass the first one's result to the second. */
 enum { OPAL_UNLOCKED_BYTES = 16 * OPAL_KIB };
+
+OPAL_API void opal_lock_suspend(void);
+OPAL_API void opal_lock_resume(void);
 
 static inline bool opal_unlocked_begin(int64_t bytes)
 {
-    if (OPAL_LIKELY(bytes < OPAL_UNLOCKED_BYTES || !opal_lock_is_shared()))
+    if (OPAL_LIKELY(bytes < OPAL_UNLOCKED_BYTES || !opal_is_threaded()))
         return false;
-    opal_unlock_mutex();
+    opal_lock_suspend();
     return true;
 }
 
 static inline void opal_unlocked_end(bool unlocked)
 {
     if (OPAL_UNLIKELY(unlocked))
-        opal_lock_mutex();
+        opal_lock_resume();
 }
 
 void opal_lock_hand_over(void);

@@ -158,6 +158,11 @@ static void start(void)
     exists = true;
 }
 
+bool opal_progress_thread_is_wanted(void)
+{
+    return !opal_progress_thread_on_duty && allowed;
+}
+
 void opal_progress_thread_summon(void)
 {
     if (!allowed || stopping)

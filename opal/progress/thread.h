@@ -27,6 +27,9 @@ static inline void opal_progress_hand_over(void)
         opal_progress_thread_summon();
 }
 
+/* Whether new outstanding work would have to summon the thread. The shared lock suffices. */
+bool opal_progress_thread_is_wanted(void);
+
 /* A thread of the program is about to sleep in a wait, and so needs no help until that is over. */
 void opal_progress_thread_relieve(void);
 

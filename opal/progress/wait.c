@@ -9,8 +9,11 @@
 
 #include "opal/param/param.h"
 #include "opal/progress/event.h"
+#include "opal/progress/leader.h"
 #include "opal/progress/lock.h"
 #include "opal/progress/oversubscription.h"
+#include "opal/progress/shared.h"
+#include "opal/progress/spinlock.h"
 #include "opal/progress/thread.h"
 #include "opal/util/hooks.h"
 #include "opal/util/message.h"
@@ -22,7 +25,9 @@ enum {
     LONE_SPIN = 8 * SPIN,          /* between yields in a loop of tests on an unshared core */
     LOOK_EVERY = 50 * MICROSECOND, /* between polls of the descriptors, each a system call */
     OVERSUBSCRIBED_LOOK_EVERY = 8 * LOOK_EVERY,
-    TIGHT = 2 * MICROSECOND, /* between readings of the clock in opal_poll() */
+    SHARED_LOOK_EVERY = 8 * LOOK_EVERY, /* as each look stops the threads that share the lock */
+    SHARED_WAIT = 5 * SPIN,             /* the longest stretch of a wait in shared mode */
+    TIGHT = 2 * MICROSECOND,            /* between readings of the clock in opal_poll() */
     POLLS_PER_CLOCK = 15,
     TURNS_PER_CLOCK = 32, /* idle turns between readings of the clock */
     BUSY_TURNS_PER_LOOK = 1024,
@@ -51,9 +56,20 @@ static _Atomic uint32_t wakings; /* a futex, for the threads that do not watch t
 static atomic_bool progressed;
 static atomic_int yielding_threads;
 
+static int idling_threads; /* those of opal_sleeping_threads that poll in shared mode */
+
+atomic_int opal_exclusive_pollers;
 int opal_sleeping_threads, opal_progressing;
 unsigned opal_busy_turns, opal_idle_polls;
 bool opal_turn_is_brief, opal_turn_spins;
+
+/* Relaxed, since the lock orders it for those who need more than a hint. */
+static void count_exclusive(const opal_poller *poller, int change)
+{
+    if (!poller->poll_shared)
+        atomic_store_explicit(&opal_exclusive_pollers, opal_exclusive_pollers + change,
+                              memory_order_relaxed);
+}
 
 void opal_poller_add(const opal_poller *poller)
 {
@@ -65,6 +81,7 @@ void opal_poller_add(const opal_poller *poller)
     opal_wake_threads();
     pollers[poller_count++] = poller;
     slow_pollers += poller->slow;
+    count_exclusive(poller, 1);
 }
 
 void opal_poller_remove(const opal_poller *poller)
@@ -73,6 +90,7 @@ void opal_poller_remove(const opal_poller *poller)
         if (pollers[i] == poller) {
             pollers[i] = pollers[--poller_count];
             slow_pollers -= poller->slow;
+            count_exclusive(poller, -1);
         }
 }
 
@@ -91,12 +109,14 @@ void opal_wake_threads(void)
 {
     if (armed)
         arm(false);
-    if (opal_sleeping_threads) {
-        opal_sleeping_threads = 0;
-        wakings++;
+    if (!opal_sleeping_threads)
+        return;
+    wakings++;
+    if (opal_sleeping_threads > idling_threads) {
         syscall(SYS_futex, &wakings, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
         opal_event_interrupt();
     }
+    opal_sleeping_threads = idling_threads = 0;
 }
 
 static inline int run_pollers(bool brief)
@@ -224,6 +244,101 @@ static int64_t patience(void)
     return OPAL_MAX(least, OPAL_MIN(WAKINGS_PER_WAIT * waking_cost, MOST_PATIENCE * least));
 }
 
+/* Waiting in shared mode */
+
+/* If another thread is polling, we leave it to that. */
+static int run_shared_pollers(void)
+{
+    static _Alignas(OPAL_CACHE_LINE) opal_spinlock polling;
+    if (opal_exclusive_pollers || opal_event_urgent > 0)
+        return OPAL_NEEDS_EXCLUSIVE;
+    if (!atomic_load_explicit(&progressed, memory_order_relaxed))
+        atomic_store_explicit(&progressed, true, memory_order_relaxed);
+    if (!opal_spin_try(&polling))
+        return 0;
+    int events = 0;
+    for (int i = 0; i < poller_count && events != OPAL_NEEDS_EXCLUSIVE; i++) {
+        int more = pollers[i]->poll_shared();
+        events = more == OPAL_NEEDS_EXCLUSIVE ? more : events + more;
+    }
+    opal_spin_unlock(&polling);
+    return events;
+}
+
+/* Returns false once the wait has been long. A yield now and then costs little, and needs no
+ * knowledge of whether the core is shared. */
+static bool rest_shared(opal_thread *self, opal_waiter *waiter, bool idle)
+{
+    int64_t now = opal_now();
+    self->turns_until_clock = now - self->clock_read_at < SPIN ? TURNS_PER_CLOCK : 0;
+    self->clock_read_at = now;
+    if (!waiter->since)
+        waiter->since = now;
+    if (now - last_look >= SHARED_LOOK_EVERY) {
+        opal_unlock_shared(self);
+        opal_lock();
+        look_if_due(now);
+        opal_progress_hand_over();
+        opal_unlock();
+        opal_relock_shared(self);
+    } else if (idle && (now - self->yielded_at >= 2 * SPIN || opal_spinning_harms())) {
+        opal_unlock_shared(self);
+        sched_yield();
+        self->yielded_at = now;
+        opal_relock_shared(self);
+    }
+    return now - waiter->since < SHARED_WAIT;
+}
+
+bool opal_wait_shared(opal_thread *self, opal_waiter *waiter)
+{
+    int events = run_shared_pollers();
+    if (events == OPAL_NEEDS_EXCLUSIVE)
+        return false;
+    if (OPAL_UNLIKELY(!self->admitted)) {
+        opal_unlock_shared(self);
+        opal_relock_shared(self);
+    }
+    if (--self->turns_until_clock < 0 || (!events && opal_own_core == OPAL_OVERSUBSCRIBED))
+        return rest_shared(self, waiter, !events);
+    if (!events)
+        opal_pause();
+    return true;
+}
+
+/* Spends a stretch of an idle wait in shared mode, so that other threads can go on in parallel.
+ * Returns whether that was cut short, by opal_wake_threads() or by work for the exclusive lock. */
+static bool idle_in_shared_mode(void)
+{
+    opal_thread *self = opal_thread_enrol(opal_thread_pointer());
+    uint32_t before = wakings;
+    opal_sleeping_threads++;
+    idling_threads++;
+    opal_unlock();
+    opal_relock_shared(self);
+    opal_waiter stretch = {.since = opal_now()};
+    while (wakings == before && opal_wait_shared(self, &stretch))
+        continue;
+    opal_unlock_shared(self);
+    opal_lock();
+    if (wakings != before)
+        return true;
+    opal_sleeping_threads--;
+    idling_threads--;
+    return opal_now() - stretch.since < SHARED_WAIT;
+}
+
+/* Returns whether the waiter has rested, and should check its condition again. */
+static bool rest_among_threads(opal_waiter *waiter, int64_t waited, bool tired)
+{
+    if (waiter->by_name && waited >= SHARED_WAIT && !opal_lead_or_follow(waiter))
+        return true;
+    return !tired && !waiter->flag && !waiter->nap && !opal_exclusive_pollers &&
+           opal_own_core != OPAL_STARVED && idle_in_shared_mode();
+}
+
+/* Waiting under the exclusive lock */
+
 static void rest(opal_waiter *waiter)
 {
     int64_t now = opal_now();
@@ -241,6 +356,8 @@ static void rest(opal_waiter *waiter)
     if (OPAL_UNLIKELY(waited >= OPAL_LONG_WAIT) && !waiter->idler)
         opal_hooks.long_wait(waiter->since, now);
     bool tired = waiter->idler || waited >= patience();
+    if (OPAL_UNLIKELY(opal_threaded) && rest_among_threads(waiter, waited, tired))
+        return;
     if (!tired && waited < SPIN && !opal_spinning_harms())
         return;
     waiter->turns = TURNS_PER_CLOCK - 1; /* spinning is over: rest again on the next turn */

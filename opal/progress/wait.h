@@ -16,7 +16,9 @@ typedef struct opal_waiter {
     opal_sleep_flag *flag; /* optional: to set when the condition lives in shared memory */
     int64_t nap;           /* optional: the longest sleep in ns, when nothing will wake us */
     bool idler;            /* optional: never spin; for the progress thread */
-    int64_t since;         /* the rest is private */
+    bool by_name;          /* optional: it is woken by its thread's id; see leader.h */
+    bool leads;            /* the rest is private */
+    int64_t since;
     uint32_t turns;
 } opal_waiter;
 
@@ -30,6 +32,13 @@ OPAL_API bool opal_poll(void);
 /* Makes progress once and never yields: for a call that did not have to wait. */
 void opal_progress(void);
 
+/* The same as opal_wait(), for a caller that holds the lock in shared mode, which it may give up
+ * meanwhile. It never sleeps. Returns false if the wait must go on under the exclusive lock. */
+struct opal_thread;
+bool opal_wait_shared(struct opal_thread *self, opal_waiter *waiter);
+
+enum { OPAL_NEEDS_EXCLUSIVE = -1 };
+
 /* A callback that runs on each turn of progress. It may give up the lock, and other threads may
  * then call it too. */
 typedef struct opal_poller {
@@ -39,7 +48,13 @@ typedef struct opal_poller {
      * (false), withdraws that request. */
     int64_t (*arm)(bool sleeping);
     bool slow; /* it makes a system call on each turn */
+    /* Optional. Does what it can of poll() while the lock is held in shared mode, in one thread at
+     * a time, and never gives it up. Returns OPAL_NEEDS_EXCLUSIVE if it leaves work for poll(). */
+    int (*poll_shared)(void);
 } opal_poller;
+
+/* How many pollers have no poll_shared(). It may be read without the lock, as a hint. */
+extern OPAL_NEAR atomic_int opal_exclusive_pollers;
 
 /* Whether a poller may leave work for the next turn. This is true in opal_wait(), whose caller
  * loops anyway, unless a slow poller makes each turn costly. */

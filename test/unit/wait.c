@@ -8,8 +8,10 @@ static int simulated_usage(int who, struct rusage *usage);
 #define sched_yield simulated_yield
 #define getrusage simulated_usage
 // NOLINTBEGIN(bugprone-suspicious-include): these are not exported
+#include "opal/progress/leader.c"
 #include "opal/progress/lock.c"
 #include "opal/progress/oversubscription.c"
+#include "opal/progress/shared.c"
 #include "opal/progress/wait.c"
 // NOLINTEND(bugprone-suspicious-include)
 
@@ -23,6 +25,8 @@ static bool has_news;
 
 __typeof__(opal_process) opal_process = {.rank = -1}; /* so that no quota is read */
 int opal_event_urgent;
+_Atomic uint32_t opal_progress_thread_on_duty;
+int64_t opal_outstanding_work;
 
 static void ignore_long_wait(int64_t since, int64_t now)
 {
@@ -64,6 +68,9 @@ int opal_event_dispatch(void)
 }
 
 void opal_event_interrupt(void)
+{
+}
+void opal_progress_thread_summon(void)
 {
 }
 void opal_progress_thread_relieve(void)

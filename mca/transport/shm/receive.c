@@ -96,11 +96,8 @@ static shm_cell *cell_of(const reader *in, shm_cell_place place, size_t bytes)
     return checked_cell(place.lent ? &in->attachment->segment : &shm_own, place.offset, bytes);
 }
 
-static OPAL_NOINLINE void take_from_cell(reader *in, shm_cell_place place, size_t bytes)
+static inline void free_cell(const reader *in, shm_cell *cell, shm_cell_place place)
 {
-    shm_cell *cell = cell_of(in, place, bytes);
-    prefetch_packet(cell, bytes);
-    deliver(in, cell + 1, bytes);
     shm_cell_free(cell);
     made_room |= !place.lent;
     if (in->attachment && place.warm_bit < SHM_CLASSES * SHM_WARM_BITS) {
@@ -110,8 +107,24 @@ static OPAL_NOINLINE void take_from_cell(reader *in, shm_cell_place place, size_
     }
 }
 
+static OPAL_NOINLINE void take_from_cell(reader *in, shm_cell_place place, size_t bytes)
+{
+    shm_cell *cell = cell_of(in, place, bytes);
+    prefetch_packet(cell, bytes);
+    deliver(in, cell + 1, bytes);
+    free_cell(in, cell, place);
+}
+
 /* A writer that lacks room spins on the ring's count, so each store must take its cache line back
  * from the writer's core. That is why room is returned in batches. */
+static inline void free_slot(reader *in)
+{
+    if (++in->end.count - in->end.taken >= RETURNED_SLOTS) {
+        shm_ring_return_room(&in->end);
+        made_room = true;
+    }
+}
+
 static inline size_t take_from_ring(reader *in)
 {
     const shm_slot *slot = shm_ring_slot(&in->end);
@@ -120,10 +133,7 @@ static inline size_t take_from_ring(reader *in)
         take_from_cell(in, slot->cell, bytes);
     else
         deliver(in, slot->data, bytes);
-    if (++in->end.count - in->end.taken >= RETURNED_SLOTS) {
-        shm_ring_return_room(&in->end);
-        made_room = true;
-    }
+    free_slot(in);
     return bytes;
 }
 
@@ -286,6 +296,56 @@ int shm_poll_packets(void)
     if (made_room)
         wake_writers();
     return count;
+}
+
+/* Polling in shared mode. Each function returns false if its packet needs the exclusive lock. */
+
+static bool take_from_ring_shared(reader *in)
+{
+    const shm_slot *slot = shm_ring_slot(&in->end);
+    size_t bytes = slot->bytes;
+    shm_cell_place place = slot->cell;
+    shm_cell *cell = bytes > SHM_INLINE ? cell_of(in, place, bytes) : NULL;
+    const void *packet = cell ? (const void *)(cell + 1) : slot->data;
+    if (!in->peer || !opal_peer_events.deliver_shared(in->peer, packet, bytes))
+        return false;
+    if (cell)
+        free_cell(in, cell, place);
+    free_slot(in);
+    return true;
+}
+
+static bool take_from_queue_shared(void)
+{
+    size_t bytes = checked_cell(&shm_own, oldest, 0)->bytes;
+    shm_cell *cell = checked_cell(&shm_own, oldest, bytes);
+    opal_name name = {.job = cell->job, .rank = cell->rank};
+    bool in_job = name.job == opal_process.job && name.rank < (uint64_t)opal_process.size;
+    opal_peer *peer = in_job ? opal_job_peers[name.rank] : NULL;
+    if (!peer || cell->notice != SHM_NO_NOTICE || reader_of(name) ||
+        !opal_peer_events.deliver_shared(peer, cell + 1, bytes))
+        return false;
+    oldest = shm_cell_next(cell);
+    shm_cell_free(cell);
+    made_room = true;
+    return true;
+}
+
+int shm_poll_packets_shared(void)
+{
+    if (reader_count && (++turns >= TURNS_PER_SWEEP || packets >= PACKETS_PER_SWEEP))
+        return OPAL_NEEDS_EXCLUSIVE;
+    int count = 0;
+    bool ok = true;
+    for (; ok && count < BATCH && queue_has_packet(); count++)
+        ok = take_from_queue_shared();
+    for (reader *in = readers; ok && in < readers + reader_count; in++)
+        for (int most = count + BATCH; ok && count < most && shm_ring_has_packet(&in->end); count++)
+            ok = take_from_ring_shared(in);
+    packets += count;
+    if (made_room)
+        wake_writers();
+    return ok ? count : OPAL_NEEDS_EXCLUSIVE;
 }
 
 /* Peers that end */

@@ -167,6 +167,23 @@ void *shm_reserve(opal_peer *peer, size_t bytes)
     return reserve_in_ring(link, bytes);
 }
 
+/* It leaves a link that is closed or short of room to shm_reserve(). */
+void *shm_reserve_shared(opal_peer *peer, size_t bytes)
+{
+    shm_link *link = peer->link;
+    if (link->starved || !is_open(link))
+        return NULL;
+    if (link->ring.ring && !shm_ring_enter(&link->ring))
+        link->ring.ring = NULL;
+    bool has_room = !link->ring.ring || shm_ring_has_room(&link->ring);
+    if (link->ring.ring && has_room && bytes <= SHM_INLINE)
+        return shm_ring_slot(&link->ring)->data;
+    shm_cell *cell = has_room ? claim_cell(link, bytes) : NULL;
+    if (!cell && link->ring.ring)
+        shm_ring_leave(&link->ring);
+    return cell ? cell + 1 : NULL;
+}
+
 /* Committing */
 
 static inline void wake_reader(const shm_link *link)

@@ -42,6 +42,11 @@ static int poll_all(void)
     return events;
 }
 
+static int poll_shared(void)
+{
+    return opal_list_empty(&shm_reading) ? shm_poll_packets_shared() : OPAL_NEEDS_EXCLUSIVE;
+}
+
 static int64_t arm(bool sleeping)
 {
     if (sleeping)
@@ -52,7 +57,7 @@ static int64_t arm(bool sleeping)
     return for_reads ? for_reads : for_links;
 }
 
-static const opal_poller poller = {poll_all, arm};
+static const opal_poller poller = {poll_all, arm, .poll_shared = poll_shared};
 
 static opal_verdict probe(void)
 {
@@ -140,6 +145,7 @@ const opal_transport_ops shm_ops = {
     .disconnect = shm_disconnect,
     .forget = shm_forget,
     .reserve = shm_reserve,
+    .reserve_shared = shm_reserve_shared,
     .commit = shm_commit,
     .has_room = has_room,
     .idle = shm_links_idle,

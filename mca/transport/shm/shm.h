@@ -82,12 +82,14 @@ uint64_t shm_count_warm_sent(void);
 
 /* send.c */
 void *shm_reserve(opal_peer *peer, size_t bytes);
+void *shm_reserve_shared(opal_peer *peer, size_t bytes);
 void shm_commit(opal_peer *peer, size_t bytes);
 bool shm_has_free_cells(shm_link *link, size_t bytes);
 void shm_send_disconnection(shm_link *link);
 
 /* receive.c */
 int shm_poll_packets(void);
+int shm_poll_packets_shared(void);
 OPAL_COLD void shm_share_attachment(const shm_link *link); /* with the reader of the peer's ring */
 void shm_drain(opal_peer *peer);
 void shm_forget(opal_peer *peer);

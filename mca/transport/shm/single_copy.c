@@ -7,6 +7,7 @@
  * accesses do. */
 #include "mca/transport/shm/shm.h"
 #include "opal/framework/smsc.h"
+#include "opal/progress/lock.h"
 #include "opal/registry/registry.h"
 
 /* In ns. A receiver watches for a small part of the time that the copy would take. */
@@ -69,11 +70,14 @@ static const opal_smsc_ops *copier(shm_link *link)
     return link->single_copy == SHM_PERMITTED ? smsc : NULL;
 }
 
-static void copy(shm_link *link, opal_read *read)
+/* Unless `in_poller`, the caller may be a packet handler, which must keep the lock. */
+static void copy(shm_link *link, opal_read *read, bool in_poller)
 {
     const opal_smsc_ops *smsc = copier(link);
-    bool ok =
-        smsc && smsc->read(link->address.pid, read->into, read->region.words[0], read->bytes) == 0;
+    pid_t pid = link->address.pid; /* the link may go while the lock is given up */
+    bool unlocked = smsc && in_poller && opal_unlocked_begin((int64_t)read->bytes);
+    bool ok = smsc && smsc->read(pid, read->into, read->region.words[0], read->bytes) == 0;
+    opal_unlocked_end(unlocked);
     if (ok)
         shm_single_copied->value += read->bytes;
     else
@@ -93,8 +97,8 @@ static bool may_take_packets(shm_link *link, size_t bytes)
 void shm_read(opal_peer *peer, opal_read *read)
 {
     shm_link *link = peer->link;
-    if (!may_take_packets(link, read->bytes) || !copier(link)) {
-        copy(link, read);
+    if (!(opal_is_threaded() || may_take_packets(link, read->bytes)) || !copier(link)) {
+        copy(link, read, false);
         return;
     }
     if (opal_list_empty(&link->reads)) {
@@ -149,9 +153,21 @@ static method choose(shm_link *link, size_t bytes)
     return watched < watch ? UNDECIDED : SINGLE_COPY;
 }
 
+/* Threads each take a read and copy it without the lock. Packets would pass under it. */
+static int copy_among_threads(void)
+{
+    if (opal_list_empty(&shm_reading))
+        return 0;
+    shm_link *link = OPAL_CONTAINER(shm_reading.next, shm_link, in_reading);
+    copy(link, take_read(link), true);
+    return 1;
+}
+
 /* A read's callback may add reads to any link, and ends none. */
 int shm_poll_rendezvous(void)
 {
+    if (opal_is_threaded())
+        return copy_among_threads();
     if (opal_turn_spins)
         count_spin();
     int count = 0;
@@ -163,7 +179,7 @@ int shm_poll_rendezvous(void)
             if (chosen == PACKETS)
                 read->done(read, false);
             else
-                copy(link, read);
+                copy(link, read, false);
             count++;
         }
     }

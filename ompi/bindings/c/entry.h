@@ -13,6 +13,7 @@
 #include "ompi/mpit/delivery.h"
 #include "ompi/runtime/runtime.h"
 #include "opal/progress/lock.h"
+#include "opal/progress/shared.h"
 #include "opal/progress/thread.h"
 
 static inline bool ompi_is_dest(const ompi_comm *comm, int rank)
