@@ -2,6 +2,7 @@
 #include "ompi/comm/introduce.h"
 
 #include "opal/param/param.h"
+#include "opal/pmi/client.h"
 
 static int64_t prefetch_limit;
 
@@ -83,7 +84,8 @@ void ompi_introduce(const ompi_group *ours, const ompi_group *theirs, bool reope
 
 void ompi_watch_next_host(ompi_group *group)
 {
-    if (!opal_process.spans_hosts || !ompi_group_in_job(group))
+    /* Our own launcher watches every host, and can name the one that is lost. */
+    if (!opal_process.spans_hosts || opal_pmi_launcher.extended || !ompi_group_in_job(group))
         return;
     const opal_hostmap *map = ompi_group_hostmap(group);
     int own = opal_hostmap_host(map, group->rank);

@@ -57,7 +57,6 @@ static opening opening_of(const opal_param_info *row)
         {"abi", NEVER},
         {"diagnose_deadlock_after", NEVER},
         {"diagnose_on_deadlock", NEVER},
-        {"launch_agent", NEVER},
         /* These are read as MPI starts. */
         {"diagnose_check", BEFORE_START},
         {"diagnose_explain", BEFORE_START},
@@ -65,6 +64,9 @@ static opening opening_of(const opal_param_info *row)
     for (size_t i = 0; i < OPAL_LENGTH(exceptions); i++)
         if (strcmp(row->declared.name, exceptions[i].name) == 0)
             return exceptions[i].when;
+    if (!row->component && strstr(row->declared.name, "launch_") == row->declared.name &&
+        strcmp(row->declared.name, "launch_base_verbose") != 0)
+        return NEVER;
     /* At start-up, the core's text parameters select the components, which then read theirs. */
     return row->component || row->declared.type == OPAL_PARAM_TEXT ? BEFORE_START : ALWAYS;
 }

@@ -32,9 +32,8 @@ int ompi_init_thread(int *argc, char ***argv, int required, int *provided)
     ompi_world_session->object.kind = OMPI_NO_KIND;
     main_thread = pthread_self();
     ompi_info_describe_launch(argc ? *argc : 0, argv ? *argv : NULL);
-    opal_pm_note_world(OPAL_WORLD_WAITING);
+    opal_pm_note_world(true);
     opal_peers_exchange_endpoints();
-    opal_pm_note_world(OPAL_WORLD_MET);
     ompi_comm_open_world(ompi_world_session);
     const ompi_comm *world = ompi_lookup(MPI_COMM_WORLD, OMPI_COMM);
     ompi_introduce(world->group, world->group, false);
@@ -76,7 +75,7 @@ int ompi_finalize(void)
     ompi_buffer_close_process();
     ompi_diagnose_end_world();
     opal_pm_fence();
-    opal_pm_note_world(OPAL_WORLD_NONE);
+    opal_pm_note_world(false);
     ompi_world_session = NULL;
     ompi_session_close(session);
     ompi_world_stage = OMPI_WORLD_ENDED;

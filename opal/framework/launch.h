@@ -1,35 +1,15 @@
-/* The launch framework: how mpirun starts a process here, or hands a whole job to a launcher that
- * reaches other hosts. Only mpirun uses it, from its one thread. */
+/* The launch framework: how mpirun gets one daemon started on each other host. A component only
+ * writes the command of an agent, such as ssh or srun. Only mpirun uses it, from its one thread. */
 #ifndef OPAL_FRAMEWORK_LAUNCH_H
 #define OPAL_FRAMEWORK_LAUNCH_H
 
-#include <sched.h>
-#include <signal.h>
-#include <sys/resource.h>
-#include <sys/types.h>
-
 #include "opal/registry/registry.h"
 
-typedef struct opal_launch_request {
-    const char *program; /* a path, not searched for */
-    char *const *arguments, *const *environment;
-    const char *wdir;      /* or NULL */
-    int streams[3];        /* become descriptors 0 to 2; each is that number or above 2 */
-    int inherited;         /* a close-on-exec descriptor that stays open, under its number */
-    const cpu_set_t *cpus; /* NULL: not bound */
-    size_t cpus_bytes;
-    const sigset_t *signals; /* the signal mask */
-    struct rlimit files;     /* RLIMIT_NOFILE */
-} opal_launch_request;
-
-typedef struct opal_handover {
-    int size;
-    const char *const *hosts; /* of each rank */
-    bool oversubscribed;      /* some host has more ranks than slots */
-    bool labelled;            /* each line of output should show its rank */
-    int stdin_rank;           /* or -1 */
-    const char *complaints;   /* a file for the reason, if the launcher fails silently */
-} opal_handover;
+typedef struct opal_launch_host {
+    const char *name;
+    const char *user; /* to log in as, or NULL */
+    int port;         /* of its ssh server, or 0 */
+} opal_launch_host;
 
 /* A command line, whose words are followed by NULL. A zeroed one is empty. */
 typedef struct opal_command {
@@ -37,33 +17,58 @@ typedef struct opal_command {
     size_t count;
 } opal_command;
 
-/* A component provides exactly one of the two operations. */
-typedef struct opal_launch_ops {
-    /* Starts a child that is killed if the caller dies. Returns its pid, or minus an errno value.
-     */
-    pid_t (*start)(const opal_launch_request *request);
+/* Holds mpirun's address and secret in the environment of an agent that passes that on. */
+#define OPAL_LAUNCH_CONTACT "SONDE_CONTACT"
 
-    /* Writes the start of a command that runs what is added to it once for each rank, unbound, with
-     * our environment and a PMI or PMIx server. */
-    opal_verdict (*hand_over)(const opal_handover *job, opal_command *command);
+/* A component with no operations starts nothing. */
+typedef struct opal_launch_ops {
+    /* Writes the start of a command that runs what is added to it once on each host, unbound. It
+     * may also change mpirun's environment, which the agent gets and the ranks do not. */
+    void (*begin_command)(const opal_launch_host *hosts, int count, opal_command *command);
+
+    bool all_at_once;           /* otherwise each command is for one host */
+    const char *index_variable; /* in which each process finds its index among the hosts; without
+                                   one, it is known by its host's name */
+    bool in_tree;               /* daemons may run the command too, and outlive their agents */
+    bool uses_shell;            /* what is added goes to a shell */
+
+    /* How the secret reaches a daemon. It never stands in a command, which all users can read. */
+    enum { OPAL_LAUNCH_BY_INPUT, OPAL_LAUNCH_BY_ENVIRONMENT, OPAL_LAUNCH_BY_FILE } secret;
+
+    const char *advice; /* for a failure: the start of a sentence, such as "Check that it works" */
 } opal_launch_ops;
 
-/* For components. */
+/* The parameters launch_NAME. */
+extern OPAL_API struct opal_launch_params {
+    const char *agent, *agent_args, *prefix, *forward_signals;
+    int64_t fanout, timeout, sigterm_grace;
+    bool no_tree;
+} opal_launch_params;
 
-/* The parameter launch_agent. */
-extern OPAL_API const char *opal_launch_agent;
+/* For components. */
 
 /* Whether a program can be run. `package` tells the user where it comes from. */
 OPAL_API opal_verdict opal_launch_find(const char *program, const char *package);
 
+/* Adds the agent that the user has named, or else `usual`, with the user's arguments for it. */
+OPAL_API void opal_launch_add_agent(opal_command *command, const char *usual);
+
+/* Whether that agent can be run. Unless the component is asked for by name, an agent of the user's
+ * must be the usual program, so that naming another overrules a batch system's. */
+OPAL_API opal_verdict opal_launch_probe_agent(const char *component, const char *usual);
+
 OPAL_API void opal_command_add(opal_command *command, const char *format, ...) OPAL_PRINTF(2, 3);
+OPAL_API void opal_command_free(opal_command *command);
 
 #define OPAL_COMMAND_ADD_WORDS(command, ...)                                                       \
     for (const char *const *word_ = (const char *const[]){__VA_ARGS__, NULL}; *word_; word_++)     \
     opal_command_add(command, "%s", *word_)
 
-/* Makes a file that our children can read at `path` until we exit. Returns its descriptor. */
-enum { OPAL_LAUNCH_PATH_MAX = 64 };
-OPAL_API int opal_launch_file(char path[OPAL_LAUNCH_PATH_MAX]);
+/* Adds the name of a file with a line for each host, which our children can read until we exit. */
+OPAL_API void opal_command_add_hostfile(opal_command *command, const opal_launch_host *hosts,
+                                        int count);
+
+/* The agent with its arguments as one text, to free(), for a launcher that runs it for us. */
+OPAL_API char *opal_launch_agent_text(void);
 
 #endif

@@ -34,7 +34,6 @@ static void set_open(bool open)
 {
     opal_pmi_set_open(&opal_pmi_launcher, open);
     opal_pmi_set_open(&opal_pmi_spawner, open);
-    opal_pmi_set_open(&opal_pmi_relay, open);
 }
 
 /* A destructor runs after the program's atexit handlers, which may still finalise MPI. */
@@ -64,7 +63,6 @@ opal_verdict opal_pm_open(void)
         opal_process = process;
         resident = ops()->disconnect ? ops() : NULL;
         residents_user = getpid();
-        opal_pmi_greet_relay();
     }
     if (users++ == 0)
         set_open(true);
@@ -78,11 +76,10 @@ void opal_pm_close(void)
     opal_registry_release(OPAL_PM);
 }
 
-void opal_pm_note_world(opal_world_stage stage)
+void opal_pm_note_world(bool open)
 {
-    opal_pmi_client *client = opal_pmi_launcher.extended ? &opal_pmi_launcher : &opal_pmi_relay;
-    if (client->user == getpid())
-        opal_pmi_send(client, "cmd=sonde_world stage=%d", stage);
+    if (opal_pmi_launcher.extended && opal_pmi_launcher.user == getpid())
+        opal_pmi_send(&opal_pmi_launcher, "cmd=sonde_world open=%d", open);
 }
 
 void opal_pm_note_alone(bool alone)
@@ -155,9 +152,11 @@ const opal_hostmap *opal_pm_hostmap(void)
     return map;
 }
 
+/* Our own launcher's also serves the jobs that this one spawns, wherever they run. */
 static bool has_directory(void)
 {
-    return opal_process.local_size < opal_process.size && ops()->publish;
+    bool of_use = opal_process.local_size < opal_process.size || opal_pmi_launcher.extended;
+    return of_use && ops()->publish;
 }
 
 bool opal_pm_publish(const char *name, const char *text)
@@ -191,7 +190,6 @@ static void await_turn_to_speak(void)
 
 void opal_pm_abort(int status, const char *text)
 {
-    opal_pmi_abort(&opal_pmi_relay, status, text);
     await_turn_to_speak();
     opal_pmi_abort(&opal_pmi_launcher, status, text);
     if (resident && residents_user == getpid()) {

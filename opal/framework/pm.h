@@ -20,7 +20,7 @@ void opal_pm_close(void);
 
 /* Tell our launcher the state of this process, by which it classifies and describes a failure. A
  * process is alone from when it releases its last peer in another job until it gets the next. */
-void opal_pm_note_world(opal_world_stage stage);
+void opal_pm_note_world(bool open);
 void opal_pm_note_alone(bool alone);
 
 /* Publishes up to OPAL_ENDPOINT_MAX bytes under a key of lower-case letters, once for each key. */

@@ -42,24 +42,6 @@ static int connect_to(uint64_t address)
     return -1;
 }
 
-void opal_pmi_greet_relay(void)
-{
-    char *text = getenv("SONDE_RELAY");
-    if (!text || inherited || opal_pmi_launcher.extended)
-        return;
-    opal_pmi_relay =
-        (opal_pmi_client){.fd = connect_to(strtoull(text, &text, 16)), .extended = true};
-    if (opal_pmi_relay.fd < 0)
-        return;
-    opal_pmi_begin(&opal_pmi_relay);
-    int appnum = *text == ',' ? (int)strtol(text + 1, &text, 10) : 0;
-    int universe_size = *text == ',' ? (int)strtol(text + 1, &text, 10) : 0;
-    if (*text == ',' && text[1])
-        opal_process.parent = opal_strdup(text + 1);
-    opal_process.appnum = OPAL_MAX(appnum, 0);
-    opal_process.universe_size = OPAL_MAX(universe_size, opal_process.size);
-}
-
 /* Asks our launcher for a connection of our own. That works after a wrapper has closed PMI_FD, and
  * lets the launcher see our death even if a wrapper script keeps running. Returns it, or -1. */
 static int claim_rank(const advertisement *ours)

@@ -1,8 +1,8 @@
 /* Asks an mpirun for a new job: the one that started us, or else one that we start for the purpose.
  *
- * The request has like= (the pid of our launcher), door= (1 if other hosts can reach the parent),
- * parent=, cwd= and an env= for each variable. Then each program has command=, followed by its
- * count=, wdir=, path=, host=, hostfile=, and each arg= and set=. Texts are in hexadecimal. */
+ * The request has like= (the pid of our launcher), listener= (1 if other hosts can reach the
+ * parent), parent=, cwd= and an env= for each variable. Then each program has command=, followed by
+ * its count=, wdir=, path=, host=, hostfile=, and each arg= and set=. Texts are in hexadecimal. */
 #include <errno.h>
 #include <inttypes.h>
 #include <spawn.h>
@@ -84,7 +84,8 @@ static struct evbuffer *describe(const opal_spawn *spawn)
 {
     struct evbuffer *request = opal_pmi_buffer();
     /* The children get the processors of whoever launched us, which may have bound us to one. */
-    evbuffer_add_printf(request, " like=%d door=%d", opal_process.launcher, spawn->has_listener);
+    evbuffer_add_printf(request, " like=%d listener=%d", opal_process.launcher,
+                        spawn->has_listener);
     add_text(request, "parent", spawn->parent);
     char *folder = getcwd(NULL, 0);
     add_text(request, "cwd", folder);
@@ -115,7 +116,7 @@ static opal_verdict ask_for(opal_pmi_client *server, struct evbuffer *request, o
                                ? opal_available()
                                : opal_unavailable("%s", reason ? reason : "mpirun refused");
     spawn->job = opal_pmi_job(&answer);
-    spawn->needs_listener = opal_pmi_number(&answer, "needs_door", 0) == 1;
+    spawn->needs_listener = opal_pmi_number(&answer, "needs_listener", 0) == 1;
     free(reason);
     free(answer.text);
     return verdict;

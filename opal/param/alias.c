@@ -30,6 +30,8 @@ static const translation mechanism_words[] = {
     {"none,emulated", "^cma"}, {"cma,xpmem,knem", ""}, {0}};
 static const translation verbose_words[] = {
     {"none,error,stdout,stderr", "0"}, {"component,warn,info,trace,debug,max", "100"}, {0}};
+static const translation plm_words[] = {
+    {"rsh", "ssh"}, {"tm", "pbs"}, {"isolated", "local"}, {"alps,pals", ""}, {0}};
 static const translation no_words[] = {{0}};
 
 typedef struct alias {
@@ -64,6 +66,15 @@ static const alias aliases[] = {
     {{"btl_openib_gid_index", "transport_verbs_gid_index"}, NULL},
     {{"plm_ssh_agent", "launch_agent"}, NULL},
     {{"plm_rsh_agent", "launch_agent"}, NULL},
+    {{"orte_rsh_agent", "launch_agent"}, NULL},
+    {{"plm_ssh_args", "launch_agent_args"}, NULL},
+    {{"plm_rsh_args", "launch_agent_args"}, NULL},
+    {{"plm_ssh_no_tree_spawn", "launch_no_tree"}, NULL},
+    {{"plm_rsh_no_tree_spawn", "launch_no_tree"}, NULL},
+    {{"routed_radix", "launch_fanout"}, NULL},
+    {{"odls_base_sigkill_timeout", "launch_sigterm_grace"}, NULL},
+    {{"ess_base_forward_signals", "launch_forward_signals"}, NULL},
+    {{"plm", "launch"}, plm_words},
     {{"btl_base_verbose", "transport_base_verbose"}, verbose_words},
     {{"pml_base_verbose", "transport_base_verbose"}, verbose_words},
     {{"mtl_base_verbose", "transport_base_verbose"}, verbose_words},

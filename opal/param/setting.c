@@ -69,7 +69,7 @@ static void keep_only(int count)
 bool opal_settings_quiet(void)
 {
     const char *rank = getenv("PMIX_RANK") ? getenv("PMIX_RANK") : getenv("PMI_RANK");
-    return is_early || readings > 1 || getenv("SONDE_LAUNCHER") || getenv("SONDE_RELAY") ||
+    return is_early || readings > 1 || getenv("SONDE_LAUNCHER") ||
            (rank && strcmp(rank, "0") != 0);
 }
 

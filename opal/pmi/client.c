@@ -28,7 +28,6 @@ typedef struct ticket {
 
 opal_pmi_client opal_pmi_launcher = {.fd = -1};
 opal_pmi_client opal_pmi_spawner = {.fd = -1};
-opal_pmi_client opal_pmi_relay = {.fd = -1};
 
 static struct {
     opal_name *names;

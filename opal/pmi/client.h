@@ -30,12 +30,6 @@ typedef struct opal_pmi_client {
 extern OPAL_API opal_pmi_client opal_pmi_launcher;
 extern opal_pmi_client opal_pmi_spawner;
 
-/* The relay: our parent in a job that mpirun has handed to another launcher. We tell it only what
- * it needs to judge how we end. SONDE_RELAY=ADDRESS,APPNUM,UNIVERSE,PARENT gives its address, and
- * the values that the other launcher does not know. */
-extern opal_pmi_client opal_pmi_relay;
-void opal_pmi_greet_relay(void);
-
 /* Finds the launcher's socket, the first time, and stores it in opal_pmi_launcher. */
 OPAL_API opal_verdict opal_pmi_locate(void);
 

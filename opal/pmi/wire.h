@@ -5,15 +5,16 @@
  *
  *   From a rank                                 The answer
  *   sonde_claim job= rank=                      sonde_claimed rc=   (first, on a new connection)
- *   sonde_init                                  sonde_welcome job= appnum= universe= ft= parent=HEX
+ *   sonde_init                                  sonde_welcome job= appnum= universe= local= ft=
+ *                                               parent=HEX
  *   sonde_open, sonde_close                     none; an exit between the two is a failure
- *   sonde_world stage=                          none; an opal_world_stage
+ *   sonde_world open=                           none; whether that is through MPI_Init
  *   sonde_alone is=                             none; whether it has let go of all other jobs
  *   sonde_put key= value=                       none
  *   sonde_await ticket= rank= key=              sonde_answer ticket= rc= value=
  *   sonde_spawn ticket= ... (see pm_spawn.c)    sonde_answer ticket= rc= job= reason=HEX
  *   sonde_running ticket= job=                  sonde_answer ticket= rc=
- *   sonde_blocked wait= seconds= jobs=HEX       none (see mpirun/stall.c)
+ *   sonde_blocked wait= seconds= jobs=HEX       none (see mpirun/job/stall.c)
  *   sonde_state ticket= state=HEX               none; it answers "sonde_query ticket="
  *   abort exitcode= text=HEX                    none
  *
@@ -33,14 +34,6 @@ enum { OPAL_PMI_LINE_MAX = 16 * OPAL_MIB };
 
 /* Where "mpirun --serve" finds its connection to the process that started it. */
 enum { OPAL_PMI_SERVED_FD = 3 };
-
-/* How far a process has come with MPI_COMM_WORLD: outside it, waiting for the rest of the job, or
- * past that wait. */
-typedef enum opal_world_stage {
-    OPAL_WORLD_NONE,
-    OPAL_WORLD_WAITING,
-    OPAL_WORLD_MET
-} opal_world_stage;
 
 typedef struct opal_pmi_line {
     char *text; /* the words, each ended by a null byte; released with free() */

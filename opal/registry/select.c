@@ -18,7 +18,9 @@ const opal_framework_info opal_frameworks[OPAL_FRAMEWORKS] = {
                         .components = "shm,tcp,ofi,ucx,verbs",
                         .local = "shm",
                         .needs = 1 << OPAL_PM | 1 << OPAL_SHMEM | 1 << OPAL_SMSC},
-    [OPAL_LAUNCH] = {.name = "launch", .components = "local,slurm,prrte,hydra", .local = "local"},
+    [OPAL_LAUNCH] = {.name = "launch",
+                     .components = "local,flux,slurm,pbs,lsf,gridengine,ssh,prrte,hydra",
+                     .local = "local"},
 };
 
 static const char *component_path;

@@ -84,18 +84,19 @@ def srun_pmi2(cluster, slots):
     return srun(cluster, "pmi2")
 
 
-def mpirun_through(cluster, component):
+def mpirun_through(cluster, component="ssh"):
     """Our mpirun with no hosts named yet. For Slurm it runs in an allocation of them all."""
     if component == "slurm":
         return [*start_slurm(cluster), "salloc", "-Q", "-N", len(cluster.hosts), MPIRUN]
     choice = ["--mca", "launch", component, "--mca", "launch_agent", cluster.ssh]
     if component == "prrte":
         return [MPIRUN, *choice, "--mca", "launch_prrte_program", prterun_path()]
-    need("mpiexec.hydra")
+    if component == "hydra":
+        need("mpiexec.hydra")
     return [MPIRUN, *choice]
 
 
-def mpirun(cluster, slots, component="hydra"):
+def mpirun(cluster, slots, component="ssh"):
     hostfile = cluster.folder / "hostfile"
     hostfile.write_text("".join(f"{host} slots={slots}\n" for host in cluster.hosts))
     return [*mpirun_through(cluster, component), "--hostfile", hostfile]

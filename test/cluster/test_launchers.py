@@ -118,6 +118,6 @@ def test_a_rank_that_cannot_reach_its_pmix_server_does_not_run_alone():
     assert "PMIX_RANK" in job.stderr and "cannot be reached" in job.stderr
 
 
-def test_mpirun_names_the_packages_when_no_launcher_is_installed():
+def test_mpirun_names_the_package_when_nothing_can_start_a_daemon():
     job = run(MPIRUN, "--host", "h1,h2", "/bin/true", env={"PATH": "/nowhere"}, status=2)
-    assert "package mpich" in job.stderr and "package prrte" in job.stderr
+    assert "package openssh-client" in job.stderr

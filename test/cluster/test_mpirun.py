@@ -21,7 +21,7 @@ def said(job):
 def test_ranks_are_dealt_out_to_hosts():
     Path("file").write_text("h1 slots=1 max_slots=1\nh2:2\nh3\nh3\n")
     with Cluster(3) as cluster:
-        mpirun = launchers.mpirun_through(cluster, "hydra")
+        mpirun = launchers.mpirun_through(cluster)
         for options, expected in [
             ("--host h1:2,h2", "h1 h1 h2"),
             ("--host localhost,h2", "h1 h2"),
@@ -67,7 +67,7 @@ def reports_each_end(cluster, mpirun):
         ([actor, "end", "kill"], 137, "rank 3 on h2 was killed by signal 9"),
         ([actor, "end", "exit"], 1, "rank 3 on h2 exited with status 0 without calling MPI_Fin"),
         ([actor, "end", "late"], 5, "rank 3 on h2 exited with status 5."),
-        (["sh", "-c", "kill $PPID; sleep 100"], 143, "with SIGTERM"),
+        (["sh", "-c", "kill $PPID; sleep 100"], 143, "received SIGTERM"),
         (["sh", "-c", '"$0" end exit; sleep 100', actor], 1, "rank 3 on h2 ended without calling"),
         (["-n", 3, actor, "wait", ":", "true"], 1, "rank 3 on h2 exited with status 0 without"),
         (["-n", 3, actor, "wait", ":", "sleep", 0.5], 1, "rank 3 on h2 exited with status 0 with"),
@@ -125,7 +125,7 @@ def add_tests(component):
             with Cluster(2) as cluster:
                 check(cluster, launchers.mpirun_through(cluster, component))
 
-        return test if component == "hydra" else slow(test)
+        return test if component == "ssh" else slow(test)
 
     globals()[f"test_{component}_carries_settings_input_and_placement"] = through(
         carries_everything
@@ -135,21 +135,21 @@ def add_tests(component):
     globals()[f"test_{component}_spawns_on_other_hosts"] = through(spawns_on_other_hosts)
 
 
-for each in ("hydra", "prrte", "slurm"):
+for each in ("ssh", "hydra", "prrte", "slurm"):
     add_tests(each)
 
 
 def test_a_host_that_ssh_cannot_reach_ends_the_job():
     with Cluster(1) as cluster:
-        mpirun = launchers.mpirun_through(cluster, "hydra")
+        mpirun = launchers.mpirun_through(cluster)
         job = cluster.run("h1", *mpirun, "--host", "h1,nowhere", "sleep", 100, status=1)
-    assert len(said(job)) == 1 and "cannot run Hydra on nowhere" in said(job)[0], job.stderr
+    assert len(said(job)) == 1 and "cannot start a daemon on nowhere" in said(job)[0], job.stderr
+    assert "Could not resolve" in job.stderr
 
 
 def test_a_spawn_on_another_host_fails_like_one_here():
-    settings = {"SONDE_MCA_launch": "hydra,local"}
     with Cluster(2) as cluster:
-        settings["SONDE_MCA_launch_agent"] = cluster.ssh
+        settings = {"SONDE_MCA_launch_agent": cluster.ssh}
         command = [MPIRUN, "-n", 1, program("cluster/actor.c"), "bad_spawns"]
         job = cluster.run("h1", *command, env=settings, status=137)
     assert "0 h2 app=1" in job.stdout

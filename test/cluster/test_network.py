@@ -139,7 +139,7 @@ def test_a_rank_that_is_busy_for_longer_than_the_timeout_is_not_lost():
 
 
 def check_collectives(cluster, *options, timeout=120):
-    command = [*launchers.mpirun_through(cluster, "hydra"), *options]
+    command = [*launchers.mpirun_through(cluster), *options]
     job = cluster.run("h1", *command, program("mpi/coll/reference.c"), 1, timeout=timeout)
     assert not job.stderr
 
@@ -151,7 +151,7 @@ def test_collectives_match_their_reference_on_uneven_hosts():
 
 def test_constructors_inputs_and_padding_are_the_same_on_uneven_hosts():
     with Cluster(3) as cluster:
-        command = [*launchers.mpirun_through(cluster, "hydra"), "--host", "h1:2,h2:1,h3:2"]
+        command = [*launchers.mpirun_through(cluster), "--host", "h1:2,h2:1,h3:2"]
         for source in "comm/synchronize.c", "coll/inputs.c", "op/padding.c":
             assert not cluster.run("h1", *command, program(f"mpi/{source}"), timeout=120).stderr
 

@@ -1,41 +1,28 @@
-/* Hands a job to Slurm, as a step of the allocation that mpirun runs in. */
-#include <stdio.h>
+/* Starts daemons as a step of the Slurm allocation that mpirun runs in. */
 #include <stdlib.h>
-#include <string.h>
 
 #include "opal/framework/launch.h"
 
-static const char *mpi;
-
-static const opal_param params[] = {
-    {"launch_slurm_mpi", OPAL_PARAM_TEXT, &mpi, "pmi2", .level = 3,
-     .help = "What srun gets as --mpi: pmi2, which every Slurm has, or pmix, which scales further"},
-    {0}};
-
-static opal_verdict hand_over(const opal_handover *job, opal_command *command)
+static void begin_command(const opal_launch_host *hosts, int count, opal_command *command)
 {
-    char file[OPAL_LAUNCH_PATH_MAX];
-    int fd = opal_launch_file(file);
-    for (int rank = 0; rank < job->size; rank++)
-        dprintf(fd, "%s\n", job->hosts[rank]);
-    /* These describe the allocation, and srun would take them for options of this step. */
-    static const char *const wishes[] = {"SLURM_NNODES", "SLURM_JOB_NUM_NODES",
-                                         "SLURM_NTASKS_PER_NODE", "SLURM_DISTRIBUTION"};
+    /* These describe the job's tasks, and srun would take them for options of this step. */
+    static const char *const wishes[] = {
+        "SLURM_NNODES",          "SLURM_JOB_NUM_NODES",  "SLURM_NTASKS_PER_NODE",
+        "SLURM_DISTRIBUTION",    "SLURM_CPUS_PER_TASK",  "SRUN_CPUS_PER_TASK",
+        "SLURM_TRES_PER_TASK",   "SLURM_GPUS_PER_TASK",  "SLURM_NTASKS_PER_SOCKET",
+        "SLURM_NTASKS_PER_CORE", "SLURM_NTASKS_PER_GPU", "SLURM_EXACT",
+        "SLURM_CPU_BIND",        "SLURM_CPU_BIND_LIST",  "SLURM_CPU_BIND_TYPE"};
     for (size_t i = 0; i < OPAL_LENGTH(wishes); i++)
         unsetenv(wishes[i]);
-    /* A step that we run in would keep ours waiting. Slurm before 20.11 has no option for this. */
-    if (getenv("SLURM_STEP_ID"))
-        setenv("SLURM_OVERLAP", "1", true);
+    /* The step must not wait for others, or keep them waiting. As an option, Slurm before 20.11
+     * would refuse this. */
+    setenv("SLURM_OVERLAP", "1", true);
+    /* Whether the loss of a host ends the job is for mpirun to decide. */
     OPAL_COMMAND_ADD_WORDS(command, "srun", "--quiet", "--export=ALL", "--cpu-bind=none",
-                           "--kill-on-bad-exit", "--distribution=arbitrary", "--nodefile", file,
-                           "--mpi", mpi);
-    opal_command_add(command, "--ntasks=%d", job->size);
-    opal_command_add(command, job->stdin_rank < 0 ? "--input=none" : "--input=%d", job->stdin_rank);
-    if (job->oversubscribed)
-        opal_command_add(command, "--overcommit");
-    if (job->labelled)
-        opal_command_add(command, "--label");
-    return opal_available();
+                           "--mpi=none", "--input=none", "--no-kill", "--kill-on-bad-exit=0",
+                           "--wait=0", "--distribution=arbitrary", "--nodefile");
+    opal_command_add_hostfile(command, hosts, count);
+    opal_command_add(command, "--ntasks=%d", count);
 }
 
 static opal_verdict probe(void)
@@ -45,7 +32,13 @@ static opal_verdict probe(void)
     return opal_launch_find("srun", "Debian package slurm-client");
 }
 
-static const opal_launch_ops ops = {.hand_over = hand_over};
+static const opal_launch_ops ops = {
+    .begin_command = begin_command,
+    .all_at_once = true,
+    .index_variable = "SLURM_PROCID",
+    .secret = OPAL_LAUNCH_BY_ENVIRONMENT,
+    .advice = "Check that the host belongs to the allocation",
+};
 
-OPAL_COMPONENT(launch, slurm, .help = "Starts ranks on other hosts through srun", .priority = 8,
-               .params = params, .probe = probe, .ops = &ops);
+OPAL_COMPONENT(launch, slurm, .help = "Starts daemons through srun", .priority = 70, .probe = probe,
+               .ops = &ops);

@@ -44,7 +44,7 @@ static void greet_ours(opal_process_info *process)
 {
     opal_pmi_line line = opal_pmi_call(server, "sonde_welcome", "cmd=sonde_init");
     process->job = opal_pmi_job(&line);
-    process->local_size = process->size;
+    process->local_size = OPAL_MIN(OPAL_MAX(opal_pmi_number(&line, "local", 1), 1), process->size);
     process->appnum = opal_pmi_number(&line, "appnum", 0);
     process->universe_size = opal_pmi_number(&line, "universe", 0);
     process->fault_tolerant = opal_pmi_number(&line, "ft", 0) == 1;

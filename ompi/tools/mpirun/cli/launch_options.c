@@ -1,13 +1,38 @@
-/* The options about how other hosts are reached, and those by which mpirun starts itself. */
+/* The options about how other hosts are reached, and about signals. */
+#include <string.h>
+
 #include "ompi/tools/mpirun/cli/table.h"
 
+/* Hydra's and Intel MPI's names for the ways to start daemons. */
+static void set_launcher(const char *name, char **values)
+{
+    static const char *const meanings[] = {
+        "--mca launch ssh", "--mca launch ssh",  "--mca launch slurm",
+        "--mca launch pbs", "--mca launch pbs",  "--mca launch gridengine",
+        "--mca launch lsf", "--mca launch flux", "--mca launch local"};
+    int index =
+        options_choose(name, values[0], "ssh, rsh, slurm, pbs, pbsdsh, sge, lsf, flux, fork");
+    options_apply(meanings[index], NULL);
+    if (strcasecmp(values[0], "rsh") == 0 && !environment_value("SONDE_MCA_launch_agent"))
+        options_apply("--mca launch_agent rsh", NULL);
+}
+
 const option launch_options[] = {
-    {"-launcher-exec -bootstrap-exec", "PROGRAM", "Reach hosts with this, not with ssh",
+    {"-launcher -bootstrap", "NAME", "Start daemons through ssh, slurm, pbs, lsf, sge or flux",
+     .apply = set_launcher},
+    {"-launcher-exec -bootstrap-exec -rsh -r", "COMMAND", "Reach hosts with this, not with ssh",
      .same_as = "--mca launch_agent %s"},
-    {"-prefix -launcher -bootstrap", "VALUE", .help = NULL},
+    {"-bootstrap-exec-args", "ARGUMENTS", .same_as = "--mca launch_agent_args %s"},
+    {"--prefix", "DIR", "Sonde is in DIR on the other hosts", .same_as = "--mca launch_prefix %s"},
+    {"-branch-count", "N", .same_as = "--mca launch_fanout %s"},
+    {"--forward-signals", "LIST|none", "Pass further signals on to the ranks",
+     .same_as = "--mca launch_forward_signals %s"},
+    {"--noprefix -disable-x -disable-hostname-propagation -enable-hostname-propagation",
+     .help = NULL},
+    {"-enable-x", .same_as = "--mca launch_agent_args -X"},
+    {"--launch-agent", "COMMAND",
+     .ignored = "the daemon is always mpirun itself. --prefix says where, and -launcher-exec how "
+                "hosts are reached"},
     {"--serve", .flag = &options.serve},
-    {"--relay", .flag = &options.relay},
-    {"--parent", "PORT", .text = &options.parent},
-    {"--words", "N", .number = &options.literal_words},
     {0},
 };

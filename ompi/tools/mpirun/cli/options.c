@@ -19,7 +19,6 @@ enum { USAGE_ERROR = 2, HELP_COLUMN = 31, NAME_BYTES = 64 };
 
 mpirun_options options;
 option_source options_source;
-int (*options_messenger)(int status, const char *text);
 
 static texts kept;
 static opal_map given; /* the value of each option on the command line, by its row */
@@ -79,8 +78,6 @@ void options_refuse(const char *format, ...)
     va_start(arguments, format);
     vsnprintf(text + strlen(text), sizeof text - strlen(text), format, arguments);
     va_end(arguments);
-    if (options_messenger)
-        _exit(options_messenger(USAGE_ERROR, text));
     opal_warn("%s", text);
     _exit(USAGE_ERROR);
 }
@@ -300,14 +297,8 @@ static void mention_misplaced_option(const texts *command)
 void options_read_words(char **words)
 {
     while (*words) {
-        while (*words && !options.literal_words && words[0][0] == '-' && strcmp(*words, "--") != 0)
+        while (*words && words[0][0] == '-' && strcmp(*words, "--") != 0)
             words = read_option(words);
-        if (options.literal_words) {
-            for (job_app *app = options_app(); *words && options.literal_words > 0;
-                 options.literal_words--)
-                texts_add(&app->command, opal_strdup(*words++));
-            continue;
-        }
         bool marked = *words && strcmp(*words, "--") == 0;
         if (marked)
             words++;
@@ -330,7 +321,7 @@ void options_read(char **arguments)
     options_read_words(arguments);
     if (options.serve && getenv("MPIEXEC_UNIVERSE_SIZE"))
         options.universe_size = OPAL_MAX(opal_pmi_integer(getenv("MPIEXEC_UNIVERSE_SIZE"), 0), 0);
-    if (options.relay || options.serve)
+    if (options.serve)
         return;
     job_plan *plan = &options.plan;
     bool lacks_program = plan->app_count == 0 || plan->apps[plan->app_count - 1].command.count == 0;

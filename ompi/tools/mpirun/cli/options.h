@@ -5,7 +5,14 @@
 #include "ompi/tools/mpirun/placement/plan.h"
 #include "ompi/tools/mpirun/placement/policy.h"
 
-typedef enum output_tags { TAGS_NONE, TAGS_FULL, TAGS_RANK } output_tags;
+/* Patterns are Hydra's, with further letters of our own: see stdio/output.c. */
+typedef struct output_settings {
+    enum { TAG_NONE, TAG_FULL, TAG_DETAILED, TAG_RANK_AND_STREAM, TAG_RANK } tag;
+    bool timestamp, merged, raw;
+    const char *prefix;   /* a pattern, or NULL */
+    const char *files[2]; /* likewise, for standard output and error */
+    bool copy;            /* what goes to a file is printed too */
+} output_settings;
 
 typedef struct mpirun_options {
     job_plan plan;
@@ -17,15 +24,11 @@ typedef struct mpirun_options {
     bool fault_tolerant, verbose;
 
     /* stream_options.c */
-    int stdin_rank; /* or -1 */
-    output_tags tags;
-    bool merge_errors;
+    int stdin_rank; /* or STDIN_NONE or STDIN_ALL */
+    output_settings output;
 
     /* launch_options.c */
-    bool serve;         /* there is no plan: we spawn for the process that started us */
-    bool relay;         /* there is none yet: another launcher has started us for one rank */
-    const char *parent; /* the spawner's port, if we are a deputy or its relay */
-    int literal_words;  /* the next command has so many, whatever they look like */
+    bool serve; /* there is no plan: we spawn for the process that started us */
 } mpirun_options;
 
 extern mpirun_options options;
@@ -35,9 +38,6 @@ void options_read(char **arguments);
 
 /* Prints a line about the command line, or about a line of an application file, and exits. */
 _Noreturn void options_refuse(const char *format, ...) OPAL_PRINTF(1, 2);
-
-/* If set, it takes that line to the mpirun above us, and returns our exit status. */
-extern int (*options_messenger)(int status, const char *text);
 
 /* A whole number from `least` up, or else a refusal that names `what`. */
 int options_number(const char *what, const char *text, int least);

@@ -12,13 +12,6 @@ static void set_count(const char *name, char **values)
     options_app()->count = options_number(name, values[0], 1);
 }
 
-static void set_exact_count(const char *name, char **values)
-{
-    job_app *app = options_app();
-    app->count = options_number(name, values[0], 0);
-    app->counted = true;
-}
-
 static void set_wdir(const char *name, char **values)
 {
     opal_text_replace(&options_app()->wdir, values[0]);
@@ -48,7 +41,6 @@ const option program_options[] = {
     {"-gpath", "DIRS", .text = &shared_path},
     {"-configfile -app", "FILE", "Read one program from each line", .apply = read_application_file},
     {"--exec-agent", "COMMAND", "Run every program through COMMAND", .text = &exec_agent},
-    {"--exactly", "N", .apply = set_exact_count},
     {"-arch -personality", "NAME", .help = NULL},
     {"-soft", "COUNTS", .ignored = "the job gets as many ranks as -n says"},
     {"--pset", "NAME",

@@ -2,22 +2,25 @@
 #include "ompi/tools/mpirun/daemon/start.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "ompi/bindings/dropin/redirect.h"
-#include "ompi/tools/mpirun/cli/options.h"
-#include "ompi/tools/mpirun/daemon/family.h"
+#include "ompi/tools/mpirun/daemon/host.h"
+#include "ompi/tools/mpirun/family.h"
 #include "ompi/tools/mpirun/placement/environment.h"
+#include "ompi/tools/mpirun/placement/hardware.h"
+#include "ompi/tools/mpirun/placement/this_host.h"
 #include "ompi/tools/mpirun/pmi/connection.h"
-#include "ompi/tools/mpirun/stdio/output.h"
-#include "opal/framework/launch.h"
+#include "ompi/tools/mpirun/stdio/feed.h"
+#include "ompi/tools/mpirun/stdio/streams.h"
+#include "ompi/tools/mpirun/tree/node.h"
+#include "opal/param/param.h"
 #include "opal/util/clock.h"
-#include "opal/util/message.h"
 
 enum { NOT_EXECUTABLE = 126, NOT_FOUND = 127 };
 
@@ -26,40 +29,6 @@ typedef struct ready_app {
     char *program, *wdir;
     texts environment;
 } ready_app;
-
-/* What a launcher above us may have left. */
-static const char *const stale_names[] = {"PMI_PORT",  "PMI_ID",         "PMI_SPAWNED", "PMI_JOBID",
-                                          "PMIX_RANK", "PMIX_NAMESPACE", "SONDE_RELAY"};
-
-static struct rlimit first_file_limit;
-static int null_fd;
-static uint64_t address;
-
-void start_prepare(void)
-{
-    getrlimit(RLIMIT_NOFILE, &first_file_limit);
-    rlim_t most = first_file_limit.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &(struct rlimit){most, most});
-    /* This also fills any standard descriptor that is closed. */
-    do
-        null_fd = open("/dev/null", O_RDWR);
-    while (null_fd >= 0 && null_fd <= STDERR_FILENO);
-    fcntl(null_fd, F_SETFD, FD_CLOEXEC);
-}
-
-void start_open(bool by_ourselves)
-{
-    if (by_ourselves)
-        opal_param_export("launch", "local");
-    opal_verdict verdict = opal_registry_acquire(OPAL_LAUNCH);
-    if (!verdict.ok)
-        opal_fatal("%s", verdict.reason);
-}
-
-bool start_works_here(void)
-{
-    return ((const opal_launch_ops *)opal_registry_ops(OPAL_LAUNCH))->start;
-}
 
 static char *path_from(const char *folder, const char *name)
 {
@@ -104,18 +73,19 @@ static int find_program(ready_app *ready, const job_app *app, const char *cwd)
     return *name ? error : ENOENT;
 }
 
-static void make_environment(texts *environment, const job_state *job, const job_plan *plan,
-                             const job_app *app)
+static void make_environment(texts *environment, const job_specification *job, const job_app *app)
 {
-    texts_add_copies(environment, plan->environment.items);
-    if (job) /* a spawned job's settings replace it with the parent's */
+    /* What a launcher above us may have left. */
+    static const char *const stale[] = {"PMI_PORT",  "PMI_ID",    "PMI_SPAWNED",
+                                        "PMI_JOBID", "PMIX_RANK", "PMIX_NAMESPACE"};
+    static uint64_t address;
+    if (!address)
+        address = connection_listen();
+    environment_add_program(environment, &job->plan, app);
+    if (!job->parent || job->origin != node_number()) /* or it continues the parent's clock */
         texts_set(environment, opal_clock_setting_for_new_job());
-    for (size_t i = 0; i < app->settings.count; i++)
-        texts_set(environment, opal_strdup(app->settings.items[i]));
-    if (!job) /* another launcher serves it */
-        return;
-    for (size_t i = 0; i < OPAL_LENGTH(stale_names); i++)
-        texts_set(environment, opal_strdup(stale_names[i]));
+    for (size_t i = 0; i < OPAL_LENGTH(stale); i++)
+        texts_set(environment, opal_strdup(stale[i]));
     texts_set(environment,
               opal_format("SONDE_LAUNCHER=%" PRIx64 ",%d,%" PRIx64, address, getpid(), job->id));
 }
@@ -144,14 +114,14 @@ static opal_verdict cannot_run(const job_app *app, int error, int *status)
     return opal_unavailable("cannot run \"%s\": %s", app->command.items[0], strerror(error));
 }
 
-static opal_verdict prepare_app(ready_app *ready, const job_state *job, const job_plan *plan,
-                                const job_app *app, int *status)
+static opal_verdict prepare_app(ready_app *ready, const job_specification *job, const job_app *app,
+                                int *status)
 {
-    make_environment(&ready->environment, job, plan, app);
+    make_environment(&ready->environment, job, app);
     char *own_folder = getcwd(NULL, 0);
-    const char *cwd = plan->cwd ? plan->cwd : own_folder;
+    const char *cwd = job->plan.cwd ? job->plan.cwd : own_folder;
     opal_verdict verdict = opal_available();
-    if (app->wdir || plan->cwd)
+    if (app->wdir || job->plan.cwd)
         verdict = enter_folder(ready, app->wdir ? app->wdir : ".", cwd);
     int error = verdict.ok ? find_program(ready, app, cwd) : 0;
     free(own_folder);
@@ -162,137 +132,125 @@ static opal_verdict prepare_app(ready_app *ready, const job_state *job, const jo
     return error ? cannot_run(app, error, status) : verdict;
 }
 
-static pid_t launch_bound(opal_launch_request *request, hwloc_const_bitmap_t binding)
+static pid_t start_bound(child_request *request, const char *cpus)
 {
+    hwloc_bitmap_t binding = hardware_binding(cpus);
     unsigned long *mask = NULL;
     if (binding) {
         unsigned words = (unsigned)hwloc_bitmap_nr_ulongs(binding);
-        mask = opal_alloc(words, sizeof *mask);
-        hwloc_bitmap_to_ulongs(binding, words, mask);
-        request->cpus = (const cpu_set_t *)mask;
+        request->cpus = mask = opal_alloc(words, sizeof *mask);
         request->cpus_bytes = words * sizeof *mask;
+        hwloc_bitmap_to_ulongs(binding, words, mask);
     }
-    const opal_launch_ops *launch = opal_registry_ops(OPAL_LAUNCH);
-    pid_t pid = launch->start(request);
+    pid_t pid = family_start(request);
+    hwloc_bitmap_free(binding);
     free(mask);
     return pid;
 }
 
-/* Returns the rank's pid, or minus an errno value. */
-static pid_t launch_rank(const job_rank *rank, const job_app *app, ready_app *ready, int pmi_fd,
-                         const int output[2], hwloc_const_bitmap_t binding)
+/* The request has the rank's streams. Returns 0 or an errno value. */
+static int start_connected(local_rank *rank, ready_app *ready, child_request *request)
 {
-    int size = rank->job->size;
-    environment_set_rank(&ready->environment,
-                         &(rank_numbers){rank->number, size, rank->number, size});
-    texts_set(&ready->environment, opal_format("PMI_FD=%d", pmi_fd));
-    bool reads = rank->job->number == 1 && rank->number == options.stdin_rank;
-    opal_launch_request request = {
-        .program = ready->program,
-        .arguments = app->command.items,
-        .environment = ready->environment.items,
-        .wdir = ready->wdir,
-        .streams = {reads ? STDIN_FILENO : null_fd, output[0], output[1]},
-        .inherited = pmi_fd,
-        .signals = &family_first_mask,
-        .files = first_file_limit,
-    };
-    return launch_bound(&request, binding);
+    const local_job *job = rank->job;
+    int pmi[2];
+    /* Made last, so that its number is above those that shell scripts use. */
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pmi) != 0)
+        return errno;
+    environment_set_rank(&ready->environment, &(rank_numbers){.rank = rank->number,
+                                                              .size = job->spec.size,
+                                                              .local_rank = rank - job->ranks,
+                                                              .local_size = job->count});
+    texts_set(&ready->environment, opal_format("PMI_FD=%d", pmi[1]));
+    request->environment = ready->environment.items;
+    request->inherited = pmi[1];
+    pid_t pid = start_bound(request, rank->cpus);
+    close(pmi[1]);
+    if (pid < 0) {
+        close(pmi[0]);
+        return -pid;
+    }
+    rank->pid = rank->group = pid;
+    if (request->group == CHILD_OWN_TERMINAL)
+        terminal_session = pid;
+    streams_note_pid(pid);
+    connection_open(pmi[0], rank);
+    return 0;
 }
 
 /* Returns 0 or an errno value. */
-static int start_rank(job_rank *rank, const job_app *app, ready_app *ready,
-                      hwloc_const_bitmap_t binding)
+static int start_rank(local_rank *rank, const job_app *app, ready_app *ready)
 {
-    int output[2], pmi[2];
-    int error = output_connect(rank, output);
+    int number = rank->job->spec.number;
+    child_request request = {
+        .program = ready->program, .arguments = app->command.items, .wdir = ready->wdir};
+    int error = streams_connect(number, rank->number, request.streams + STDOUT_FILENO);
     if (error)
         return error;
-    /* Made last, so that its number is above those that shell scripts use. */
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pmi) != 0) {
-        error = errno;
-    } else {
-        pid_t pid = launch_rank(rank, app, ready, pmi[1], output, binding);
-        close(pmi[1]);
-        if (pid < 0) {
-            error = -pid;
-            close(pmi[0]);
-        } else {
-            rank->pid = pid;
-            rank->job->running++;
-            connection_open(pmi[0], rank);
-        }
-    }
-    close(output[0]);
-    close(output[1]);
+    bool has_terminal;
+    request.streams[STDIN_FILENO] = feed_connect(number, rank->number, &has_terminal);
+    request.group = has_terminal ? CHILD_OWN_TERMINAL : CHILD_OWN_GROUP;
+    error = request.streams[STDIN_FILENO] < 0 ? errno : start_connected(rank, ready, &request);
+    for (size_t i = 0; i < OPAL_LENGTH(request.streams); i++)
+        if (request.streams[i] >= 0)
+            close(request.streams[i]);
     return error;
 }
 
-static opal_verdict start_ranks(job_state *job, const job_plan *plan, ready_app *ready,
-                                const rank_place *places, int *status)
+/* Nothing starts unless every program of this host's ranks is there. */
+static opal_verdict start_ranks(local_job *job, ready_app *ready, int *status)
 {
-    job_rank *rank = job->ranks;
-    for (int appnum = 0; appnum < plan->app_count; appnum++) {
-        const job_app *app = &plan->apps[appnum];
-        for (int i = 0; i < app->count; i++, rank++) {
-            rank->appnum = appnum;
-            hwloc_bitmap_t binding = places ? hardware_binding(places[rank->number].cpus) : NULL;
-            int error = start_rank(rank, app, &ready[appnum], binding);
-            hwloc_bitmap_free(binding);
-            if (error)
-                return cannot_run(app, error, status);
-            if (options.verbose)
-                output_say("started rank %d of job %d as process %d: %s", rank->number, job->number,
-                           rank->pid, ready[appnum].program);
-        }
+    const job_app *apps = job->spec.plan.apps;
+    for (const local_rank *rank = job->ranks; rank < job->ranks + job->count; rank++) {
+        if (ready[rank->appnum].program)
+            continue;
+        opal_verdict verdict =
+            prepare_app(&ready[rank->appnum], &job->spec, &apps[rank->appnum], status);
+        if (!verdict.ok)
+            return verdict;
+    }
+    for (local_rank *rank = job->ranks; rank < job->ranks + job->count; rank++) {
+        int error = start_rank(rank, &apps[rank->appnum], &ready[rank->appnum]);
+        if (error)
+            return cannot_run(&apps[rank->appnum], error, status);
+        if (setup.fixed.verbose)
+            node_say("started rank %d of job %d as process %d on %s: %s", rank->number,
+                     job->spec.number, rank->pid, this_host(), ready[rank->appnum].program);
     }
     return opal_available();
 }
 
-opal_verdict start_job(job_state *job, const job_plan *plan, const rank_place *places, int *status)
+static void start_job(local_job *job)
 {
-    if (!address)
-        address = connection_listen();
-    *status = 1;
+    job_plan *plan = &job->spec.plan;
+    host_adapt_plan(&job->spec);
     ready_app *ready = opal_alloc((size_t)plan->app_count, sizeof *ready);
-    opal_verdict verdict = opal_available();
-    for (int i = 0; verdict.ok && i < plan->app_count; i++)
-        verdict = prepare_app(&ready[i], job, plan, &plan->apps[i], status);
-    if (verdict.ok)
-        verdict = start_ranks(job, plan, ready, places, status);
+    int status = 1;
+    opal_verdict verdict = start_ranks(job, ready, &status);
     for (int i = 0; i < plan->app_count; i++) {
         free(ready[i].program);
         free(ready[i].wdir);
         texts_free(&ready[i].environment);
     }
     free(ready);
-    return verdict;
+    if (verdict.ok)
+        return;
+    message *failure = MESSAGE(MESSAGE_FAILED, job->spec.id, status);
+    pack_text(failure, verdict.reason);
+    node_send(failure);
+    for (local_rank *rank = job->ranks; rank < job->ranks + job->count; rank++)
+        if (!rank->pid)
+            rank_ended(rank, W_EXITCODE(status, 0));
 }
 
-opal_verdict start_relayed(const job_plan *plan, int appnum, const start_place *place, pid_t *pid,
-                           int *status)
+void start_take_job(message *in)
 {
-    const job_app *app = &plan->apps[appnum];
-    ready_app ready = {0};
-    *status = 1;
-    opal_verdict verdict = prepare_app(&ready, NULL, plan, app, status);
-    environment_set_rank(&ready.environment, &(rank_numbers){place->rank, place->size,
-                                                             place->local_rank, place->local_size});
-    opal_launch_request request = {
-        .program = ready.program,
-        .arguments = app->command.items,
-        .environment = ready.environment.items,
-        .wdir = ready.wdir,
-        .streams = {place->rank == options.stdin_rank ? STDIN_FILENO : null_fd, STDOUT_FILENO,
-                    options.merge_errors ? STDOUT_FILENO : STDERR_FILENO},
-        .inherited = STDIN_FILENO,
-        .signals = &family_first_mask,
-        .files = first_file_limit,
-    };
-    pid_t started = verdict.ok ? launch_bound(&request, place->binding) : 0;
-    *pid = OPAL_MAX(started, 0);
-    free(ready.program);
-    free(ready.wdir);
-    texts_free(&ready.environment);
-    return started < 0 ? cannot_run(app, -started, status) : verdict;
+    local_job *job = local_job_find((uint64_t)unpack_number(in));
+    if (!job || job->count == 0)
+        return;
+    unpack_specification(in, &job->spec);
+    for (int i = 0; i < job->count; i++)
+        if (job->ranks[i].appnum >= job->spec.plan.app_count)
+            message_refuse(in);
+    start_job(job);
+    plan_free(&job->spec.plan);
 }

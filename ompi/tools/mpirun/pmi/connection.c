@@ -6,9 +6,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "ompi/tools/mpirun/daemon/ending.h"
-#include "ompi/tools/mpirun/daemon/loop.h"
+#include "ompi/tools/mpirun/loop.h"
 #include "ompi/tools/mpirun/pmi/server.h"
+#include "ompi/tools/mpirun/tree/node.h"
 
 enum { DRAIN_READS = 64 }; /* more than a socket holds */
 
@@ -61,10 +61,15 @@ void connection_drain(connection *client)
         reads++;
 }
 
-connection *connection_open(int fd, job_rank *rank)
+connection *connection_open(int fd, local_rank *rank)
 {
+    static int64_t count;
     connection *client = opal_alloc(1, sizeof *client);
+    pid_t maker = opal_pmi_peer(fd).pid;
+    client->serial = ++count;
     client->fd = fd;
+    client->pid = maker == getpid() ? 0 : maker;
+    opal_list_init(&client->gets);
     client->rank = rank;
     client->input = opal_pmi_buffer();
     client->output = opal_pmi_buffer();
@@ -106,7 +111,9 @@ static void on_caller(int fd, short kinds, void *unused)
         close(accepted);
     } else if (errno == EMFILE || errno == ENFILE) {
         event_del(listener);
-        ending_fail(1, "mpirun has too many open files. Raise the limit with \"ulimit -n\".");
+        message *failure = MESSAGE(MESSAGE_FAILED, 0, 1);
+        pack_text(failure, "mpirun has too many open files. Raise the limit with \"ulimit -n\"");
+        node_send(failure);
     }
 }
 

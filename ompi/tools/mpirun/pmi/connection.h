@@ -2,14 +2,18 @@
 #ifndef OMPI_TOOLS_MPIRUN_PMI_CONNECTION_H
 #define OMPI_TOOLS_MPIRUN_PMI_CONNECTION_H
 
-#include "ompi/tools/mpirun/daemon/job.h"
+#include "ompi/tools/mpirun/daemon/ranks.h"
 #include "opal/pmi/wire.h"
 
 typedef struct connection {
     opal_list link;
+    int64_t serial; /* by which mpirun addresses it */
     int fd;
-    job_rank *rank; /* NULL until it has claimed one */
-    bool extended;  /* the client is Sonde, and understands notices */
+    pid_t pid;        /* of the client, if it has made the connection itself */
+    local_rank *rank; /* NULL until it has claimed one */
+    bool extended;    /* the client is Sonde, and understands notices */
+    bool has_asked;   /* mpirun may hold something in its name */
+    opal_list gets;   /* that are not yet answered, oldest first; see cache.c */
     struct evbuffer *input, *output;
     struct event *readable, *writable;
 } connection;
@@ -17,7 +21,7 @@ typedef struct connection {
 extern opal_list all_connections;
 
 /* Takes over the descriptor. */
-connection *connection_open(int fd, job_rank *rank);
+connection *connection_open(int fd, local_rank *rank);
 void connection_close(connection *client);
 
 /* Serves all that has arrived, and closes the connection if it has ended. */

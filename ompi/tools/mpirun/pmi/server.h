@@ -10,7 +10,8 @@ bool server_handle(connection *client, const opal_pmi_line *line);
 /* Drops every reference to a connection that is closing. */
 void server_forget(connection *client);
 
-/* Stops waiting for a rank. If it `died`, every process is told first. Repeats do nothing. */
-void server_excuse(job_rank *rank, bool died);
+/* The messages DIED and REPLY. */
+void server_take_death(message *in);
+void server_take_reply(message *in);
 
 #endif

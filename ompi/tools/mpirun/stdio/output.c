@@ -1,294 +1,311 @@
-/* Forwards output. A stream is what one rank writes to, and a sink is a descriptor of ours. */
+/* Gives the ranks' output its prefixes, sends it to its sinks, and keeps the daemons' credit. */
 #include "ompi/tools/mpirun/stdio/output.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
-#include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/stat.h>
-#include <termios.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "ompi/tools/mpirun/cli/options.h"
-#include "ompi/tools/mpirun/daemon/loop.h"
-#include "opal/pmi/wire.h"
+#include "ompi/tools/mpirun/stdio/sink.h"
+#include "ompi/tools/mpirun/tree/root.h"
+#include "opal/util/message.h"
 
-enum {
-    READ_BYTES = 64 * OPAL_KIB,
-    BACKLOG_MAX = OPAL_MIB,           /* beyond this, the ranks wait for our reader */
-    UNFINISHED_MAX = 64 * OPAL_MIB,   /* beyond this, a line is passed on in pieces */
-    LAST_READS = OPAL_MIB / PIPE_BUF, /* enough to empty any pipe */
-};
+/* The credit of all daemons together, and the least and the most of one. */
+enum { ALL_CREDIT = 64 * OPAL_MIB, LEAST_CREDIT = 16 * OPAL_KIB, MOST_CREDIT = OPAL_MIB };
 
-typedef struct output_sink {
-    int fd, error;
-    bool terminal, file, paused;
-    uint64_t line_owner; /* the stream whose line is unfinished, or 0 */
-    struct evbuffer *backlog;
-    struct event *writable;
-    opal_list streams;
-} output_sink;
+static const int64_t LATEST_TIME = (INT64_C(1) << 40) - 1; /* that localtime() surely takes */
 
-typedef struct output_stream {
-    opal_list link;
-    uint64_t id;
-    int fd;
-    output_sink *sink;
-    char tag[48];
-    struct evbuffer *unfinished;
-    struct event *readable;
-} output_stream;
+typedef struct account {
+    int64_t window, owed;
+    const output_sink *blocker; /* the congested sink that the credit waits for, or NULL */
+} account;
+
+typedef struct origin {
+    int job, rank, daemon, pid, stream;
+    time_t time;
+} origin;
 
 /* The two are one sink when they are one file, so that their lines do not tear each other. */
-static output_sink both[2], *sinks[2];
+static output_sink *standard[OUTPUT_STREAMS];
+static bool closed[OUTPUT_STREAMS], has_arrived;
+static char *prefix_pattern;
 
-static void pause_streams(output_sink *sink, bool paused)
+static opal_map files;   /* by a hash of the path */
+static int *rank_digits; /* for each job; only with files */
+static int last_job;
+static time_t began;
+
+static account (*accounts)[OUTPUT_STREAMS];
+static int account_count;
+
+/* Patterns */
+
+static char *make_prefix_pattern(void)
 {
-    if (sink->paused == paused)
-        return;
-    sink->paused = paused;
-    OPAL_LIST_EACH (stream, &sink->streams, output_stream, link) {
-        if (paused)
-            event_del(stream->readable);
+    static const char *const tags[] = {[TAG_NONE] = "",
+                                       [TAG_FULL] = "[%J,%r]<%S>: ",
+                                       [TAG_DETAILED] = "[%J,%r][%h:%P]<%S>: ",
+                                       [TAG_RANK_AND_STREAM] = "[%r]<%S>: ",
+                                       [TAG_RANK] = "[%r] "};
+    const char *tag = options.output.prefix ? options.output.prefix : tags[options.output.tag];
+    if (options.output.timestamp)
+        return opal_format("[%%D]%s", *tag ? tag : "<%S>: ");
+    return opal_strdup(tag);
+}
+
+/* The lower-case letters are Hydra's. Returns false for a letter that means nothing. */
+static bool print_field(FILE *out, char letter, const origin *from)
+{
+    char date[64];
+    switch (letter) {
+    case 'r':
+        return fprintf(out, "%d", from->rank);
+    case 'R':
+        return fprintf(out, "%0*d", rank_digits ? rank_digits[from->job] : 0, from->rank);
+    case 'g':
+        return fprintf(out, "%d", from->job - 1);
+    case 'J':
+        return fprintf(out, "%d", from->job);
+    case 'p':
+        return fprintf(out, "%d", from->daemon);
+    case 'P':
+        return fprintf(out, "%d", from->pid);
+    case 'h':
+        return fprintf(out, "%s", pool_at(from->daemon)->name);
+    case 't':
+        return fprintf(out, "%ld", (long)OPAL_MAX(from->time - began, 0));
+    case 'D':
+        strftime(date, sizeof date, "%a %b %e %T %Y", localtime_r(&from->time, &(struct tm){0}));
+        return fprintf(out, "%s", date);
+    case 'S':
+        return fprintf(out, from->stream == STANDARD_OUTPUT ? "stdout" : "stderr");
+    case '%':
+        return fprintf(out, "%%");
+    default:
+        return false;
+    }
+}
+
+/* The caller frees the result. */
+static char *expand(const char *pattern, const origin *from)
+{
+    char *text;
+    size_t length;
+    FILE *out = open_memstream(&text, &length);
+    if (!out)
+        opal_fatal("is out of memory.");
+    for (; *pattern; pattern++) {
+        if (*pattern == '%' && print_field(out, pattern[1], from))
+            pattern++;
         else
-            event_add(stream->readable, NULL);
+            fputc(*pattern, out);
     }
+    fclose(out);
+    return text;
 }
 
-/* The descriptor is shared with other programs, so it cannot be made non-blocking. But one that
- * polls as writable takes PIPE_BUF bytes at once, and in one piece. */
-static ssize_t write_some(output_sink *sink)
-{
-    if (sink->file)
-        return evbuffer_write(sink->backlog, sink->fd);
-    if (poll(&(struct pollfd){.fd = sink->fd, .events = POLLOUT}, 1, 0) != 1) {
-        errno = EAGAIN;
-        return -1;
-    }
-    char bytes[PIPE_BUF];
-    size_t count = (size_t)evbuffer_copyout(sink->backlog, bytes, sizeof bytes);
-    const char *newline = count == sizeof bytes ? memrchr(bytes, '\n', count) : NULL;
-    ssize_t written = write(sink->fd, bytes, newline ? (size_t)(newline + 1 - bytes) : count);
-    if (written > 0)
-        evbuffer_drain(sink->backlog, (size_t)written);
-    return written;
-}
+/* Credit */
 
-static void flush(output_sink *sink)
+static void repay(int daemon, int stream)
 {
-    while (!sink->error && evbuffer_get_length(sink->backlog) > 0) {
-        if (write_some(sink) >= 0 || errno == EINTR)
-            continue;
-        if (errno == EAGAIN) {
-            event_add(sink->writable, NULL);
-            break;
-        }
-        sink->error = errno;
-    }
-    if (sink->error)
-        evbuffer_drain(sink->backlog, SIZE_MAX);
-    pause_streams(sink, evbuffer_get_length(sink->backlog) > BACKLOG_MAX);
-}
-
-static void on_writable(int fd, short kinds, void *sink)
-{
-    flush(sink);
-}
-
-static void end_line(output_sink *sink)
-{
-    if (sink->line_owner)
-        evbuffer_add(sink->backlog, "\n", 1);
-    sink->line_owner = 0;
-}
-
-/* Queues what the stream held back, followed by these bytes, under one tag. */
-static void pass_on(output_stream *stream, const char *bytes, size_t count)
-{
-    output_sink *sink = stream->sink;
-    if (sink->line_owner != stream->id) {
-        if (!sink->terminal || stream->tag[0])
-            end_line(sink);
-        evbuffer_add(sink->backlog, stream->tag, strlen(stream->tag));
-    }
-    evbuffer_add_buffer(sink->backlog, stream->unfinished);
-    evbuffer_add(sink->backlog, bytes, count);
-    sink->line_owner = count > 0 && bytes[count - 1] == '\n' ? 0 : stream->id;
-}
-
-static void take_bytes(output_stream *stream, const char *bytes, size_t count)
-{
-    const char *newline;
-    while ((newline = stream->tag[0] ? memchr(bytes, '\n', count) : memrchr(bytes, '\n', count))) {
-        size_t length = (size_t)(newline + 1 - bytes);
-        pass_on(stream, bytes, length);
-        bytes += length;
-        count -= length;
-    }
-    if (count == 0)
+    account *credit = &accounts[daemon][stream];
+    if (credit->blocker || credit->owed == 0 || credit->owed < credit->window / 2)
         return;
-    if (stream->sink->terminal || evbuffer_get_length(stream->unfinished) > UNFINISHED_MAX)
-        pass_on(stream, bytes, count);
-    else
-        evbuffer_add(stream->unfinished, bytes, count);
+    root_send(daemon, MESSAGE(MESSAGE_CREDIT, stream, credit->owed));
+    credit->owed = 0;
 }
 
-static void close_stream(output_stream *stream)
+static void on_relieved(output_sink *relieved)
 {
-    if (evbuffer_get_length(stream->unfinished) > 0)
-        pass_on(stream, "", 0);
-    opal_list_remove(&stream->link);
-    event_free(stream->readable);
-    evbuffer_free(stream->unfinished);
-    close(stream->fd);
-    free(stream);
-}
-
-/* Returns the number of bytes, 0 if there are none now, or -1 if there will be none. */
-static ssize_t read_stream(output_stream *stream)
-{
-    static char bytes[READ_BYTES];
-    ssize_t count = read(stream->fd, bytes, sizeof bytes);
-    if (count <= 0)
-        return count < 0 && (errno == EAGAIN || errno == EINTR) ? 0 : -1;
-    take_bytes(stream, bytes, (size_t)count);
-    return count;
-}
-
-static void on_readable(int fd, short kinds, void *context)
-{
-    output_stream *stream = context;
-    output_sink *sink = stream->sink;
-    /* When our reader has gone, the writer gets SIGPIPE as it would in a pipeline. */
-    if (read_stream(stream) < 0 || sink->error == EPIPE)
-        close_stream(stream);
-    flush(sink);
-}
-
-void output_open(void)
-{
-    struct stat files[2] = {0};
-    for (int i = 0; i < 2; i++) {
-        output_sink *sink = sinks[i] = &both[i];
-        sink->fd = STDOUT_FILENO + i;
-        fstat(sink->fd, &files[i]);
-        sink->file = S_ISREG(files[i].st_mode);
-        sink->terminal = isatty(sink->fd);
-        sink->backlog = opal_pmi_buffer();
-        sink->writable = loop_event(sink->fd, EV_WRITE, on_writable, sink);
-        opal_list_init(&sink->streams);
+    for (int daemon = 0; daemon < account_count; daemon++) {
+        for (int stream = 0; stream < OUTPUT_STREAMS; stream++) {
+            if (accounts[daemon][stream].blocker == relieved) {
+                accounts[daemon][stream].blocker = NULL;
+                repay(daemon, stream);
+            }
+        }
     }
-    if (files[0].st_dev == files[1].st_dev && files[0].st_ino == files[1].st_ino)
-        sinks[1] = sinks[0];
 }
 
-static bool open_terminal(const output_sink *sink, int ends[2])
+void output_admit(int daemon)
 {
-    int flags = O_RDWR | O_NOCTTY | O_CLOEXEC;
-    char name[64];
-    ends[0] = posix_openpt(flags);
-    if (ends[0] < 0)
-        return false;
-    if (unlockpt(ends[0]) != 0 || ptsname_r(ends[0], name, sizeof name) != 0 ||
-        (ends[1] = open(name, flags)) < 0) {
-        close(ends[0]);
-        return false;
+    accounts = opal_resize(accounts, pool_count(), sizeof *accounts);
+    for (; account_count < pool_count(); account_count++)
+        memset(accounts[account_count], 0, sizeof *accounts);
+    int64_t window = OPAL_MIN(OPAL_MAX(ALL_CREDIT / pool_count(), LEAST_CREDIT), MOST_CREDIT);
+    for (int stream = 0; stream < OUTPUT_STREAMS; stream++) {
+        accounts[daemon][stream] = (account){.window = window, .owed = window};
+        repay(daemon, stream);
     }
-    struct termios modes;
-    if (tcgetattr(ends[1], &modes) == 0) {
-        modes.c_oflag &= ~(tcflag_t)OPOST; /* the real terminal translates newlines */
-        tcsetattr(ends[1], TCSANOW, &modes);
+}
+
+/* Sinks */
+
+/* A file's name holds for the whole job, so it knows of no time and no process. */
+static output_sink *file_of(origin from)
+{
+    const char *pattern = options.output.files[from.stream];
+    if (!pattern)
+        return NULL;
+    from.time = began;
+    from.pid = 0;
+    char *path = expand(pattern, &from);
+    uint64_t key = opal_hash(0, path, strlen(path));
+    output_sink *file = opal_map_get(&files, key);
+    if (!file)
+        opal_map_put(&files, key, file = sink_for_file(path, on_relieved));
+    free(path);
+    return file;
+}
+
+opal_verdict output_prepare_job(int number, const job_map *map)
+{
+    last_job = OPAL_MAX(last_job, number);
+    if (!options.output.files[STANDARD_OUTPUT] && !options.output.files[STANDARD_ERROR])
+        return opal_available();
+    rank_digits = opal_resize(rank_digits, (size_t)last_job + 1, sizeof *rank_digits);
+    rank_digits[number] = snprintf(NULL, 0, "%d", map->size);
+    for (int rank = 0; rank < map->size; rank++) {
+        origin from = {.job = number, .rank = rank, .daemon = map->ranks[rank].host};
+        for (; from.stream < (options.output.merged ? 1 : OUTPUT_STREAMS); from.stream++) {
+            const output_sink *file = file_of(from);
+            if (file && sink_error(file))
+                return opal_unavailable("cannot write the output file %.300s: %s", sink_path(file),
+                                        strerror(sink_error(file)));
+        }
     }
-    struct winsize size;
-    if (ioctl(sink->fd, TIOCGWINSZ, &size) == 0)
-        ioctl(ends[1], TIOCSWINSZ, &size);
-    return true;
+    return opal_available();
 }
 
-/* Returns the rank's end, or -1. */
-static int open_stream(const job_rank *rank, output_sink *sink, const char *name)
+/* The writers then get SIGPIPE, as they would in a pipeline. */
+static void close_if_unwanted(int stream)
 {
-    static uint64_t count;
-    int ends[2];
-    if (!(sink->terminal && open_terminal(sink, ends)) && pipe2(ends, O_CLOEXEC) != 0)
-        return -1;
-    fcntl(ends[0], F_SETFL, O_NONBLOCK);
-
-    output_stream *stream = opal_alloc(1, sizeof *stream);
-    stream->id = ++count;
-    stream->fd = ends[0];
-    stream->sink = sink;
-    if (options.tags == TAGS_FULL)
-        snprintf(stream->tag, sizeof stream->tag, "[%d,%d]<%s>: ", rank->job->number, rank->number,
-                 name);
-    else if (options.tags == TAGS_RANK)
-        snprintf(stream->tag, sizeof stream->tag, "[%d] ", rank->number);
-    stream->unfinished = opal_pmi_buffer();
-    stream->readable = loop_event(ends[0], EV_READ | EV_PERSIST, on_readable, stream);
-    if (!sink->paused)
-        event_add(stream->readable, NULL);
-    opal_list_append(&sink->streams, &stream->link);
-    return ends[1];
+    if (closed[stream] || sink_error(standard[stream]) != EPIPE)
+        return;
+    closed[stream] = true;
+    root_broadcast(MESSAGE(MESSAGE_CLOSE_OUTPUT, stream));
 }
 
-int output_connect(const job_rank *rank, int ends[2])
+void output_take(message *in)
 {
-    ends[0] = open_stream(rank, sinks[0], "stdout");
-    if (ends[0] < 0)
-        return errno;
+    origin from = {.daemon = in->daemon};
+    from.job = unpack_int(in, 1, last_job);
+    from.rank = unpack_int(in, 0, JOB_SIZE_MAX);
+    from.pid = unpack_int(in, 0, INT_MAX);
+    from.stream = unpack_int(in, 0, OUTPUT_STREAMS - 1);
+    from.time = (time_t)(unpack_number(in) & LATEST_TIME);
+    size_t count;
+    const char *bytes = unpack_bytes(in, &count);
+
+    has_arrived = true;
+    uint64_t source = ((uint64_t)from.job * (JOB_SIZE_MAX + 1) + from.rank) * 2 + from.stream;
+    char *prefix = *prefix_pattern ? expand(prefix_pattern, &from) : NULL;
+    output_sink *file = file_of(from);
+    output_sink *sinks[] = {file, !file || options.output.copy ? standard[from.stream] : NULL};
+    account *credit = &accounts[from.daemon][from.stream];
+    for (size_t i = 0; i < OPAL_LENGTH(sinks); i++) {
+        if (!sinks[i])
+            continue;
+        sink_write(sinks[i], source, prefix ? prefix : "", bytes, count);
+        if (sink_is_congested(sinks[i]))
+            credit->blocker = sinks[i];
+    }
+    free(prefix);
+    credit->owed += (int64_t)count;
+    repay(from.daemon, from.stream);
+    if (!file)
+        close_if_unwanted(from.stream);
+}
+
+void output_open(stream_setup *setup)
+{
+    began = time(NULL);
+    prefix_pattern = make_prefix_pattern();
+    struct stat about[OUTPUT_STREAMS] = {0};
+    for (int stream = 0; stream < OUTPUT_STREAMS; stream++) {
+        int fd = STDOUT_FILENO + stream;
+        fstat(fd, &about[stream]);
+        setup->terminal[stream] = isatty(fd) && !options.output.files[stream];
+        ioctl(fd, TIOCGWINSZ, &setup->window);
+    }
+    bool same = about[0].st_dev == about[1].st_dev && about[0].st_ino == about[1].st_ino;
+    standard[0] = sink_for_descriptor(STDOUT_FILENO, options.output.raw, on_relieved);
+    standard[1] =
+        same ? standard[0] : sink_for_descriptor(STDERR_FILENO, options.output.raw, on_relieved);
     /* One pty for both keeps their order on the screen. */
-    if (sinks[0] == sinks[1] && sinks[0]->terminal && options.tags != TAGS_FULL)
-        ends[1] = fcntl(ends[0], F_DUPFD_CLOEXEC, 0);
-    else
-        ends[1] = open_stream(rank, sinks[options.merge_errors ? 0 : 1], "stderr");
-    if (ends[1] >= 0)
-        return 0;
-    int error = errno;
-    close(ends[0]);
-    return error;
+    setup->merged = options.output.merged || (same && setup->terminal[0] && setup->terminal[1] &&
+                                              !strstr(prefix_pattern, "%S"));
 }
 
 void output_say(const char *format, ...)
 {
-    output_sink *sink = sinks[1];
-    end_line(sink);
-    evbuffer_add_printf(sink->backlog, "sonde: ");
+    char *text;
     va_list arguments;
     va_start(arguments, format);
-    evbuffer_add_vprintf(sink->backlog, format, arguments);
+    if (vasprintf(&text, format, arguments) < 0)
+        opal_fatal("is out of memory.");
     va_end(arguments);
-    evbuffer_add(sink->backlog, "\n", 1);
-    flush(sink);
+    char *line = opal_format("sonde: %s", text);
+    sink_write_line(standard[STANDARD_ERROR], line);
+    free(line);
+    free(text);
 }
 
-void output_collect(void)
+/* The standard ones, then the files, then NULL. Start with a cursor of 0. */
+static output_sink *next_sink(size_t *cursor)
 {
-    for (int i = 0; i < 2; i++) {
-        OPAL_LIST_EACH (stream, &both[i].streams, output_stream, link) {
-            for (int reads = 0; reads < LAST_READS && read_stream(stream) > 0;)
-                reads++;
-            close_stream(stream);
-        }
-        flush(&both[i]);
-    }
+    if (*cursor < OUTPUT_STREAMS)
+        return standard[(*cursor)++];
+    *cursor -= OUTPUT_STREAMS;
+    output_sink *file = opal_map_next(&files, cursor);
+    *cursor += OUTPUT_STREAMS;
+    return file;
 }
 
-bool output_has_writers(void)
+void output_finish(void)
 {
-    return !opal_list_empty(&both[0].streams) || !opal_list_empty(&both[1].streams);
+    size_t cursor = 0;
+    for (output_sink *each; (each = next_sink(&cursor));)
+        sink_finish(each);
 }
 
 bool output_pending(void)
 {
-    return evbuffer_get_length(both[0].backlog) > 0 || evbuffer_get_length(both[1].backlog) > 0;
+    size_t cursor = 0;
+    for (const output_sink *each; (each = next_sink(&cursor));)
+        if (sink_is_pending(each))
+            return true;
+    return false;
 }
 
-int output_error(void)
+bool output_is_moving(void)
 {
-    return both[0].error ? both[0].error : both[1].error;
+    bool moving = has_arrived || output_pending();
+    has_arrived = false;
+    return moving;
+}
+
+bool output_is_unwanted(void)
+{
+    return sink_error(standard[0]) == EPIPE || sink_error(standard[1]) == EPIPE;
+}
+
+bool output_report_errors(void)
+{
+    size_t cursor = 0;
+    for (const output_sink *each; (each = next_sink(&cursor));) {
+        const char *path = sink_path(each);
+        if (sink_error(each) && (path || sink_error(each) != EPIPE)) {
+            output_say("mpirun could not write the job's output%s%s: %s.", path ? " to " : "",
+                       path ? path : "", strerror(sink_error(each)));
+            return true;
+        }
+    }
+    return false;
 }

@@ -1,26 +1,39 @@
-/* Carries the ranks' output to mpirun's own, in whole lines, without ever blocking on a reader. */
+/* mpirun's end of the ranks' output. A daemon may send only as many bytes as it has credit for, and
+ * gets that back when their sink has room. So a slow reader slows the ranks, and nothing else. */
 #ifndef OMPI_TOOLS_MPIRUN_STDIO_OUTPUT_H
 #define OMPI_TOOLS_MPIRUN_STDIO_OUTPUT_H
 
-#include "ompi/tools/mpirun/daemon/job.h"
+#include "ompi/tools/mpirun/placement/map.h"
+#include "ompi/tools/mpirun/tree/records.h"
 
-void output_open(void);
+/* Also fills in its part of the setup. */
+void output_open(stream_setup *setup);
 
-/* Makes a rank's standard output and error, for the caller to close. Returns 0 or an errno value.
- */
-int output_connect(const job_rank *rank, int ends[2]);
+/* Gives a new daemon its first credit. */
+void output_admit(int daemon);
+
+/* Creates the files that the options ask for. */
+opal_verdict output_prepare_job(int number, const job_map *map);
+
+/* The message OUTPUT. */
+void output_take(message *in);
 
 /* Adds "sonde: " and a newline, and queues that for standard error. */
 void output_say(const char *format, ...) OPAL_PRINTF(1, 2);
 
-/* Takes what the ranks have written so far, and then no more. */
-void output_collect(void);
+/* Passes on the lines that will never be finished. */
+void output_finish(void);
 
-/* Whether some process may still write, and whether something waits for our reader. */
-bool output_has_writers(void);
+/* Whether something waits for our reader. */
 bool output_pending(void);
 
-/* The errno value with which a write of ours has failed, or 0. */
-int output_error(void);
+/* The same, or whether any has arrived since the last call. */
+bool output_is_moving(void);
+
+/* Whether our reader has gone, as "head" does. */
+bool output_is_unwanted(void);
+
+/* Says so if any other write has failed, and returns whether one has. */
+bool output_report_errors(void);
 
 #endif

@@ -1,0 +1,87 @@
+/* Finds the processes that make up each rank, and chooses which of them get a signal. */
+#include "ompi/tools/mpirun/daemon/signals.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "ompi/tools/mpirun/pmi/connection.h"
+#include "ompi/tools/mpirun/tree/agent.h"
+
+/* A wrapper such as "timeout" moves its program to another group. What has left the session, and is
+ * not the MPI process, has detached itself on purpose. */
+static bool belongs_to(const process *member, const local_rank *rank)
+{
+    pid_t session = rank->group == terminal_session ? terminal_session : getsid(0);
+    return member->group == rank->group || (rank->client && member->pid == rank->client->pid) ||
+           (member->top == rank->pid && member->session == session);
+}
+
+/* Only to those that have a use for it, as it would kill a script around them. Returns whether
+ * there were any. */
+static bool offer(const local_rank *rank, const process *family, int signal)
+{
+    bool taken = false;
+    for (const process *member = family; member->pid; member++) {
+        if (belongs_to(member, rank) && process_takes(member, signal)) {
+            kill(member->pid, signal);
+            taken = true;
+        }
+    }
+    return taken;
+}
+
+static void deliver(const local_rank *rank, const process *family, int signal)
+{
+    killpg(rank->group, signal);
+    for (const process *member = family; member->pid; member++) {
+        if (!belongs_to(member, rank))
+            continue;
+        /* In a session of its own, the kernel lets SIGTSTP stop no process. */
+        if (signal == SIGTSTP && member->session != getsid(0) && !process_takes(member, signal) &&
+            !process_ignores(member, signal))
+            kill(member->pid, SIGSTOP);
+        else if (member->group != rank->group)
+            kill(member->pid, signal);
+    }
+}
+
+static bool is_for_whole_group(int signal)
+{
+    return signal == SIGTSTP || signal == SIGCONT || signal == SIGINT || signal == SIGTERM ||
+           signal == SIGHUP || signal == SIGQUIT;
+}
+
+/* SIGUSR1 is mpirun's own, and must not kill a rank that has no use for it. */
+void signals_take_signal(message *in)
+{
+    int signal = unpack_int(in, 1, NSIG - 1);
+    process *family = family_list(is_agent);
+    EACH_LOCAL_RANK(rank)
+    {
+        if (!rank->group)
+            continue;
+        if (is_for_whole_group(signal) || (!offer(rank, family, signal) && signal != SIGUSR1))
+            deliver(rank, family, signal);
+    }
+    free(family);
+}
+
+void signals_take_kill(message *in)
+{
+    const local_job *job = local_job_find((uint64_t)unpack_number(in));
+    if (!job)
+        return;
+    const local_rank *end = job->ranks + job->count;
+    for (const local_rank *rank = job->ranks; rank < end; rank++)
+        if (rank->group) /* so that it neither starts nor mourns a child meanwhile */
+            killpg(rank->group, SIGSTOP);
+    process *family = family_list(is_agent);
+    for (const local_rank *rank = job->ranks; rank < end; rank++) {
+        for (const process *member = family; member->pid; member++)
+            if (member->top == rank->pid)
+                kill(member->pid, SIGKILL);
+        if (rank->group)
+            killpg(rank->group, SIGKILL);
+    }
+    free(family);
+}
