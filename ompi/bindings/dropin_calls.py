@@ -218,7 +218,7 @@ def calls() -> Iterator[str]:
     yield '#include "ompi/bindings/dropin/special.h"'
     for chapter in read_chapters():
         for function in chapter.functions:
-            if not function.written or CONVERSION.fullmatch(function.name):
+            if CONVERSION.fullmatch(function.name):
                 continue
             changed = special.pop(function.name, None)
             if changed:

@@ -29,12 +29,28 @@ VALUE_CHECKS = {
     "source": ("!ompi_is_source(comm, {0})", 'ompi_bad_rank("{0}", {0}, comm->peer_count)'),
 }
 
+# The objects of MPI_T whose handles are looked up. kind: (the object's type, the error)
+TOOL_HANDLES = {
+    "MPI_T_enum": ("ompi_t_enumeration", "MPI_T_ERR_INVALID_HANDLE"),
+    "MPI_T_cvar_handle": ("ompi_t_cvar", "MPI_T_ERR_INVALID_HANDLE"),
+    "MPI_T_pvar_session": ("ompi_t_pvar_session", "MPI_T_ERR_INVALID_SESSION"),
+    "MPI_T_event_registration": ("ompi_t_registration", "MPI_T_ERR_INVALID_HANDLE"),
+}
+
+
+def is_tool_object(p: Parameter) -> bool:
+    return p.kind in TOOL_HANDLES and p.direction != "out"
+
 
 def is_converted(p: Parameter) -> bool:
     """Whether a local variable stands in for the argument, which is then called NAME_."""
     if p.kind in WIDENING:
         return p.direction != "in" or p.length is not None
-    return p.kind in HANDLES
+    return p.kind in HANDLES or is_tool_object(p)
+
+
+def is_handed_back(p: Parameter) -> bool:
+    return is_converted(p) and p.direction != "in" and not is_tool_object(p)
 
 
 def outer(p: Parameter) -> str:
@@ -47,6 +63,9 @@ def local(p: Parameter) -> str:
         _, struct, kind, _ = HANDLES[p.kind]
         lookup = "ompi_lookup_loose" if p.loose else "ompi_lookup"
         return f"{struct} *{p.name} = {f'{lookup}({given}, {kind})' if given else 'NULL'};"
+    if is_tool_object(p):
+        struct = TOOL_HANDLES[p.kind][0]
+        return f"{struct} *{p.name} = ompi_t_lookup({given}, {struct.upper()});"
     if p.length is not None:
         return f"ompi_numbers {p.name} = {{{given}, sizeof *{given} == sizeof(int64_t)}};"
     return f"int64_t {p.name} = {given or 0};"
@@ -62,7 +81,7 @@ def stand_ins(function: Function) -> Iterator[str]:
 
 def pointer_checks(p: Parameter) -> Iterator[tuple[str, str]]:
     null = f'ompi_bad_pointer("{p.name}")'
-    if p.optional or p.kind in ("buffer", "address", "varargs"):
+    if p.optional or p.kind in ("buffer", "varargs") or (p.kind, p.direction) == ("address", "in"):
         return
     if p.length:
         yield f"{p.length} > 0 && !{outer(p)}", null
@@ -94,8 +113,26 @@ def buffer_checks(p: Parameter) -> Iterator[tuple[str, str]]:
         yield f"!ompi_is_buffer({p.name}, {count}, {datatype})", f'ompi_bad_buffer("{p.name}")'
 
 
+def tool_checks(p: Parameter) -> Iterator[tuple[str, str]]:
+    """MPI_T has error codes of its own, and no reasons."""
+    for condition, _ in (*pointer_checks(p), *value_checks(p)):
+        yield condition, "MPI_T_ERR_INVALID"
+    yield from handle_checks(p)
+    if p.kind == "buffer":
+        yield f"!{p.name}", "MPI_T_ERR_INVALID"
+    if is_tool_object(p):
+        yield f"!{p.name}", TOOL_HANDLES[p.kind][1]
+    if p.name.endswith("_index") and p.direction == "in" and not p.loose:
+        namer = f"ompi_t_{p.name.removesuffix('_index')}_name"
+        yield f"!{namer}({p.name})", "MPI_T_ERR_INVALID_INDEX"
+
+
 def checks(function: Function) -> Iterator[tuple[str, str]]:
     """Conditions with their errors, ordered so that each may rely on those before it."""
+    if "tool" in function.flags:
+        yield "!ompi_t_is_open()", "MPI_T_ERR_NOT_INITIALIZED"
+        yield from (check for p in function.parameters for check in tool_checks(p))
+        return
     if "anytime" not in function.flags:
         yield "!ompi_running", "ompi_not_running()"
     strict = [p for p in function.parameters if not p.loose]
@@ -106,17 +143,36 @@ def checks(function: Function) -> Iterator[tuple[str, str]]:
     for group in (value_checks, buffer_checks):
         for p in strict:
             yield from group(p)
+    if kind := function.flags.get("topology"):
+        yield f"!comm->topology || comm->topology->kind != {kind}", f"ompi_no_topology({kind})"
+
+
+def constructor_call(function: Function) -> str:
+    """A datatype's constructor only hands over its arguments, as the type's contents."""
+    numbers, length, types = [], "0", "NULL, NULL"
+    for p in (p for p in function.core if p.direction == "in"):
+        length = p.length or length
+        if p.kind in ("type", "MPI_Datatype"):
+            types = f"NULL, {p.name}" if p.length else f"{p.name}, NULL"
+        elif p.length:
+            numbers.append(p.name if p.kind in WIDENING else f"{{{p.name}, false}}")
+        else:
+            numbers.append(f"{{&(int64_t){{{p.name}}}, true}}")
+    arguments = f"{length}, (ompi_numbers[]){{{', '.join(numbers)}}}, {types}, large, &newtype"
+    return f"ompi_type_create(MPI_COMBINER_{function.flags['combiner']}, {arguments})"
 
 
 def call(function: Function) -> str:
     if function.call:
         return function.call
+    if "combiner" in function.flags:
+        return constructor_call(function)
     arguments = []
     for p in function.core:
         if p.kind in LARGE_CALLBACKS:
             arguments.append(f"(ompi_callback *){p.name}")
         elif p.kind != "varargs":
-            arguments.append("&" * (is_converted(p) and p.direction != "in") + p.name)
+            arguments.append("&" * is_handed_back(p) + p.name)
     if "knows_large" in function.flags:
         arguments.append("large")
     if "forms" in function.flags:
@@ -186,7 +242,7 @@ def body(function: Function) -> Iterator[str]:
         yield f"if (OPAL_UNLIKELY({condition})) error = {error}; else"
     outcome = f"ompi_device_outcome({call(function)})" if moves_data(function) else call(function)
     yield from observe.statement(function, scope, outcome)
-    yield from (hand_back(p, function.large) for p in converted if p.direction != "in")
+    yield from (hand_back(p, function.large) for p in converted if is_handed_back(p))
     yield from raising(function, scope)
     if held:
         yield "ompi_release(scope);"
@@ -210,7 +266,7 @@ def quick_body(function: Function, general: str) -> Iterator[str]:
     yield from (local(p) for p in converted)
     yield from (f"if (OPAL_LIKELY({condition}))" for condition in usual)
     yield "{"
-    yield from (hand_back(p, function.large) for p in converted if p.direction != "in")
+    yield from (hand_back(p, function.large) for p in converted if is_handed_back(p))
     yield "opal_unlock_as_favourite();"
     yield "return MPI_SUCCESS;"
     yield "}"
@@ -287,7 +343,7 @@ def definitions(chapter: Chapter) -> Iterator[str]:
     yield '#include "generated/entries.h"'
     yield f'#include "generated/{chapter.name}.h"'
     yield from (f'#include "{header}"' for header in chapter.includes)
-    for function in (f for f in chapter.functions if f.written):
+    for function in chapter.functions:
         lines = body(function)
         slower = f"general_{function.symbol}"
         if {"quick", "parallel"} & function.flags.keys():
@@ -304,13 +360,24 @@ def definitions(chapter: Chapter) -> Iterator[str]:
         yield from definition(f"{result} {entry_symbol(function)}", function, lines)
 
 
+def inside(p: Parameter) -> str:
+    return f"{TOOL_HANDLES[p.kind][0]} *{p.name}" if is_tool_object(p) else declare_inside(p)
+
+
 def implementations(chapter: Chapter) -> Iterator[str]:
     """Prototypes of the functions that the chapter's folder must define."""
     yield '#pragma once\n#include "ompi/core/object.h"\n'
+    yield from (
+        f"typedef struct {name} {name};"
+        for name, _ in TOOL_HANDLES.values()
+        if chapter.name == "mpit"
+    )
     for function in chapter.functions:
         if function.call or function.large or function.form != "blocking":
             continue
-        parameters = [declare_inside(p) for p in function.core if p.kind != "varargs"]
+        if "combiner" in function.flags:
+            continue
+        parameters = [inside(p) for p in function.core if p.kind != "varargs"]
         parameters += ["bool large"] * ("knows_large" in function.flags)
         parameters += ["ompi_form form"] * ("forms" in function.flags)
         result = function.flags.get("returns", "int")

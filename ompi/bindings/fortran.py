@@ -18,7 +18,7 @@ def procedures() -> list[Function]:
     """Each has a `call`, which gives the error code or the result. fortran.api explains SELF."""
     found = {}
     for function in (f for chapter in read_chapters() for f in chapter.functions):
-        if function.written and not C_ONLY.fullmatch(function.name):
+        if not C_ONLY.fullmatch(function.name):
             arguments = ", ".join(p.name for p in function.parameters)
             found[function.symbol] = replace(function, call=f"SELF({arguments})")
     for function in read_chapter(HERE / "fortran.api").functions:

@@ -88,7 +88,7 @@ def front_end(functions: list[Function]) -> Iterator[str]:
     yield "#define SONDE_NO_INLINE"
     yield "#pragma GCC visibility push(default)\n#include <mpi.h>\n#include <mpi-ext.h>"
     yield '#pragma GCC visibility pop\n#include "generated/entries.h"'
-    for function in (f for f in functions if f.written):
+    for function in functions:
         arguments = ", ".join(p.name for p in function.parameters if p.kind != "varargs")
         name = function.symbol
         yield f"\n{signature(function, 'P' + name)}"

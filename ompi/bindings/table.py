@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from string import Template
 
 HERE = Path(__file__).parent
-ENTRY = re.compile(r"(\w+)\((.*?)\)(.*?)(?: call (.*))?")
-PARAMETER = re.compile(r"(loose )?(?:(out|inout) )?(\w+)(\?)?(?: (\w+))?(?:\[(.*)\])?")
-FLAGS = {"large", "knows_large", "forms", "quick", "parallel", "anytime", "errors", "returns", "unwritten"}
+ENTRY = re.compile(r"(\w+)\((.*?)\)(.*?)(?: (call|does) (.*))?")
+PARAMETER = re.compile(r"(loose )?(?:(in|out|inout) )?(\w+)(\?)?(?: (\w+))?(?:\[(.*)\])?")
+FLAGS = "large knows_large forms quick parallel anytime tool errors returns combiner topology".split()
 
 
 class TableError(Exception):
@@ -49,10 +50,6 @@ class Function:
     def symbol(self) -> str:
         return f"{self.prefix}_{self.name}"
 
-    @property
-    def written(self) -> bool:
-        return "unwritten" not in self.flags
-
 
 @dataclass
 class Chapter:
@@ -82,13 +79,19 @@ def parse_parameter(text: str) -> Parameter:
     return Parameter(kind, name or kind, direction or "in", length, bool(optional), bool(loose))
 
 
-def parse_entry(text: str, prefix: str, shared_flags: dict[str, str]) -> Function:
+def settings(words: str) -> dict[str, str]:
+    return dict(word.partition("=")[::2] for word in words.split())
+
+
+def parse_entry(text: str, prefix: str, shared_flags: str) -> Function:
     match = ENTRY.fullmatch(text)
     if not match:
         raise TableError(f"cannot read the entry {text!r}")
-    name, parameters, words, call = match.groups()
-    flags = shared_flags | dict(word.partition("=")[::2] for word in words.split())
-    if unknown := flags.keys() - FLAGS:
+    name, parameters, words, verb, call = match.groups()
+    if verb == "does":
+        call = f"({call}, MPI_SUCCESS)"
+    flags = settings(f"{shared_flags} {words}")
+    if unknown := flags.keys() - set(FLAGS):
         raise TableError(f"{name} has unknown flags: {', '.join(sorted(unknown))}")
     core = tuple(parse_parameter(item) for item in parameters.split(", ") if item)
     return Function(name, core, flags, f"ompi_{name.lower()}", call, prefix)
@@ -108,18 +111,24 @@ def variants(entry: Function) -> Iterator[Function]:
 
 def read_chapter(path: Path) -> Chapter:
     chapter = Chapter(path.stem)
-    prefix = "MPI"
-    shared_flags: dict[str, str] = {}
+    prefix, shared_flags = "MPI", ""
+    cases: list[dict[str, str]] = []
     for text in statements(path):
         word, _, rest = text.partition(" ")
         if word == "include":
             chapter.includes.append(rest)
         elif word == "prefix":
             prefix = rest
-        elif word == "unwritten":
-            shared_flags[word] = ""
-        elif text and word != "#":
-            chapter.functions.extend(variants(parse_entry(text, prefix, shared_flags)))
+        elif word == "flags":
+            shared_flags = rest
+        elif word == "for":
+            cases.append(settings(rest))
+        elif not text:
+            cases = []
+        elif word != "#":
+            for case in cases or [{}]:
+                entry = parse_entry(Template(text).substitute(case), prefix, shared_flags)
+                chapter.functions.extend(variants(entry))
     return chapter
 
 

@@ -87,18 +87,8 @@ int ompi_comm_compare(ompi_comm *comm1, ompi_comm *comm2, int *result)
 
 int ompi_comm_set_name(ompi_comm *comm, const char *comm_name)
 {
-    int length = (int)strnlen(comm_name, MPI_MAX_OBJECT_NAME - 1);
-    while (length > 0 && comm_name[length - 1] == ' ') /* only leading spaces are significant */
-        length--;
-    free(comm->name);
-    comm->name = opal_format("%.*s", length, comm_name);
-    return MPI_SUCCESS;
-}
-
-int ompi_comm_get_name(ompi_comm *comm, char *comm_name, int *resultlen)
-{
-    const char *name = comm ? comm->name : "MPI_COMM_NULL";
-    *resultlen = (int)(stpcpy(comm_name, name ? name : "") - comm_name);
+    comm->name = opal_resize(comm->name, MPI_MAX_OBJECT_NAME, 1);
+    ompi_name_set(comm->name, comm_name);
     return MPI_SUCCESS;
 }
 

@@ -178,8 +178,6 @@ int ompi_attribute_get(void *object, int keyval, void **value, int *flag)
     int error = ompi_key_find(keyval, ((ompi_object *)object)->kind, true, &key);
     if (error)
         return error;
-    if (!value)
-        return ompi_bad_pointer("attribute_val");
     const ompi_attribute *attribute = find(object, key);
     void *found = attribute ? attribute->value : job_attribute(keyval);
     *flag = attribute || found;

@@ -210,18 +210,6 @@ static int look_up(const ompi_info *info, const char *key, const char **value, i
     return error;
 }
 
-int ompi_info_create(ompi_info **info)
-{
-    *info = ompi_info_new();
-    return MPI_SUCCESS;
-}
-
-int ompi_info_dup(ompi_info *info, ompi_info **newinfo)
-{
-    *newinfo = ompi_info_copy(info);
-    return MPI_SUCCESS;
-}
-
 int ompi_info_free(ompi_info **info)
 {
     if (ompi_is_predefined(*info))
@@ -264,10 +252,6 @@ int ompi_info_delete(ompi_info *info, const char *key)
 
 int ompi_info_get(ompi_info *info, const char *key, int valuelen, char *value, int *flag)
 {
-    if (valuelen < 0)
-        return ompi_bad_length("valuelen", valuelen);
-    if (!value)
-        return ompi_bad_pointer("value");
     const char *text;
     int error = look_up(info, key, &text, flag);
     if (text)

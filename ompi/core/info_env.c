@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "generated/info.h"
-#include "ompi/core/error.h"
 #include "ompi/core/info.h"
 #include "opal/framework/pm.h"
 
@@ -82,8 +81,6 @@ void ompi_info_describe_launch(int argc, char *argv[])
 
 int ompi_info_create_env(int argc, char *argv[], ompi_info **info)
 {
-    if (argc < 0)
-        return ompi_bad_length("argc", argc);
     *info = ompi_info_new();
     describe(*info, argc, argv);
     return MPI_SUCCESS;

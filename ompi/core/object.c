@@ -2,6 +2,7 @@
 #include "ompi/core/object.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "opal/util/message.h"
 
@@ -121,4 +122,18 @@ void ompi_object_destroy(ompi_object *object)
         object->destroy(object);
         object = handler && --handler->references == 0 ? handler : NULL;
     }
+}
+
+void ompi_name_set(char name[MPI_MAX_OBJECT_NAME], const char *given)
+{
+    size_t length = strnlen(given, MPI_MAX_OBJECT_NAME - 1);
+    while (length > 0 && given[length - 1] == ' ')
+        length--;
+    memcpy(name, given, length);
+    name[length] = '\0';
+}
+
+void ompi_name_get(char *result, int *length, const char *name)
+{
+    *length = (int)(stpcpy(result, name ? name : "") - result);
 }

@@ -115,6 +115,10 @@ static inline void ompi_release(void *object)
         ompi_object_destroy(object);
 }
 
+/* Copy an object's name from and to the user. Only leading spaces are significant. */
+void ompi_name_set(char name[MPI_MAX_OBJECT_NAME], const char *given);
+void ompi_name_get(char *result, int *length, const char *name);
+
 /* A user's array of int or of 64-bit integers. */
 typedef struct ompi_numbers {
     const void *items;

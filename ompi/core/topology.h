@@ -21,7 +21,6 @@ typedef struct ompi_topology {
             int *dims, *periods;
         } grid;
         struct {
-            int nodes;
             int *index, *edges;
         } graph;
         struct {

@@ -112,11 +112,6 @@ static int compile(ompi_datatype *type)
 
 int ompi_contents_build(ompi_type_contents *contents, ompi_datatype **result)
 {
-    for (int64_t i = 0; i < contents->type_count; i++) {
-        const ompi_type_contents *inner = contents->types[i]->contents;
-        if (inner)
-            contents->height = OPAL_MAX(contents->height, inner->height + 1);
-    }
     ompi_datatype *type = ompi_datatype_new(contents);
     int error = check(contents);
     if (!error)

@@ -12,7 +12,6 @@ typedef struct ompi_type_contents {
     int combiner;
     bool large;     /* from a constructor's _c form */
     int64_t length; /* of each array among the arguments */
-    int64_t height; /* greater than the height of each of its types' contents */
     int64_t type_count;
     ompi_datatype **types;           /* references */
     ompi_body *bodies;               /* those in the type's programs that no other contents own */
@@ -30,6 +29,12 @@ static inline int64_t ompi_argument_length(char letter, int64_t array_length)
 {
     return letter < 'a' ? array_length : 1;
 }
+
+/* Every constructor. It takes the numeric arguments in order, and the length of those that are
+ * arrays. A struct has `types`, a Fortran kind has neither, and the others have `oldtype`. */
+int ompi_type_create(int combiner, int64_t length, const ompi_numbers *arguments,
+                     ompi_datatype *oldtype, const MPI_Datatype *types, bool large,
+                     ompi_datatype **newtype);
 
 /* Contents for the caller to fill in, or NULL if there is no memory. */
 ompi_type_contents *ompi_contents_new(int combiner, int64_t length, bool large);

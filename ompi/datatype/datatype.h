@@ -99,6 +99,12 @@ int64_t ompi_external_size(const ompi_datatype *type);
 bool ompi_to_external(void *packed, const void *buffer, int64_t count, const ompi_datatype *type);
 void ompi_from_external(const void *packed, void *buffer, int64_t count, const ompi_datatype *type);
 
+/* MPI_Pack_size, MPI_Pack and MPI_Unpack, or with a `datarep` their _external forms. The caller of
+ * ompi_pack_items() holds the lock, which it may give up. */
+int ompi_packed_size(const char *datarep, int64_t count, const ompi_datatype *type, int64_t *bytes);
+int ompi_pack_items(const char *datarep, bool packing, const void *buffer, int64_t count,
+                    ompi_datatype *type, const void *packed, int64_t size, int64_t *position);
+
 /* Builds the type again for a data representation in which each predefined type has the extent that
  * `extent_of` stores. Portable displacements scale, and byte displacements stay. The result is a
  * new committed type made of bytes. Needs the lock, which `extent_of` may give up. */

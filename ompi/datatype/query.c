@@ -1,4 +1,4 @@
-/* What a user can ask about a type: its size, bounds, name and contents. */
+/* Decodes a type for the user: its envelope and its contents. */
 #include <inttypes.h>
 #include <limits.h>
 #include <string.h>
@@ -6,59 +6,6 @@
 #include "generated/datatype.h"
 #include "ompi/core/error.h"
 #include "ompi/datatype/contents.h"
-
-MPI_Aint ompi_aint_add(MPI_Aint base, MPI_Aint disp)
-{
-    return (MPI_Aint)((uintptr_t)base + (uintptr_t)disp);
-}
-
-MPI_Aint ompi_aint_diff(MPI_Aint addr1, MPI_Aint addr2)
-{
-    return (MPI_Aint)((uintptr_t)addr1 - (uintptr_t)addr2);
-}
-
-int ompi_get_address(const void *location, MPI_Aint *address)
-{
-    *address = (MPI_Aint)location;
-    return MPI_SUCCESS;
-}
-
-int ompi_type_size(ompi_datatype *datatype, int64_t *size)
-{
-    *size = datatype->size;
-    return MPI_SUCCESS;
-}
-
-int ompi_type_get_extent(ompi_datatype *datatype, int64_t *lb, int64_t *extent)
-{
-    *lb = datatype->lb;
-    *extent = datatype->extent;
-    return MPI_SUCCESS;
-}
-
-int ompi_type_get_true_extent(ompi_datatype *datatype, int64_t *true_lb, int64_t *true_extent)
-{
-    *true_lb = datatype->true_lb;
-    *true_extent = datatype->true_extent;
-    return MPI_SUCCESS;
-}
-
-int ompi_type_get_name(ompi_datatype *datatype, char *type_name, int *resultlen)
-{
-    strcpy(type_name, datatype ? datatype->name : "MPI_DATATYPE_NULL");
-    *resultlen = (int)strlen(type_name);
-    return MPI_SUCCESS;
-}
-
-int ompi_type_set_name(ompi_datatype *datatype, const char *type_name)
-{
-    size_t length = strnlen(type_name, sizeof datatype->name - 1);
-    while (length > 0 && type_name[length - 1] == ' ')
-        length--;
-    memcpy(datatype->name, type_name, length);
-    datatype->name[length] = '\0';
-    return MPI_SUCCESS;
-}
 
 /* The arrays into which a type's arguments are sorted. */
 typedef enum content { INTEGERS, ADDRESSES, LARGE_COUNTS, DATATYPES, CONTENTS } content;

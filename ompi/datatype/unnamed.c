@@ -2,35 +2,12 @@
  * for, and stays. */
 #include <float.h>
 #include <inttypes.h>
-#include <string.h>
 
-#include "generated/datatype.h"
 #include "ompi/core/error.h"
 #include "ompi/datatype/contents.h"
+#include "opal/util/map.h"
 
-static ompi_datatype **made;
-static size_t made_count;
-
-static ompi_datatype *find_made(const ompi_type_contents *wanted)
-{
-    for (size_t i = 0; i < made_count; i++) {
-        const ompi_type_contents *contents = made[i]->contents;
-        if (contents->combiner == wanted->combiner &&
-            !memcmp(contents->numbers, wanted->numbers, wanted->number_count * sizeof(int64_t)))
-            return made[i];
-    }
-    return NULL;
-}
-
-static ompi_datatype *make(ompi_type_contents *contents)
-{
-    contents->references++;
-    ompi_datatype *type = ompi_datatype_new(contents);
-    type->committed = type->permanent = true;
-    made = opal_resize(made, made_count + 1, sizeof *made);
-    made[made_count++] = type;
-    return type;
-}
+static opal_map made; /* by a hash of the combiner and the arguments */
 
 /* What selected_int_kind() gives in gfortran, or NULL. */
 static ompi_datatype *integer_kind(int64_t range)
@@ -88,7 +65,9 @@ static int make_kind(ompi_type_contents *contents, ompi_datatype **result)
                               ", and no real has that precision and range",
                               numbers[0], numbers[1]);
     }
-    *result = make(contents);
+    contents->references++;
+    *result = ompi_datatype_new(contents);
+    (*result)->committed = (*result)->permanent = true;
     for (ompi_granularity granularity = 0; granularity < OMPI_GRANULARITIES; granularity++) {
         ompi_builder builder = {.compiler.granularity = granularity};
         ompi_map map = ompi_map_of(&builder, named);
@@ -99,10 +78,12 @@ static int make_kind(ompi_type_contents *contents, ompi_datatype **result)
 
 int ompi_contents_find(ompi_type_contents *contents, ompi_datatype **result)
 {
-    int error = MPI_SUCCESS;
-    ompi_datatype *type = find_made(contents);
-    if (!type)
-        error = make_kind(contents, &type);
+    uint64_t key =
+        opal_hash(contents->combiner, contents->numbers, contents->number_count * sizeof(int64_t));
+    ompi_datatype *type = opal_map_get(&made, key);
+    int error = type ? MPI_SUCCESS : make_kind(contents, &type);
+    if (!error)
+        opal_map_put(&made, key, type);
     ompi_contents_release(contents);
     *result = ompi_retain(type);
     return error;

@@ -1,5 +1,4 @@
 /* The user's calls about failed members, and the dispatch of failures and packets. */
-#include <limits.h>
 #include <stdlib.h>
 
 #include "ompi/ft/state.h"
@@ -25,19 +24,11 @@ int ompi_comm_get_failed(ompi_comm *comm, ompi_group **failedgrp)
 
 int ompi_comm_ack_failed(ompi_comm *comm, int num_to_ack, int *num_acked)
 {
-    if (num_to_ack < 0)
-        return ompi_error(MPI_ERR_ARG, "num_to_ack is %d, which is negative", num_to_ack);
     opal_poll();
     ft_state *state = ft_state_of(comm);
     state->acknowledged = OPAL_MAX(state->acknowledged, OPAL_MIN(num_to_ack, state->failed_count));
     *num_acked = state->acknowledged;
     return MPI_SUCCESS;
-}
-
-int ompi_comm_failure_ack(ompi_comm *comm)
-{
-    int acknowledged;
-    return ompi_comm_ack_failed(comm, INT_MAX, &acknowledged);
 }
 
 int ompi_comm_failure_get_acked(ompi_comm *comm, ompi_group **failedgrp)

@@ -14,24 +14,6 @@
 #include "ompi/io/transfer.h"
 #include "opal/progress/lock.h"
 
-int ompi_file_get_amode(ompi_file *file, int *amode)
-{
-    *amode = file->amode;
-    return MPI_SUCCESS;
-}
-
-int ompi_file_get_group(ompi_file *file, ompi_group **group)
-{
-    *group = ompi_retain(file->comm->group);
-    return MPI_SUCCESS;
-}
-
-int ompi_file_get_atomicity(ompi_file *file, int *flag)
-{
-    *flag = file->atomic;
-    return MPI_SUCCESS;
-}
-
 int ompi_file_set_atomicity(ompi_file *file, int flag)
 {
     int error = ompi_io_agree_on(file->comm, MPI_SUCCESS, flag != 0, "flag");

@@ -4,18 +4,17 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "generated/mpit.h"
 #include "ompi/core/session.h"
 #include "ompi/mpit/mpit.h"
 #include "opal/param/param.h"
 
 enum { TEXT_ROOM = 1024 };
 
-typedef struct variable {
+struct ompi_t_cvar {
     ompi_t_object object;
     int index;
     int count;
-} variable;
+};
 
 static const int verbosities[] = {
     MPI_T_VERBOSITY_USER_BASIC,   MPI_T_VERBOSITY_USER_DETAIL,   MPI_T_VERBOSITY_USER_ALL,
@@ -77,24 +76,11 @@ const char *ompi_t_cvar_name(int index)
     return row ? row->declared.name : NULL;
 }
 
-int ompi_t_cvar_get_num(int *num_cvar)
-{
-    return ompi_t_get_num(ompi_t_cvar_name, num_cvar);
-}
-
-int ompi_t_cvar_get_index(const char *name, int *cvar_index)
-{
-    return ompi_t_get_index(ompi_t_cvar_name, name, cvar_index);
-}
-
 int ompi_t_cvar_get_info(int cvar_index, char *name, int *name_len, int *verbosity,
                          MPI_Datatype *datatype, MPI_T_enum *enumtype, char *desc, int *desc_len,
                          int *bind, int *scope)
 {
     const opal_param_info *row = opal_param_at(cvar_index);
-    int error = ompi_t_check(row != NULL, MPI_T_ERR_INVALID_INDEX);
-    if (error)
-        return error;
     const opal_param *param = &row->declared;
     const char *items = items_of(param);
     ompi_t_text(name, name_len, param->name);
@@ -111,10 +97,7 @@ int ompi_t_cvar_handle_alloc(int cvar_index, void *obj_handle, MPI_T_cvar_handle
                              int *count)
 {
     const opal_param_info *row = opal_param_at(cvar_index);
-    int error = ompi_t_check(row != NULL, MPI_T_ERR_INVALID_INDEX);
-    if (error || !handle)
-        return error ? error : MPI_T_ERR_INVALID;
-    variable *made = ompi_t_new(sizeof *made, OMPI_T_CVAR, free);
+    ompi_t_cvar *made = ompi_t_new(sizeof *made, OMPI_T_CVAR, free);
     made->index = cvar_index;
     made->count = 1;
     if (row->declared.type == OPAL_PARAM_TEXT)
@@ -124,35 +107,12 @@ int ompi_t_cvar_handle_alloc(int cvar_index, void *obj_handle, MPI_T_cvar_handle
     return MPI_SUCCESS;
 }
 
-static int find(MPI_T_cvar_handle handle, variable **found)
+int ompi_t_cvar_read(ompi_t_cvar *cvar, void *buf)
 {
-    *found = ompi_t_lookup(handle, OMPI_T_CVAR);
-    return ompi_t_check(*found != NULL, MPI_T_ERR_INVALID_HANDLE);
-}
-
-int ompi_t_cvar_handle_free(MPI_T_cvar_handle *handle)
-{
-    variable *found;
-    int error = ompi_t_check(handle != NULL, MPI_T_ERR_INVALID);
-    if (!error)
-        error = find(*handle, &found);
-    if (error)
-        return error;
-    ompi_t_drop(found);
-    *handle = MPI_T_CVAR_HANDLE_NULL;
-    return MPI_SUCCESS;
-}
-
-int ompi_t_cvar_read(MPI_T_cvar_handle handle, void *buf)
-{
-    variable *found;
-    int error = find(handle, &found);
-    if (error || !buf)
-        return error ? error : MPI_T_ERR_INVALID;
-    const opal_param_info *row = opal_param_at(found->index);
+    const opal_param_info *row = opal_param_at(cvar->index);
     MPI_Datatype datatype = datatype_of(&row->declared);
     if (datatype == MPI_CHAR)
-        snprintf(buf, found->count, "%s", row->text);
+        snprintf(buf, cvar->count, "%s", row->text);
     else if (datatype == MPI_INT)
         *(int *)buf = (int)row->number;
     else
@@ -161,7 +121,7 @@ int ompi_t_cvar_read(MPI_T_cvar_handle handle, void *buf)
 }
 
 /* The value as a user would write it, to free(), or NULL if it has no such form. */
-static char *as_text(const variable *cvar, const void *value)
+static char *as_text(const ompi_t_cvar *cvar, const void *value)
 {
     const opal_param *param = &opal_param_at(cvar->index)->declared;
     if (param->type == OPAL_PARAM_TEXT)
@@ -171,19 +131,15 @@ static char *as_text(const variable *cvar, const void *value)
     return ompi_t_item(items_of(param), *(const int *)value);
 }
 
-int ompi_t_cvar_write(MPI_T_cvar_handle handle, const void *buf)
+int ompi_t_cvar_write(ompi_t_cvar *cvar, const void *buf)
 {
-    variable *found;
-    int error = find(handle, &found);
-    if (error || !buf)
-        return error ? error : MPI_T_ERR_INVALID;
-    opening when = opening_of(opal_param_at(found->index));
+    opening when = opening_of(opal_param_at(cvar->index));
     if (when == NEVER)
         return MPI_T_ERR_CVAR_SET_NEVER;
     if (when == BEFORE_START && ompi_running)
         return MPI_T_ERR_CVAR_SET_NOT_NOW;
-    char *text = as_text(found, buf);
-    bool accepted = text && opal_param_write(found->index, text).ok;
+    char *text = as_text(cvar, buf);
+    bool accepted = text && opal_param_write(cvar->index, text).ok;
     free(text);
     return accepted ? MPI_SUCCESS : MPI_T_ERR_INVALID;
 }

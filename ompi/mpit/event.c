@@ -4,12 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "generated/mpit.h"
-#include "ompi/core/info.h"
 #include "ompi/mpit/mpit.h"
 #include "opal/progress/lock.h"
 #include "opal/util/clock.h"
-#include "opal/util/list.h"
 
 static const struct {
     const char *name, *elements, *help;
@@ -39,12 +36,11 @@ typedef struct callback {
     void *user_data;
 } callback;
 
-typedef struct registration {
+typedef struct ompi_t_registration {
     ompi_t_object object;
     opal_list link;
     ompi_event_type type;
-    uint64_t first,
-        end; /* it gets the events numbered [first, end); `end` is set when it is freed */
+    uint64_t first, end; /* it gets the events [first, end); `end` is set when it is freed */
     callback callbacks[SAFETIES];
     int64_t dropped;
     MPI_T_event_dropped_cb_function *on_dropped;
@@ -176,24 +172,11 @@ static int element_count(ompi_event_type type)
     return ompi_t_item_count(types[type].elements);
 }
 
-int ompi_t_event_get_num(int *num_events)
-{
-    return ompi_t_get_num(ompi_t_event_name, num_events);
-}
-
-int ompi_t_event_get_index(const char *name, int *event_index)
-{
-    return ompi_t_get_index(ompi_t_event_name, name, event_index);
-}
-
 int ompi_t_event_get_info(int event_index, char *name, int *name_len, int *verbosity,
                           MPI_Datatype array_of_datatypes[], MPI_Aint array_of_displacements[],
                           int *num_elements, MPI_T_enum *enumtype, MPI_Info *info, char *desc,
                           int *desc_len, int *bind)
 {
-    int error = ompi_t_check(ompi_t_event_name(event_index) != NULL, MPI_T_ERR_INVALID_INDEX);
-    if (error)
-        return error;
     int count = element_count(event_index);
     for (int i = 0; num_elements && i < OPAL_MIN(count, *num_elements); i++) {
         if (array_of_datatypes)
@@ -222,9 +205,6 @@ static void end_registration(void *object)
 int ompi_t_event_handle_alloc(int event_index, void *obj_handle, ompi_info *info,
                               MPI_T_event_registration *event_registration)
 {
-    int error = ompi_t_check(ompi_t_event_name(event_index) != NULL, MPI_T_ERR_INVALID_INDEX);
-    if (error || !event_registration)
-        return error ? error : MPI_T_ERR_INVALID;
     if (!queue)
         queue = opal_alloc(QUEUE_LENGTH, sizeof *queue);
     registration *listener = ompi_t_new(sizeof *listener, OMPI_T_REGISTRATION, end_registration);
@@ -237,111 +217,70 @@ int ompi_t_event_handle_alloc(int event_index, void *obj_handle, ompi_info *info
     return MPI_SUCCESS;
 }
 
-static int find_registration(MPI_T_event_registration handle, registration **listener)
+/* NULL if that is no safety level. */
+static callback *callback_of(registration *listener, MPI_T_cb_safety safety)
 {
-    *listener = ompi_t_lookup(handle, OMPI_T_REGISTRATION);
-    return ompi_t_check(*listener != NULL, MPI_T_ERR_INVALID_HANDLE);
+    for (int i = 0; i < SAFETIES; i++)
+        if (safeties[i] == safety)
+            return &listener->callbacks[i];
+    return NULL;
 }
 
-static int find_callback(MPI_T_event_registration handle, MPI_T_cb_safety safety, callback **found)
-{
-    registration *listener;
-    int error = find_registration(handle, &listener);
-    if (error)
-        return error;
-    for (int i = 0; i < SAFETIES; i++) {
-        if (safeties[i] == safety) {
-            *found = &listener->callbacks[i];
-            return MPI_SUCCESS;
-        }
-    }
-    return MPI_T_ERR_INVALID;
-}
-
-int ompi_t_event_handle_free(MPI_T_event_registration event_registration, void *user_data,
+int ompi_t_event_handle_free(registration *listener, void *user_data,
                              MPI_T_event_free_cb_function *free_cb_function)
 {
-    registration *listener;
-    int error = find_registration(event_registration, &listener);
-    if (error)
-        return error;
     listener->on_free = free_cb_function;
     listener->free_data = user_data;
     ompi_t_drop(listener);
     return MPI_SUCCESS;
 }
 
-int ompi_t_event_register_callback(MPI_T_event_registration event_registration,
-                                   MPI_T_cb_safety cb_safety, ompi_info *info, void *user_data,
+int ompi_t_event_register_callback(registration *listener, MPI_T_cb_safety cb_safety,
+                                   ompi_info *info, void *user_data,
                                    MPI_T_event_cb_function *event_cb_function)
 {
-    callback *slot;
-    int error = find_callback(event_registration, cb_safety, &slot);
-    if (!error)
-        *slot = (callback){event_cb_function, user_data};
-    return error;
+    callback *slot = callback_of(listener, cb_safety);
+    if (!slot)
+        return MPI_T_ERR_INVALID;
+    *slot = (callback){event_cb_function, user_data};
+    return MPI_SUCCESS;
 }
 
-int ompi_t_event_set_dropped_handler(MPI_T_event_registration event_registration,
+int ompi_t_event_set_dropped_handler(registration *listener,
                                      MPI_T_event_dropped_cb_function *dropped_cb_function)
 {
-    registration *listener;
-    int error = find_registration(event_registration, &listener);
-    if (!error)
-        listener->on_dropped = dropped_cb_function;
-    return error;
+    listener->on_dropped = dropped_cb_function;
+    return MPI_SUCCESS;
 }
 
-/* Registrations and callbacks take no hints, so none is ever in use. */
-
-int ompi_t_event_handle_set_info(MPI_T_event_registration event_registration, ompi_info *info)
+int ompi_t_event_callback_set_info(registration *listener, MPI_T_cb_safety cb_safety,
+                                   ompi_info *info)
 {
-    registration *listener;
-    return find_registration(event_registration, &listener);
+    return callback_of(listener, cb_safety) ? MPI_SUCCESS : MPI_T_ERR_INVALID;
 }
 
-int ompi_t_event_callback_set_info(MPI_T_event_registration event_registration,
-                                   MPI_T_cb_safety cb_safety, ompi_info *info)
+int ompi_t_event_callback_get_info(registration *listener, MPI_T_cb_safety cb_safety,
+                                   MPI_Info *info_used)
 {
-    callback *slot;
-    return find_callback(event_registration, cb_safety, &slot);
-}
-
-static int no_hints(int error, MPI_Info *info_used)
-{
-    if (error || !info_used)
-        return error ? error : MPI_T_ERR_INVALID;
+    if (!callback_of(listener, cb_safety))
+        return MPI_T_ERR_INVALID;
     *info_used = ompi_handle(ompi_info_new());
     return MPI_SUCCESS;
 }
 
-int ompi_t_event_handle_get_info(MPI_T_event_registration event_registration, MPI_Info *info_used)
+/* Only the event whose callbacks are running can be asked about. Any other gives NULL. */
+static const instance *find_instance(MPI_T_event_instance handle)
 {
-    registration *listener;
-    return no_hints(find_registration(event_registration, &listener), info_used);
-}
-
-int ompi_t_event_callback_get_info(MPI_T_event_registration event_registration,
-                                   MPI_T_cb_safety cb_safety, MPI_Info *info_used)
-{
-    callback *slot;
-    return no_hints(find_callback(event_registration, cb_safety, &slot), info_used);
-}
-
-/* Only the event whose callbacks are running can be asked about. */
-static int find_instance(MPI_T_event_instance handle, const void *result, const instance **event)
-{
-    *event = delivering && delivered < queued ? &queue[delivered % QUEUE_LENGTH] : NULL;
-    int error = ompi_t_check(*event && (const void *)handle == *event, MPI_T_ERR_INVALID_HANDLE);
-    return error || result ? error : MPI_T_ERR_INVALID;
+    const instance *event =
+        delivering && delivered < queued ? &queue[delivered % QUEUE_LENGTH] : NULL;
+    return (const void *)handle == event ? event : NULL;
 }
 
 int ompi_t_event_read(MPI_T_event_instance event_instance, int element_index, void *buffer)
 {
-    const instance *event;
-    int error = find_instance(event_instance, buffer, &event);
-    if (error)
-        return error;
+    const instance *event = find_instance(event_instance);
+    if (!event)
+        return MPI_T_ERR_INVALID_HANDLE;
     if (element_index < 0 || element_index >= element_count(event->type))
         return MPI_T_ERR_INVALID_INDEX;
     memcpy(buffer, &event->elements[element_index], sizeof *event->elements);
@@ -350,62 +289,42 @@ int ompi_t_event_read(MPI_T_event_instance event_instance, int element_index, vo
 
 int ompi_t_event_copy(MPI_T_event_instance event_instance, void *buffer)
 {
-    const instance *event;
-    int error = find_instance(event_instance, buffer, &event);
-    if (!error)
-        memcpy(buffer, event->elements, element_count(event->type) * sizeof *event->elements);
-    return error;
+    const instance *event = find_instance(event_instance);
+    if (!event)
+        return MPI_T_ERR_INVALID_HANDLE;
+    memcpy(buffer, event->elements, element_count(event->type) * sizeof *event->elements);
+    return MPI_SUCCESS;
 }
 
 int ompi_t_event_get_timestamp(MPI_T_event_instance event_instance, MPI_Count *event_timestamp)
 {
-    const instance *event;
-    int error = find_instance(event_instance, event_timestamp, &event);
-    if (!error)
-        *event_timestamp = event->time;
-    return error;
+    const instance *event = find_instance(event_instance);
+    if (!event)
+        return MPI_T_ERR_INVALID_HANDLE;
+    *event_timestamp = event->time;
+    return MPI_SUCCESS;
 }
 
 int ompi_t_event_get_source(MPI_T_event_instance event_instance, int *source_index)
 {
-    const instance *event;
-    int error = find_instance(event_instance, source_index, &event);
-    if (!error)
-        *source_index = SOURCE;
-    return error;
+    *source_index = SOURCE;
+    return find_instance(event_instance) ? MPI_SUCCESS : MPI_T_ERR_INVALID_HANDLE;
 }
 
-static const char *source_name(int index)
+const char *ompi_t_source_name(int index)
 {
     return index == SOURCE ? "sonde" : NULL;
-}
-
-int ompi_t_source_get_num(int *num_sources)
-{
-    return ompi_t_get_num(source_name, num_sources);
 }
 
 int ompi_t_source_get_info(int source_index, char *name, int *name_len, char *desc, int *desc_len,
                            MPI_T_source_order *ordering, MPI_Count *ticks_per_second,
                            MPI_Count *max_ticks, MPI_Info *info)
 {
-    int error = ompi_t_check(source_index == SOURCE, MPI_T_ERR_INVALID_INDEX);
-    if (error)
-        return error;
-    ompi_t_text(name, name_len, source_name(source_index));
+    ompi_t_text(name, name_len, ompi_t_source_name(source_index));
     ompi_t_text(desc, desc_len, "The library, timed in nanoseconds on the clock of MPI_Wtime");
     OMPI_T_STORE(ordering, MPI_T_SOURCE_ORDERED);
     OMPI_T_STORE(ticks_per_second, 1000000000);
     OMPI_T_STORE(max_ticks, INT64_MAX);
     OMPI_T_STORE(info, ompi_handle(ompi_info_new()));
-    return MPI_SUCCESS;
-}
-
-int ompi_t_source_get_timestamp(int source_index, MPI_Count *timestamp)
-{
-    int error = ompi_t_check(source_index == SOURCE, MPI_T_ERR_INVALID_INDEX);
-    if (error || !timestamp)
-        return error ? error : MPI_T_ERR_INVALID;
-    *timestamp = opal_job_time();
     return MPI_SUCCESS;
 }

@@ -4,17 +4,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "generated/mpit.h"
-#include "ompi/core/info.h"
 #include "ompi/core/session.h"
 #include "opal/param/param.h"
 #include "opal/registry/registry.h"
 #include "opal/util/map.h"
 
-typedef struct enumeration {
+struct ompi_t_enumeration {
     ompi_t_object object;
     const char *name, *items;
-} enumeration;
+};
 
 static int64_t openings;
 static opal_map objects;
@@ -40,8 +38,6 @@ int ompi_t_init_thread(int required, int *provided)
 
 int ompi_t_finalize(void)
 {
-    if (!ompi_t_is_open())
-        return MPI_T_ERR_NOT_INITIALIZED;
     if (--openings > 0)
         return MPI_SUCCESS;
     while (objects.count > 0)
@@ -88,19 +84,8 @@ int ompi_t_count(ompi_t_namer *namer)
     return count;
 }
 
-int ompi_t_get_num(ompi_t_namer *namer, int *count)
-{
-    int error = ompi_t_check(count != NULL, MPI_T_ERR_INVALID);
-    if (!error)
-        *count = ompi_t_count(namer);
-    return error;
-}
-
 int ompi_t_get_index(ompi_t_namer *namer, const char *name, int *index)
 {
-    int error = ompi_t_check(name && index, MPI_T_ERR_INVALID);
-    if (error)
-        return error;
     for (int i = 0; namer(i); i++) {
         if (strcmp(namer(i), name) == 0) {
             *index = i;
@@ -129,9 +114,9 @@ char *ompi_t_item(const char *items, int index)
 
 MPI_T_enum ompi_t_enum(const char *name, const char *items)
 {
-    enumeration *made = opal_map_get(&enumerations, (uintptr_t)name);
+    ompi_t_enumeration *made = opal_map_get(&enumerations, (uintptr_t)name);
     if (!made) {
-        made = ompi_t_new(sizeof *made, OMPI_T_ENUM, free);
+        made = ompi_t_new(sizeof *made, OMPI_T_ENUMERATION, free);
         made->name = name;
         made->items = items;
         opal_map_put(&enumerations, (uintptr_t)name, made);
@@ -139,24 +124,17 @@ MPI_T_enum ompi_t_enum(const char *name, const char *items)
     return made->object.handle;
 }
 
-int ompi_t_enum_get_info(MPI_T_enum enumtype, int *num, char *name, int *name_len)
+int ompi_t_enum_get_info(ompi_t_enumeration *enumtype, int *num, char *name, int *name_len)
 {
-    const enumeration *found = ompi_t_lookup(enumtype, OMPI_T_ENUM);
-    int error = ompi_t_check(found != NULL, MPI_T_ERR_INVALID_HANDLE);
-    if (error)
-        return error;
-    OMPI_T_STORE(num, ompi_t_item_count(found->items));
-    ompi_t_text(name, name_len, found->name);
+    OMPI_T_STORE(num, ompi_t_item_count(enumtype->items));
+    ompi_t_text(name, name_len, enumtype->name);
     return MPI_SUCCESS;
 }
 
-int ompi_t_enum_get_item(MPI_T_enum enumtype, int index, int *value, char *name, int *name_len)
+int ompi_t_enum_get_item(ompi_t_enumeration *enumtype, int index, int *value, char *name,
+                         int *name_len)
 {
-    const enumeration *found = ompi_t_lookup(enumtype, OMPI_T_ENUM);
-    int error = ompi_t_check(found != NULL, MPI_T_ERR_INVALID_HANDLE);
-    if (error)
-        return error;
-    char *item = ompi_t_item(found->items, index);
+    char *item = ompi_t_item(enumtype->items, index);
     if (!item)
         return MPI_T_ERR_INVALID_INDEX;
     OMPI_T_STORE(value, index);

@@ -1,20 +1,14 @@
-/* What the parts of the tool information interface share. Callers hold the lock. */
+/* What the parts of the tool information interface share. The entry points have checked
+ * that it is open, and their pointers, indices and handles. Callers hold the lock. */
 #ifndef OMPI_MPIT_MPIT_H
 #define OMPI_MPIT_MPIT_H
 
-#include "ompi/core/object.h"
+#include "generated/mpit.h"
+#include "ompi/core/info.h"
 #include "opal/util/list.h"
 
 /* Whether MPI_T_init_thread has been called more often than MPI_T_finalize. */
 bool ompi_t_is_open(void);
-
-/* A call's first checks: fails if the interface is not open, or with `error` if not `valid`. */
-static inline int ompi_t_check(bool valid, int error)
-{
-    if (!ompi_t_is_open())
-        return MPI_T_ERR_NOT_INITIALIZED;
-    return valid ? MPI_SUCCESS : error;
-}
 
 /* Stores a result that the user may have declined with a null pointer. */
 #define OMPI_T_STORE(pointer, value) ((pointer) ? (void)(*(pointer) = (value)) : (void)0)
@@ -23,7 +17,7 @@ static inline int ompi_t_check(bool valid, int error)
 void ompi_t_text(char *buffer, int *length, const char *text);
 
 typedef enum ompi_t_kind {
-    OMPI_T_ENUM,
+    OMPI_T_ENUMERATION,
     OMPI_T_CVAR,
     OMPI_T_PVAR,
     OMPI_T_PVAR_SESSION,
@@ -55,11 +49,13 @@ typedef const char *ompi_t_namer(int index); /* NULL outside the range */
 const char *ompi_t_cvar_name(int index);
 const char *ompi_t_pvar_name(int index);
 const char *ompi_t_event_name(int index);
+const char *ompi_t_cat_name(int index);
+const char *ompi_t_source_name(int index);
 
 int ompi_t_count(ompi_t_namer *namer);
-
-/* The calls MPI_T_..._get_num and MPI_T_..._get_index. */
-int ompi_t_get_num(ompi_t_namer *namer, int *count);
 int ompi_t_get_index(ompi_t_namer *namer, const char *name, int *index);
+
+/* Stores the first `room` members of one sort in a category, and returns how many there are. */
+int ompi_t_members(int category, ompi_t_namer *sort, int room, int indices[]);
 
 #endif

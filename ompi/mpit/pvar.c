@@ -5,20 +5,18 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "generated/mpit.h"
 #include "ompi/mpit/mpit.h"
 #include "opal/util/counter.h"
-#include "opal/util/list.h"
 
-typedef struct pvar_session {
+struct ompi_t_pvar_session {
     ompi_t_object object;
     opal_list variables;
-} pvar_session;
+};
 
 typedef struct variable {
     ompi_t_object object;
     opal_list link;
-    const pvar_session *session;
+    const ompi_t_pvar_session *session;
     const opal_counter *counter;
     bool started;
     uint64_t value; /* while started, an offset to add to the counter's value */
@@ -40,17 +38,10 @@ const char *ompi_t_pvar_name(int index)
     return counter ? counter->name : NULL;
 }
 
-int ompi_t_pvar_get_num(int *num_pvar)
-{
-    return ompi_t_get_num(ompi_t_pvar_name, num_pvar);
-}
-
 int ompi_t_pvar_get_index(const char *name, int var_class, int *pvar_index)
 {
     int index;
-    int error = ompi_t_check(pvar_index != NULL, MPI_T_ERR_INVALID);
-    if (!error)
-        error = ompi_t_get_index(ompi_t_pvar_name, name, &index);
+    int error = ompi_t_get_index(ompi_t_pvar_name, name, &index);
     if (error)
         return error;
     if (class_of(opal_counter_at(index)) != var_class)
@@ -64,9 +55,6 @@ int ompi_t_pvar_get_info(int pvar_index, char *name, int *name_len, int *verbosi
                          int *bind, int *readonly, int *continuous, int *atomic)
 {
     const opal_counter *counter = opal_counter_at(pvar_index);
-    int error = ompi_t_check(counter != NULL, MPI_T_ERR_INVALID_INDEX);
-    if (error)
-        return error;
     ompi_t_text(name, name_len, counter->name);
     ompi_t_text(desc, desc_len, counter->help);
     OMPI_T_STORE(verbosity, MPI_T_VERBOSITY_USER_BASIC);
@@ -88,64 +76,32 @@ static void destroy_variable(void *object)
 
 static void destroy_session(void *object)
 {
-    pvar_session *session = object;
+    ompi_t_pvar_session *session = object;
     OPAL_LIST_EACH (each, &session->variables, variable, link)
         ompi_t_drop(each);
     free(session);
 }
 
-static int find_session(MPI_T_pvar_session handle, pvar_session **session)
+/* NULL unless the handle is one of this session's. */
+static variable *find(const ompi_t_pvar_session *session, MPI_T_pvar_handle handle)
 {
-    *session = ompi_t_lookup(handle, OMPI_T_PVAR_SESSION);
-    return ompi_t_check(*session != NULL, MPI_T_ERR_INVALID_SESSION);
-}
-
-static int find_variable(MPI_T_pvar_session pe_session, MPI_T_pvar_handle handle, variable **found)
-{
-    pvar_session *session;
-    int error = find_session(pe_session, &session);
-    if (error)
-        return error;
-    *found = ompi_t_lookup(handle, OMPI_T_PVAR);
-    return *found && (*found)->session == session ? MPI_SUCCESS : MPI_T_ERR_INVALID_HANDLE;
+    variable *found = ompi_t_lookup(handle, OMPI_T_PVAR);
+    return found && found->session == session ? found : NULL;
 }
 
 int ompi_t_pvar_session_create(MPI_T_pvar_session *pe_session)
 {
-    int error = ompi_t_check(pe_session != NULL, MPI_T_ERR_INVALID);
-    if (error)
-        return error;
-    pvar_session *session = ompi_t_new(sizeof *session, OMPI_T_PVAR_SESSION, destroy_session);
+    ompi_t_pvar_session *session =
+        ompi_t_new(sizeof *session, OMPI_T_PVAR_SESSION, destroy_session);
     opal_list_init(&session->variables);
     *pe_session = session->object.handle;
     return MPI_SUCCESS;
 }
 
-int ompi_t_pvar_session_free(MPI_T_pvar_session *pe_session)
-{
-    pvar_session *session;
-    int error = ompi_t_check(pe_session != NULL, MPI_T_ERR_INVALID);
-    if (!error)
-        error = find_session(*pe_session, &session);
-    if (error)
-        return error;
-    ompi_t_drop(session);
-    *pe_session = MPI_T_PVAR_SESSION_NULL;
-    return MPI_SUCCESS;
-}
-
-int ompi_t_pvar_handle_alloc(MPI_T_pvar_session pe_session, int pvar_index, void *obj_handle,
+int ompi_t_pvar_handle_alloc(ompi_t_pvar_session *session, int pvar_index, void *obj_handle,
                              MPI_T_pvar_handle *handle, int *count)
 {
-    pvar_session *session;
-    int error = find_session(pe_session, &session);
-    if (error)
-        return error;
     const opal_counter *counter = opal_counter_at(pvar_index);
-    if (!counter)
-        return MPI_T_ERR_INVALID_INDEX;
-    if (!handle)
-        return MPI_T_ERR_INVALID;
     variable *made = ompi_t_new(sizeof *made, OMPI_T_PVAR, destroy_variable);
     made->session = session;
     made->counter = counter;
@@ -156,14 +112,11 @@ int ompi_t_pvar_handle_alloc(MPI_T_pvar_session pe_session, int pvar_index, void
     return MPI_SUCCESS;
 }
 
-int ompi_t_pvar_handle_free(MPI_T_pvar_session pe_session, MPI_T_pvar_handle *handle)
+int ompi_t_pvar_handle_free(ompi_t_pvar_session *session, MPI_T_pvar_handle *handle)
 {
-    variable *found;
-    int error = ompi_t_check(handle != NULL, MPI_T_ERR_INVALID);
-    if (!error)
-        error = find_variable(pe_session, *handle, &found);
-    if (error)
-        return error;
+    variable *found = find(session, *handle);
+    if (!found)
+        return MPI_T_ERR_INVALID_HANDLE;
     ompi_t_drop(found);
     *handle = MPI_T_PVAR_HANDLE_NULL;
     return MPI_SUCCESS;
@@ -196,80 +149,57 @@ static void reset(variable *pvar)
 }
 
 /* Changes one total, or all those of the session. For a level, it returns `refusal`. */
-static int change(MPI_T_pvar_session pe_session, MPI_T_pvar_handle handle,
+static int change(ompi_t_pvar_session *session, MPI_T_pvar_handle handle,
                   void (*action)(variable *pvar), int refusal)
 {
     if (handle == MPI_T_PVAR_ALL_HANDLES) {
-        pvar_session *session;
-        int error = find_session(pe_session, &session);
-        if (error)
-            return error;
         OPAL_LIST_EACH (each, &session->variables, variable, link)
             if (!is_level(each->counter))
                 action(each);
         return MPI_SUCCESS;
     }
-    variable *found;
-    int error = find_variable(pe_session, handle, &found);
-    if (error || is_level(found->counter))
-        return error ? error : refusal;
+    variable *found = find(session, handle);
+    if (!found || is_level(found->counter))
+        return found ? refusal : MPI_T_ERR_INVALID_HANDLE;
     action(found);
     return MPI_SUCCESS;
 }
 
-int ompi_t_pvar_start(MPI_T_pvar_session pe_session, MPI_T_pvar_handle handle)
+int ompi_t_pvar_start(ompi_t_pvar_session *session, MPI_T_pvar_handle handle)
 {
-    return change(pe_session, handle, start, MPI_T_ERR_PVAR_NO_STARTSTOP);
+    return change(session, handle, start, MPI_T_ERR_PVAR_NO_STARTSTOP);
 }
 
-int ompi_t_pvar_stop(MPI_T_pvar_session pe_session, MPI_T_pvar_handle handle)
+int ompi_t_pvar_stop(ompi_t_pvar_session *session, MPI_T_pvar_handle handle)
 {
-    return change(pe_session, handle, stop, MPI_T_ERR_PVAR_NO_STARTSTOP);
+    return change(session, handle, stop, MPI_T_ERR_PVAR_NO_STARTSTOP);
 }
 
-int ompi_t_pvar_reset(MPI_T_pvar_session pe_session, MPI_T_pvar_handle handle)
+int ompi_t_pvar_reset(ompi_t_pvar_session *session, MPI_T_pvar_handle handle)
 {
-    return change(pe_session, handle, reset, MPI_T_ERR_PVAR_NO_WRITE);
+    return change(session, handle, reset, MPI_T_ERR_PVAR_NO_WRITE);
 }
 
-/* Finds a variable for a call that reads or writes `buffer`. */
-static int find_for_access(MPI_T_pvar_session pe_session, MPI_T_pvar_handle handle,
-                           const void *buffer, bool writing, variable **found)
+int ompi_t_pvar_read(ompi_t_pvar_session *session, MPI_T_pvar_handle handle, void *buf)
 {
-    int error = find_variable(pe_session, handle, found);
-    if (error)
-        return error;
-    if (writing && is_level((*found)->counter))
-        return MPI_T_ERR_PVAR_NO_WRITE;
-    return buffer ? MPI_SUCCESS : MPI_T_ERR_INVALID;
-}
-
-int ompi_t_pvar_read(MPI_T_pvar_session pe_session, MPI_T_pvar_handle handle, void *buf)
-{
-    variable *found;
-    int error = find_for_access(pe_session, handle, buf, false, &found);
-    if (!error)
-        memcpy(buf, &(uint64_t){get(found)}, sizeof(uint64_t));
-    return error;
-}
-
-int ompi_t_pvar_readreset(MPI_T_pvar_session pe_session, MPI_T_pvar_handle handle, void *buf)
-{
-    variable *found;
-    int error = find_for_access(pe_session, handle, buf, true, &found);
-    if (error)
-        return error;
+    const variable *found = find(session, handle);
+    if (!found)
+        return MPI_T_ERR_INVALID_HANDLE;
     memcpy(buf, &(uint64_t){get(found)}, sizeof(uint64_t));
-    reset(found);
     return MPI_SUCCESS;
 }
 
-int ompi_t_pvar_write(MPI_T_pvar_session pe_session, MPI_T_pvar_handle handle, const void *buf)
+int ompi_t_pvar_readreset(ompi_t_pvar_session *session, MPI_T_pvar_handle handle, void *buf)
 {
-    variable *found;
-    int error = find_for_access(pe_session, handle, buf, true, &found);
-    if (error)
-        return error;
+    int error = ompi_t_pvar_read(session, handle, buf);
+    return error ? error : ompi_t_pvar_reset(session, handle);
+}
+
+int ompi_t_pvar_write(ompi_t_pvar_session *session, MPI_T_pvar_handle handle, const void *buf)
+{
+    variable *found = find(session, handle);
+    if (!found || is_level(found->counter))
+        return found ? MPI_T_ERR_PVAR_NO_WRITE : MPI_T_ERR_INVALID_HANDLE;
     uint64_t value;
     memcpy(&value, buf, sizeof value);
     set(found, value, found->started);

@@ -258,17 +258,6 @@ int ompi_rget_accumulate(const void *origin_addr, int64_t origin_count,
     return start(win, target_rank, target_disp, &access, request);
 }
 
-int ompi_get_accumulate(const void *origin_addr, int64_t origin_count,
-                        ompi_datatype *origin_datatype, void *result_addr, int64_t result_count,
-                        ompi_datatype *result_datatype, int target_rank, MPI_Aint target_disp,
-                        int64_t target_count, ompi_datatype *target_datatype, ompi_op *op,
-                        ompi_win *win)
-{
-    return ompi_rget_accumulate(origin_addr, origin_count, origin_datatype, result_addr,
-                                result_count, result_datatype, target_rank, target_disp,
-                                target_count, target_datatype, op, win, NULL);
-}
-
 static int check_predefined(const ompi_datatype *type)
 {
     return type->permanent ? MPI_SUCCESS : ompi_error(MPI_ERR_TYPE, "datatype is not predefined");
@@ -286,8 +275,8 @@ int ompi_fetch_and_op(const void *origin_addr, void *result_addr, ompi_datatype 
         return error;
     if (!ompi_rma_is_element(result_addr))
         return ompi_bad_buffer("result_addr");
-    return ompi_get_accumulate(origin_addr, 1, datatype, result_addr, 1, datatype, target_rank,
-                               target_disp, 1, datatype, op, win);
+    return ompi_rget_accumulate(origin_addr, 1, datatype, result_addr, 1, datatype, target_rank,
+                                target_disp, 1, datatype, op, win, NULL);
 }
 
 int ompi_compare_and_swap(const void *origin_addr, const void *compare_addr, void *result_addr,

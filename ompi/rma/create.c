@@ -242,16 +242,24 @@ static int set_up(ompi_win *win, ompi_comm *comm, ompi_info *info)
     return introduce(win, comm, error ? error : ompi_win_set_info(win, info));
 }
 
-static int make(int flavour, void *base, int64_t size, int64_t unit, ompi_info *info,
-                ompi_comm *comm, ompi_win **result)
+int ompi_rma_check_memory(const void *base, int64_t size)
 {
-    if (unit <= 0)
+    if (size < 0)
+        return ompi_error(MPI_ERR_SIZE, "size is %" PRId64 ", which is negative", size);
+    return size > 0 && !base ? ompi_bad_pointer("base") : MPI_SUCCESS;
+}
+
+int ompi_rma_create(int flavour, void *base, int64_t size, int64_t unit, ompi_info *info,
+                    ompi_comm *comm, ompi_win **result)
+{
+    int error = ompi_rma_check_memory(base, size);
+    if (!error && unit <= 0)
         return ompi_error(MPI_ERR_DISP, "disp_unit is %" PRId64 ", which is not positive", unit);
-    int error = ompi_comm_check_intra(comm, "comm");
-    if (error || (error = ompi_comm_check_parent(comm)))
+    if (error || (error = ompi_comm_check_intra(comm, "comm")) ||
+        (error = ompi_comm_check_parent(comm)))
         return error;
     ompi_win *win = ompi_rma_new(comm, flavour, info);
-    win->self->base = (uintptr_t)base;
+    win->self->base = allocates(win) ? 0 : (uintptr_t)base;
     win->self->size = size;
     win->self->unit = unit;
     if ((error = set_up(win, comm, info))) {
@@ -261,54 +269,8 @@ static int make(int flavour, void *base, int64_t size, int64_t unit, ompi_info *
     ompi_coll_confirm(comm);
     win->quick = win->mapped && ompi_ft_check_usable(win->comm) == MPI_SUCCESS;
     ompi_rma_define_attributes(win);
+    if (allocates(win))
+        memcpy(base, &win->self->base, sizeof(void *));
     *result = win;
     return MPI_SUCCESS;
-}
-
-static int check_size(int64_t size)
-{
-    if (size < 0)
-        return ompi_error(MPI_ERR_SIZE, "size is %" PRId64 ", which is negative", size);
-    return MPI_SUCCESS;
-}
-
-int ompi_rma_check_memory(const void *base, int64_t size)
-{
-    return size > 0 && !base ? ompi_bad_pointer("base") : check_size(size);
-}
-
-int ompi_win_create(void *base, MPI_Aint size, int64_t disp_unit, ompi_info *info, ompi_comm *comm,
-                    ompi_win **win)
-{
-    int error = ompi_rma_check_memory(base, size);
-    return error ? error : make(MPI_WIN_FLAVOR_CREATE, base, size, disp_unit, info, comm, win);
-}
-
-int ompi_win_create_dynamic(ompi_info *info, ompi_comm *comm, ompi_win **win)
-{
-    return make(MPI_WIN_FLAVOR_DYNAMIC, MPI_BOTTOM, 0, 1, info, comm, win);
-}
-
-static int allocate(int flavour, int64_t size, int64_t unit, ompi_info *info, ompi_comm *comm,
-                    void *baseptr, ompi_win **win)
-{
-    if (!baseptr)
-        return ompi_bad_pointer("baseptr");
-    int error = check_size(size);
-    if (error || (error = make(flavour, NULL, size, unit, info, comm, win)))
-        return error;
-    memcpy(baseptr, &(*win)->self->base, sizeof(void *));
-    return MPI_SUCCESS;
-}
-
-int ompi_win_allocate(MPI_Aint size, int64_t disp_unit, ompi_info *info, ompi_comm *comm,
-                      void *baseptr, ompi_win **win)
-{
-    return allocate(MPI_WIN_FLAVOR_ALLOCATE, size, disp_unit, info, comm, baseptr, win);
-}
-
-int ompi_win_allocate_shared(MPI_Aint size, int64_t disp_unit, ompi_info *info, ompi_comm *comm,
-                             void *baseptr, ompi_win **win)
-{
-    return allocate(MPI_WIN_FLAVOR_SHARED, size, disp_unit, info, comm, baseptr, win);
 }

@@ -348,7 +348,7 @@ void ompi_rma_close_epochs(ompi_win *win)
     win->fence = OMPI_RMA_NO_FENCE;
 }
 
-static inline int flush(ompi_win *win, int rank, bool at_target)
+int ompi_win_flush(int rank, ompi_win *win, bool at_target)
 {
     if (OPAL_UNLIKELY(rank == MPI_PROC_NULL))
         return MPI_SUCCESS;
@@ -359,32 +359,12 @@ static inline int flush(ompi_win *win, int rank, bool at_target)
     return finish(win, &win->members[rank], 1, at_target);
 }
 
-static int flush_all(ompi_win *win, bool at_target)
+int ompi_rma_flush_all(ompi_win *win, bool at_target)
 {
     if (!win->locks && !win->locked_all)
         return out_of_turn("no rank is locked");
     ompi_rma_tick(win, false);
     return finish(win, win->members, win->size, at_target);
-}
-
-int ompi_win_flush(int rank, ompi_win *win)
-{
-    return flush(win, rank, true);
-}
-
-int ompi_win_flush_local(int rank, ompi_win *win)
-{
-    return flush(win, rank, false);
-}
-
-int ompi_win_flush_all(ompi_win *win)
-{
-    return flush_all(win, true);
-}
-
-int ompi_win_flush_local_all(ompi_win *win)
-{
-    return flush_all(win, false);
 }
 
 int ompi_win_sync(ompi_win *win)

@@ -136,7 +136,7 @@ OPAL_INLINE bool ompi_quick_compare_and_swap(const void *origin_addr, const void
     return true;
 }
 
-OPAL_INLINE bool ompi_quick_win_flush(int rank, ompi_win *win)
+OPAL_INLINE bool ompi_quick_win_flush(int rank, ompi_win *win, bool at_target)
 {
     if (OPAL_UNLIKELY((unsigned)rank >= (unsigned)win->size || !win->quick ||
                       win->members[rank].epoch == OMPI_RMA_CLOSED ||
@@ -146,11 +146,6 @@ OPAL_INLINE bool ompi_quick_win_flush(int rank, ompi_win *win)
     win->effort++;
     atomic_thread_fence(memory_order_seq_cst); /* our puts come before our later gets */
     return true;
-}
-
-OPAL_INLINE bool ompi_quick_win_flush_local(int rank, ompi_win *win)
-{
-    return ompi_quick_win_flush(rank, win);
 }
 
 #endif

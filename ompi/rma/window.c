@@ -1,8 +1,7 @@
-/* The window object: its creation and freeing, its hints, its name and its queries. */
+/* The window object: its creation and freeing, its hints and its queries. */
 #include "ompi/rma/window.h"
 
 #include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "ompi/core/attr.h"
@@ -57,12 +56,6 @@ int ompi_win_set_info(ompi_win *win, ompi_info *info)
                                {NULL, NULL}};
     ompi_info_apply(win->hints, info, known);
     use_thread(win, !win->mapped && ompi_info_bool(win->hints, "rma_progress_thread", false));
-    return MPI_SUCCESS;
-}
-
-int ompi_win_get_info(ompi_win *win, ompi_info **info_used)
-{
-    *info_used = ompi_info_copy(win->hints);
     return MPI_SUCCESS;
 }
 
@@ -170,28 +163,6 @@ int ompi_win_free(ompi_win **win)
     return MPI_SUCCESS;
 }
 
-int ompi_win_get_group(ompi_win *win, ompi_group **group)
-{
-    *group = ompi_retain(win->comm->group);
-    return MPI_SUCCESS;
-}
-
-int ompi_win_set_name(ompi_win *win, const char *win_name)
-{
-    size_t length = strnlen(win_name, sizeof win->name - 1);
-    while (length > 0 && win_name[length - 1] == ' ')
-        length--;
-    memcpy(win->name, win_name, length);
-    win->name[length] = '\0';
-    return MPI_SUCCESS;
-}
-
-int ompi_win_get_name(ompi_win *win, char *win_name, int *resultlen)
-{
-    *resultlen = snprintf(win_name, sizeof win->name, "%s", win ? win->name : "MPI_WIN_NULL");
-    return MPI_SUCCESS;
-}
-
 static int64_t mapped_bytes(const ompi_rma_member *member)
 {
     return member->route == OMPI_RMA_MAPPED ? member->size : 0;
@@ -211,8 +182,6 @@ int ompi_win_shared_query(ompi_win *win, int rank, MPI_Aint *size, int64_t *disp
 {
     if (win->flavour == MPI_WIN_FLAVOR_DYNAMIC)
         return ompi_error(MPI_ERR_RMA_FLAVOR, "win is dynamic, and so has no segments to query");
-    if (!baseptr)
-        return ompi_bad_pointer("baseptr");
     if (rank == MPI_PROC_NULL)
         rank = first_with_memory(win);
     if (rank < 0 || rank >= win->size)

@@ -180,7 +180,9 @@ ompi_win *ompi_rma_find(uint64_t context);
 OPAL_COLD int ompi_rma_bad_rank(const ompi_win *win, const char *name, int rank);
 OPAL_COLD int ompi_rma_failed(int rank);
 
-/* create.c */
+/* create.c. If the flavour allocates the memory, `base` is where its address goes. */
+int ompi_rma_create(int flavour, void *base, int64_t size, int64_t unit, ompi_info *info,
+                    ompi_comm *comm, ompi_win **result);
 int ompi_rma_check_memory(const void *base, int64_t size);
 
 /* access.c. Checks that an accumulate may apply the operator. */
@@ -188,6 +190,8 @@ int ompi_rma_check_op(const ompi_op *op, const ompi_datatype *element);
 
 /* epoch.c. Checks that an operation may start, and may wait for a deferred lock. */
 int ompi_rma_enter(ompi_win *win, ompi_rma_member *target);
+int ompi_win_flush(int rank, ompi_win *win, bool at_target);
+int ompi_rma_flush_all(ompi_win *win, bool at_target);
 int ompi_rma_check_closed(const ompi_win *win);
 /* Completes our operations and ends our access epochs, whatever fails. */
 void ompi_rma_close_epochs(ompi_win *win);

@@ -22,20 +22,16 @@ static int stride_of(const ompi_topology *topology, int dimension)
     return stride;
 }
 
-static int shifted(const ompi_topology *topology, int rank, int dimension, int64_t distance)
+static int coordinate_of(const ompi_topology *topology, int rank, int dimension)
 {
-    int stride = stride_of(topology, dimension);
-    int from = rank / stride % topology->grid.dims[dimension];
-    int to = wrap(topology, dimension, from + distance);
-    return to < 0 ? MPI_PROC_NULL : rank + (to - from) * stride;
+    return rank / stride_of(topology, dimension) % topology->grid.dims[dimension];
 }
 
-static void find_coords(const ompi_topology *topology, int rank, int coords[])
+static int shifted(const ompi_topology *topology, int rank, int dimension, int64_t distance)
 {
-    for (int i = topology->grid.ndims - 1; i >= 0; i--) {
-        coords[i] = rank % topology->grid.dims[i];
-        rank /= topology->grid.dims[i];
-    }
+    int from = coordinate_of(topology, rank, dimension);
+    int to = wrap(topology, dimension, from + distance);
+    return to < 0 ? MPI_PROC_NULL : rank + (to - from) * stride_of(topology, dimension);
 }
 
 /* Gives a communicator the grid of those dimensions that are kept, or of all if `kept` is NULL. */
@@ -119,18 +115,11 @@ static int list_subgrid(const ompi_topology *topology, int rank, const int kept[
     return count;
 }
 
-/* Refuses a communicator with no grid, and a null array of one number for each dimension. */
-static int check_array(const ompi_comm *comm, const int array[], const char *name)
-{
-    int error = ompi_topology_check(comm, MPI_CART);
-    return !error && !array && comm->topology->grid.ndims > 0 ? ompi_bad_pointer(name) : error;
-}
-
 int ompi_cart_sub(ompi_comm *comm, const int remain_dims[], ompi_comm **newcomm)
 {
-    int error = check_array(comm, remain_dims, "remain_dims");
-    if (!error)
-        error = ompi_comm_synchronize_parent(comm);
+    if (!remain_dims && comm->topology->grid.ndims > 0)
+        return ompi_bad_pointer("remain_dims");
+    int error = ompi_comm_synchronize_parent(comm);
     if (error)
         return error;
     const ompi_topology *whole = comm->topology;
@@ -144,49 +133,35 @@ int ompi_cart_sub(ompi_comm *comm, const int remain_dims[], ompi_comm **newcomm)
     return MPI_SUCCESS;
 }
 
-int ompi_cartdim_get(ompi_comm *comm, int *ndims)
-{
-    int error = ompi_topology_check(comm, MPI_CART);
-    if (!error)
-        *ndims = comm->topology->grid.ndims;
-    return error;
-}
-
 int ompi_cart_coords(ompi_comm *comm, int rank, int maxdims, int coords[])
 {
-    int error = ompi_topology_check(comm, MPI_CART);
-    if (error)
-        return error;
     if (rank < 0 || rank >= comm->size)
         return ompi_bad_rank("rank", rank, comm->size);
     if (maxdims < comm->topology->grid.ndims)
         return ompi_error(MPI_ERR_ARG, "maxdims is %d, and the grid has %d dimensions", maxdims,
                           comm->topology->grid.ndims);
-    find_coords(comm->topology, rank, coords);
+    for (int i = 0; i < comm->topology->grid.ndims; i++)
+        coords[i] = coordinate_of(comm->topology, rank, i);
     return MPI_SUCCESS;
 }
 
 int ompi_cart_get(ompi_comm *comm, int maxdims, int dims[], int periods[], int coords[])
 {
-    int error = ompi_topology_check(comm, MPI_CART);
-    if (error)
-        return error;
     const ompi_topology *topology = comm->topology;
     int count = OPAL_MIN(maxdims, topology->grid.ndims);
     for (int i = 0; i < count; i++) {
         dims[i] = topology->grid.dims[i];
         periods[i] = topology->grid.periods[i];
-        coords[i] = comm->rank / stride_of(topology, i) % dims[i];
+        coords[i] = coordinate_of(topology, comm->rank, i);
     }
     return MPI_SUCCESS;
 }
 
 int ompi_cart_rank(ompi_comm *comm, const int coords[], int *rank)
 {
-    int error = check_array(comm, coords, "coords");
-    if (error)
-        return error;
     const ompi_topology *topology = comm->topology;
+    if (!coords && topology->grid.ndims > 0)
+        return ompi_bad_pointer("coords");
     int place = 0;
     for (int i = 0; i < topology->grid.ndims; i++) {
         int length = topology->grid.dims[i], coordinate = wrap(topology, i, coords[i]);
@@ -202,9 +177,6 @@ int ompi_cart_rank(ompi_comm *comm, const int coords[], int *rank)
 
 int ompi_cart_shift(ompi_comm *comm, int direction, int disp, int *rank_source, int *rank_dest)
 {
-    int error = ompi_topology_check(comm, MPI_CART);
-    if (error)
-        return error;
     if (direction < 0 || direction >= comm->topology->grid.ndims)
         return ompi_error(MPI_ERR_DIMS, "direction is %d, and the grid has %d dimensions",
                           direction, comm->topology->grid.ndims);

@@ -57,14 +57,14 @@ typedef struct edge_end {
     int outgoing;
 } edge_end;
 
-static void add_end(ompi_topology *topology, edge_end end)
+static void add_end(ompi_topology *topology, int neighbour, int weight, bool outgoing)
 {
-    if (end.outgoing) {
-        topology->distributed.destination_weights[topology->destination_count] = end.weight;
-        topology->destinations[topology->destination_count++] = end.neighbour;
+    if (outgoing) {
+        topology->distributed.destination_weights[topology->destination_count] = weight;
+        topology->destinations[topology->destination_count++] = neighbour;
     } else {
-        topology->distributed.source_weights[topology->source_count] = end.weight;
-        topology->sources[topology->source_count++] = end.neighbour;
+        topology->distributed.source_weights[topology->source_count] = weight;
+        topology->sources[topology->source_count++] = neighbour;
     }
 }
 
@@ -93,13 +93,9 @@ int ompi_dist_graph_create_adjacent(ompi_comm *comm_old, int indegree, const int
 
     ompi_topology *topology = begin(indegree, outdegree, weighted);
     for (int i = 0; i < indegree; i++)
-        add_end(topology, (edge_end){.neighbour = sources[i],
-                                     .weight = weighted ? sourceweights[i] : 0,
-                                     .outgoing = false});
+        add_end(topology, sources[i], weighted ? sourceweights[i] : 0, false);
     for (int i = 0; i < outdegree; i++)
-        add_end(topology, (edge_end){.neighbour = destinations[i],
-                                     .weight = weighted ? destweights[i] : 0,
-                                     .outgoing = true});
+        add_end(topology, destinations[i], weighted ? destweights[i] : 0, true);
     (*comm_dist_graph)->topology = topology;
     ompi_comm_apply_hints(*comm_dist_graph, info);
     return MPI_SUCCESS;
@@ -113,19 +109,19 @@ typedef struct edge_list {
 } edge_list;
 
 /* Ends of edges, grouped by the rank that they go to or come from. */
-typedef struct parcels {
+typedef struct edge_buffer {
     int64_t *bytes, *offsets; /* by rank */
     edge_end *ends;
     size_t count;
-} parcels;
+} edge_buffer;
 
-static parcels parcels_new(int size)
+static edge_buffer edge_buffer_new(int size)
 {
-    return (parcels){.bytes = opal_alloc(size, sizeof(int64_t)),
-                     .offsets = opal_alloc(size, sizeof(int64_t))};
+    return (edge_buffer){.bytes = opal_alloc(size, sizeof(int64_t)),
+                         .offsets = opal_alloc(size, sizeof(int64_t))};
 }
 
-static void parcels_free(parcels *all)
+static void edge_buffer_free(edge_buffer *all)
 {
     free(all->bytes);
     free(all->offsets);
@@ -133,7 +129,7 @@ static void parcels_free(parcels *all)
 }
 
 /* Makes room for the bytes that have been counted. */
-static void lay_out(parcels *all, int size)
+static void lay_out(edge_buffer *all, int size)
 {
     int64_t total = 0;
     for (int rank = 0; rank < size; rank++) {
@@ -145,14 +141,14 @@ static void lay_out(parcels *all, int size)
 }
 
 /* Counts an end, and stores it too once there is room. */
-static void put(parcels *all, int rank, edge_end end)
+static void put(edge_buffer *all, int rank, edge_end end)
 {
     if (all->ends)
         all->ends[(all->offsets[rank] + all->bytes[rank]) / sizeof end] = end;
     all->bytes[rank] += sizeof end;
 }
 
-static void put_edges(parcels *all, const edge_list *list)
+static void put_edges(edge_buffer *all, const edge_list *list)
 {
     int64_t edge = 0;
     for (int i = 0; i < list->source_count; i++) {
@@ -168,9 +164,9 @@ static void put_edges(parcels *all, const edge_list *list)
 }
 
 /* Sends each edge to both its ends. */
-static int deliver_edges(ompi_comm *comm, const edge_list *list, parcels *in)
+static int deliver_edges(ompi_comm *comm, const edge_list *list, edge_buffer *in)
 {
-    parcels out = parcels_new(comm->size);
+    edge_buffer out = edge_buffer_new(comm->size);
     put_edges(&out, list);
     lay_out(&out, comm->size);
     for (int rank = 0; rank < comm->size; rank++)
@@ -186,13 +182,13 @@ static int deliver_edges(ompi_comm *comm, const edge_list *list, parcels *in)
                                (ompi_numbers){in->bytes, true}, (ompi_numbers){in->offsets, true},
                                byte, comm, OMPI_BLOCKING);
     }
-    parcels_free(&out);
+    edge_buffer_free(&out);
     return error;
 }
 
 static int gather_topology(ompi_comm *comm, const edge_list *list, ompi_topology **topology)
 {
-    parcels in = parcels_new(comm->size);
+    edge_buffer in = edge_buffer_new(comm->size);
     int error = deliver_edges(comm, list, &in);
     size_t outdegree = 0;
     for (size_t i = 0; !error && i < in.count; i++)
@@ -202,9 +198,9 @@ static int gather_topology(ompi_comm *comm, const edge_list *list, ompi_topology
     if (!error) {
         *topology = begin(in.count - outdegree, outdegree, list->weights != MPI_UNWEIGHTED);
         for (size_t i = 0; i < in.count; i++)
-            add_end(*topology, in.ends[i]);
+            add_end(*topology, in.ends[i].neighbour, in.ends[i].weight, in.ends[i].outgoing);
     }
-    parcels_free(&in);
+    edge_buffer_free(&in);
     return error;
 }
 
@@ -253,9 +249,6 @@ int ompi_dist_graph_create(ompi_comm *comm_old, int n, const int sources[], cons
 
 int ompi_dist_graph_neighbors_count(ompi_comm *comm, int *indegree, int *outdegree, int *weighted)
 {
-    int error = ompi_topology_check(comm, MPI_DIST_GRAPH);
-    if (error)
-        return error;
     *indegree = comm->topology->source_count;
     *outdegree = comm->topology->destination_count;
     *weighted = comm->topology->distributed.weighted;
@@ -265,9 +258,6 @@ int ompi_dist_graph_neighbors_count(ompi_comm *comm, int *indegree, int *outdegr
 int ompi_dist_graph_neighbors(ompi_comm *comm, int maxindegree, int sources[], int sourceweights[],
                               int maxoutdegree, int destinations[], int destweights[])
 {
-    int error = ompi_topology_check(comm, MPI_DIST_GRAPH);
-    if (error)
-        return error;
     const ompi_topology *topology = comm->topology;
     int indegree = topology->source_count, outdegree = topology->destination_count;
     ompi_copy_numbers(sources, maxindegree, topology->sources, indegree);

@@ -44,7 +44,6 @@ static void attach_graph(ompi_comm *comm, const int index[], const int edges[])
 {
     int nodes = comm->size, edge_count = first_edge(index, nodes);
     ompi_topology *topology = ompi_topology_new(MPI_GRAPH, (size_t)nodes + edge_count);
-    topology->graph.nodes = nodes;
     topology->graph.index = topology->numbers;
     topology->graph.edges = topology->numbers + nodes;
     ompi_copy_numbers(topology->graph.index, nodes, index, nodes);
@@ -75,20 +74,14 @@ int ompi_graph_map(ompi_comm *comm, int nnodes, const int index[], const int edg
 
 int ompi_graphdims_get(ompi_comm *comm, int *nnodes, int *nedges)
 {
-    int error = ompi_topology_check(comm, MPI_GRAPH);
-    if (error)
-        return error;
-    *nnodes = comm->topology->graph.nodes;
+    *nnodes = comm->size;
     *nedges = first_edge(comm->topology->graph.index, *nnodes);
     return MPI_SUCCESS;
 }
 
 int ompi_graph_get(ompi_comm *comm, int maxindex, int maxedges, int index[], int edges[])
 {
-    int nodes, edge_count;
-    int error = ompi_graphdims_get(comm, &nodes, &edge_count);
-    if (error)
-        return error;
+    int nodes = comm->size, edge_count = first_edge(comm->topology->graph.index, nodes);
     ompi_copy_numbers(index, maxindex, comm->topology->graph.index, nodes);
     ompi_copy_numbers(edges, maxedges, comm->topology->graph.edges, edge_count);
     return MPI_SUCCESS;
@@ -96,9 +89,6 @@ int ompi_graph_get(ompi_comm *comm, int maxindex, int maxedges, int index[], int
 
 int ompi_graph_neighbors_count(ompi_comm *comm, int rank, int *nneighbors)
 {
-    int error = ompi_topology_check(comm, MPI_GRAPH);
-    if (error)
-        return error;
     if (rank < 0 || rank >= comm->size)
         return ompi_bad_rank("rank", rank, comm->size);
     *nneighbors = degree_of(comm->topology, rank);

@@ -8,8 +8,8 @@
 /* A zeroed topology with one reference and room for this many numbers. */
 ompi_topology *ompi_topology_new(int kind, size_t numbers);
 
-/* Refuses a communicator whose topology is not of this kind. */
-int ompi_topology_check(const ompi_comm *comm, int kind);
+/* The error for a communicator whose topology is not of this kind. */
+OPAL_COLD int ompi_no_topology(int kind);
 
 /* Collective, and waits for all: a child over the first `size` ranks, or NULL in the others. Ranks
  * keep their order, which the standard allows whatever `reorder` says. */

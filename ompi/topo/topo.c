@@ -1,7 +1,6 @@
 /* What the three kinds of topology share. */
 #include <string.h>
 
-#include "generated/topo.h"
 #include "ompi/comm/life.h"
 #include "ompi/core/error.h"
 #include "ompi/topo/shape.h"
@@ -14,10 +13,8 @@ ompi_topology *ompi_topology_new(int kind, size_t numbers)
     return topology;
 }
 
-int ompi_topology_check(const ompi_comm *comm, int kind)
+int ompi_no_topology(int kind)
 {
-    if (comm->topology && comm->topology->kind == kind)
-        return MPI_SUCCESS;
     const char *name = kind == MPI_CART    ? "Cartesian"
                        : kind == MPI_GRAPH ? "graph"
                                            : "distributed graph";
@@ -41,10 +38,4 @@ void ompi_copy_numbers(int *to, int room, const int *from, int count)
 {
     if (room > 0 && count > 0)
         memcpy(to, from, (size_t)OPAL_MIN(room, count) * sizeof *to);
-}
-
-int ompi_topo_test(ompi_comm *comm, int *status)
-{
-    *status = comm->topology ? comm->topology->kind : MPI_UNDEFINED;
-    return MPI_SUCCESS;
 }

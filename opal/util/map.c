@@ -60,6 +60,14 @@ void opal_map_clear(opal_map *map)
     *map = (opal_map){0};
 }
 
+void opal_map_destroy(opal_map *map, void (*release)(void *value))
+{
+    for (size_t i = 0; i < map->capacity; i++)
+        if (map->slots[i].value)
+            release(map->slots[i].value);
+    opal_map_clear(map);
+}
+
 void *opal_map_next(const opal_map *map, size_t *cursor)
 {
     while (*cursor < map->capacity)
