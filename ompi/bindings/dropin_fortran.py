@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import fortran
 import fortran_glue
 from fortran import buffers, is_large, manglings, small_name
-from fortran_modules import sizeof_exports, with_c_pointer
+from fortran_modules import externals, sizeof_exports
 from kinds import HANDLES, signature
 from table import HERE, Function, read_chapters, read_constants
 
@@ -44,17 +44,13 @@ def interface() -> Iterator[str]:
     yield "#pragma GCC visibility pop"
 
 
-def legacy_externals(function: Function, twin: str) -> list[str]:
-    return [twin + form.symbol for form in (function, *with_c_pointer(function))]
-
-
 def openmpi_externals(function: Function, twin: str, f08: bool) -> list[str]:
-    return [f"{twin}{function.symbol}_f08"] if f08 else legacy_externals(function, twin)
+    return [f"{twin}{function.symbol}_f08"] if f08 else externals(function, twin, False)
 
 
 def mpich_externals(function: Function, twin: str, f08: bool) -> list[str]:
     if not f08:
-        return legacy_externals(function, twin)
+        return externals(function, twin, False)
     name, suffix = small_name(function), "f08" + "ts" * bool(buffers(function))
     names = [f"{name}_{suffix}"]
     if is_large(function):  # MPICH 4.0's spelling, then the standard's

@@ -8,11 +8,9 @@ from pathlib import Path
 from dropin_facts import HANDLE_TYPES, Abi
 from fortran import is_large, procedures
 from fortran_modules import NOTICE, sources
-from generate import conversions, write
+from generate import INCLUDE, conversions, fill, write
 from kinds import signature
 from table import HERE, Constant, read_chapter, read_chapters, read_constants
-
-INCLUDE = HERE.parents[1] / "include"
 
 OPENMPI_TAGS = {"MPI_Comm": "communicator", "MPI_Session": "instance"}
 TOOL_HANDLES = "enum cvar_handle pvar_handle pvar_session event_registration event_instance".split()
@@ -98,10 +96,7 @@ def c_header(name: str, abi: Abi) -> str:
         "functions": prototypes(),
         "mark": [f"static const char sonde_abi_mark[] __attribute__((__used__)) = {mark};"],
     }
-    text = (HERE / "dropin/mpi.h.in").read_text(encoding="utf-8")
-    for part, lines in parts.items():
-        text = text.replace(f"/* @{part}@ */", "\n".join(lines))
-    return text.rstrip()
+    return fill(HERE / "dropin/mpi.h.in", **parts)
 
 
 def extension_header() -> Iterator[str]:

@@ -23,8 +23,8 @@ EPILOGUE = ("ompi_events_flush();", "opal_progress_hand_over();", "opal_unlock()
 VALUE_CHECKS = {
     "count": ("{0} < 0", 'ompi_bad_count("{0}", {0})'),
     "length": ("{0} < 0", 'ompi_bad_length("{0}", {0})'),
-    "tag": ("{0} < 0", 'ompi_bad_tag("{0}", {0})'),
-    "anytag": ("{0} < 0 && {0} != MPI_ANY_TAG", 'ompi_bad_tag("{0}", {0})'),
+    "tag": ("{0} < 0", 'ompi_negative(MPI_ERR_TAG, "{0}", {0})'),
+    "anytag": ("{0} < 0 && {0} != MPI_ANY_TAG", 'ompi_negative(MPI_ERR_TAG, "{0}", {0})'),
     "dest": ("!ompi_is_dest(comm, {0})", 'ompi_bad_rank("{0}", {0}, comm->peer_count)'),
     "source": ("!ompi_is_source(comm, {0})", 'ompi_bad_rank("{0}", {0}, comm->peer_count)'),
 }

@@ -42,11 +42,14 @@ KEEPS_LEADING_BLANKS = re.compile(r"\w+_set_name|Add_error_string")
 
 # The lengths of the arrays of handles for which the table has none.
 LENGTHS = {
-    "sendtypes": "sendbuf == MPI_IN_PLACE ? 0 : fortran_peers(comm)",
-    "recvtypes": "fortran_peers(comm)",
+    "sendtypes": "sendbuf == MPI_IN_PLACE ? 0 : fortran_count(comm, SONDE_PEERS)",
+    "recvtypes": "fortran_count(comm, SONDE_PEERS)",
     "array_of_info": "fortran_is_root(comm, root) ? count : 0",
 }
-NEIGHBOURS = {"sendtypes": "fortran_degree(comm, true)", "recvtypes": "fortran_degree(comm, false)"}
+NEIGHBOURS = {
+    "sendtypes": "fortran_count(comm, SONDE_DESTINATIONS)",
+    "recvtypes": "fortran_count(comm, SONDE_SOURCES)",
+}
 
 # What happens to an array section that is not contiguous. In other calls it is copied.
 TAKES_FIRST_ELEMENT = re.compile(

@@ -21,11 +21,12 @@ from fortran import (
     small_name,
 )
 from fortran_glue import NEEDS_CONTIGUOUS, TAKES_DATATYPE, TAKES_FIRST_ELEMENT, exports, glue
-from generate import write
+from generate import INCLUDE, fill, write
 from kinds import HANDLES, LARGE_CALLBACKS, is_callback
 from table import HERE, Constant, Function, Parameter, read_constants
 
 NOTICE = "! Generated from ompi/bindings; do not edit."
+TEMPLATES = HERE / "fortran"
 HANDLE_TYPES = sorted({handle for handle, *_ in HANDLES.values()})
 INTEGERS = {
     "int": "integer",
@@ -39,7 +40,7 @@ STRING_SHAPES = {"string": "", "strings": "(*)", "string_lists": "(count, *)"}
 def numbers(constants: list[Constant]) -> dict[str, int]:
     """The default integer constants, apart from handles."""
     values = {c.name: c.value for c in constants if c.ctype == "int"}
-    extensions = (HERE.parents[1] / "include/mpi-ext.h.in").read_text(encoding="utf-8")
+    extensions = (INCLUDE / "mpi-ext.h.in").read_text(encoding="utf-8")
     values |= {new: values[old] for new, old in re.findall(r"(MPIX_\w+) (MPI_\w+)", extensions)}
     for name in "HINDEXED", "HVECTOR", "STRUCT":  # for the removed calls, which make the same types
         values[f"MPI_COMBINER_{name}_INTEGER"] = values[f"MPI_COMBINER_{name}"]
@@ -223,35 +224,28 @@ def sizeof_exports() -> Iterator[str]:
         yield from exports(f"size_of_{size}", [name])
 
 
-def fill(template: str, **parts: Iterable[str]) -> str:
-    text = (HERE / "fortran" / template).read_text(encoding="utf-8")
-    for name, lines in parts.items():
-        text = text.replace(f"! @{name}@", "\n".join(lines))
-    return text.rstrip()
-
-
 def sources(constants: list[Constant], functions: list[Function]) -> dict[str, str]:
     """Each file's text, by its path in the build tree."""
-    common = fill("common.inc.in", numbers=integer_constants(numbers(constants)))
-    legacy = fill("legacy.inc.in", handles=handle_constants(constants, False))
+    common = fill(TEMPLATES / "common.inc.in", numbers=integer_constants(numbers(constants)))
+    legacy = fill(TEMPLATES / "legacy.inc.in", handles=handle_constants(constants, False))
     return {
         "include/mpif.h": fill(
-            "mpif.h.in", common=[common], legacy=[legacy], sizeof=sizeof_interface()
+            TEMPLATES / "mpif.h.in", common=[common], legacy=[legacy], sizeof=sizeof_interface()
         ),
-        "include/mpif-ext.h": fill("mpif-ext.h.in"),
-        "generated/mpi_ext.f90": fill("mpi_ext.f90.in"),
-        "generated/mpi_f08_ext.f90": fill("mpi_f08_ext.f90.in"),
+        "include/mpif-ext.h": fill(TEMPLATES / "mpif-ext.h.in"),
+        "generated/mpi_ext.f90": fill(TEMPLATES / "mpi_ext.f90.in"),
+        "generated/mpi_f08_ext.f90": fill(TEMPLATES / "mpi_f08_ext.f90.in"),
         "generated/sonde_mpi_types.f90": fill(
-            "sonde_mpi_types.f90.in",
+            TEMPLATES / "sonde_mpi_types.f90.in",
             common=[common],
             types=handle_types(),
             operators=handle_operators(),
         ),
         "generated/mpi.f90": fill(
-            "mpi.f90.in", legacy=[legacy], interfaces=interfaces(functions, False)
+            TEMPLATES / "mpi.f90.in", legacy=[legacy], interfaces=interfaces(functions, False)
         ),
         "generated/mpi_f08.f90": fill(
-            "mpi_f08.f90.in",
+            TEMPLATES / "mpi_f08.f90.in",
             handles=handle_constants(constants, True),
             interfaces=interfaces(functions, True),
         ),

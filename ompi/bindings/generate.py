@@ -9,6 +9,7 @@ import entry
 from kinds import HANDLES, signature
 from table import HERE, Function, TableError, read_chapters, read_constants
 
+INCLUDE = HERE.parents[1] / "include"
 NOTICE = "/* Generated from ompi/bindings; do not edit. */"
 
 
@@ -96,11 +97,13 @@ def front_end(functions: list[Function]) -> Iterator[str]:
         yield f'__typeof__(P{name}) {name} __attribute__((weak, alias("P{name}")));'
 
 
-def fill(template: str, **parts: Iterable[str]) -> Iterator[str]:
-    text = (HERE.parents[1] / "include" / template).read_text(encoding="utf-8")
+def fill(template: Path, **parts: Iterable[str]) -> str:
+    """The template, with each part in place of its comment, which is C's or Fortran's."""
+    text = template.read_text(encoding="utf-8")
     for name, lines in parts.items():
-        text = text.replace(f"/* @{name}@ */", "\n".join(lines).lstrip())
-    yield text.rstrip()
+        part = "\n".join(lines)
+        text = text.replace(f"/* @{name}@ */", part.lstrip()).replace(f"! @{name}@", part)
+    return text.rstrip()
 
 
 def write(path: Path, lines: Iterable[str], notice: str = NOTICE) -> None:
@@ -114,19 +117,17 @@ def write(path: Path, lines: Iterable[str], notice: str = NOTICE) -> None:
 def main(build: Path) -> None:
     chapters = read_chapters()
     functions = [function for chapter in chapters for function in chapter.functions]
-    standard = fill(
-        "mpi.h.in",
-        constants=constants(),
-        functions=prototypes(functions, "MPI"),
-        conversions=conversions(),
-    )
-    write(build / "include/mpi.h", standard)
-    write(
-        build / "include/mpi-ext.h", fill("mpi-ext.h.in", functions=prototypes(functions, "MPIX"))
-    )
-    write(
-        build / "include/sonde_darray.h", fill("sonde_darray.h.in", calls=darray_calls(functions))
-    )
+    headers = {
+        "mpi.h": {
+            "constants": constants(),
+            "functions": prototypes(functions, "MPI"),
+            "conversions": conversions(),
+        },
+        "mpi-ext.h": {"functions": prototypes(functions, "MPIX")},
+        "sonde_darray.h": {"calls": darray_calls(functions)},
+    }
+    for name, parts in headers.items():
+        write(build / "include" / name, [fill(INCLUDE / f"{name}.in", **parts)])
     write(build / "generated/entries.h", entry.declarations(functions))
     write(build / "generated/mpi_abi.c", front_end(functions))
     for chapter in chapters:

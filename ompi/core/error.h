@@ -66,10 +66,10 @@ OPAL_COLD int ompi_bad_handle(const char *name, const void *handle, ompi_kind ki
 OPAL_COLD int ompi_no_object(const char *name, ompi_kind kind); /* after ompi_lookup_loose() */
 OPAL_COLD int ompi_bad_pointer(const char *name);
 OPAL_COLD int ompi_bad_buffer(const char *name);
-OPAL_COLD int ompi_bad_count(const char *name, int64_t count);
-OPAL_COLD int ompi_bad_length(const char *name, int64_t length);
-OPAL_COLD int ompi_bad_tag(const char *name, int tag);
+OPAL_COLD int ompi_negative(int code, const char *name, int64_t value);
 OPAL_COLD int ompi_bad_rank(const char *name, int rank, int size);
 OPAL_COLD int ompi_uncommitted(const char *name);
+#define ompi_bad_count(name, count) ompi_negative(MPI_ERR_COUNT, name, count)
+#define ompi_bad_length(name, length) ompi_negative(MPI_ERR_ARG, name, length)
 
 #endif

@@ -68,27 +68,24 @@ int ompi_callback_outcome(int code, const char *callback)
     return ompi_error(class, "%s returned %d", callback, code);
 }
 
-#define KIND(noun, null, class)                                                                    \
-    {                                                                                              \
-        noun, #null, null, class                                                                   \
-    }
+#define NAMED(handle) #handle, handle
 
 static const struct {
     const char *noun, *null_name;
     const void *null;
     int class;
 } kinds[] = {
-    [OMPI_COMM] = KIND("communicator", MPI_COMM_NULL, MPI_ERR_COMM),
-    [OMPI_DATATYPE] = KIND("datatype", MPI_DATATYPE_NULL, MPI_ERR_TYPE),
-    [OMPI_ERRHANDLER] = KIND("error handler", MPI_ERRHANDLER_NULL, MPI_ERR_ERRHANDLER),
-    [OMPI_FILE] = KIND("file", MPI_FILE_NULL, MPI_ERR_FILE),
-    [OMPI_GROUP] = KIND("group", MPI_GROUP_NULL, MPI_ERR_GROUP),
-    [OMPI_INFO] = KIND("info object", MPI_INFO_NULL, MPI_ERR_INFO),
-    [OMPI_MESSAGE] = KIND("message", MPI_MESSAGE_NULL, MPI_ERR_REQUEST),
-    [OMPI_OP] = KIND("operator", MPI_OP_NULL, MPI_ERR_OP),
-    [OMPI_REQUEST] = KIND("request", MPI_REQUEST_NULL, MPI_ERR_REQUEST),
-    [OMPI_SESSION] = KIND("session", MPI_SESSION_NULL, MPI_ERR_SESSION),
-    [OMPI_WIN] = KIND("window", MPI_WIN_NULL, MPI_ERR_WIN),
+    [OMPI_COMM] = {"communicator", NAMED(MPI_COMM_NULL), MPI_ERR_COMM},
+    [OMPI_DATATYPE] = {"datatype", NAMED(MPI_DATATYPE_NULL), MPI_ERR_TYPE},
+    [OMPI_ERRHANDLER] = {"error handler", NAMED(MPI_ERRHANDLER_NULL), MPI_ERR_ERRHANDLER},
+    [OMPI_FILE] = {"file", NAMED(MPI_FILE_NULL), MPI_ERR_FILE},
+    [OMPI_GROUP] = {"group", NAMED(MPI_GROUP_NULL), MPI_ERR_GROUP},
+    [OMPI_INFO] = {"info object", NAMED(MPI_INFO_NULL), MPI_ERR_INFO},
+    [OMPI_MESSAGE] = {"message", NAMED(MPI_MESSAGE_NULL), MPI_ERR_REQUEST},
+    [OMPI_OP] = {"operator", NAMED(MPI_OP_NULL), MPI_ERR_OP},
+    [OMPI_REQUEST] = {"request", NAMED(MPI_REQUEST_NULL), MPI_ERR_REQUEST},
+    [OMPI_SESSION] = {"session", NAMED(MPI_SESSION_NULL), MPI_ERR_SESSION},
+    [OMPI_WIN] = {"window", NAMED(MPI_WIN_NULL), MPI_ERR_WIN},
 };
 
 const char *ompi_kind_noun(ompi_kind kind)
@@ -157,19 +154,9 @@ int ompi_bad_buffer(const char *name)
                       name);
 }
 
-int ompi_bad_count(const char *name, int64_t count)
+int ompi_negative(int code, const char *name, int64_t value)
 {
-    return ompi_error(MPI_ERR_COUNT, "%s is %" PRId64 ", which is negative", name, count);
-}
-
-int ompi_bad_length(const char *name, int64_t length)
-{
-    return ompi_error(MPI_ERR_ARG, "%s is %" PRId64 ", which is negative", name, length);
-}
-
-int ompi_bad_tag(const char *name, int tag)
-{
-    return ompi_error(MPI_ERR_TAG, "%s is %d, which is negative", name, tag);
+    return ompi_error(code, "%s is %" PRId64 ", which is negative", name, value);
 }
 
 int ompi_bad_rank(const char *name, int rank, int size)

@@ -33,7 +33,7 @@ static int count_in(const ompi_comm *comm, sonde_counted what)
     return what == SONDE_SOURCES ? comm->topology->source_count : comm->topology->destination_count;
 }
 
-int sonde_comm_count(MPI_Comm comm, sonde_counted what)
+int sonde_comm_count(const void *comm, sonde_counted what)
 {
     opal_lock();
     const ompi_comm *found = ompi_lookup(comm, OMPI_COMM);

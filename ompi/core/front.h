@@ -5,6 +5,7 @@
 
 #include <limits.h>
 
+#include "ompi/core/comm_count.h"
 #include "ompi/core/key.h"
 
 /* A drop-in library sets these as it loads. */
@@ -26,17 +27,6 @@ OPAL_API void sonde_keyval_set_trampolines(int keyval, const ompi_key_trampoline
 /* Makes the request of an MPIX_Comm_ishrink store its communicator here instead. */
 OPAL_API void sonde_ishrink_set_place(MPI_Request request, void *place,
                                       const sonde_dialect *dialect);
-
-/* What decides the length of an array that a call takes. A bad communicator gives 0, and no error.
- */
-typedef enum sonde_counted {
-    SONDE_PEERS,       /* the size of the remote group, if there is one */
-    SONDE_LOWER_RANKS, /* the caller's rank */
-    SONDE_SOURCES,
-    SONDE_DESTINATIONS,
-} sonde_counted;
-
-OPAL_API int sonde_comm_count(MPI_Comm comm, sonde_counted what);
 
 /* C's _Float16, for which Open MPI and MPICH have a handle and the standard has none. */
 #define MPIX_C_FLOAT16 ((MPI_Datatype)586)

@@ -14,25 +14,20 @@
 /* Above the predefined keys. */
 enum { FIRST_KEYVAL = 1024 };
 
-#define PREDEFINED(keyval_, kind_)                                                                 \
-    {                                                                                              \
-        .keyval = keyval_, .kind = kind_, .references = 1                                          \
-    }
-
 static ompi_key predefined[] = {
-    PREDEFINED(MPI_TAG_UB, OMPI_COMM),
-    PREDEFINED(MPI_IO, OMPI_COMM),
-    PREDEFINED(MPI_HOST, OMPI_COMM),
-    PREDEFINED(MPI_WTIME_IS_GLOBAL, OMPI_COMM),
-    PREDEFINED(MPI_APPNUM, OMPI_COMM),
-    PREDEFINED(MPI_LASTUSEDCODE, OMPI_COMM),
-    PREDEFINED(MPI_UNIVERSE_SIZE, OMPI_COMM),
-    PREDEFINED(MPI_WIN_BASE, OMPI_WIN),
-    PREDEFINED(MPI_WIN_DISP_UNIT, OMPI_WIN),
-    PREDEFINED(MPI_WIN_SIZE, OMPI_WIN),
-    PREDEFINED(MPI_WIN_MODEL, OMPI_WIN),
-    PREDEFINED(MPI_WIN_CREATE_FLAVOR, OMPI_WIN),
-    PREDEFINED(MPI_FT, OMPI_COMM),
+    {.keyval = MPI_TAG_UB, .kind = OMPI_COMM, .references = 1},
+    {.keyval = MPI_IO, .kind = OMPI_COMM, .references = 1},
+    {.keyval = MPI_HOST, .kind = OMPI_COMM, .references = 1},
+    {.keyval = MPI_WTIME_IS_GLOBAL, .kind = OMPI_COMM, .references = 1},
+    {.keyval = MPI_APPNUM, .kind = OMPI_COMM, .references = 1},
+    {.keyval = MPI_LASTUSEDCODE, .kind = OMPI_COMM, .references = 1},
+    {.keyval = MPI_UNIVERSE_SIZE, .kind = OMPI_COMM, .references = 1},
+    {.keyval = MPI_WIN_BASE, .kind = OMPI_WIN, .references = 1},
+    {.keyval = MPI_WIN_DISP_UNIT, .kind = OMPI_WIN, .references = 1},
+    {.keyval = MPI_WIN_SIZE, .kind = OMPI_WIN, .references = 1},
+    {.keyval = MPI_WIN_MODEL, .kind = OMPI_WIN, .references = 1},
+    {.keyval = MPI_WIN_CREATE_FLAVOR, .kind = OMPI_WIN, .references = 1},
+    {.keyval = MPI_FT, .kind = OMPI_COMM, .references = 1},
 };
 
 static opal_map keys;

@@ -2,7 +2,7 @@ lib_libsonde_so_SOURCES += \
 	ompi/core/attr.c ompi/core/attr.h \
 	ompi/core/call.c ompi/core/call.h \
 	ompi/core/cell.c ompi/core/cell.h \
-	ompi/core/comm.c ompi/core/comm.h \
+	ompi/core/comm.c ompi/core/comm.h ompi/core/comm_count.h \
 	ompi/core/completion.c ompi/core/completion.h \
 	ompi/core/errhandler.c \
 	ompi/core/error.h \

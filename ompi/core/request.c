@@ -189,3 +189,20 @@ int ompi_request_free(ompi_request **handle)
     *handle = NULL;
     return ompi_request_abandon(request);
 }
+
+static void free_buffer(ompi_request *send)
+{
+    free(send->state);
+    ompi_request_retire(send, NULL);
+}
+
+void ompi_request_abandon_with(ompi_request *send, void *buffer)
+{
+    if (send->complete) {
+        free(buffer);
+        ompi_request_retire(send, NULL);
+    } else {
+        send->state = buffer;
+        send->on_complete = free_buffer;
+    }
+}

@@ -111,6 +111,9 @@ static inline void ompi_request_complete(ompi_request *request, int error)
 /* Frees a request now, or when it completes if it is active. */
 int ompi_request_abandon(ompi_request *request);
 
+/* The same for a send of the library's own, whose buffer it then frees too. */
+void ompi_request_abandon_with(ompi_request *send, void *buffer);
+
 /* The outcome of a complete request, as ompi_request_retire() gives it. The request stays. */
 int ompi_request_inspect(ompi_request *request, MPI_Status *status);
 

@@ -73,6 +73,9 @@ typedef struct ompi_run {
     int64_t displacement, length, stride, count;
 } ompi_run;
 
+/* Copies the blocks of a run to their packed form if `gather`, and otherwise from it. */
+void ompi_copy_run(const void *packed, const void *buffer, const ompi_run *run, bool gather);
+
 /* Tells `visit` where the packed bytes [offset, offset + bytes) lie, in order, as displacements
  * from the buffer. Stops early, and returns false, when `visit` returns false. */
 bool ompi_walk(const ompi_datatype *type, int64_t offset, int64_t bytes,
@@ -95,7 +98,6 @@ ompi_datatype *ompi_datatype_clone(ompi_datatype *type);
 
 /* The packed form in "external32". The conversions handle `count` whole items. An integer that is
  * too large for its external size keeps its low bytes, and ompi_to_external() returns false. */
-int64_t ompi_external_size(const ompi_datatype *type);
 bool ompi_to_external(void *packed, const void *buffer, int64_t count, const ompi_datatype *type);
 void ompi_from_external(const void *packed, void *buffer, int64_t count, const ompi_datatype *type);
 

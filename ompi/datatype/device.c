@@ -22,6 +22,20 @@ typedef struct queuer {
     int code;
 } queuer;
 
+/* Queues the copy of a run's blocks, which are `pitch` apart in the packed bytes. */
+static int queue_run(void *context, const ompi_packing *packing, ompi_run run, int64_t pitch)
+{
+    char *place = ompi_displace(packing->buffer, run.displacement);
+    bool gather = packing->gather;
+    opal_strided rows = {.to = gather ? packing->packed : place,
+                         .from = gather ? place : packing->packed,
+                         .width = run.length,
+                         .rows = run.count,
+                         .to_pitch = gather ? pitch : run.stride,
+                         .from_pitch = gather ? run.stride : pitch};
+    return opal_accelerator->copy(context, &rows);
+}
+
 /* A runtime copies only rows at a fixed pitch, so listed repetitions are visited one by one. */
 static bool visit_each(bool (*visit)(void *visitor, const ompi_strided_block *strided),
                        void *visitor, const ompi_strided_block *strided)
@@ -42,27 +56,17 @@ static bool queue_strided(void *visitor, const ompi_strided_block *strided)
     if (strided->loop.indices)
         return visit_each(queue_strided, visitor, strided);
     queuer *state = visitor;
-    ompi_packing *packing = &state->packing;
-    char *packed = packing->packed;
+    ompi_packing packing = state->packing;
     for (int64_t i = 0; i < strided->block_count && !state->code; i++) {
         const ompi_block *block = &strided->blocks[i];
-        void *place = ompi_displace(packing->buffer, strided->displacement + block->displacement);
-        opal_strided out = {.to = packed,
-                            .from = place,
-                            .width = block->length,
-                            .rows = strided->loop.count,
-                            .to_pitch = strided->length,
-                            .from_pitch = strided->loop.stride};
-        opal_strided in = {.to = place,
-                           .from = packed,
-                           .width = block->length,
-                           .rows = strided->loop.count,
-                           .to_pitch = strided->loop.stride,
-                           .from_pitch = strided->length};
-        state->code = opal_accelerator->copy(state->context, packing->gather ? &out : &in);
-        packed += block->length;
+        ompi_run run = {.displacement = strided->displacement + block->displacement,
+                        .length = block->length,
+                        .stride = strided->loop.stride,
+                        .count = strided->loop.count};
+        state->code = queue_run(state->context, &packing, run, strided->length);
+        packing.packed += block->length;
     }
-    packing->packed += strided->loop.count * strided->length;
+    state->packing.packed += strided->loop.count * strided->length;
     return !state->code;
 }
 
@@ -147,12 +151,9 @@ static bool gather_through_image(queuer *state, const ompi_step *program, int64_
 int ompi_device_queue(void *context, ompi_packing packing, const ompi_datatype *type,
                       int64_t offset, int64_t bytes)
 {
-    if (type->dense) {
-        char *place = ompi_displace(packing.buffer, type->true_lb + offset);
-        opal_strided out = {.to = packing.packed, .from = place, .width = bytes, .rows = 1};
-        opal_strided in = {.to = place, .from = packing.packed, .width = bytes, .rows = 1};
-        return opal_accelerator->copy(context, packing.gather ? &out : &in);
-    }
+    if (type->dense)
+        return queue_run(context, &packing, (ompi_run){type->true_lb + offset, bytes, .count = 1},
+                         0);
     queuer state = {context, packing};
     const ompi_step *program = &type->all[OMPI_BYTES];
     if (!packing.gather || opal_on_device(packing.packed) ||
@@ -188,12 +189,12 @@ bool ompi_device_move(const ompi_packing *packing, const ompi_datatype *type, in
     return true;
 }
 
-bool ompi_device_move_blocks(const opal_strided *blocks)
+bool ompi_device_move_run(const ompi_packing *packing, const ompi_run *run)
 {
     void *context;
-    if (!find_context(blocks->to, blocks->from, &context))
+    if (!find_context(ompi_displace(packing->buffer, run->displacement), packing->packed, &context))
         return false;
-    finish(context, opal_accelerator->copy(context, blocks));
+    finish(context, queue_run(context, packing, *run, run->length));
     return true;
 }
 

@@ -21,7 +21,7 @@ bool ompi_device_is_regular(const ompi_datatype *type, int64_t offset, int64_t b
 /* These copy and wait if either side is on a device, and otherwise return false. */
 bool ompi_device_move(const ompi_packing *packing, const ompi_datatype *type, int64_t offset,
                       int64_t bytes);
-bool ompi_device_move_blocks(const opal_strided *blocks);
+bool ompi_device_move_run(const ompi_packing *packing, const ompi_run *run);
 
 /* Records the reason for one of the accelerator's codes, and returns OMPI_ERR_DEVICE. */
 OPAL_COLD int ompi_device_explain(int code);

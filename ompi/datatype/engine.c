@@ -109,6 +109,18 @@ void ompi_scatter_bytes(const void *packed, void *buffer, const ompi_datatype *t
          bytes);
 }
 
+void ompi_copy_run(const void *packed, const void *buffer, const ompi_run *run, bool gather)
+{
+    ompi_packing packing = {.packed = (char *)packed, .buffer = (void *)buffer, .gather = gather};
+    ompi_strided_block strided = {.blocks = &(ompi_block){.length = run->length},
+                                  .block_count = 1,
+                                  .length = run->length,
+                                  .displacement = run->displacement,
+                                  .loop = {.count = run->count, .stride = run->stride}};
+    if (OPAL_LIKELY(!opal_accelerator) || !ompi_device_move_run(&packing, run))
+        ompi_copy_strided(&packing, &strided);
+}
+
 static bool starts_packed(const ompi_datatype *type, int64_t bytes)
 {
     return type->dense || (type->solid && bytes <= type->size);

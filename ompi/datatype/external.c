@@ -66,9 +66,11 @@ static void import_number(const unsigned char *external, void *native, ompi_form
 }
 
 /* Converts an array of one scalar type in host memory. */
-static void convert_array(conversion *state, const ompi_datatype *type, char *native,
-                          unsigned char *external, int64_t count)
+static void convert_scalars(conversion *state, const ompi_datatype *type, int64_t displacement,
+                            int64_t count)
 {
+    char *native = state->packed ? state->packed : ompi_displace(state->buffer, displacement);
+    unsigned char *external = (unsigned char *)state->external;
     ompi_format format = type->element.format;
     int parts = type->element.family == OMPI_COMPLEX ? 2 : 1;
     int64_t size = type->size / parts, external_size = type->shape.external_size / parts;
@@ -83,13 +85,6 @@ static void convert_array(conversion *state, const ompi_datatype *type, char *na
         else
             import_number(external, native, format, size, external_size);
     }
-}
-
-static void convert_scalars(conversion *state, const ompi_datatype *type, int64_t displacement,
-                            int64_t count)
-{
-    char *native = state->packed ? state->packed : ompi_displace(state->buffer, displacement);
-    convert_array(state, type, native, (unsigned char *)state->external, count);
     state->external += count * type->shape.external_size;
     if (state->packed)
         state->packed += count * type->size;
@@ -126,11 +121,8 @@ static void convert_through_host(conversion *state, const ompi_datatype *type, i
                               items * external_size);
         if (ompi_device_failed())
             break;
-        conversion copies = {.external = external,
-                             .buffer = NULL,
-                             .outward = state->outward,
-                             .fits = true,
-                             .packed = packed};
+        conversion copies = {
+            .external = external, .outward = state->outward, .fits = true, .packed = packed};
         ompi_walk_elements(type, items, convert, &copies);
         state->fits &= copies.fits;
         if (state->outward)
@@ -151,11 +143,6 @@ static void convert_items(conversion *state, const ompi_datatype *type, int64_t 
         convert_through_host(state, type, count);
     else
         ompi_walk_elements(type, count, convert, state);
-}
-
-int64_t ompi_external_size(const ompi_datatype *type)
-{
-    return type->shape.external_size;
 }
 
 bool ompi_to_external(void *packed, const void *buffer, int64_t count, const ompi_datatype *type)

@@ -15,7 +15,7 @@ int ompi_packed_size(const char *datarep, int64_t count, const ompi_datatype *ty
         return ompi_error(MPI_ERR_COUNT,
                           "incount is %" PRId64 ", whose bytes do not fit in 64 bits", count);
     if (datarep)
-        *bytes = count * ompi_external_size(type); /* which is no larger */
+        *bytes = count * type->shape.external_size; /* which is no larger */
     return MPI_SUCCESS;
 }
 

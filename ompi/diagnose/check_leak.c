@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "ompi/core/comm.h"
+#include "ompi/core/error_code.h"
 #include "ompi/core/request.h"
 #include "ompi/datatype/datatype.h"
 #include "ompi/diagnose/observe.h"
@@ -38,10 +39,6 @@ static const ompi_comm *home_of(const ompi_call *call, ompi_kind kind)
 
 static void borrow(const ompi_call *call)
 {
-    static const char *const nouns[] = {
-        [OMPI_COMM] = "communicator", [OMPI_DATATYPE] = "datatype", [OMPI_FILE] = "file",
-        [OMPI_GROUP] = "group",       [OMPI_INFO] = "info object",  [OMPI_MESSAGE] = "message",
-        [OMPI_OP] = "operator",       [OMPI_WIN] = "window"};
     /* A communicator from MPI_Comm_idup may have no kind yet. */
     ompi_kind kind = call->made->kind ? call->made->kind : OMPI_COMM;
     debt *owed = opal_map_get(&debts, (uintptr_t)call->made);
@@ -49,12 +46,11 @@ static void borrow(const ompi_call *call)
         owed = opal_alloc(1, sizeof *owed);
         opal_map_put(&debts, (uintptr_t)call->made, owed);
     }
-    static const char *const fates[OPAL_LENGTH(nouns)] = {
-        [OMPI_FILE] = "closed", [OMPI_MESSAGE] = "received"};
+    const char *fate = kind == OMPI_FILE ? "closed" : "freed";
     *owed = (debt){.function = call->function,
                    .site = ompi_site_here(),
-                   .noun = nouns[kind],
-                   .fate = fates[kind] ? fates[kind] : "freed",
+                   .noun = ompi_kind_noun(kind),
+                   .fate = kind == OMPI_MESSAGE ? "received" : fate,
                    .count = owed->count + 1,
                    .of_world = ompi_is_of_world(home_of(call, kind))};
 }
@@ -124,8 +120,5 @@ void ompi_check_print_leaks(FILE *lines, bool only_world)
 
 void ompi_check_leaks_close(void)
 {
-    debt *owed;
-    for (size_t cursor = 0; (owed = opal_map_next(&debts, &cursor));)
-        free(owed);
-    opal_map_clear(&debts);
+    opal_map_destroy(&debts, free);
 }

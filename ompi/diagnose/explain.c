@@ -183,18 +183,6 @@ static void print_reason(FILE *out, const opal_plugin_file *plugin)
         fprintf(out, "%s has a higher priority", winner ? winner->name : "another");
 }
 
-static void print_passed_over(FILE *out, ompi_comm *job)
-{
-    const opal_plugin_file *plugin;
-    for (int i = 0; (plugin = opal_plugin_at(i)); i++) {
-        if (plugin->record.framework == OPAL_LAUNCH || is_open(plugin))
-            continue;
-        fprintf(out, "%s %s: ", opal_framework_name(plugin->record.framework), plugin->record.name);
-        print_reason(out, plugin);
-        fputc('\n', out);
-    }
-}
-
 /* An open transport that carries nothing has lost to another. */
 static void print_idle_transports(FILE *out, ompi_comm *job)
 {
@@ -210,10 +198,17 @@ static void print_idle_transports(FILE *out, ompi_comm *job)
     }
 }
 
-static void print_unused(FILE *out, ompi_comm *job)
+static void print_passed_over(FILE *out, ompi_comm *job)
 {
     print_idle_transports(out, job);
-    print_passed_over(out, job);
+    const opal_plugin_file *plugin;
+    for (int i = 0; (plugin = opal_plugin_at(i)); i++) {
+        if (plugin->record.framework == OPAL_LAUNCH || is_open(plugin))
+            continue;
+        fprintf(out, "%s %s: ", opal_framework_name(plugin->record.framework), plugin->record.name);
+        print_reason(out, plugin);
+        fputc('\n', out);
+    }
 }
 
 static const struct {
@@ -227,7 +222,7 @@ static const struct {
     {"Other components", print_components},
     {"ABI", print_abi},
     {"Libraries", print_libraries},
-    {"Passed over", print_unused},
+    {"Passed over", print_passed_over},
 };
 
 void ompi_explain(ompi_comm *everyone)

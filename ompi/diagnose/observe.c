@@ -150,10 +150,7 @@ static void close_observers(void)
     ompi_observed = ompi_checking = false;
     ompi_check_messages_close();
     ompi_check_leaks_close();
-    void *origin;
-    for (size_t cursor = 0; (origin = opal_map_next(&origins, &cursor));)
-        free(origin);
-    opal_map_clear(&origins);
+    opal_map_destroy(&origins, free);
 }
 
 void ompi_diagnose_open(void)

@@ -109,10 +109,7 @@ void ompi_profile_finish(ompi_comm *everyone)
 {
     profile.nanoseconds = opal_now() - started;
     ompi_profile_write(&profile, path, everyone);
-    void *tally;
-    for (size_t cursor = 0; (tally = opal_map_next(&profile.tallies, &cursor));)
-        free(tally);
-    opal_map_clear(&profile.tallies);
+    opal_map_destroy(&profile.tallies, free);
     free(profile.sent);
     free(path);
 }

@@ -104,14 +104,12 @@ static void ask_addr2line(const ompi_site *site, char *answer, size_t room)
     posix_spawn_file_actions_destroy(&actions);
     close(ends[1]);
     size_t length = 0;
-    for (ssize_t got; (got = read(ends[0], answer + length, room - 1 - length)) != 0;)
-        if (got > 0)
-            length += (size_t)got;
-        else if (errno != EINTR)
-            break;
+    for (ssize_t got;
+         (got = TEMP_FAILURE_RETRY(read(ends[0], answer + length, room - 1 - length))) > 0;)
+        length += (size_t)got;
     close(ends[0]);
-    while (started && waitpid(child, NULL, 0) < 0 && errno == EINTR)
-        ;
+    if (started)
+        TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
 }
 
 static char *resolve(const ompi_site *site)

@@ -12,7 +12,6 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,6 +24,7 @@
 #include "opal/framework/pm.h"
 #include "opal/oob/unix.h"
 #include "opal/progress/event.h"
+#include "opal/progress/thread.h"
 #include "opal/util/list.h"
 
 enum { ANSWER_WITHIN = 10 /* s */, RETRY_AFTER = 10 /* ms */ };
@@ -115,18 +115,13 @@ static void *serve(void *argument)
     }
 }
 
-/* Returns 0 or an errno value. The program's signals stay with its own threads. */
+/* Returns 0 or an errno value. */
 static int start_server(publication *entry)
 {
     for (int scope = 0; scope < SCOPES; scope++)
         if (entry->sockets[scope] >= 0 && listen(entry->sockets[scope], SOMAXCONN) != 0)
             return errno;
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int failure = pthread_create(&entry->server, NULL, serve, entry);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return failure;
+    return opal_thread_start(&entry->server, serve, entry);
 }
 
 static void discard(publication *entry)

@@ -35,15 +35,15 @@ typedef struct agreement {
 } agreement;
 
 /* A ballot that arrived before we started its agreement. */
-typedef struct early_ballot {
+typedef struct unexpected_ballot {
     opal_list link;
     opal_peer *from; /* a reference */
     size_t bytes;
     ft_header packet[];
-} early_ballot;
+} unexpected_ballot;
 
 static opal_list agreements = OPAL_LIST_INIT(agreements);
-static opal_list early_ballots = OPAL_LIST_INIT(early_ballots);
+static opal_list unexpected_ballots = OPAL_LIST_INIT(unexpected_ballots);
 
 static size_t value_bytes(int members)
 {
@@ -182,27 +182,27 @@ static agreement *find(const ft_header *header)
     return NULL;
 }
 
-static void drop_ballot(early_ballot *ballot)
+static void drop_ballot(unexpected_ballot *ballot)
 {
     opal_list_remove(&ballot->link);
     opal_peer_release(ballot->from);
     free(ballot);
 }
 
-static void drop_early_ballots(void)
+static void drop_unexpected_ballots(void)
 {
-    OPAL_LIST_EACH (ballot, &early_ballots, early_ballot, link)
+    OPAL_LIST_EACH (ballot, &unexpected_ballots, unexpected_ballot, link)
         drop_ballot(ballot);
 }
 
 static void keep_ballot(opal_peer *from, const ft_header *header, size_t bytes)
 {
-    early_ballot *ballot = opal_alloc(1, sizeof *ballot + bytes);
+    unexpected_ballot *ballot = opal_alloc(1, sizeof *ballot + bytes);
     ballot->from = opal_peer_retain(from);
     ballot->bytes = bytes;
     memcpy(ballot->packet, header, bytes);
-    opal_list_append(&early_ballots, &ballot->link);
-    ompi_runtime_at_close(drop_early_ballots);
+    opal_list_append(&unexpected_ballots, &ballot->link);
+    ompi_runtime_at_close(drop_unexpected_ballots);
 }
 
 bool ft_agreement_receive(opal_peer *from, const ft_header *header, size_t bytes)
@@ -269,7 +269,7 @@ void ft_agreement_start(ompi_comm *comm, int flag, ft_decided *decided, void *st
     a->stages[a->own] = VOTED;
     opal_list_append(&agreements, &a->link);
 
-    OPAL_LIST_EACH (ballot, &early_ballots, early_ballot, link) {
+    OPAL_LIST_EACH (ballot, &unexpected_ballots, unexpected_ballot, link) {
         if (!concerns(ballot->packet, a))
             continue;
         if (!take_value(a, ballot->from, ballot->packet, ballot->bytes))

@@ -29,7 +29,7 @@ static int check_amount(ompi_io_access *access)
         return ompi_error(MPI_ERR_TYPE,
                           "the data has %" PRId64 " bytes, and is not made of etypes of %" PRId64,
                           bytes, access->view.etype_bytes);
-    if (bytes > 0 && access->view.tile->size == 0) {
+    if (bytes > 0 && access->view.filetype->size == 0) {
         if (access->writing)
             return ompi_error(MPI_ERR_TYPE, "the filetype is empty, so the view has no room");
         access->data.bytes = 0;
@@ -100,7 +100,7 @@ static int prepare(ompi_io_access *access, ompi_file *file, int mode, int64_t of
 
 /* Whether the access goes through collective.c. All ranks get the same answer. Ordered accesses do
  * not, since they follow one another in the file and never interleave. */
-static bool is_joint(const ompi_file *file, int mode)
+static bool is_collective(const ompi_file *file, int mode)
 {
     return (mode & OMPI_IO_ORDERED) == OMPI_IO_ALL && file->comm->size > 1 && !file->atomic &&
            file->datarep->kind != OMPI_DATAREP_USER;
@@ -127,7 +127,7 @@ static int perform(ompi_file *file, int mode, int64_t offset, const void *buffer
     ompi_ft_begin_access(file->comm);
     ompi_io_access access;
     error = prepare(&access, file, mode, offset, buffer, count, type);
-    *outcome = is_joint(file, mode) ? ompi_io_collective_run(&access) : perform_alone(&access);
+    *outcome = is_collective(file, mode) ? ompi_io_collective_run(&access) : perform_alone(&access);
     ompi_ft_end_access(file->comm);
     return error;
 }
@@ -197,9 +197,9 @@ static int free_result(ompi_request *request)
 static ompi_request *new_request(ompi_file *file, int mode)
 {
     static const ompi_request_ops alone = {.query = query_result, .free = free_result};
-    static const ompi_request_ops joint = {
+    static const ompi_request_ops collective = {
         .query = query_result, .free = free_result, .collective = true};
-    ompi_request *request = ompi_request_new(mode & OMPI_IO_ALL ? &joint : &alone, file);
+    ompi_request *request = ompi_request_new(mode & OMPI_IO_ALL ? &collective : &alone, file);
     result *known = request->state = opal_alloc(1, sizeof *known);
     known->mode = mode;
     return request;
@@ -225,7 +225,7 @@ int ompi_file_start(ompi_file *file, int mode, int64_t offset, const void *buffe
     ompi_io_access access;
     error = prepare(&access, file, mode, offset, buffer, count, type);
     ompi_request *started = new_request(file, mode);
-    if (is_joint(file, mode))
+    if (is_collective(file, mode))
         ompi_io_collective_start(&access, complete_request, started);
     else
         complete_request(started, perform_alone(&access));

@@ -32,62 +32,61 @@ typedef struct ompi_io_aggregator {
     source *sources[];
 } aggregator;
 
-/* Where the pieces lie in a window. The granularity is 1 << grain: every block starts and ends on a
- * multiple of it. */
+/* Where the pieces lie in a window. Every block starts and ends on a multiple of the granularity,
+ * which is 1 << shift. */
 typedef struct outline {
     int64_t first, end;
-    int grain;
+    int shift;
 } outline;
 
-static void await_header(ompi_io_collective *joint, source *from)
+static void await_header(ompi_io_collective *coll, source *from)
 {
     from->requests[0] =
-        ompi_io_receive(joint, OMPI_IO_HEADER, from->rank, &from->header, sizeof from->header);
+        ompi_io_receive(coll, OMPI_IO_HEADER, from->rank, &from->header, sizeof from->header);
 }
 
-void ompi_io_aggregator_start(ompi_io_collective *joint, int index)
+void ompi_io_aggregator_start(ompi_io_collective *coll, int index)
 {
-    ompi_file *file = joint->access.file;
+    ompi_file *file = coll->access.file;
     aggregator *self = opal_alloc(1, sizeof *self + file->comm->size * sizeof *self->sources);
     self->index = index;
     self->memory = file->spare;
     file->spare = (ompi_io_scratch){0};
     for (int rank = 0; rank < file->comm->size; rank++) {
-        if (ompi_io_is_client(joint, rank, index)) {
+        if (ompi_io_is_client(coll, rank, index)) {
             source *from = self->sources[self->count++] = opal_alloc(1, sizeof *from);
             from->rank = rank;
-            await_header(joint, from);
+            await_header(coll, from);
         }
     }
     self->present = self->count;
-    joint->aggregator = self;
+    coll->aggregator = self;
 }
 
-static void finish(ompi_io_collective *joint)
+static void finish(ompi_io_collective *coll)
 {
-    aggregator *self = joint->aggregator;
-    ompi_file *file = joint->access.file;
+    aggregator *self = coll->aggregator;
+    ompi_file *file = coll->access.file;
     free(file->spare.start);
     file->spare = self->memory;
     for (int i = 0; i < self->count; i++)
         free(self->sources[i]);
     free(self);
-    joint->aggregator = NULL;
+    coll->aggregator = NULL;
 }
 
-static bool is_ours(const ompi_io_collective *joint, const source *from)
+static bool is_ours(const ompi_io_collective *coll, const source *from)
 {
-    return from->rank == joint->access.file->comm->rank;
+    return from->rank == coll->access.file->comm->rank;
 }
 
-static void check_header(ompi_io_collective *joint, source *from)
+static void check_header(ompi_io_collective *coll, source *from)
 {
     const ompi_io_header *header = &from->header;
-    bool sound = header->window >= 0 && header->window <= INT64_MAX / joint->window &&
-                 header->runs > 0 && header->runs <= header->bytes &&
-                 header->bytes <= joint->window;
+    bool sound = header->window >= 0 && header->window <= INT64_MAX / coll->window &&
+                 header->runs > 0 && header->runs <= header->bytes && header->bytes <= coll->window;
     if (!from->failed && !sound && header->window != OMPI_IO_NO_WINDOW)
-        ompi_io_fall_short(joint, ompi_io_ended(0, EPROTO));
+        ompi_io_fall_short(coll, ompi_io_ended(0, EPROTO));
     if (from->failed || !sound)
         from->header.window = OMPI_IO_NO_WINDOW;
 }
@@ -119,13 +118,13 @@ static int64_t runs_bytes(const source *from)
 }
 
 /* Shares out the memory for the current window. */
-static void lay_out(ompi_io_collective *joint, aggregator *self)
+static void lay_out(ompi_io_collective *coll, aggregator *self)
 {
-    int64_t window = whole_lines(joint->window);
+    int64_t window = whole_lines(coll->window);
     int64_t bytes = OPAL_CACHE_LINE + 2 * window;
     for (int i = 0; i < self->present; i++) {
         const source *from = self->sources[i];
-        if (!is_ours(joint, from))
+        if (!is_ours(coll, from))
             bytes += whole_lines(runs_bytes(from)) + whole_lines(from->header.bytes);
     }
     char *start = ompi_io_reserve(&self->memory, bytes);
@@ -135,8 +134,8 @@ static void lay_out(ompi_io_collective *joint, aggregator *self)
     char *next = self->covered + window;
     for (int i = 0; i < self->present; i++) {
         source *from = self->sources[i];
-        if (is_ours(joint, from)) {
-            ompi_io_client_lend(joint, self->index, self->window, &from->runs, &from->data);
+        if (is_ours(coll, from)) {
+            ompi_io_client_lend(coll, self->index, self->window, &from->runs, &from->data);
         } else {
             from->runs = (ompi_run *)next;
             from->data = next + whole_lines(runs_bytes(from));
@@ -145,15 +144,15 @@ static void lay_out(ompi_io_collective *joint, aggregator *self)
     }
 }
 
-static void await_body(ompi_io_collective *joint, source *from)
+static void await_body(ompi_io_collective *coll, source *from)
 {
-    if (is_ours(joint, from))
+    if (is_ours(coll, from))
         return;
     from->requests[0] =
-        ompi_io_receive(joint, OMPI_IO_BODY, from->rank, from->runs, runs_bytes(from));
-    if (joint->access.writing)
+        ompi_io_receive(coll, OMPI_IO_BODY, from->rank, from->runs, runs_bytes(from));
+    if (coll->access.writing)
         from->requests[1] =
-            ompi_io_receive(joint, OMPI_IO_BODY, from->rank, from->data, from->header.bytes);
+            ompi_io_receive(coll, OMPI_IO_BODY, from->rank, from->data, from->header.bytes);
 }
 
 /* Whether the runs ascend inside the window, and hold the bytes that the header announced. */
@@ -188,14 +187,14 @@ static outline survey(aggregator *self, int64_t window)
     }
     if (!boundaries)
         return (outline){0};
-    shape.grain = __builtin_ctzll(boundaries);
+    shape.shift = __builtin_ctzll(boundaries);
     return shape;
 }
 
-static void cover(char *covered, const ompi_run *run, int grain)
+static void cover(char *covered, const ompi_run *run, int shift)
 {
-    int64_t length = run->length >> grain, stride = run->stride >> grain;
-    char *block = covered + (run->displacement >> grain);
+    int64_t length = run->length >> shift, stride = run->stride >> shift;
+    char *block = covered + (run->displacement >> shift);
     for (int64_t left = run->count; left > 0; left--, block += stride) {
         if (length == 1)
             *block = true;
@@ -206,14 +205,15 @@ static void cover(char *covered, const ompi_run *run, int grain)
 
 static void assemble(aggregator *self, outline shape)
 {
-    memset(self->covered + (shape.first >> shape.grain), false,
-           (shape.end - shape.first) >> shape.grain);
+    memset(self->covered + (shape.first >> shape.shift), false,
+           (shape.end - shape.first) >> shape.shift);
     for (int i = 0; i < self->present; i++) {
         const source *from = self->sources[i];
         const char *packed = from->data;
         for (const ompi_run *run = from->runs; run < from->runs + from->header.runs; run++) {
-            packed = ompi_run_unpack(run, self->image, packed);
-            cover(self->covered, run, shape.grain);
+            ompi_copy_run(packed, self->image, run, false);
+            packed += run->count * run->length;
+            cover(self->covered, run, shape.shift);
         }
     }
 }
@@ -222,8 +222,8 @@ static void assemble(aggregator *self, outline shape)
 static int64_t find(const aggregator *self, outline shape, int64_t from, bool covered)
 {
     const char *found =
-        memchr(self->covered + (from >> shape.grain), covered, (shape.end - from) >> shape.grain);
-    return found ? (found - self->covered) << shape.grain : shape.end;
+        memchr(self->covered + (from >> shape.shift), covered, (shape.end - from) >> shape.shift);
+    return found ? (found - self->covered) << shape.shift : shape.end;
 }
 
 /* These two count, in the outcome, the bytes from the start of the window. Only covered bytes are
@@ -257,7 +257,7 @@ static ompi_io_outcome read_window(aggregator *self, outline shape, int fd, int6
 }
 
 /* An error goes only to a client whose bytes were not all moved. */
-static void reply(ompi_io_collective *joint, source *from, ompi_io_outcome outcome)
+static void reply(ompi_io_collective *coll, source *from, ompi_io_outcome outcome)
 {
     int64_t bytes = 0;
     for (const ompi_run *run = from->runs; run < from->runs + from->header.runs; run++)
@@ -265,61 +265,61 @@ static void reply(ompi_io_collective *joint, source *from, ompi_io_outcome outco
     int cause = from->header.runs == 0 ? EPROTO : bytes < from->header.bytes ? outcome.cause : 0;
     from->reply = ompi_io_ended(bytes, cause);
     from->requests[0] =
-        ompi_io_send(joint, OMPI_IO_REPLY, from->rank, &from->reply, sizeof from->reply);
-    if (!joint->access.writing && !is_ours(joint, from))
-        from->requests[1] = ompi_io_send(joint, OMPI_IO_REPLY, from->rank, from->data, bytes);
+        ompi_io_send(coll, OMPI_IO_REPLY, from->rank, &from->reply, sizeof from->reply);
+    if (!coll->access.writing && !is_ours(coll, from))
+        from->requests[1] = ompi_io_send(coll, OMPI_IO_REPLY, from->rank, from->data, bytes);
 }
 
-static void move_window(ompi_io_collective *joint, aggregator *self)
+static void move_window(ompi_io_collective *coll, aggregator *self)
 {
-    int fd = joint->access.file->fd;
-    int64_t offset = self->window * joint->window;
-    if (joint->blocking)
+    int fd = coll->access.file->fd;
+    int64_t offset = self->window * coll->window;
+    if (coll->blocking)
         opal_unlock();
-    outline shape = survey(self, joint->window);
-    ompi_io_outcome outcome = joint->access.writing ? write_window(self, shape, fd, offset)
-                                                    : read_window(self, shape, fd, offset);
-    if (joint->blocking)
+    outline shape = survey(self, coll->window);
+    ompi_io_outcome outcome = coll->access.writing ? write_window(self, shape, fd, offset)
+                                                   : read_window(self, shape, fd, offset);
+    if (coll->blocking)
         opal_lock();
     for (int i = 0; i < self->present; i++)
-        reply(joint, self->sources[i], outcome);
+        reply(coll, self->sources[i], outcome);
 }
 
-static void open_window(ompi_io_collective *joint, aggregator *self)
+static void open_window(ompi_io_collective *coll, aggregator *self)
 {
     for (int i = 0; i < self->present; i++)
-        check_header(joint, self->sources[i]);
+        check_header(coll, self->sources[i]);
     choose_window(self);
     if (self->window == OMPI_IO_NO_WINDOW) {
-        finish(joint);
+        finish(coll);
         return;
     }
-    lay_out(joint, self);
+    lay_out(coll, self);
     for (int i = 0; i < self->present; i++)
-        await_body(joint, self->sources[i]);
+        await_body(coll, self->sources[i]);
 }
 
-bool ompi_io_aggregator_step(ompi_io_collective *joint)
+bool ompi_io_aggregator_step(ompi_io_collective *coll)
 {
-    aggregator *self = joint->aggregator;
+    aggregator *self = coll->aggregator;
     for (int i = 0; i < self->present; i++) {
         source *from = self->sources[i];
-        if (!ompi_io_settle(joint, from->requests, OPAL_LENGTH(from->requests), &from->failed))
+        if (!ompi_io_settle(coll, from->requests, OPAL_LENGTH(from->requests), &from->failed))
             return false;
     }
     switch (self->phase) {
     case AWAIT_HEADERS:
         self->phase = AWAIT_BODIES;
-        open_window(joint, self);
+        open_window(coll, self);
         break;
     case AWAIT_BODIES:
         self->phase = AWAIT_REPLIES;
-        move_window(joint, self);
+        move_window(coll, self);
         break;
     case AWAIT_REPLIES:
         self->phase = AWAIT_HEADERS;
         for (int i = 0; i < self->present; i++)
-            await_header(joint, self->sources[i]);
+            await_header(coll, self->sources[i]);
         break;
     }
     return true;

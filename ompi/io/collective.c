@@ -16,10 +16,10 @@ enum {
 };
 
 typedef struct operation {
-    ompi_io_collective joint;
+    ompi_io_collective coll;
     ompi_request *gathering; /* of the summaries */
     bool planned;
-    char *encoded; /* joint.plain, if we allocated it */
+    char *encoded; /* coll.plain, if we allocated it */
 
     opal_list link; /* this field and the rest are for a nonblocking operation */
     ompi_io_done_fn *done;
@@ -28,26 +28,26 @@ typedef struct operation {
 
 static opal_list busy_files = OPAL_LIST_INIT(busy_files); /* with nonblocking operations */
 
-ompi_request *ompi_io_send(ompi_io_collective *joint, ompi_io_message kind, int rank,
+ompi_request *ompi_io_send(ompi_io_collective *coll, ompi_io_message kind, int rank,
                            const void *data, int64_t bytes)
 {
-    return ompi_post_send(data, bytes, ompi_type(MPI_BYTE), rank, joint->tag + (int)kind,
-                          joint->access.file->comm, OMPI_CONTEXT_POINT);
+    return ompi_post_send(data, bytes, ompi_type(MPI_BYTE), rank, coll->tag + (int)kind,
+                          coll->access.file->comm, OMPI_CONTEXT_POINT);
 }
 
-ompi_request *ompi_io_receive(ompi_io_collective *joint, ompi_io_message kind, int rank, void *data,
+ompi_request *ompi_io_receive(ompi_io_collective *coll, ompi_io_message kind, int rank, void *data,
                               int64_t bytes)
 {
-    return ompi_post_recv(data, bytes, ompi_type(MPI_BYTE), rank, joint->tag + (int)kind,
-                          joint->access.file->comm, OMPI_CONTEXT_POINT);
+    return ompi_post_recv(data, bytes, ompi_type(MPI_BYTE), rank, coll->tag + (int)kind,
+                          coll->access.file->comm, OMPI_CONTEXT_POINT);
 }
 
-void ompi_io_fall_short(ompi_io_collective *joint, ompi_io_outcome outcome)
+void ompi_io_fall_short(ompi_io_collective *coll, ompi_io_outcome outcome)
 {
-    int64_t bytes = OPAL_MIN(joint->outcome.bytes, outcome.bytes);
-    if (!joint->outcome.error)
-        joint->outcome = outcome;
-    joint->outcome.bytes = bytes;
+    int64_t bytes = OPAL_MIN(coll->outcome.bytes, outcome.bytes);
+    if (!coll->outcome.error)
+        coll->outcome = outcome;
+    coll->outcome.bytes = bytes;
 }
 
 /* Messages to this same rank are never cancelled: they always get through, and our aggregator is
@@ -57,10 +57,10 @@ static bool is_with_other_rank(const ompi_request *request, const ompi_comm *com
     return request && request->transfer.type && request->transfer.rank != comm->rank;
 }
 
-bool ompi_io_settle(ompi_io_collective *joint, ompi_request **requests, int count, bool *failed)
+bool ompi_io_settle(ompi_io_collective *coll, ompi_request **requests, int count, bool *failed)
 {
     /* After a death, a survivor may have failed to get the summaries, and will take no part. */
-    ompi_comm *comm = joint->access.file->comm;
+    ompi_comm *comm = coll->access.file->comm;
     int interruption = ompi_ft_interruption(comm);
     bool settled = true;
     for (int i = 0; i < count; i++) {
@@ -73,7 +73,7 @@ bool ompi_io_settle(ompi_io_collective *joint, ompi_request **requests, int coun
                 error = interruption;
             requests[i] = NULL;
             if (error) {
-                ompi_io_fall_short(joint, (ompi_io_outcome){.error = error});
+                ompi_io_fall_short(coll, (ompi_io_outcome){.error = error});
                 *failed = true;
             }
         }
@@ -91,13 +91,13 @@ char *ompi_io_reserve(ompi_io_scratch *scratch, int64_t bytes)
     return scratch->start;
 }
 
-bool ompi_io_is_client(const ompi_io_collective *joint, int rank, int aggregator)
+bool ompi_io_is_client(const ompi_io_collective *coll, int rank, int aggregator)
 {
-    const ompi_io_summary *summary = &joint->summaries[rank];
+    const ompi_io_summary *summary = &coll->summaries[rank];
     if (summary->first == summary->end)
         return false;
-    int64_t first = summary->first / joint->window, last = (summary->end - 1) / joint->window;
-    int count = joint->aggregators;
+    int64_t first = summary->first / coll->window, last = (summary->end - 1) / coll->window;
+    int count = coll->aggregators;
     return (aggregator + count - first % count) % count <= last - first;
 }
 
@@ -117,7 +117,7 @@ static ompi_io_summary summarize(const ompi_io_access *access)
         summary.end = ompi_view_offset(view, access->position + bytes - 1) + 1;
         summary.ascends = ompi_view_ascends(view, access->position, bytes);
         summary.fragmented =
-            summary.end - summary.first > bytes && view->tile->size / view->blocks < LONG_BLOCK;
+            summary.end - summary.first > bytes && view->filetype->size / view->blocks < LONG_BLOCK;
     }
     return summary;
 }
@@ -163,67 +163,67 @@ static bool wants_two_phases(const ompi_io_summary *summaries, int size)
  * conversion is converted all at once. */
 static void find_plain_bytes(operation *op)
 {
-    ompi_io_collective *joint = &op->joint;
-    ompi_io_data *data = &joint->access.data;
-    joint->plain = ompi_io_data_plain(data);
+    ompi_io_collective *coll = &op->coll;
+    ompi_io_data *data = &coll->access.data;
+    coll->plain = ompi_io_data_plain(data);
     if (data->datarep->kind == OMPI_DATAREP_NATIVE || data->bytes == 0)
         return;
-    joint->plain = op->encoded = malloc(data->bytes);
+    coll->plain = op->encoded = malloc(data->bytes);
     ompi_io_outcome failure = ompi_io_ended(0, op->encoded ? 0 : ENOMEM);
-    if (op->encoded && joint->access.writing)
+    if (op->encoded && coll->access.writing)
         failure.error = ompi_io_encode(data, 0, data->bytes, op->encoded);
     if (failure.error)
-        ompi_io_fall_short(joint, failure);
+        ompi_io_fall_short(coll, failure);
 }
 
 static void start_two_phases(operation *op)
 {
-    ompi_io_collective *joint = &op->joint;
-    const ompi_file *file = joint->access.file;
-    const ompi_io_summary *leader = &joint->summaries[0];
-    joint->window = OPAL_MAX(OPAL_MIN(leader->window, LARGEST_WINDOW), 1);
-    joint->aggregators = (int)OPAL_MAX(OPAL_MIN(leader->aggregators, file->comm->size), 1);
+    ompi_io_collective *coll = &op->coll;
+    const ompi_file *file = coll->access.file;
+    const ompi_io_summary *leader = &coll->summaries[0];
+    coll->window = OPAL_MAX(OPAL_MIN(leader->window, LARGEST_WINDOW), 1);
+    coll->aggregators = (int)OPAL_MAX(OPAL_MIN(leader->aggregators, file->comm->size), 1);
     find_plain_bytes(op);
-    ompi_io_client_start(joint);
-    for (int index = 0; index < joint->aggregators; index++)
+    ompi_io_client_start(coll);
+    for (int index = 0; index < coll->aggregators; index++)
         if (file->ranks_by_host[index] == file->comm->rank)
-            ompi_io_aggregator_start(joint, index);
+            ompi_io_aggregator_start(coll, index);
 }
 
 static void plan(operation *op)
 {
-    ompi_io_collective *joint = &op->joint;
+    ompi_io_collective *coll = &op->coll;
     op->planned = true;
-    if (joint->outcome.error)
+    if (coll->outcome.error)
         return;
-    if (wants_two_phases(joint->summaries, joint->access.file->comm->size)) {
+    if (wants_two_phases(coll->summaries, coll->access.file->comm->size)) {
         start_two_phases(op);
         return;
     }
-    if (joint->blocking)
+    if (coll->blocking)
         opal_unlock();
-    joint->outcome = ompi_io_transfer(&joint->access);
-    if (joint->blocking)
+    coll->outcome = ompi_io_transfer(&coll->access);
+    if (coll->blocking)
         opal_lock();
 }
 
 /* Returns whether anything happened. */
 static bool step(operation *op)
 {
-    ompi_io_collective *joint = &op->joint;
+    ompi_io_collective *coll = &op->coll;
     if (!op->planned) {
         bool failed = false;
-        if (ompi_io_settle(joint, &op->gathering, 1, &failed))
+        if (ompi_io_settle(coll, &op->gathering, 1, &failed))
             plan(op);
         return op->planned;
     }
-    bool moved = joint->client && ompi_io_client_step(joint);
-    return (joint->aggregator && ompi_io_aggregator_step(joint)) || moved;
+    bool moved = coll->client && ompi_io_client_step(coll);
+    return (coll->aggregator && ompi_io_aggregator_step(coll)) || moved;
 }
 
 static bool is_finished(const operation *op)
 {
-    return op->planned && !op->joint.client && !op->joint.aggregator;
+    return op->planned && !op->coll.client && !op->coll.aggregator;
 }
 
 static operation *begin(const ompi_io_access *access, bool blocking)
@@ -234,32 +234,32 @@ static operation *begin(const ompi_io_access *access, bool blocking)
     file->pending++;
 
     operation *op = opal_alloc(1, sizeof *op);
-    ompi_io_collective *joint = &op->joint;
-    joint->access = *access;
-    joint->blocking = blocking;
-    joint->tag = OMPI_IO_TAG_COLLECTIVE + (int)(file->collectives++ % TAG_CYCLE) * OMPI_IO_MESSAGES;
-    joint->outcome.bytes = access->data.bytes;
-    joint->summaries = opal_alloc(comm->size, sizeof *joint->summaries);
-    joint->summaries[comm->rank] = summarize(access);
+    ompi_io_collective *coll = &op->coll;
+    coll->access = *access;
+    coll->blocking = blocking;
+    coll->tag = OMPI_IO_TAG_COLLECTIVE + (int)(file->collectives++ % TAG_CYCLE) * OMPI_IO_MESSAGES;
+    coll->outcome.bytes = access->data.bytes;
+    coll->summaries = opal_alloc(comm->size, sizeof *coll->summaries);
+    coll->summaries[comm->rank] = summarize(access);
 
     ompi_form form = {.request = blocking ? NULL : &op->gathering};
-    int error = ompi_allgather(MPI_IN_PLACE, 0, NULL, joint->summaries, sizeof *joint->summaries,
+    int error = ompi_allgather(MPI_IN_PLACE, 0, NULL, coll->summaries, sizeof *coll->summaries,
                                ompi_type(MPI_BYTE), comm, form);
     if (error)
-        ompi_io_fall_short(joint, (ompi_io_outcome){.error = error});
+        ompi_io_fall_short(coll, (ompi_io_outcome){.error = error});
     return op;
 }
 
 static ompi_io_outcome end(operation *op)
 {
-    const ompi_io_access *access = &op->joint.access;
-    ompi_io_outcome outcome = op->joint.outcome;
+    const ompi_io_access *access = &op->coll.access;
+    ompi_io_outcome outcome = op->coll.outcome;
     if (op->encoded && access->writing) {
         outcome.bytes = ompi_io_data_covered(&access->data, outcome.bytes);
     } else if (op->encoded) {
         outcome.bytes = 0;
         int error =
-            ompi_io_decode(&access->data, 0, op->joint.outcome.bytes, op->encoded, &outcome.bytes);
+            ompi_io_decode(&access->data, 0, op->coll.outcome.bytes, op->encoded, &outcome.bytes);
         outcome.error = outcome.error ? outcome.error : error;
     }
     access->file->unsynced |= access->writing;
@@ -267,7 +267,7 @@ static ompi_io_outcome end(operation *op)
     access->file->pending--;
     ompi_io_access_release(access);
     ompi_release(access->file);
-    free(op->joint.summaries);
+    free(op->coll.summaries);
     free(op->encoded);
     free(op);
     return outcome;

@@ -57,33 +57,33 @@ typedef struct ompi_io_collective {
 } ompi_io_collective;
 
 /* Whether a rank sends anything to the aggregator with this index. */
-bool ompi_io_is_client(const ompi_io_collective *joint, int rank, int aggregator);
+bool ompi_io_is_client(const ompi_io_collective *coll, int rank, int aggregator);
 
-ompi_request *ompi_io_send(ompi_io_collective *joint, ompi_io_message kind, int rank,
+ompi_request *ompi_io_send(ompi_io_collective *coll, ompi_io_message kind, int rank,
                            const void *data, int64_t bytes);
-ompi_request *ompi_io_receive(ompi_io_collective *joint, ompi_io_message kind, int rank, void *data,
+ompi_request *ompi_io_receive(ompi_io_collective *coll, ompi_io_message kind, int rank, void *data,
                               int64_t bytes);
 
 /* Retires and clears those requests that are complete, and returns whether none is left. A failed
  * request fails the whole access, and sets `*failed`. */
-bool ompi_io_settle(ompi_io_collective *joint, ompi_request **requests, int count, bool *failed);
+bool ompi_io_settle(ompi_io_collective *coll, ompi_request **requests, int count, bool *failed);
 
 /* Notes that the access got no further than `outcome` says. */
-void ompi_io_fall_short(ompi_io_collective *joint, ompi_io_outcome outcome);
+void ompi_io_fall_short(ompi_io_collective *coll, ompi_io_outcome outcome);
 
 /* Grows the memory to at least this size, and keeps its content. */
 char *ompi_io_reserve(ompi_io_scratch *scratch, int64_t bytes);
 
 /* Each step does what it can without waiting, and returns whether it made progress. When a role has
- * finished, it frees itself and clears its member of `joint`. */
-void ompi_io_client_start(ompi_io_collective *joint);
-bool ompi_io_client_step(ompi_io_collective *joint);
-void ompi_io_aggregator_start(ompi_io_collective *joint, int index);
-bool ompi_io_aggregator_step(ompi_io_collective *joint);
+ * finished, it frees itself and clears its member of `coll`. */
+void ompi_io_client_start(ompi_io_collective *coll);
+bool ompi_io_client_step(ompi_io_collective *coll);
+void ompi_io_aggregator_start(ompi_io_collective *coll, int index);
+bool ompi_io_aggregator_step(ompi_io_collective *coll);
 
 /* A client sends no body to the aggregator in its own rank. That aggregator gets pointers to the
  * piece's runs and data from this call. */
-void ompi_io_client_lend(ompi_io_collective *joint, int aggregator, int64_t window, ompi_run **runs,
+void ompi_io_client_lend(ompi_io_collective *coll, int aggregator, int64_t window, ompi_run **runs,
                          char **data);
 
 #endif

@@ -39,33 +39,6 @@ static void forget_registered(void)
     }
 }
 
-static int call_conversion(ompi_callback *function, void *buffer, ompi_datatype *type,
-                           int64_t count, void *encoded, int64_t position, void *state)
-{
-    if (count > INT_MAX)
-        return MPI_ERR_VALUE_TOO_LARGE;
-    MPI_Datarep_conversion_function *convert = (MPI_Datarep_conversion_function *)function;
-    int failed = convert(buffer, ompi_handle(type), (int)count, encoded, position, state);
-    return failed ? MPI_ERR_CONVERSION : MPI_SUCCESS;
-}
-
-static int call_large_conversion(ompi_callback *function, void *buffer, ompi_datatype *type,
-                                 int64_t count, void *encoded, int64_t position, void *state)
-{
-    MPI_Datarep_conversion_function_c *convert = (MPI_Datarep_conversion_function_c *)function;
-    int failed = convert(buffer, ompi_handle(type), count, encoded, position, state);
-    return failed ? MPI_ERR_CONVERSION : MPI_SUCCESS;
-}
-
-static int call_extent(ompi_callback *function, ompi_datatype *type, int64_t *extent, void *state)
-{
-    if (((MPI_Datarep_extent_function *)function)(ompi_handle(type), extent, state))
-        return MPI_ERR_CONVERSION;
-    if (*extent == MPI_UNDEFINED)
-        return MPI_ERR_VALUE_TOO_LARGE;
-    return *extent > 0 ? MPI_SUCCESS : MPI_ERR_CONVERSION;
-}
-
 int ompi_register_datarep(const char *name, ompi_callback *read, ompi_callback *write,
                           MPI_Datarep_extent_function *extent, void *state, bool large)
 {
@@ -81,10 +54,9 @@ int ompi_register_datarep(const char *name, ompi_callback *read, ompi_callback *
                               .next = registered,
                               .read = read,
                               .write = write,
-                              .extent = (ompi_callback *)extent,
-                              .state = state,
-                              .call_conversion = large ? call_large_conversion : call_conversion,
-                              .call_extent = call_extent};
+                              .large = large,
+                              .extent = extent,
+                              .state = state};
     memcpy(datarep->name, name, length + 1);
     registered = datarep;
     ompi_runtime_at_close(forget_registered);
@@ -93,10 +65,13 @@ int ompi_register_datarep(const char *name, ompi_callback *read, ompi_callback *
 
 static int element_extent(const ompi_datarep *datarep, ompi_datatype *element, int64_t *extent)
 {
-    if (datarep->kind == OMPI_DATAREP_USER)
-        return datarep->call_extent(datarep->extent, element, extent, datarep->state);
-    *extent = ompi_external_size(element);
-    return MPI_SUCCESS;
+    if (datarep->kind != OMPI_DATAREP_USER)
+        *extent = element->shape.external_size;
+    else if (datarep->extent(ompi_handle(element), extent, datarep->state))
+        return MPI_ERR_CONVERSION;
+    if (*extent == MPI_UNDEFINED)
+        return MPI_ERR_VALUE_TOO_LARGE;
+    return *extent > 0 ? MPI_SUCCESS : MPI_ERR_CONVERSION;
 }
 
 static int element_extent_under_lock(void *context, ompi_datatype *element, int64_t *extent)
@@ -124,7 +99,7 @@ int ompi_io_data_init(ompi_io_data *data, const ompi_datarep *datarep, void *buf
     *data = (ompi_io_data){
         .buffer = buffer, .type = type, .datarep = datarep, .item_bytes = type->size};
     if (datarep->kind == OMPI_DATAREP_EXTERNAL32) {
-        data->item_bytes = ompi_external_size(type);
+        data->item_bytes = type->shape.external_size;
     } else if (datarep->kind == OMPI_DATAREP_USER) {
         ompi_datatype *layout;
         int error = ompi_datarep_layout(datarep, type, &layout);
@@ -203,8 +178,17 @@ static int convert_by_user(const ompi_io_data *data, ompi_callback *function, in
     elements += items * per_item;
     if (elements == 0)
         return MPI_SUCCESS;
-    return data->datarep->call_conversion(function, data->buffer, data->type, elements, encoded,
-                                          first * per_item, data->datarep->state);
+    if (!data->datarep->large && elements > INT_MAX)
+        return MPI_ERR_VALUE_TOO_LARGE;
+    MPI_Datatype type = ompi_handle(data->type);
+    MPI_Offset position = first * per_item;
+    void *state = data->datarep->state;
+    int failed = data->datarep->large
+                     ? ((MPI_Datarep_conversion_function_c *)function)(data->buffer, type, elements,
+                                                                       encoded, position, state)
+                     : ((MPI_Datarep_conversion_function *)function)(
+                           data->buffer, type, (int)elements, encoded, position, state);
+    return failed ? MPI_ERR_CONVERSION : MPI_SUCCESS;
 }
 
 /* Without a conversion function, a file holds native bytes. */

@@ -16,12 +16,11 @@ typedef struct ompi_datarep {
     ompi_datarep_kind kind;
     struct ompi_datarep *next;
 
-    /* A user's functions, and the trampolines that call them and return a class. */
-    ompi_callback *read, *write, *extent;
+    /* A user's functions. */
+    ompi_callback *read, *write;
+    bool large; /* those two take an MPI_Count */
+    MPI_Datarep_extent_function *extent;
     void *state;
-    int (*call_conversion)(ompi_callback *function, void *buffer, ompi_datatype *type,
-                           int64_t count, void *encoded, int64_t position, void *state);
-    int (*call_extent)(ompi_callback *function, ompi_datatype *type, int64_t *extent, void *state);
 } ompi_datarep;
 
 /* A user's buffer, and what it becomes in a representation. */

@@ -1,4 +1,4 @@
-/* The properties of an open file: its size, mode, group, atomicity and durability. */
+/* The properties of an open file: its size, atomicity and durability. */
 #include "ompi/io/file.h"
 
 #include <errno.h>
@@ -31,34 +31,30 @@ int ompi_file_get_size(ompi_file *file, MPI_Offset *size)
     return MPI_SUCCESS;
 }
 
-/* These three return 0 or an errno value. */
-static int truncate_to(int fd, int64_t size)
-{
-    return ftruncate(fd, size) == 0 ? 0 : errno;
-}
-
+/* These two return 0, or -1 and errno. */
 static int append_zeros(int fd, int64_t size)
 {
     struct stat facts;
     if (fstat(fd, &facts) != 0)
-        return errno;
+        return -1;
     char *zeros = opal_alloc(OPAL_MIB, 1);
     int cause = 0;
     for (int64_t offset = facts.st_size; !cause && offset < size; offset += OPAL_MIB)
         cause = ompi_io_move(fd, true, zeros, OPAL_MIN(size - offset, OPAL_MIB), offset).cause;
     free(zeros);
-    return cause;
+    errno = cause;
+    return cause ? -1 : 0;
 }
 
 static int allocate_to(int fd, int64_t size)
 {
     if (size == 0 || fallocate(fd, 0, 0, size) == 0)
         return 0;
-    return errno == EOPNOTSUPP ? append_zeros(fd, size) : errno;
+    return errno == EOPNOTSUPP ? append_zeros(fd, size) : -1;
 }
 
 /* Rank 0 makes the change, after all earlier accesses and before all later ones. */
-static int resize(ompi_file *file, int64_t size, int (*change)(int fd, int64_t size))
+int ompi_io_resize(ompi_file *file, int64_t size, bool allocating)
 {
     int error = ompi_io_check_writable(file);
     if (!error)
@@ -73,9 +69,9 @@ static int resize(ompi_file *file, int64_t size, int (*change)(int fd, int64_t s
     if (file->comm->rank == 0) {
         ompi_ft_begin_access(file->comm);
         opal_unlock();
-        do
-            cause = change(file->fd, size);
-        while (cause == EINTR);
+        if (TEMP_FAILURE_RETRY(allocating ? allocate_to(file->fd, size)
+                                          : ftruncate(file->fd, size)))
+            cause = errno;
         opal_lock();
         ompi_ft_end_access(file->comm);
         file->unsynced = true;
@@ -83,35 +79,15 @@ static int resize(ompi_file *file, int64_t size, int (*change)(int fd, int64_t s
     return ompi_io_agree(file->comm, ompi_io_error(cause, "resize", file->name));
 }
 
-int ompi_file_set_size(ompi_file *file, MPI_Offset size)
-{
-    return resize(file, size, truncate_to);
-}
-
-int ompi_file_preallocate(ompi_file *file, MPI_Offset size)
-{
-    return resize(file, size, allocate_to);
-}
-
-/* Returns 0 or an errno value. */
-static int flush_descriptor(int fd)
-{
-    int cause;
-    opal_unlock();
-    do
-        cause = fdatasync(fd) == 0 ? 0 : errno;
-    while (cause == EINTR);
-    opal_lock();
-    return cause == EINVAL ? 0 : cause; /* a device has nothing to flush */
-}
-
 /* Linux reports a failed write-back once and drops the data, so the failure is remembered. */
 int ompi_io_flush(ompi_file *file)
 {
     if (file->unsynced) {
         file->unsynced = false;
-        int cause = flush_descriptor(file->fd);
-        if (!file->flush_failure)
+        opal_unlock();
+        int cause = TEMP_FAILURE_RETRY(fdatasync(file->fd)) == 0 ? 0 : errno;
+        opal_lock();
+        if (!file->flush_failure && cause != EINVAL) /* a device has nothing to flush */
             file->flush_failure = cause;
     }
     return ompi_io_error(file->flush_failure, "flush", file->name);

@@ -81,6 +81,9 @@ int ompi_io_agree_on(ompi_comm *comm, int error, int64_t value, const char *name
 int ompi_io_check_writable(const ompi_file *file);
 int ompi_io_check_seekable(const ompi_file *file);
 
+/* MPI_File_set_size, or with `allocating` MPI_File_preallocate. */
+int ompi_io_resize(ompi_file *file, int64_t size, bool allocating);
+
 /* Flushes this process's writes to storage. After one failure, it always fails. Gives up the
  * lock. */
 int ompi_io_flush(ompi_file *file);

@@ -102,15 +102,6 @@ static int open_flags(int amode, bool first)
     return flags | O_CLOEXEC | O_NOCTTY;
 }
 
-static int open_path(const char *path, int flags, int permissions)
-{
-    int fd;
-    do
-        fd = open(path, flags, permissions < 0 ? 0666 : permissions);
-    while (fd < 0 && errno == EINTR);
-    return fd;
-}
-
 /* The other ranks must be able to open a new file whatever its permissions. If those have to be
  * widened, `*mode` gets the ones to restore. */
 static int open_descriptor(ompi_file *file, int permissions, int *mode)
@@ -118,11 +109,12 @@ static int open_descriptor(ompi_file *file, int permissions, int *mode)
     enum { OWNER = S_IRUSR | S_IWUSR };
     const char *path = without_prefix(file->name);
     int flags = open_flags(file->amode, file->comm->rank == 0);
+    int asked = permissions < 0 ? 0666 : permissions;
     opal_unlock();
-    int fd = flags & O_CREAT ? open_path(path, flags | O_EXCL, permissions) : -1;
+    int fd = flags & O_CREAT ? TEMP_FAILURE_RETRY(open(path, flags | O_EXCL, asked)) : -1;
     bool created = fd >= 0;
     if (!created)
-        fd = open_path(path, flags, permissions);
+        fd = TEMP_FAILURE_RETRY(open(path, flags, asked));
     struct stat facts;
     int cause = 0;
     if (fd < 0 || fstat(fd, &facts) != 0)

@@ -9,7 +9,7 @@
 
 void ompi_io_drop_view(ompi_file *file)
 {
-    ompi_release(file->view.tile);
+    ompi_release(file->view.filetype);
     ompi_release(file->etype);
     ompi_release(file->filetype);
 }
@@ -17,7 +17,7 @@ void ompi_io_drop_view(ompi_file *file)
 void ompi_io_default_view(ompi_file *file)
 {
     ompi_datatype *byte = ompi_type(MPI_BYTE);
-    file->view = (ompi_view){.tile = ompi_retain(byte), .etype_bytes = 1, .blocks = 1};
+    file->view = (ompi_view){.filetype = ompi_retain(byte), .etype_bytes = 1, .blocks = 1};
     file->etype = ompi_retain(byte);
     file->filetype = ompi_retain(byte);
     file->datarep = ompi_datarep_find("native");
@@ -34,21 +34,21 @@ static int check_displacement(const ompi_file *file, int64_t disp)
     return MPI_SUCCESS;
 }
 
-/* On success, the view holds a reference to `view->tile`. */
+/* On success, the view holds a reference to `view->filetype`. */
 static int make_view(const ompi_file *file, int64_t disp, ompi_datatype *etype,
                      ompi_datatype *filetype, const ompi_datarep *datarep, ompi_view *view)
 {
-    ompi_datatype *unit = NULL, *tile = NULL;
+    ompi_datatype *unit = NULL, *layout = NULL;
     int error = check_displacement(file, disp);
     if (!error)
         error = ompi_datarep_layout(datarep, etype, &unit);
     if (!error)
-        error = ompi_datarep_layout(datarep, filetype, &tile);
+        error = ompi_datarep_layout(datarep, filetype, &layout);
     if (!error)
-        error = ompi_view_init(view, disp, unit, tile, !(file->amode & MPI_MODE_RDONLY));
+        error = ompi_view_init(view, disp, unit, layout, !(file->amode & MPI_MODE_RDONLY));
     ompi_release(unit);
     if (error)
-        ompi_release(tile);
+        ompi_release(layout);
     return error;
 }
 
@@ -86,7 +86,7 @@ int ompi_file_set_view(ompi_file *file, MPI_Offset disp, ompi_datatype *etype,
     if (!error && disp == MPI_DISPLACEMENT_CURRENT)
         error = ompi_file_get_byte_offset(file, shared, &view.displacement);
     if (error) {
-        ompi_release(view.tile);
+        ompi_release(view.filetype);
         return error;
     }
 

@@ -95,12 +95,6 @@ int ompi_shared_pointer_set(ompi_file *file, int64_t etypes)
     return ompi_shared_pointer_add(file, (int64_t)((uint64_t)etypes - (uint64_t)old), &old);
 }
 
-static void free_answer(ompi_request *request)
-{
-    free(request->state);
-    ompi_request_retire(request, NULL);
-}
-
 /* Answers the question that has arrived. Returns false if the receive failed or was cancelled. */
 static bool answer(ompi_file *file)
 {
@@ -115,13 +109,7 @@ static bool answer(ompi_file *file)
     *old = atomic_fetch_add(pointer->word, pointer->asked);
     ompi_request *send = ompi_post_send(old, 1, ompi_type(MPI_INT64_T), status.MPI_SOURCE,
                                         OMPI_IO_TAG_POINTER_VALUE, file->comm, OMPI_CONTEXT_POINT);
-    if (send->complete) {
-        ompi_request_retire(send, NULL);
-        free(old);
-    } else {
-        send->state = old;
-        send->on_complete = free_answer;
-    }
+    ompi_request_abandon_with(send, old);
     return true;
 }
 

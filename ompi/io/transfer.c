@@ -31,10 +31,7 @@ ompi_io_outcome ompi_io_move(int fd, bool writing, char *memory, int64_t bytes, 
 int ompi_io_lock_range(int fd, short kind, int64_t offset, int64_t bytes)
 {
     struct flock range = {.l_type = kind, .l_whence = SEEK_SET, .l_start = offset, .l_len = bytes};
-    while (fcntl(fd, F_OFD_SETLKW, &range) != 0)
-        if (errno != EINTR)
-            return errno;
-    return 0;
+    return TEMP_FAILURE_RETRY(fcntl(fd, F_OFD_SETLKW, &range)) == 0 ? 0 : errno;
 }
 
 /* Moves block after block, joining those that touch. */
@@ -74,7 +71,7 @@ static ompi_io_outcome move_blocks(const ompi_io_access *access, int64_t positio
                                    char *memory)
 {
     mover state = {.access = access, .memory = memory};
-    if (ompi_walk(access->view.tile, position, bytes, move_run, &state))
+    if (ompi_walk(access->view.filetype, position, bytes, move_run, &state))
         move_joined(&state);
     return state.outcome;
 }
@@ -113,7 +110,7 @@ static ompi_io_outcome read_through_holes(const ompi_io_access *access, int64_t 
         ompi_io_outcome step = ompi_io_move(access->file->fd, false, state.image, span, offset);
         state.displacement = offset - view->displacement;
         state.bytes = step.bytes;
-        ompi_walk(view->tile, position, stop - position, sieve_run, &state);
+        ompi_walk(view->filetype, position, stop - position, sieve_run, &state);
         cause = step.cause;
         whole = step.bytes == span;
         position = stop;
@@ -126,11 +123,11 @@ static ompi_io_outcome read_through_holes(const ompi_io_access *access, int64_t 
 static bool should_sieve(const ompi_io_access *access, int64_t position, int64_t bytes)
 {
     const ompi_view *view = &access->view;
-    const ompi_datatype *tile = view->tile;
-    if (access->writing || !access->may_sieve || tile->dense)
+    const ompi_datatype *filetype = view->filetype;
+    if (access->writing || !access->may_sieve || filetype->dense)
         return false;
-    int64_t pitch = view->blocks > 1 ? tile->true_extent / view->blocks : tile->extent;
-    return pitch <= SIEVE_PITCH && bytes > tile->size / view->blocks &&
+    int64_t pitch = view->blocks > 1 ? filetype->true_extent / view->blocks : filetype->extent;
+    return pitch <= SIEVE_PITCH && bytes > filetype->size / view->blocks &&
            ompi_view_ascends(view, position, bytes);
 }
 
@@ -170,8 +167,8 @@ static bool read_stage(const ompi_io_access *access, int64_t done, int64_t bytes
 static ompi_io_outcome transfer_in_stages(const ompi_io_access *access)
 {
     const ompi_io_data *data = &access->data;
-    int64_t grain = data->datarep->kind == OMPI_DATAREP_NATIVE ? 1 : data->item_bytes;
-    int64_t capacity = OPAL_MIN(OPAL_MAX(STAGE_BYTES / grain, 1) * grain, data->bytes);
+    int64_t granularity = data->datarep->kind == OMPI_DATAREP_NATIVE ? 1 : data->item_bytes;
+    int64_t capacity = OPAL_MIN(OPAL_MAX(STAGE_BYTES / granularity, 1) * granularity, data->bytes);
     char *stage = malloc(capacity);
     if (!stage)
         return ompi_io_ended(0, ENOMEM);

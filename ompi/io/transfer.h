@@ -17,13 +17,13 @@ typedef struct ompi_io_access {
 static inline void ompi_io_access_retain(const ompi_io_access *access)
 {
     ompi_retain(access->data.type);
-    ompi_retain(access->view.tile);
+    ompi_retain(access->view.filetype);
 }
 
 static inline void ompi_io_access_release(const ompi_io_access *access)
 {
     ompi_release(access->data.type);
-    ompi_release(access->view.tile);
+    ompi_release(access->view.filetype);
 }
 
 static inline ompi_io_outcome ompi_io_ended(int64_t bytes, int cause)

@@ -2,9 +2,9 @@
 #include "ompi/io/view.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "ompi/core/error.h"
-#include "opal/util/copy.h"
 
 typedef struct survey {
     int64_t start, end; /* of the latest block */
@@ -28,24 +28,24 @@ static bool survey_run(void *context, const ompi_run *run)
 }
 
 int ompi_view_init(ompi_view *view, int64_t displacement, const ompi_datatype *etype,
-                   ompi_datatype *tile, bool writable)
+                   ompi_datatype *filetype, bool writable)
 {
-    if (tile->size > 0 && (etype->size == 0 || tile->size % etype->size != 0))
+    if (filetype->size > 0 && (etype->size == 0 || filetype->size % etype->size != 0))
         return ompi_error(MPI_ERR_TYPE,
                           "filetype has %" PRId64 " bytes, and is not made of etypes of %" PRId64,
-                          tile->size, etype->size);
+                          filetype->size, etype->size);
 
     /* The standard names no class for these three, and programs know this one from MPICH. */
-    if (tile->size > 0 && (tile->true_lb < 0 || tile->extent < 0))
+    if (filetype->size > 0 && (filetype->true_lb < 0 || filetype->extent < 0))
         return ompi_error(MPI_ERR_IO, "filetype has a negative displacement or extent");
     survey seen = {0};
-    if (tile->size > 0 && !ompi_walk(tile, 0, tile->size, survey_run, &seen))
+    if (filetype->size > 0 && !ompi_walk(filetype, 0, filetype->size, survey_run, &seen))
         return ompi_error(MPI_ERR_IO, "the displacements in filetype decrease");
     if (seen.overlapping && writable)
         return ompi_error(MPI_ERR_IO, "filetype overlaps itself, and the file is writable");
 
     *view = (ompi_view){.displacement = displacement,
-                        .tile = tile,
+                        .filetype = filetype,
                         .etype_bytes = OPAL_MAX(etype->size, 1),
                         .blocks = seen.blocks,
                         .overlapping = seen.overlapping};
@@ -55,12 +55,12 @@ int ompi_view_init(ompi_view *view, int64_t displacement, const ompi_datatype *e
 /* Whether the copy of the filetype that holds this position ends at an offset that fits int64_t. */
 static bool is_reachable(const ompi_view *view, int64_t position)
 {
-    const ompi_datatype *tile = view->tile;
+    const ompi_datatype *filetype = view->filetype;
     int64_t offset;
-    return tile->size == 0 ||
-           !(__builtin_mul_overflow(position / tile->size, tile->extent, &offset) ||
+    return filetype->size == 0 ||
+           !(__builtin_mul_overflow(position / filetype->size, filetype->extent, &offset) ||
              __builtin_add_overflow(offset, view->displacement, &offset) ||
-             __builtin_add_overflow(offset, tile->true_lb + tile->true_extent, &offset));
+             __builtin_add_overflow(offset, filetype->true_lb + filetype->true_extent, &offset));
 }
 
 int ompi_view_check_range(const ompi_view *view, int64_t etypes, int64_t bytes, int64_t *position)
@@ -82,21 +82,21 @@ static bool note_displacement(void *context, const ompi_run *run)
 
 int64_t ompi_view_offset(const ompi_view *view, int64_t position)
 {
-    const ompi_datatype *tile = view->tile;
-    if (tile->size == 0)
+    const ompi_datatype *filetype = view->filetype;
+    if (filetype->size == 0)
         return view->displacement;
-    OPAL_ASSERT(position >= 0 && tile->size % view->etype_bytes == 0 && view->blocks > 0);
+    OPAL_ASSERT(position >= 0 && filetype->size % view->etype_bytes == 0 && view->blocks > 0);
     int64_t within = 0;
-    ompi_walk(tile, position % tile->size, 1, note_displacement, &within);
-    return view->displacement + position / tile->size * tile->extent + within;
+    ompi_walk(filetype, position % filetype->size, 1, note_displacement, &within);
+    return view->displacement + position / filetype->size * filetype->extent + within;
 }
 
 bool ompi_view_ascends(const ompi_view *view, int64_t position, int64_t bytes)
 {
-    const ompi_datatype *tile = view->tile;
-    OPAL_ASSERT(bytes > 0 && tile->size > 0);
-    bool one_tile = position / tile->size == (position + bytes - 1) / tile->size;
-    return !view->overlapping && (one_tile || tile->extent >= tile->true_extent);
+    const ompi_datatype *filetype = view->filetype;
+    OPAL_ASSERT(bytes > 0 && filetype->size > 0);
+    bool one_copy = position / filetype->size == (position + bytes - 1) / filetype->size;
+    return !view->overlapping && (one_copy || filetype->extent >= filetype->true_extent);
 }
 
 int64_t ompi_view_search(const ompi_view *view, int64_t offset, int64_t from, int64_t to)
@@ -113,11 +113,11 @@ int64_t ompi_view_search(const ompi_view *view, int64_t offset, int64_t from, in
 
 int64_t ompi_view_end(const ompi_view *view, int64_t size)
 {
-    const ompi_datatype *tile = view->tile;
-    if (tile->size == 0 || size <= view->displacement)
+    const ompi_datatype *filetype = view->filetype;
+    if (filetype->size == 0 || size <= view->displacement)
         return 0;
-    int64_t tiles = tile->extent ? (size - view->displacement) / tile->extent + 1 : 1;
-    int64_t beyond = OPAL_MIN(tiles, INT64_MAX / tile->size) * tile->size;
+    int64_t copies = filetype->extent ? (size - view->displacement) / filetype->extent + 1 : 1;
+    int64_t beyond = OPAL_MIN(copies, INT64_MAX / filetype->size) * filetype->size;
     int64_t position = ompi_view_search(view, size, 0, beyond);
     return position / view->etype_bytes + (position % view->etype_bytes != 0);
 }
@@ -133,38 +133,14 @@ int64_t ompi_run_bytes_before(const ompi_run *run, int64_t limit)
     return reach / run->stride * run->length + OPAL_MIN(reach % run->stride, run->length);
 }
 
-/* Short blocks are copied in line, since a call would cost more than the copy. */
-static void copy_blocks(char *to, int64_t to_stride, const char *from, int64_t from_stride,
-                        int64_t length, int64_t count)
-{
-    enum { STEP = 32, SHORT = 256 };
-    for (; count > 0; count--, to += to_stride, from += from_stride) {
-        if (length <= STEP) {
-            opal_copy(to, from, length);
-        } else if (length <= SHORT) {
-            for (int64_t done = 0; done < length - STEP; done += STEP)
-                memcpy(to + done, from + done, STEP);
-            memcpy(to + length - STEP, from + length - STEP, STEP);
-        } else {
-            memcpy(to, from, length);
-        }
-    }
-}
-
-const char *ompi_run_unpack(const ompi_run *run, char *image, const char *packed)
-{
-    copy_blocks(image + run->displacement, run->stride, packed, run->length, run->length,
-                run->count);
-    return packed + run->count * run->length;
-}
-
 char *ompi_run_pack(const ompi_run *run, const char *image, int64_t limit, char *packed)
 {
     int64_t bytes = ompi_run_bytes_before(run, limit);
-    int64_t whole = bytes / run->length, rest = bytes % run->length;
-    image += run->displacement;
-    copy_blocks(packed, run->length, image, run->stride, run->length, whole);
+    int64_t rest = bytes % run->length;
+    ompi_run whole = *run;
+    whole.count = bytes / run->length;
+    ompi_copy_run(packed, image, &whole, true);
     if (rest)
-        memcpy(packed + bytes - rest, image + whole * run->stride, rest);
+        memcpy(packed + bytes - rest, image + run->displacement + whole.count * run->stride, rest);
     return packed + bytes;
 }

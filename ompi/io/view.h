@@ -7,15 +7,15 @@
 
 typedef struct ompi_view {
     int64_t displacement;
-    ompi_datatype *tile; /* the filetype as the file holds it */
-    int64_t etype_bytes; /* in the file; at least 1 */
-    int64_t blocks;      /* separate blocks in one filetype */
-    bool overlapping;    /* some of them share bytes */
+    ompi_datatype *filetype; /* as the file holds it */
+    int64_t etype_bytes;     /* in the file; at least 1 */
+    int64_t blocks;          /* separate blocks in one filetype */
+    bool overlapping;        /* some of them share bytes */
 } ompi_view;
 
-/* Checks the types, which are as the file holds them. The view borrows `tile`. */
+/* Checks the types, which are as the file holds them. The view borrows `filetype`. */
 int ompi_view_init(ompi_view *view, int64_t displacement, const ompi_datatype *etype,
-                   ompi_datatype *tile, bool writable);
+                   ompi_datatype *filetype, bool writable);
 
 /* Stores the position of an etype, after checking that no offset overflows from there to `bytes`
  * further on. The functions below take only positions that have passed this check. */
@@ -33,9 +33,7 @@ int64_t ompi_view_search(const ompi_view *view, int64_t offset, int64_t from, in
 /* The first etype that starts beyond the last byte of a file of this size. */
 int64_t ompi_view_end(const ompi_view *view, int64_t size);
 
-/* Copy between the blocks of a run, displaced from `image`, and their packed form. Both return the
- * end of the packed bytes. Only what lies before the displacement `limit` is packed. */
-const char *ompi_run_unpack(const ompi_run *run, char *image, const char *packed);
+/* Packs what a run has before the displacement `limit`, and returns the end of the packed bytes. */
 char *ompi_run_pack(const ompi_run *run, const char *image, int64_t limit, char *packed);
 
 /* How many bytes of an ascending run lie before the displacement `limit`. */

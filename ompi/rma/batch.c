@@ -3,7 +3,6 @@
 
 #include "ompi/rma/accumulate_lock.h"
 #include "opal/framework/smsc.h"
-#include "opal/util/copy.h"
 
 typedef enum direction { READ, WRITE } direction;
 
@@ -46,29 +45,6 @@ bool ompi_rma_read(ompi_win *win, ompi_rma_member *target, void *into, uint64_t 
     return single_copy(win, target, READ, into, from, bytes);
 }
 
-static void move_mapped(direction way, char *packed, const ompi_run *run)
-{
-    char *start = ompi_displace(NULL, run->displacement);
-    opal_strided out = {.to = packed,
-                        .from = start,
-                        .width = run->length,
-                        .rows = run->count,
-                        .to_pitch = run->length,
-                        .from_pitch = run->stride};
-    opal_strided in = {.to = start,
-                       .from = packed,
-                       .width = run->length,
-                       .rows = run->count,
-                       .to_pitch = run->stride,
-                       .from_pitch = run->length};
-    if (OPAL_UNLIKELY(opal_accelerator) && ompi_device_move_blocks(way == READ ? &out : &in))
-        return;
-    for (int64_t i = 0; i < run->count; i++, packed += run->length) {
-        void *block = ompi_displace(start, i * run->stride);
-        opal_copy(way == READ ? packed : block, way == READ ? block : packed, run->length);
-    }
-}
-
 /* Reads closely spaced blocks together with their gaps, so that one system call covers many. */
 static bool read_narrow(ompi_win *win, ompi_rma_member *target, char *packed, const ompi_run *run)
 {
@@ -80,7 +56,7 @@ static bool read_narrow(ompi_win *win, ompi_rma_member *target, char *packed, co
         if (!ompi_rma_read(win, target, span, run->displacement + first * run->stride,
                            (part.count - 1) * run->stride + run->length))
             return false;
-        move_mapped(READ, packed + first * run->length, &part);
+        ompi_copy_run(packed + first * run->length, NULL, &part, true);
     }
     return true;
 }
@@ -91,7 +67,7 @@ static int64_t move_run(ompi_win *win, ompi_rma_member *target, direction way, c
 {
     int64_t bytes = run->length * run->count;
     if (target->route == OMPI_RMA_MAPPED) {
-        move_mapped(way, packed, run);
+        ompi_copy_run(packed, NULL, run, way == READ);
         return bytes;
     }
     if (way == READ && run->count > 1 && run->stride >= run->length && run->stride <= NARROW_STRIDE)

@@ -10,24 +10,12 @@ void ompi_rma_notify(ompi_comm *comm, int rank, int tag)
         ompi_post_send(NULL, 0, ompi_type(MPI_BYTE), rank, tag, comm, OMPI_CONTEXT_POINT));
 }
 
-static void free_reply(ompi_request *send)
-{
-    free(send->state);
-    ompi_request_retire(send, NULL);
-}
-
 /* Sends `data`, and frees it when that is done. */
 static void reply(ompi_win *win, const ompi_rma_header *header, void *data, int64_t bytes)
 {
     ompi_request *send = ompi_post_send(data, bytes, ompi_type(MPI_BYTE), header->origin,
                                         header->tag, win->comm, OMPI_CONTEXT_POINT);
-    if (send->complete) {
-        free(data);
-        ompi_request_retire(send, NULL);
-    } else {
-        send->state = data;
-        send->on_complete = free_reply;
-    }
+    ompi_request_abandon_with(send, data);
 }
 
 static void reply_spoiled(ompi_win *win, const ompi_rma_header *header, int64_t bytes)

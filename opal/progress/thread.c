@@ -131,7 +131,16 @@ static void forget_in_child(void)
     exists = allowed = false;
 }
 
-/* The thread inherits a mask that blocks all signals, so it never handles the program's signals. */
+int opal_thread_start(pthread_t *started, void *(*function)(void *argument), void *argument)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int error = pthread_create(started, NULL, function, argument);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return error;
+}
+
 static void start(void)
 {
     static bool registered;
@@ -142,11 +151,7 @@ static void start(void)
     }
     registered = true;
 
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(&thread, NULL, run, NULL);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    int error = opal_thread_start(&thread, run, NULL);
     if (error) {
         opal_warn("cannot start its progress thread: %s.\nIts messages will move only while it is "
                   "inside MPI. \"ulimit -u\" shows the limit on threads.",

@@ -6,6 +6,7 @@
 #ifndef OPAL_PROGRESS_THREAD_H
 #define OPAL_PROGRESS_THREAD_H
 
+#include <pthread.h>
 #include <stdatomic.h>
 
 #include "opal/util/base.h"
@@ -41,5 +42,8 @@ bool opal_progress_thread_exists(void);
 
 /* A poller that may call the program's code does nothing if this is true. */
 bool opal_in_progress_thread(void);
+
+/* Starts any thread of the library's, with the program's signals blocked. Returns 0 or an errno. */
+int opal_thread_start(pthread_t *started, void *(*function)(void *argument), void *argument);
 
 #endif

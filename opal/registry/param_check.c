@@ -10,21 +10,14 @@
 enum { MAX_WARNINGS = 10 };
 
 /* Loads a plugin just long enough to learn its parameters and check their settings. */
-static opal_verdict learn(opal_plugin_file *plugin)
-{
-    if (!opal_plugin_load(plugin))
-        return opal_available();
-    opal_verdict verdict = plugin->params;
-    opal_plugin_unload(plugin);
-    return verdict;
-}
-
 static void learn_once(opal_plugin_file *plugin, opal_verdict *first)
 {
     bool tried = plugin->record.help || !plugin->record.verdict.ok;
-    opal_verdict verdict = tried ? opal_available() : learn(plugin);
+    if (tried || !opal_plugin_load(plugin))
+        return;
     if (first->ok)
-        *first = verdict;
+        *first = plugin->params;
+    opal_plugin_unload(plugin);
 }
 
 static bool belongs_to(const char *name, opal_framework framework, const char *component)
@@ -128,7 +121,7 @@ static opal_verdict check_names(void)
 
 opal_verdict opal_params_check(void)
 {
-    if (opal_registry_busy())
+    if (opal_registry_holds)
         return opal_available();
     opal_verdict files = opal_settings_read(), values = opal_params_apply();
     opal_verdict verdict = files.ok ? values : files;
@@ -136,10 +129,10 @@ opal_verdict opal_params_check(void)
     opal_plugins_scan(warn);
     for (opal_framework framework = 0; verdict.ok && framework < OPAL_FRAMEWORKS; framework++)
         verdict = opal_selection_check(framework, warn);
-    opal_registry_begin_use();
+    opal_registry_holds++;
     if (verdict.ok && warn)
         verdict = check_names();
-    opal_registry_end_use();
+    opal_registry_holds--;
     return verdict;
 }
 
@@ -147,9 +140,9 @@ opal_verdict opal_params_discover(void)
 {
     opal_verdict first = opal_params_check();
     opal_plugin_file *plugin;
-    opal_registry_begin_use();
+    opal_registry_holds++;
     for (int i = 0; (plugin = opal_plugin_at(i)); i++)
         learn_once(plugin, &first);
-    opal_registry_end_use();
+    opal_registry_holds--;
     return first;
 }

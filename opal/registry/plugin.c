@@ -51,25 +51,17 @@ static void consider(const char *folder, const char *file)
     }
 }
 
-static int by_path(const void *a, const void *b)
-{
-    const opal_plugin_file *first = a, *second = b;
-    return strcmp(first->record.path, second->record.path);
-}
-
 static void scan_folder(const char *folder, bool warn)
 {
-    DIR *listing = opendir(folder);
-    if (!listing && warn && *folder)
+    struct dirent **entries = NULL;
+    int count = scandir(folder, &entries, NULL, versionsort);
+    if (count < 0 && warn && *folder)
         opal_warn("cannot search \"%s\" for plugins: %s.", folder, strerror(errno));
-    if (!listing)
-        return;
-    int first = plugin_count;
-    for (struct dirent *entry; (entry = readdir(listing));)
-        consider(folder, entry->d_name);
-    closedir(listing);
-    if (plugin_count > first)
-        qsort(plugins + first, plugin_count - first, sizeof *plugins, by_path);
+    for (int i = 0; i < count; i++) {
+        consider(folder, entries[i]->d_name);
+        free(entries[i]);
+    }
+    free(entries);
 }
 
 void opal_plugins_scan(bool warn)
@@ -82,7 +74,7 @@ void opal_plugins_scan(bool warn)
         free(last->library);
         free(last->library_version);
     }
-    char *folders = opal_strdup(opal_component_path());
+    char *folders = opal_strdup(opal_component_path);
     for (char *rest = folders; rest;)
         scan_folder(strsep(&rest, ":"), warn);
     free(folders);

@@ -59,16 +59,14 @@ bool opal_selection_allows(const opal_selection *selection, const char *name);
 opal_verdict opal_selection_check(opal_framework framework, bool warn);
 
 /* The folders of the user's own plugins. */
-const char *opal_component_path(void);
+extern const char *opal_component_path;
 
 /* Replaces the open component of an acquired framework by a better one, if one works now. Nothing
  * may be using the old one. Threads may call it at once. Refuses only a bad parameter. */
 opal_verdict opal_registry_upgrade(opal_framework framework);
 
-/* While the registry is busy, the settings and the list of files stay as they are. It is so while
- * a framework is acquired or being acquired, and between these two calls. */
-bool opal_registry_busy(void);
-void opal_registry_begin_use(void);
-void opal_registry_end_use(void);
+/* The references, acquisitions and other uses under way, on all frameworks. While there are any the
+ * registry is busy, and the settings and the list of files stay as they are. */
+extern int opal_registry_holds;
 
 #endif

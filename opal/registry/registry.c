@@ -22,24 +22,9 @@ static struct {
     bool widened;
 } states[OPAL_FRAMEWORKS];
 
-static int holds; /* references, and acquisitions under way, on all frameworks */
+int opal_registry_holds;
 
 static _Thread_local const opal_plugin_record *inspected; /* by opal_registry_probe() */
-
-bool opal_registry_busy(void)
-{
-    return holds > 0;
-}
-
-void opal_registry_begin_use(void)
-{
-    holds++;
-}
-
-void opal_registry_end_use(void)
-{
-    holds--;
-}
 
 static void append(plugin_list *list, opal_plugin_file *plugin)
 {
@@ -229,22 +214,6 @@ static opal_verdict check_outcome(opal_framework framework)
     return enough || info->optional ? opal_available() : explain_none(framework, &selection);
 }
 
-static opal_verdict open_components(opal_framework framework)
-{
-    opal_verdict verdict = opal_selection_check(framework, false);
-    if (verdict.ok)
-        verdict = open_candidates(framework);
-    if (verdict.ok && opal_frameworks[framework].local && states[framework].open.count == 0) {
-        states[framework].widened = true;
-        verdict = open_candidates(framework);
-    }
-    if (verdict.ok)
-        verdict = check_outcome(framework);
-    if (!verdict.ok)
-        close_components(framework);
-    return verdict;
-}
-
 /* Releases, in reverse order, the frameworks before `end` that this one needs. */
 static void release_needs(opal_framework framework, int end)
 {
@@ -272,33 +241,44 @@ static opal_verdict open_framework(opal_framework framework)
     opal_verdict verdict = acquire_needs(framework);
     if (!verdict.ok)
         return verdict;
-    verdict = open_components(framework);
-    if (!verdict.ok)
+    verdict = opal_selection_check(framework, false);
+    if (verdict.ok)
+        verdict = open_candidates(framework);
+    if (verdict.ok && opal_frameworks[framework].local && states[framework].open.count == 0) {
+        states[framework].widened = true;
+        verdict = open_candidates(framework);
+    }
+    if (verdict.ok)
+        verdict = check_outcome(framework);
+    if (!verdict.ok) {
+        close_components(framework);
         release_needs(framework, OPAL_FRAMEWORKS);
+    }
     return verdict;
 }
 
 opal_verdict opal_registry_acquire(opal_framework framework)
 {
     opal_verdict verdict = opal_params_check();
-    holds++;
+    opal_registry_holds++;
     if (verdict.ok && states[framework].references == 0)
         verdict = open_framework(framework);
     if (verdict.ok)
         states[framework].references++;
     else
-        holds--;
+        opal_registry_holds--;
     return verdict;
 }
 
 void opal_registry_release(opal_framework framework)
 {
-    OPAL_ASSERT(states[framework].references > 0 && holds >= states[framework].references);
+    OPAL_ASSERT(states[framework].references > 0 &&
+                opal_registry_holds >= states[framework].references);
     if (--states[framework].references == 0) {
         close_components(framework);
         release_needs(framework, OPAL_FRAMEWORKS);
     }
-    holds--;
+    opal_registry_holds--;
 }
 
 static bool beats_open(const opal_plugin_file *plugin)
@@ -355,7 +335,7 @@ opal_verdict opal_registry_preload(opal_plugin_list **held)
 opal_plugin_list *opal_registry_hold_open(void)
 {
     plugin_list *held = opal_alloc(1, sizeof *held);
-    holds++;
+    opal_registry_holds++;
     for (opal_framework framework = 0; framework < OPAL_FRAMEWORKS; framework++) {
         const plugin_list *open = &states[framework].open;
         for (int i = 0; i < open->count; i++)
@@ -369,7 +349,7 @@ void opal_registry_let_go(opal_plugin_list *held)
 {
     while (held->count > 0)
         opal_plugin_unload(held->items[--held->count]);
-    holds--;
+    opal_registry_holds--;
     free(held->items);
     free(held);
 }
@@ -414,7 +394,7 @@ static void inspect(opal_plugin_file *plugin)
 void opal_registry_probe(int index)
 {
     opal_plugin_file *plugin = opal_plugin_at(index);
-    holds++; /* keeps the list of files as it is */
+    opal_registry_holds++; /* keeps the list of files as it is */
     if (opal_plugin_load(plugin)) {
         plugin->record.verdict = acquire_needs(plugin->record.framework);
         if (plugin->record.verdict.ok) {
@@ -423,5 +403,5 @@ void opal_registry_probe(int index)
         }
         opal_plugin_unload(plugin);
     }
-    holds--;
+    opal_registry_holds--;
 }

@@ -23,14 +23,14 @@ const opal_framework_info opal_frameworks[OPAL_FRAMEWORKS] = {
                      .local = "local"},
 };
 
-static const char *component_path;
+const char *opal_component_path;
 static const char *choices[OPAL_FRAMEWORKS];
 static int64_t verbosity[OPAL_FRAMEWORKS];
 
 static const opal_param params[] = {
     {.name = "component_path",
      .type = OPAL_PARAM_TEXT,
-     .value = &component_path,
+     .value = &opal_component_path,
      .fallback = "",
      .level = 7,
      .help = "Folders of plugins to search before the installation's, with colons between them"},
@@ -70,11 +70,6 @@ __attribute__((constructor)) static void declare_frameworks(void)
 const char *opal_framework_name(opal_framework framework)
 {
     return opal_frameworks[framework].name;
-}
-
-const char *opal_component_path(void)
-{
-    return component_path;
 }
 
 void opal_verbose(opal_framework framework, int level, const char *format, ...)

@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "ompi/bindings/dropin/linkage.h"
+#include "ompi/diagnose/text.h"
 #include "opal/framework/pm.h"
 #include "opal/progress/lock.h"
 #include "opal/util/message.h"
@@ -130,17 +131,13 @@ static void print_cure(FILE *out, const abi_use uses[OMPI_ABIS])
 
 static char *describe(const abi_use uses[OMPI_ABIS])
 {
-    char *text = NULL;
-    size_t length;
-    FILE *out = open_memstream(&text, &length);
-    if (!out)
-        return opal_strdup("Build the program and its libraries for one ABI.");
+    ompi_text text;
+    FILE *out = ompi_text_open(&text);
     for (ompi_abi abi = OMPI_ABI_STANDARD; abi < OMPI_ABIS; abi++)
         if (uses[abi].library)
             print_use(out, abi, &uses[abi]);
     print_cure(out, uses);
-    fclose(out);
-    return text;
+    return ompi_text_close(&text);
 }
 
 char *ompi_describe_mixed_abis(void)

@@ -18,7 +18,7 @@
 #include <stdlib.h>
 
 #include "ompi/bindings/fortran/sentinels.h"
-#include "opal/util/base.h"
+#include "ompi/core/comm_count.h"
 
 /* A user's subroutine, whose true type the code that calls it knows. */
 typedef void fortran_procedure(void);
@@ -141,8 +141,8 @@ FORTRAN_DECLARE_ARRAY(Info);
 FORTRAN_DECLARE_ARRAY(Request);
 
 /* Their lengths. A bad communicator gives 0. */
-int fortran_peers(MPI_Comm comm);
-int fortran_degree(MPI_Comm comm, bool outgoing);
+#define fortran_count(comm, what)                                                                  \
+    sonde_comm_count((void *)(intptr_t)FORTRAN_CORE(Comm, FORTRAN_C2F(Comm, comm)), what)
 bool fortran_is_root(MPI_Comm comm, int root);
 
 /* Strings (strings.c). */

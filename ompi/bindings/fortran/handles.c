@@ -30,33 +30,6 @@ DEFINE_ARRAY(Datatype, MPI_DATATYPE_NULL)
 DEFINE_ARRAY(Info, MPI_INFO_NULL)
 DEFINE_ARRAY(Request, MPI_REQUEST_NULL)
 
-int fortran_peers(MPI_Comm comm)
-{
-    int inter, size = 0;
-    if (comm != MPI_COMM_NULL && PMPI_Comm_test_inter(comm, &inter) == MPI_SUCCESS)
-        (inter ? PMPI_Comm_remote_size : PMPI_Comm_size)(comm, &size);
-    return size;
-}
-
-int fortran_degree(MPI_Comm comm, bool outgoing)
-{
-    int topology, rank, weighted, in = 0, out = 0;
-    if (comm == MPI_COMM_NULL || PMPI_Topo_test(comm, &topology) != MPI_SUCCESS)
-        return 0;
-    if (topology == MPI_CART) {
-        PMPI_Cartdim_get(comm, &in);
-        return 2 * in;
-    }
-    if (topology == MPI_GRAPH) {
-        PMPI_Comm_rank(comm, &rank);
-        PMPI_Graph_neighbors_count(comm, rank, &in);
-        return in;
-    }
-    if (topology == MPI_DIST_GRAPH)
-        PMPI_Dist_graph_neighbors_count(comm, &in, &out, &weighted);
-    return outgoing ? out : in;
-}
-
 bool fortran_is_root(MPI_Comm comm, int root)
 {
     int rank;

@@ -1,6 +1,7 @@
 /* Finds the libraries and objects that a link command names, and reads their ABIs. */
 #include "ompi/tools/mpicc/inputs.h"
 
+#include <argz.h>
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,60 +17,53 @@ static const char *option_value(char *const *argument, const char *option)
     return rest && !*rest ? argument[1] : rest;
 }
 
-static void append_folder(char **list, const char *folder, size_t length)
-{
-    char *longer = opal_format("%s%.*s\n", *list, (int)length, folder);
-    free(*list);
-    *list = longer;
-}
+/* An argz vector. */
+typedef struct folder_list {
+    char *text;
+    size_t length;
+} folder_list;
 
-/* The folders that the linker searches, in its order, each followed by a newline. */
-static char *library_folders(int count, char *const *arguments)
+/* The folders that the linker searches, in its order. */
+static folder_list library_folders(int count, char *const *arguments)
 {
-    char *list = opal_strdup("");
+    folder_list list = {0};
     for (int i = 0; i < count && arguments[i]; i++) {
         const char *folder = option_value(&arguments[i], "-L");
         if (folder)
-            append_folder(&list, folder, strlen(folder));
+            argz_add(&list.text, &list.length, folder);
     }
-    append_folder(&list, opal_path(OPAL_LIBDIR), strlen(opal_path(OPAL_LIBDIR)));
-    for (const char *rest = getenv("LIBRARY_PATH"); rest && *rest; rest += *rest == ':') {
-        size_t length = strcspn(rest, ":");
-        append_folder(&list, rest, length);
-        rest += length;
-    }
+    argz_add(&list.text, &list.length, opal_path(OPAL_LIBDIR));
+    argz_add_sep(&list.text, &list.length, getenv("LIBRARY_PATH") ?: "", ':');
     Dl_info libc; /* its folder's name differs between systems */
     if (dladdr((void *)fputs, &libc))
-        append_folder(&list, libc.dli_fname, basename(libc.dli_fname) - libc.dli_fname);
-    static const char *const usual[] = {"/usr/lib64", "/usr/lib", "/usr/local/lib"};
-    for (size_t i = 0; i < OPAL_LENGTH(usual); i++)
-        append_folder(&list, usual[i], strlen(usual[i]));
+        argz_add(&list.text, &list.length,
+                 strndupa(libc.dli_fname, basename(libc.dli_fname) - libc.dli_fname));
+    argz_add_sep(&list.text, &list.length, "/usr/lib64:/usr/lib:/usr/local/lib", ':');
     return list;
-}
-
-/* The file for -lNAME or -l:FILE, to be freed, or NULL. */
-static char *find_library(const char *folders, const char *name)
-{
-    static const char *const suffixes[] = {".so", ".a"};
-    for (const char *folder = folders; *folder; folder = strchr(folder, '\n') + 1) {
-        int length = (int)strcspn(folder, "\n");
-        const char *slash = length > 0 && folder[length - 1] == '/' ? "" : "/";
-        for (size_t i = 0; i < OPAL_LENGTH(suffixes); i++) {
-            char *path = *name == ':' ? opal_format("%.*s%s%s", length, folder, slash, name + 1)
-                                      : opal_format("%.*s%slib%s%s", length, folder, slash, name,
-                                                    suffixes[i]);
-            if (access(path, R_OK) == 0)
-                return path;
-            free(path);
-        }
-    }
-    return NULL;
 }
 
 static bool ends_with(const char *text, const char *suffix)
 {
     size_t length = strlen(text), suffix_length = strlen(suffix);
     return length >= suffix_length && strcmp(text + length - suffix_length, suffix) == 0;
+}
+
+/* The file for -lNAME or -l:FILE, to be freed, or NULL. */
+static char *find_library(folder_list folders, const char *name)
+{
+    static const char *const suffixes[] = {".so", ".a"};
+    for (const char *folder = NULL; (folder = argz_next(folders.text, folders.length, folder));) {
+        const char *slash = ends_with(folder, "/") ? "" : "/";
+        for (size_t i = 0; i < OPAL_LENGTH(suffixes); i++) {
+            char *path = *name == ':'
+                             ? opal_format("%s%s%s", folder, slash, name + 1)
+                             : opal_format("%s%slib%s%s", folder, slash, name, suffixes[i]);
+            if (access(path, R_OK) == 0)
+                return path;
+            free(path);
+        }
+    }
+    return NULL;
 }
 
 /* Returns the file's ABI if it is an MPI's own library. */
@@ -94,7 +88,7 @@ static ompi_abi survey_file(link_inputs *inputs, const char *path)
 link_inputs link_inputs_survey(int count, char *const *arguments)
 {
     link_inputs inputs = {.is_library_of = opal_alloc(count + 1, sizeof(ompi_abi))};
-    char *folders = library_folders(count, arguments);
+    folder_list folders = library_folders(count, arguments);
     for (int i = 0; i < count; i++) {
         const char *name = option_value(&arguments[i], "-l");
         if (strcmp(arguments[i], "-o") == 0 || strcmp(arguments[i], "-Xlinker") == 0) {
@@ -114,7 +108,7 @@ link_inputs link_inputs_survey(int count, char *const *arguments)
     inputs.hides_our_library =
         first && ompi_abi_of_file(AT_FDCWD, first, DT_SONAME) != OMPI_ABI_STANDARD;
     free(first);
-    free(folders);
+    free(folders.text);
     return inputs;
 }
 

@@ -104,11 +104,6 @@ static void release(words *list)
     free(list->items);
 }
 
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 static bool is_among(const char *word, const char *const *list)
 {
     while (*list && strcmp(*list, word) != 0)
@@ -148,7 +143,7 @@ static unsigned query_of(const char *argument)
     for (size_t i = 0; i < OPAL_LENGTH(queries); i++)
         if (strcmp(option, queries[i].option) == 0)
             return queries[i].parts;
-    if (starts_with(option, "showme:"))
+    if (bare_after(option, "showme:"))
         opal_fatal("knows no query %s; --showme:help lists them.", argument);
     return 0;
 }
@@ -180,8 +175,8 @@ static void note_argument(invocation *call, const char *argument, const char *pr
     else if (names_library(argument))
         add(&call->libraries, argument);
     call->stops_before_link |= is_among(argument, stops);
-    call->has_input |= argument[0] != '-' || !argument[1] || starts_with(argument, "-l") ||
-                       starts_with(argument, "-Wl,");
+    call->has_input |= argument[0] != '-' || !argument[1] || bare_after(argument, "-l") ||
+                       bare_after(argument, "-Wl,");
 }
 
 static ompi_abi abi_named(const char *name, const char *source)
@@ -211,9 +206,9 @@ static invocation parse(int count, char **arguments)
         unsigned query = query_of(argument);
         if (query) {
             call.query = query;
-        } else if (starts_with(argument, "-abi=") || starts_with(argument, "--abi=")) {
+        } else if (bare_after(argument, "-abi=") || bare_after(argument, "--abi=")) {
             call.abi = abi_named(strchr(argument, '=') + 1, "-abi=");
-        } else if (starts_with(argument, call.language->option)) {
+        } else if (bare_after(argument, call.language->option)) {
             if (is_usable(strchr(argument, '=') + 1))
                 call.compiler = strchr(argument, '=') + 1;
         } else {
@@ -392,8 +387,8 @@ static void print_word(const char *word)
         fputs(word, stdout);
         return;
     }
-    int flag = starts_with(word, "-I") || starts_with(word, "-L") ? 2 : 0;
-    if (starts_with(word, "-Wl,"))
+    int flag = bare_after(word, "-I") || bare_after(word, "-L") ? 2 : 0;
+    if (bare_after(word, "-Wl,"))
         flag = strlen("-Wl,");
     printf("%.*s\"", flag, word);
     for (word += flag; *word; word++)
