@@ -9,7 +9,8 @@ from string import Template
 HERE = Path(__file__).parent
 ENTRY = re.compile(r"(\w+)\((.*?)\)(.*?)(?: (call|does) (.*))?")
 PARAMETER = re.compile(r"(loose )?(?:(in|out|inout) )?(\w+)(\?)?(?: (\w+))?(?:\[(.*)\])?")
-FLAGS = "large knows_large forms quick parallel anytime tool errors returns combiner topology".split()
+FLAGS = {"large", "knows_large", "forms", "quick", "parallel", "anytime", "tool"}
+FLAGS |= {"errors", "returns", "combiner", "topology"}
 
 
 class TableError(Exception):
@@ -91,7 +92,7 @@ def parse_entry(text: str, prefix: str, shared_flags: str) -> Function:
     if verb == "does":
         call = f"({call}, MPI_SUCCESS)"
     flags = settings(f"{shared_flags} {words}")
-    if unknown := flags.keys() - set(FLAGS):
+    if unknown := flags.keys() - FLAGS:
         raise TableError(f"{name} has unknown flags: {', '.join(sorted(unknown))}")
     core = tuple(parse_parameter(item) for item in parameters.split(", ") if item)
     return Function(name, core, flags, f"ompi_{name.lower()}", call, prefix)

@@ -29,11 +29,6 @@ int ompi_comm_dup_with_info(ompi_comm *comm, ompi_info *info, ompi_comm **newcom
     return error ? error : duplicate(comm, info, newcomm);
 }
 
-int ompi_comm_dup(ompi_comm *comm, ompi_comm **newcomm)
-{
-    return ompi_comm_dup_with_info(comm, NULL, newcomm);
-}
-
 int ompi_comm_idup_with_info(ompi_comm *comm, ompi_info *info, ompi_comm **newcomm,
                              ompi_request **request)
 {
@@ -51,11 +46,6 @@ int ompi_comm_idup_with_info(ompi_comm *comm, ompi_info *info, ompi_comm **newco
     else
         *request = barrier;
     return error;
-}
-
-int ompi_comm_idup(ompi_comm *comm, ompi_comm **newcomm, ompi_request **request)
-{
-    return ompi_comm_idup_with_info(comm, NULL, newcomm, request);
 }
 
 static int check_subgroup(const ompi_comm *comm, ompi_group *group)

@@ -19,30 +19,6 @@ static const ompi_hint known_hints[] = {
     {NULL, NULL},
 };
 
-int ompi_comm_rank(ompi_comm *comm, int *rank)
-{
-    *rank = comm->rank;
-    return MPI_SUCCESS;
-}
-
-int ompi_comm_size(ompi_comm *comm, int *size)
-{
-    *size = comm->size;
-    return MPI_SUCCESS;
-}
-
-int ompi_comm_group(ompi_comm *comm, ompi_group **group)
-{
-    *group = ompi_retain(comm->group);
-    return MPI_SUCCESS;
-}
-
-int ompi_comm_test_inter(ompi_comm *comm, int *flag)
-{
-    *flag = comm->remote != NULL;
-    return MPI_SUCCESS;
-}
-
 static int not_inter(void)
 {
     return ompi_error(MPI_ERR_COMM, "comm is not an intercommunicator");
@@ -100,12 +76,6 @@ void ompi_comm_apply_hints(ompi_comm *comm, const ompi_info *info)
         comm->hints = ompi_info_new();
     ompi_info_apply(comm->hints, info, known_hints);
     ompi_memory_kinds_inherit(comm->hints, info, comm->session);
-}
-
-int ompi_comm_set_info(ompi_comm *comm, ompi_info *info)
-{
-    ompi_comm_apply_hints(comm, info);
-    return MPI_SUCCESS;
 }
 
 int ompi_comm_get_info(ompi_comm *comm, ompi_info **info_used)

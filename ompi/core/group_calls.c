@@ -192,18 +192,6 @@ int ompi_group_translate_ranks(ompi_group *group1, int n, const int ranks1[], om
 
 /* One group */
 
-int ompi_group_size(ompi_group *group, int *size)
-{
-    *size = group->size;
-    return MPI_SUCCESS;
-}
-
-int ompi_group_rank(ompi_group *group, int *rank)
-{
-    *rank = group->rank;
-    return MPI_SUCCESS;
-}
-
 static int find_repeat(const ompi_group *group, const char *name, subset set)
 {
     bool *listed = opal_alloc(group->size, sizeof *listed);

@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -60,7 +59,7 @@ int ompi_io_resize(ompi_file *file, int64_t size, bool allocating)
     if (!error)
         error = ompi_io_check_seekable(file);
     if (!error && size < 0)
-        error = ompi_error(MPI_ERR_ARG, "size is %" PRId64 ", which is negative", size);
+        error = ompi_negative(MPI_ERR_ARG, "size", size);
     error = ompi_io_agree_on(file->comm, error, size, "size");
     if (error || (error = ompi_ft_check_usable(file->comm)))
         return error;
@@ -91,10 +90,4 @@ int ompi_io_flush(ompi_file *file)
             file->flush_failure = cause;
     }
     return ompi_io_error(file->flush_failure, "flush", file->name);
-}
-
-/* All ranks get the error, since any rank may have written for the others as an aggregator. */
-int ompi_file_sync(ompi_file *file)
-{
-    return ompi_io_agree(file->comm, ompi_io_flush(file));
 }

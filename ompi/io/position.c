@@ -30,7 +30,7 @@ static int check_displacement(const ompi_file *file, int64_t disp)
         return ompi_error(MPI_ERR_ARG, "disp must be MPI_DISPLACEMENT_CURRENT with "
                                        "MPI_MODE_SEQUENTIAL, and only then");
     if (!sequential && disp < 0)
-        return ompi_error(MPI_ERR_ARG, "disp is %" PRId64 ", which is negative", disp);
+        return ompi_negative(MPI_ERR_ARG, "disp", disp);
     return MPI_SUCCESS;
 }
 

@@ -66,7 +66,7 @@ static bool is_reachable(const ompi_view *view, int64_t position)
 int ompi_view_check_range(const ompi_view *view, int64_t etypes, int64_t bytes, int64_t *position)
 {
     if (etypes < 0)
-        return ompi_error(MPI_ERR_ARG, "offset is %" PRId64 ", which is negative", etypes);
+        return ompi_negative(MPI_ERR_ARG, "offset", etypes);
     int64_t end;
     if (__builtin_mul_overflow(etypes, view->etype_bytes, position) ||
         __builtin_add_overflow(*position, bytes, &end) || !is_reachable(view, end - (bytes > 0)))

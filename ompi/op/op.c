@@ -209,12 +209,6 @@ int ompi_op_free(ompi_op **op)
     return MPI_SUCCESS;
 }
 
-int ompi_op_commutative(ompi_op *op, int *commute)
-{
-    *commute = op->commutative;
-    return MPI_SUCCESS;
-}
-
 int ompi_reduce_local(const void *inbuf, void *inoutbuf, int64_t count, ompi_datatype *datatype,
                       ompi_op *op)
 {

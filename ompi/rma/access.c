@@ -95,7 +95,7 @@ static int locate(ompi_win *win, ompi_rma_member *target, int64_t disp, ompi_rma
                           "the target buffer at %#" PRIx64 " is outside what rank %d has attached",
                           disp, target->rank);
     if (disp < 0)
-        return ompi_error(MPI_ERR_DISP, "target_disp is %" PRId64 ", which is negative", disp);
+        return ompi_negative(MPI_ERR_DISP, "target_disp", disp);
     return ompi_error(MPI_ERR_RMA_RANGE,
                       "%" PRId64 " bytes at target_disp %" PRId64 ", in units of %" PRId64
                       ", reach outside the %" PRId64 " bytes of rank %d's window",

@@ -245,7 +245,7 @@ static int set_up(ompi_win *win, ompi_comm *comm, ompi_info *info)
 int ompi_rma_check_memory(const void *base, int64_t size)
 {
     if (size < 0)
-        return ompi_error(MPI_ERR_SIZE, "size is %" PRId64 ", which is negative", size);
+        return ompi_negative(MPI_ERR_SIZE, "size", size);
     return size > 0 && !base ? ompi_bad_pointer("base") : MPI_SUCCESS;
 }
 

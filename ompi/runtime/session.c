@@ -80,9 +80,3 @@ int ompi_session_finalize(ompi_session **session)
     *session = NULL;
     return error;
 }
-
-int ompi_session_get_info(ompi_session *session, ompi_info **info_used)
-{
-    *info_used = ompi_info_copy(session->hints);
-    return MPI_SUCCESS;
-}

@@ -46,12 +46,6 @@ int ompi_init_thread(int *argc, char ***argv, int required, int *provided)
     return error;
 }
 
-int ompi_init(int *argc, char ***argv)
-{
-    int provided;
-    return ompi_init_thread(argc, argv, MPI_THREAD_SINGLE, &provided);
-}
-
 int ompi_finalize(void)
 {
     if (ompi_world_stage < OMPI_WORLD_RUNNING)
@@ -80,18 +74,6 @@ int ompi_finalize(void)
     ompi_session_close(session);
     ompi_world_stage = OMPI_WORLD_ENDED;
     return error;
-}
-
-int ompi_initialized(int *flag)
-{
-    *flag = ompi_world_stage >= OMPI_WORLD_RUNNING;
-    return MPI_SUCCESS;
-}
-
-int ompi_finalized(int *flag)
-{
-    *flag = ompi_world_stage == OMPI_WORLD_ENDED;
-    return MPI_SUCCESS;
 }
 
 /* With sessions alone, no thread is special and any may call. */

@@ -62,7 +62,7 @@ static int measure_grid(const ompi_comm *comm, int ndims, const int dims[], int 
     if (comm->remote)
         return ompi_comm_check_intra(comm, "comm");
     if (ndims < 0)
-        return ompi_error(MPI_ERR_DIMS, "ndims is %d, which is negative", ndims);
+        return ompi_negative(MPI_ERR_DIMS, "ndims", ndims);
     *size = 1;
     for (int i = 0; i < ndims; i++) {
         if (dims[i] <= 0)

@@ -93,7 +93,7 @@ static void extend(search *state, int place, int rest)
 int ompi_dims_create(int nnodes, int ndims, int dims[])
 {
     if (ndims < 0)
-        return ompi_error(MPI_ERR_DIMS, "ndims is %d, which is negative", ndims);
+        return ompi_negative(MPI_ERR_DIMS, "ndims", ndims);
     if (nnodes <= 0)
         return ompi_error(MPI_ERR_ARG, "nnodes is %d, which is not positive", nnodes);
     int rest = nnodes, unset = 0;
