@@ -110,7 +110,7 @@ int ompi_intercomm_merge(ompi_comm *intercomm, int high, ompi_comm **newintracom
     uint64_t context = ompi_context_derive(intercomm, 0);
     /* The host map of a group with several jobs reads every address. */
     if (!ompi_group_in_job(intercomm->group) || !ompi_group_in_job(intercomm->remote))
-        ompi_await_endpoints(intercomm->group);
+        ompi_group_await_endpoints(intercomm->group);
     int ours = high != 0, theirs;
     int error = ompi_allreduce(&ours, &theirs, 1, ompi_type(MPI_INT), ompi_lookup(MPI_MAX, OMPI_OP),
                                intercomm, OMPI_BLOCKING);

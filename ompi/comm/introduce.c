@@ -64,14 +64,6 @@ bool ompi_generations_note(const ompi_group *group, const ompi_generation_run *r
     return true;
 }
 
-void ompi_await_endpoints(const ompi_group *group)
-{
-    for (int rank = 0; rank < group->size; rank++)
-        opal_peer_look_up(ompi_group_peer(group, rank), NULL);
-    for (int rank = 0; rank < group->size; rank++)
-        opal_peer_await_endpoint(ompi_group_peer(group, rank));
-}
-
 /* A look-up that outlasts its MPI call starts the progress thread, and so does having to answer
  * look-ups. A small group avoids both. With a network that thread runs anyway. */
 void ompi_introduce(const ompi_group *ours, const ompi_group *theirs, bool reopened)
@@ -79,7 +71,7 @@ void ompi_introduce(const ompi_group *ours, const ompi_group *theirs, bool reope
     if (ours->size > prefetch_limit)
         opal_peers_serve_endpoint();
     if (theirs->size <= prefetch_limit && (reopened || !opal_process.spans_hosts))
-        ompi_await_endpoints(theirs);
+        ompi_group_await_endpoints(theirs);
 }
 
 void ompi_watch_next_host(ompi_group *group)

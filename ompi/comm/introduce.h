@@ -32,9 +32,6 @@ bool ompi_generations_note(const ompi_group *group, const ompi_generation_run *r
  * same. If `reopened`, no member of either may leave MPI until all have returned from this. */
 void ompi_introduce(const ompi_group *ours, const ompi_group *theirs, bool reopened);
 
-/* Runs progress until we have every member's endpoint address. The look-ups overlap. */
-void ompi_await_endpoints(const ompi_group *group);
-
 /* Starts a heartbeat with one member on another host, such that each host of the group is watched
  * by the one before it. May run progress. */
 void ompi_watch_next_host(ompi_group *group);

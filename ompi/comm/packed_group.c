@@ -8,7 +8,7 @@
 
 ompi_packed_group *ompi_packed_group_of(const ompi_group *group, uint64_t context)
 {
-    ompi_await_endpoints(group);
+    ompi_group_await_endpoints(group);
     size_t bytes = sizeof(ompi_packed_group);
     for (int rank = 0; rank < group->size; rank++)
         bytes += opal_peer_endpoint(ompi_group_peer(group, rank))->bytes;

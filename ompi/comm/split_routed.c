@@ -5,7 +5,6 @@
  * members, and their group goes back by the same steps in reverse. A rank holds about one colour in
  * each step, and regular choices merge into runs on the way. So what a rank sends and stores
  * follows the groups as they are stored, and not the parent's size. */
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -14,7 +13,7 @@
 #include "ompi/datatype/datatype.h"
 #include "ompi/p2p/p2p.h"
 
-enum { SPLIT_TAG = INT_MIN, MOST_STEPS = 31 }; /* the user's tags are not negative */
+enum { MOST_STEPS = 31 };
 
 /* A run of ranks that chose one colour, and whose keys form a run too. */
 typedef struct choices {
@@ -48,14 +47,14 @@ static int malformed(void)
 
 static ompi_request *post_send(ompi_comm *comm, const void *data, uint64_t bytes, int to)
 {
-    return ompi_post_send(data, (int64_t)bytes, ompi_type(MPI_BYTE), to, SPLIT_TAG, comm,
-                          OMPI_CONTEXT_SETUP);
+    return ompi_post_send(data, (int64_t)bytes, ompi_type(MPI_BYTE), to, OMPI_TAG_SPLIT, comm,
+                          OMPI_CONTEXT_INTERNAL);
 }
 
 static int receive(ompi_comm *comm, void *data, uint64_t bytes, int from)
 {
     return ompi_request_await(ompi_post_recv(data, (int64_t)bytes, ompi_type(MPI_BYTE), from,
-                                             SPLIT_TAG, comm, OMPI_CONTEXT_SETUP),
+                                             OMPI_TAG_SPLIT, comm, OMPI_CONTEXT_INTERNAL),
                               NULL);
 }
 

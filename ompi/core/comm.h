@@ -13,9 +13,11 @@ typedef enum ompi_context_offset {
     OMPI_CONTEXT_RECOVERY,    /* still works after a revoke */
     OMPI_CONTEXT_LEADERS,     /* between the leaders in MPI_Intercomm_create, with the user's tag */
     OMPI_CONTEXT_PARTS,       /* the partitions themselves, with tags of our own */
-    OMPI_CONTEXT_CHECK,       /* where --check compares collectives */
+    OMPI_CONTEXT_INTERNAL,    /* in collective calls, with the tags below */
     OMPI_CONTEXT_OFFSETS = 8
 } ompi_context_offset;
+
+enum { OMPI_TAG_CHECK, OMPI_TAG_SPLIT };
 
 struct ompi_comm {
     ompi_object object;

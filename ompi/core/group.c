@@ -144,16 +144,6 @@ ompi_group *ompi_group_select_ranks(ompi_group *group, const opal_ranks *ranks)
     return ompi_group_of_ranks(group->session, &job_ranks);
 }
 
-ompi_group *ompi_group_select(ompi_group *group, const int *ranks, int count)
-{
-    opal_ranks sequence = {0};
-    for (int i = 0; i < count; i++)
-        opal_ranks_append(&sequence, (opal_run){ranks[i], 1, 1});
-    ompi_group *selection = ompi_group_select_ranks(group, &sequence);
-    opal_ranks_clear(&sequence);
-    return selection;
-}
-
 ompi_group *ompi_group_concatenate(const ompi_group *first, const ompi_group *second)
 {
     ompi_session *session = first->size ? first->session : second->session;
@@ -232,6 +222,14 @@ uint64_t ompi_group_hash(uint64_t seed, const ompi_group *group)
     seed = opal_ranks_hash(opal_mix(seed, group->members[0]->name.job), &job_ranks);
     opal_ranks_clear(&job_ranks);
     return seed;
+}
+
+void ompi_group_await_endpoints(const ompi_group *group)
+{
+    for (int rank = 0; rank < group->size; rank++)
+        opal_peer_look_up(ompi_group_peer(group, rank), NULL);
+    for (int rank = 0; rank < group->size; rank++)
+        opal_peer_await_endpoint(ompi_group_peer(group, rank));
 }
 
 static opal_hostmap *hostmap_from_endpoints(const ompi_group *group)

@@ -69,6 +69,10 @@ static inline bool ompi_group_has_failed(const ompi_group *group, int rank)
     return peer && peer->failed;
 }
 
+/* Makes every member's peer, and runs progress until all have been looked up. The look-ups overlap.
+ * It is for a caller that is about to read all their endpoint addresses. */
+void ompi_group_await_endpoints(const ompi_group *group);
+
 /* Which members of a group that is not empty share a host. It is the same in every member, and
  * valid as long as the group. It sends nothing and never runs progress.
  *
@@ -90,7 +94,6 @@ ompi_group *ompi_group_of_job(ompi_session *session);
 ompi_group *ompi_group_of_self(ompi_session *session);
 
 /* The members of `group` that have these ranks, which are valid and distinct. A new reference. */
-ompi_group *ompi_group_select(ompi_group *group, const int *ranks, int count);
 ompi_group *ompi_group_select_ranks(ompi_group *group, const opal_ranks *ranks);
 
 /* The members of two groups that have none in common, one group after the other. */

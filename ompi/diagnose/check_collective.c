@@ -186,12 +186,13 @@ void ompi_check_collective(const ompi_call *call)
     ompi_datatype *byte = ompi_type(MPI_BYTE);
     int next = (comm->rank + 1) % comm->size, previous = (comm->rank + comm->size - 1) % comm->size;
     follow(pair,
-           ompi_post_send(&pair->ours, sizeof(account), byte, next, 0, comm, OMPI_CONTEXT_CHECK),
+           ompi_post_send(&pair->ours, sizeof(account), byte, next, OMPI_TAG_CHECK, comm,
+                          OMPI_CONTEXT_INTERNAL),
            sent);
-    follow(
-        pair,
-        ompi_post_recv(&pair->theirs, sizeof(account), byte, previous, 0, comm, OMPI_CONTEXT_CHECK),
-        received);
+    follow(pair,
+           ompi_post_recv(&pair->theirs, sizeof(account), byte, previous, OMPI_TAG_CHECK, comm,
+                          OMPI_CONTEXT_INTERNAL),
+           received);
     if (ompi_call_is(call, OMPI_CALL_WAITS)) {
         for (opal_waiter waiter = {0}; pair->unfinished > 1;)
             opal_wait(&waiter);

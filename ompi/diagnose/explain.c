@@ -52,6 +52,7 @@ static const opal_component *transport_to(opal_peer *peer)
 /* A rank lists itself among a transport's peers, so that they all print the same line. */
 static void print_transports(FILE *out, ompi_comm *job)
 {
+    ompi_group_await_endpoints(job->group);
     int *ranks = opal_alloc(job->size, sizeof *ranks);
     const opal_component *transport;
     int index = 0;

@@ -134,6 +134,9 @@ static bool is_awaited(ompi_comm *comm, int member, uint32_t barriers)
 
 static void wait_for_survivors(ompi_comm *comm)
 {
+    ompi_group_await_endpoints(comm->group);
+    if (comm->remote)
+        ompi_group_await_endpoints(comm->remote);
     uint32_t barriers = comm->ft->barriers;
     int members = ft_member_count(comm);
     for (int member = 0; member < members; member++)

@@ -161,9 +161,7 @@ static int open_everywhere(ompi_file *file, int permissions)
 static int order_ranks(ompi_file *file, int *hosts)
 {
     ompi_comm *comm = file->comm;
-    int place = 0; /* among the ranks of our host */
-    for (int rank = 0; rank < comm->rank; rank++)
-        place += opal_peer_on_host(ompi_comm_peer(comm, rank));
+    int place = opal_hostmap_local_rank(ompi_group_hostmap(comm->group), comm->rank);
     int *places = opal_alloc(comm->size, sizeof *places);
     ompi_datatype *type = ompi_type(MPI_INT);
     int error = ompi_allgather(&place, 1, type, places, 1, type, comm, OMPI_BLOCKING);

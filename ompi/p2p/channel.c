@@ -10,6 +10,7 @@
 #include "opal/util/message.h"
 
 static opal_list busy = OPAL_LIST_INIT(busy);
+static opal_list awaiting_address = OPAL_LIST_INIT(awaiting_address); /* busy, but not polled */
 
 ompi_channel *ompi_channel_new(opal_peer *peer)
 {
@@ -31,7 +32,7 @@ void ompi_channel_free(opal_peer *peer)
 
 /* Sending */
 
-/* Packets for a peer that has not been introduced stay queued until it is. */
+/* Packets for a peer stay queued until it has been introduced and looked up. */
 bool ompi_channel_connect(ompi_channel *channel)
 {
     opal_peer *peer = channel->peer;
@@ -109,6 +110,10 @@ static int push_backlogs(void)
     while (busy.next != &turn) {
         ompi_channel *channel = OPAL_CONTAINER(busy.next, ompi_channel, busy);
         opal_list_remove(&channel->busy);
+        if (!channel->peer->transport && opal_peer_is_being_looked_up(channel->peer)) {
+            opal_list_append(&awaiting_address, &channel->busy);
+            continue;
+        }
         opal_list_append(&busy, &channel->busy);
         finished += push_backlog(channel);
     }
@@ -116,6 +121,17 @@ static int push_backlogs(void)
     if (opal_list_empty(&busy))
         opal_poller_remove(&pusher);
     return finished + (ompi_pieces_pushed != pieces_before);
+}
+
+void ompi_channel_introduced(opal_peer *peer)
+{
+    ompi_credit_reset(peer);
+    ompi_channel *channel = peer->channel;
+    if (channel && channel->backlog_length) {
+        opal_list_remove(&channel->busy);
+        opal_list_append(&busy, &channel->busy);
+        opal_poller_add(&pusher);
+    }
 }
 
 void ompi_channel_send(opal_peer *to, ompi_outgoing *item)
@@ -143,7 +159,7 @@ bool ompi_channels_idle(void)
     OPAL_LIST_EACH (channel, &busy, ompi_channel, busy)
         if (opal_peer_introduced(channel->peer))
             return false;
-    return true;
+    return opal_list_empty(&awaiting_address);
 }
 
 size_t ompi_packet_backlog(const opal_peer *to)

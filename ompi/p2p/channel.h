@@ -58,6 +58,7 @@ void ompi_channel_replace(ompi_outgoing *item, ompi_outgoing *successor);
 
 /* The peer's hooks (opal/peer/peer.h). */
 void ompi_channel_deliver(opal_peer *from, const void *packet, size_t bytes);
+void ompi_channel_introduced(opal_peer *peer);
 void ompi_channel_free(opal_peer *peer);
 void ompi_channel_drop_backlog(opal_peer *peer);
 

@@ -142,7 +142,7 @@ opal_verdict ompi_p2p_open(void)
 {
     static const opal_peer_hooks hooks = {.deliver = ompi_receive_packet,
                                           .deliver_shared = ompi_parallel_deliver,
-                                          .introduced = ompi_credit_reset,
+                                          .introduced = ompi_channel_introduced,
                                           .failed = peer_failed,
                                           .forget = ompi_channel_free,
                                           .awaited = count_receives};

@@ -103,9 +103,11 @@ static bool realign(opal_segment *segment, size_t alignment)
 
 static bool all_on_host(const ompi_comm *comm)
 {
-    for (int rank = 0; rank < comm->size; rank++)
-        if (!opal_peer_on_host(ompi_comm_peer(comm, rank)))
+    for (int rank = 0; rank < comm->size; rank++) {
+        opal_peer *peer = ompi_comm_peer(comm, rank);
+        if (!opal_peer_await_endpoint(peer) || !opal_peer_on_host(peer))
             return false;
+    }
     return true;
 }
 

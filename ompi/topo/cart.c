@@ -96,23 +96,26 @@ int ompi_cart_map(ompi_comm *comm, int ndims, const int dims[], const int period
     return error;
 }
 
-/* Lists the ranks that differ from `rank` only in the kept dimensions, and returns their number. */
-static int list_subgrid(const ompi_topology *topology, int rank, const int kept[], int ranks[])
+/* Appends the ranks that differ from `rank` only in the kept dimensions from `from` on, a row at a
+ * time. `volume` is the number of ranks that those dimensions span. */
+static void append_subgrid(opal_ranks *ranks, const ompi_topology *topology, const int kept[],
+                           int from, int volume, int rank)
 {
-    int count = 1, stride = 1, corner = rank;
-    ranks[0] = 0;
-    for (int i = topology->grid.ndims - 1; i >= 0; stride *= topology->grid.dims[i--]) {
-        if (!kept[i])
-            continue;
-        int length = topology->grid.dims[i];
-        corner -= rank / stride % length * stride;
-        for (int next = count; next < count * length; next++)
-            ranks[next] = ranks[next - count] + stride;
-        count *= length;
-    }
-    for (int i = 0; i < count; i++)
-        ranks[i] += corner;
-    return count;
+    int ndims = topology->grid.ndims, dim = from;
+    const int *dims = topology->grid.dims;
+    for (; dim < ndims && (!kept[dim] || dims[dim] == 1); dim++)
+        volume /= dims[dim];
+    int stride = volume; /* adjacent kept dimensions count as one */
+    for (; dim < ndims && (kept[dim] || dims[dim] == 1); dim++)
+        stride /= dims[dim];
+    opal_run row = {rank - rank % volume / stride * stride, stride, volume / stride};
+    int next = dim;
+    while (next < ndims && !kept[next])
+        next++;
+    if (next == ndims)
+        opal_ranks_append(ranks, row);
+    for (int i = 0; next < ndims && i < row.count; i++)
+        append_subgrid(ranks, topology, kept, dim, stride, row.first + i * stride);
 }
 
 int ompi_cart_sub(ompi_comm *comm, const int remain_dims[], ompi_comm **newcomm)
@@ -123,13 +126,13 @@ int ompi_cart_sub(ompi_comm *comm, const int remain_dims[], ompi_comm **newcomm)
     if (error)
         return error;
     const ompi_topology *whole = comm->topology;
-    int *ranks = opal_alloc(comm->size, sizeof *ranks);
-    int count = list_subgrid(whole, comm->rank, remain_dims, ranks);
-    ompi_group *group = ompi_group_select(comm->group, ranks, count);
-    *newcomm = ompi_comm_child(comm, group, NULL, ranks[0]);
+    opal_ranks ranks = {0};
+    append_subgrid(&ranks, whole, remain_dims, 0, comm->size, comm->rank);
+    ompi_group *group = ompi_group_select_ranks(comm->group, &ranks);
+    *newcomm = ompi_comm_child(comm, group, NULL, opal_ranks_at(&ranks, 0));
     attach_grid(*newcomm, whole->grid.ndims, whole->grid.dims, whole->grid.periods, remain_dims);
     ompi_release(group);
-    free(ranks);
+    opal_ranks_clear(&ranks);
     return MPI_SUCCESS;
 }
 

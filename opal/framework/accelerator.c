@@ -5,9 +5,14 @@
  * the link map sentinel, and a call need only check whether anything follows it. */
 #include "opal/framework/accelerator.h"
 
+#include <fcntl.h>
 #include <link.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "opal/param/text.h"
 #include "opal/progress/lock.h"
@@ -39,6 +44,12 @@ static census last;      /* the latest census that has been acted on */
 static unsigned present; /* the vendors' libraries, by the latest census */
 static void *sentinel;
 static bool moving; /* a thread is reloading the sentinel, without the lock */
+
+/* A copy of the sentinel in memory, which the thread that is moving it owns. */
+static struct {
+    int fd;
+    struct stat identity;
+} copy = {.fd = -1};
 
 static unsigned bit_of(size_t vendor, size_t library)
 {
@@ -86,6 +97,42 @@ int opal_accelerator_presence(const char *name)
     return loaded && !useless ? OPAL_VENDOR_LOADED : OPAL_VENDOR_ABSENT;
 }
 
+/* The program may have closed our descriptor, and opened something else under its number. */
+static bool have_copy(void)
+{
+    struct stat now;
+    return copy.fd >= 0 && fstat(copy.fd, &now) == 0 && now.st_dev == copy.identity.st_dev &&
+           now.st_ino == copy.identity.st_ino;
+}
+
+static void make_copy(const char *path)
+{
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    copy.fd = file < 0 ? -1 : memfd_create("sonde-sentinel", MFD_CLOEXEC);
+    while (copy.fd >= 0 && sendfile(copy.fd, file, NULL, OPAL_MIB) > 0)
+        continue;
+    if (copy.fd >= 0)
+        fstat(copy.fd, &copy.identity);
+    if (file >= 0)
+        close(file);
+}
+
+/* A program that loads libraries as it goes, such as Python, would have every rank open the file
+ * again and again, usually on a shared file system. The name has our number in place of "self",
+ * because a debugger opens it too. Returns NULL if the copy cannot be loaded. */
+static void *load_copy(const char *path)
+{
+    if (!have_copy())
+        make_copy(path);
+    char self[32] = "";
+    if (copy.fd < 0 || readlink("/proc/self", self, sizeof self - 1) <= 0)
+        return NULL;
+    char *name = opal_format("/proc/%s/fd/%d", self, copy.fd);
+    void *handle = dlopen(name, RTLD_NOW | RTLD_LOCAL);
+    free(name);
+    return handle;
+}
+
 /* Reloads the sentinel at the end of the link map. If it cannot be loaded, or stays where it was,
  * every call takes a census, which is slower but correct. Calls also do so during the move. The
  * lock is given up, since the loader may be running a constructor that waits for it. */
@@ -98,9 +145,12 @@ static void move_sentinel(void)
     opal_accelerator_alarm = &ringing;
 
     opal_unlock();
-    if (handle)
+    if (handle) {
         dlclose(handle);
-    handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+        handle = load_copy(path);
+    }
+    if (!handle)
+        handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     struct link_map *entry;
     bool placed = handle && dlinfo(handle, RTLD_DI_LINKMAP, &entry) == 0;
     opal_lock();
@@ -179,6 +229,9 @@ void opal_accelerator_unload(void)
     sentinel = NULL;
     moving = true;
     opal_dlclose(handle);
+    if (have_copy())
+        close(copy.fd);
+    copy.fd = -1;
     moving = false;
     last.loads = 0;
 }

@@ -25,7 +25,7 @@ void opal_peer_connect(opal_peer *peer)
         return;
     }
     opal_peer_look_up(peer, NULL);
-    if (peer->lookup && !peer->endpoint_is_current)
+    if (opal_peer_is_being_looked_up(peer))
         return;
     opal_route route = route_to(peer);
     if (peer->failed)

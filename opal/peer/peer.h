@@ -137,7 +137,14 @@ bool opal_peer_introduced(const opal_peer *peer);
  * is optional, replaces an earlier one, and is called once that is over, which may be at once. */
 void opal_peer_look_up(opal_peer *peer, void (*then)(opal_peer *peer));
 
-/* The same, but runs progress until it is over. Returns whether the peer has an address. */
+/* While this holds, the `introduced` hook is still to come. */
+static inline bool opal_peer_is_being_looked_up(const opal_peer *peer)
+{
+    return peer->lookup && !peer->endpoint_is_current;
+}
+
+/* Looks a peer up, and runs progress until that is over. Returns whether the peer has an address.
+ */
 OPAL_API bool opal_peer_await_endpoint(opal_peer *peer);
 
 /* The endpoint address of a process that has been introduced. Never runs progress, and so it blocks

@@ -36,6 +36,7 @@ def short_form(kind):
         assert places(play("spawn", "host", "h1,h2")) == [("0", "h1"), ("1", "h2")]
         assert places(play("system")) == [("0", "h2")]
         play("leaders")
+        cluster.run("h1", *launcher, "-n", 4, program("cluster/hostmap.c"))
         if kind != "srun_pmix":  # which keeps no names
             play("names")
 

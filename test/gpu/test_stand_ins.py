@@ -20,6 +20,12 @@ def test_a_job_without_a_gpu_loads_no_part_of_one():
     assert len(re.findall(r"link_map_sentinel.so.*generating link map", loaded)) == 1
 
 
+def test_later_loads_do_not_reopen_the_sentinels_file():
+    loaded = run(program("gpu/loads.c"), "libresolv.so.2", env={"LD_DEBUG": "files"}).stderr
+    assert len(re.findall(r"link_map_sentinel.so.*generating link map", loaded)) == 1
+    assert len(re.findall(r"/proc/\d+/fd/\d+.*generating link map", loaded)) == 5
+
+
 def test_a_required_component_without_a_device_says_why():
     env = stand_in("hip6") | mca(accelerator="rocm") | {"STAND_IN_HAS_NO_DEVICE": 1}
     job = run(program("tools/hello.c"), env=env, status=None)

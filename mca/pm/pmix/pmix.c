@@ -192,20 +192,60 @@ static opal_verdict greet(opal_process_info *process)
     return opal_available();
 }
 
-static bool locate_ranks(uint32_t *hosts)
+/* A text about the job, or about one of its hosts unless that is NULL. Returns it to free(), or
+ * NULL.
+ */
+static char *text_of(const char *key, char *host)
 {
-    pmix_info_t here = flag(PMIX_OPTIONAL);
-    for (int rank = 0; rank < opal_process.size; rank++) {
-        pmix_proc_t proc = member(rank);
-        pmix_value_t *name = NULL;
-        if (pmix.Get(&proc, PMIX_HOSTNAME, &here, 1, &name) != PMIX_SUCCESS || !name ||
-            name->type != PMIX_STRING)
-            return false;
-        hosts[rank] = (uint32_t)opal_hash(0, name->data.string, strlen(name->data.string));
-        free(name->data.string);
-        free(name);
+    pmix_proc_t job = member(PMIX_RANK_WILDCARD);
+    pmix_info_t how[] = {
+        flag(PMIX_OPTIONAL),
+        flag(PMIX_NODE_INFO),
+        {.key = PMIX_HOSTNAME, .value = {.type = PMIX_STRING, .data.string = host}}};
+    pmix_value_t *value = NULL;
+    if (pmix.Get(&job, key, how, host ? OPAL_LENGTH(how) : 1, &value) != PMIX_SUCCESS || !value)
+        return NULL;
+    char *text = value->type == PMIX_STRING ? value->data.string : NULL;
+    free(value);
+    return text;
+}
+
+/* Stores `number`, which is not 0, for each rank of a host. */
+static void mark_ranks(uint32_t *host_of, char *host, uint32_t number)
+{
+    char *list = text_of(PMIX_LOCAL_PEERS, host);
+    for (char *rest = list, *word; (word = strsep(&rest, ","));) {
+        int rank = opal_pmi_integer(word, -1);
+        if (rank >= 0 && rank < opal_process.size)
+            host_of[rank] = number;
     }
-    return true;
+    free(list);
+}
+
+static void map_each_host(opal_mapping *mapping)
+{
+    char *hosts = text_of(PMIX_NODE_LIST, NULL);
+    uint32_t *host_of = opal_alloc(opal_process.size, sizeof *host_of), count = 0;
+    for (char *rest = hosts, *host; (host = strsep(&rest, ","));)
+        mark_ranks(host_of, host, ++count);
+    int placed = 0;
+    while (placed < opal_process.size && host_of[placed])
+        placed++;
+    for (int rank = 0; placed == opal_process.size && rank < placed; rank++)
+        opal_mapping_append(mapping, host_of[rank], 1);
+    free(host_of);
+    free(hosts);
+}
+
+/* Slurm gives PMI's process mapping. PRRTE gives only a list of ranks for each host. */
+static void map_ranks(opal_mapping *mapping)
+{
+    char *text = text_of(PMIX_ANL_MAP, NULL);
+    if (text)
+        opal_mapping_parse(mapping, text);
+    free(text);
+    if (mapping->count == 0)
+        map_each_host(mapping);
 }
 
 static void disconnect(void)
@@ -393,7 +433,7 @@ static const opal_pm_ops ops = {.connect = greet,
                                 .commit = commit,
                                 .await = await,
                                 .fence = fence,
-                                .locate_ranks = locate_ranks,
+                                .map_ranks = map_ranks,
                                 .publish = publish,
                                 .unpublish = unpublish,
                                 .look_up = look_up,

@@ -1,6 +1,7 @@
 /* Every constructor that has a parent, on intra- and intercommunicators. All ranks draw the same
  * random numbers, so each can work out what it should get. */
 /* test: ranks=1,2,5 timeout=180 */
+/* test: ranks=5 SONDE_MCA_comm_split_allgather_limit=0 SONDE_MCA_comm_prefetch_limit=0 slow */
 #include <dirent.h>
 #include <sched.h>
 

@@ -1,5 +1,6 @@
 /* Communicators with no parent, as sessions come and go, and threads that make them at once. */
 /* test: ranks=0,2,5 */
+/* test: ranks=6 SONDE_MCA_comm_prefetch_limit=0 */
 #include <pthread.h>
 
 #include "members.h"
