@@ -74,19 +74,17 @@ void ompi_introduce(const ompi_group *ours, const ompi_group *theirs, bool reope
         ompi_group_await_endpoints(theirs);
 }
 
-void ompi_watch_next_host(ompi_group *group)
+/* With ranks placed in blocks, the first try finds a rank on the next host, and a different one for
+ * each of ours. Other placements take a few more look-ups, but never the launcher's map. */
+void ompi_watch_next_host(const ompi_group *group)
 {
     /* Our own launcher watches every host, and can name the one that is lost. */
-    if (!opal_process.spans_hosts || opal_pmi_launcher.extended || !ompi_group_in_job(group))
+    if (opal_process.local_size == opal_process.size || opal_pmi_launcher.extended ||
+        !ompi_group_in_job(group))
         return;
-    const opal_hostmap *map = ompi_group_hostmap(group);
-    int own = opal_hostmap_host(map, group->rank);
-    int local_rank = opal_hostmap_local_rank(map, group->rank);
-    /* What the map takes for other hosts may be this one, as when the launcher gives no map. */
-    for (int64_t distance = 1; distance < map->count; distance *= 2) {
-        int host = (int)((own + distance) % map->count);
-        int rank = opal_hostmap_rank(map, host, local_rank % opal_hostmap_local_size(map, host));
-        opal_peer *peer = ompi_group_peer(group, rank);
+    int64_t first = (int64_t)group->rank + opal_process.local_size;
+    for (int64_t offset = 0; offset < group->size; offset = 2 * offset + 1) {
+        opal_peer *peer = ompi_group_peer(group, (int)((first + offset) % group->size));
         if (!opal_peer_await_endpoint(peer))
             return;
         if (!opal_peer_on_host(peer)) {

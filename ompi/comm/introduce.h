@@ -32,8 +32,8 @@ bool ompi_generations_note(const ompi_group *group, const ompi_generation_run *r
  * same. If `reopened`, no member of either may leave MPI until all have returned from this. */
 void ompi_introduce(const ompi_group *ours, const ompi_group *theirs, bool reopened);
 
-/* Starts a heartbeat with one member on another host, such that each host of the group is watched
- * by the one before it. May run progress. */
-void ompi_watch_next_host(ompi_group *group);
+/* Starts a heartbeat with one member on another host, so that the group's hosts watch each other in
+ * a ring. May run progress. */
+void ompi_watch_next_host(const ompi_group *group);
 
 #endif

@@ -65,7 +65,7 @@ def costs_no_more_than_in_a_small_job(task, count, mappings):
         memory, asked = play(task, real, MILLION, mapping)
         assert memory < small + 1024, (mapping, small, memory)
         assert SANITIZED or memory < 10_000_000 / 1024, (mapping, memory)
-        assert asked <= count, (mapping, asked)
+        assert asked <= count + 2, (mapping, asked)
 
 
 def test_init_and_a_message_cost_no_more_than_in_a_small_job():
@@ -82,7 +82,7 @@ def test_repeated_sessions_cost_no_more_than_in_a_small_job():
 
 def test_no_member_of_a_session_looks_up_all_the_others():
     _, asked = play("session", range(0, 24_000, 1000), MILLION, MAPPINGS[0])
-    assert asked <= 10
+    assert asked <= 8 + 5 + 2  # children in the tree, tries for a heartbeat, neighbours
 
 
 def test_a_send_does_not_wait_for_an_address():
