@@ -36,6 +36,7 @@ typedef struct opal_pm_request {
     const char *key;
     void *data;
     size_t room;
+    bool unfenced;    /* it was only committed, and so may still be on its way to our server */
     ssize_t bytes;    /* out: what opal_pm_get() would return */
     atomic_bool done; /* out: set last, perhaps by another thread, which then wakes the process */
 } opal_pm_request;

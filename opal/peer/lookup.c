@@ -270,7 +270,8 @@ static void send_requests(void)
         next->request = (opal_pm_request){.rank = (int)next->peer->name.rank,
                                           .key = current_key(),
                                           .data = opal_resize(NULL, 1, OPAL_ENDPOINT_MAX),
-                                          .room = OPAL_ENDPOINT_MAX};
+                                          .room = OPAL_ENDPOINT_MAX,
+                                          .unfenced = !world_has_published};
         opal_pm_get_nb(&next->request);
     }
 }

@@ -69,6 +69,13 @@ static void note_death(opal_pmi_client *client, const opal_pmi_line *line)
         opal_watch_set(client->watch, OPAL_READABLE, 1);
 }
 
+static void finish_get(opal_pmi_get *get, opal_pmi_line *line)
+{
+    opal_list_remove(&get->link);
+    get->done(get, *line);
+    line->text = NULL;
+}
+
 static void note_answer(opal_pmi_client *client, opal_pmi_line *line)
 {
     int number = opal_pmi_number(line, "ticket", -1);
@@ -77,6 +84,12 @@ static void note_answer(opal_pmi_client *client, opal_pmi_line *line)
             opal_list_remove(&waiting->link);
             waiting->answer = *line;
             line->text = NULL;
+            return;
+        }
+    }
+    OPAL_LIST_EACH (get, &client->awaits, opal_pmi_get, link) {
+        if (get->ticket == number) {
+            finish_get(get, line);
             return;
         }
     }
@@ -93,7 +106,7 @@ static void answer_query(opal_pmi_client *client, const opal_pmi_line *line)
 }
 
 /* A reply does not name its key, so replies must come in order. Other servers get one request at a
- * time: they may take all that one read returns for one command, or answer out of order. */
+ * time: Slurm takes all that one read returns for one command, and Hydra answers a miss late. */
 static void send_gets(opal_pmi_client *client)
 {
     while (!opal_list_empty(&client->queued_gets) &&
@@ -111,13 +124,11 @@ void opal_pmi_get_nb(opal_pmi_client *client, opal_pmi_get *get)
     send_gets(client);
 }
 
-static void note_value(opal_pmi_client *client, opal_pmi_line *line)
+void opal_pmi_await_nb(opal_pmi_client *client, opal_pmi_get *get, int rank)
 {
-    opal_pmi_get *get = OPAL_CONTAINER(client->sent_gets.next, opal_pmi_get, link);
-    opal_list_remove(&get->link);
-    get->done(get, *line);
-    line->text = NULL;
-    send_gets(client);
+    get->ticket = client->last_ticket = client->last_ticket % INT32_MAX + 1;
+    opal_list_append(&client->awaits, &get->link);
+    opal_pmi_send(client, "cmd=sonde_await rank=%d key=%s ticket=%d", rank, get->key, get->ticket);
 }
 
 /* Acts on a line that no blocking call asked for, and frees it. */
@@ -126,7 +137,8 @@ static void take_notice(opal_pmi_client *client, opal_pmi_line *line)
     if (opal_pmi_is(line, "barrier_out")) {
         client->in_barrier = false;
     } else if (opal_pmi_is(line, "get_result") && !opal_list_empty(&client->sent_gets)) {
-        note_value(client, line);
+        finish_get(OPAL_CONTAINER(client->sent_gets.next, opal_pmi_get, link), line);
+        send_gets(client);
     } else if (opal_pmi_is(line, "sonde_answer")) {
         note_answer(client, line);
     } else if (opal_pmi_is(line, "sonde_died")) {
@@ -228,6 +240,7 @@ void opal_pmi_begin(opal_pmi_client *client)
     opal_list_init(&client->tickets);
     opal_list_init(&client->sent_gets);
     opal_list_init(&client->queued_gets);
+    opal_list_init(&client->awaits);
 }
 
 void opal_pmi_set_open(opal_pmi_client *client, bool open)

@@ -23,6 +23,7 @@ typedef struct opal_pmi_client {
     opal_list tickets; /* requests that are not yet answered */
     int last_ticket;
     opal_list sent_gets, queued_gets; /* of opal_pmi_get, oldest first */
+    opal_list awaits;                 /* likewise */
 } opal_pmi_client;
 
 /* The server that started us, and the mpirun that we start in order to spawn if that is not ours.
@@ -56,12 +57,16 @@ enum { OPAL_PMI_KEY_MAX = 64 };
 typedef struct opal_pmi_get {
     opal_list link;
     char key[OPAL_PMI_KEY_MAX];
+    int ticket;
     /* Runs in progress or in a blocking call, and frees the reply's text. It may start a get. */
     void (*done)(struct opal_pmi_get *get, opal_pmi_line reply);
 } opal_pmi_get;
 
 /* Starts an ordinary get, and does not wait for its reply. */
 OPAL_API void opal_pmi_get_nb(opal_pmi_client *client, opal_pmi_get *get);
+
+/* The same for our launcher only, which answers once that rank has put the value, or has ended. */
+OPAL_API void opal_pmi_await_nb(opal_pmi_client *client, opal_pmi_get *get, int rank);
 
 /* Sends a request with a new ticket number, and runs progress until our launcher answers it. The
  * caller frees the text. */

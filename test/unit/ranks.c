@@ -1,8 +1,8 @@
 /* Sequences of ranks and host maps agree with plain arrays, on generated cases. */
 /* test: ranks=0 */
 // NOLINTBEGIN(bugprone-suspicious-include): they are not exported
-#include "opal/util/hostmap.c"
 #include "opal/util/ranks.c"
+#include "opal/util/hostmap.c"
 // NOLINTEND(bugprone-suspicious-include)
 
 #include "check.h"
@@ -157,7 +157,8 @@ static void usual_placements_have_no_table_of_ranks(void)
 
 static void a_malformed_mapping_gives_no_map(void)
 {
-    const char *texts[] = {"", "(vector,0)", "(vector,(0,0,1))", "(vector,(0,1,99999999999))", "(("};
+    const char *texts[] = {"", "(vector,0)", "(vector,(0,0,1))", "(vector,(0,1,99999999999))",
+                           "(("};
     for (int i = 0; i < LENGTH(texts); i++)
         CHECK(!parse(texts[i], 4));
 }

@@ -208,7 +208,10 @@ static void get_next_part(part_get *part)
 {
     const opal_pm_request *request = part->request;
     name_part(part->get.key, request->rank, request->key, (size_t)request->bytes);
-    opal_pmi_get_nb(server, &part->get);
+    if (request->unfenced && server->extended)
+        opal_pmi_await_nb(server, &part->get, request->rank);
+    else
+        opal_pmi_get_nb(server, &part->get);
 }
 
 static void take_part(opal_pmi_get *get, opal_pmi_line reply)
