@@ -76,10 +76,10 @@ static void translate_port_count(const char *least_name, const char *count_name)
     long first = *least_text ? take_port(&least_text) : FIRST_USER_PORT;
     long ports = *count_text ? take_port(&count_text) : LAST_PORT;
     const opal_setting *theirs = !least || (count && count->source > least->source) ? count : least;
-    if (first < 0 || *least_text)
-        add_alias("tcp_port_range", "(a first port that is no number)", theirs);
-    else if (ports < 1 || *count_text)
-        add_alias("tcp_port_range", "(a number of ports that is not from 1 up)", theirs);
+    if (least && (first < 0 || *least_text))
+        add_alias("tcp_port_range", least->value, least);
+    else if (count && (ports < 1 || *count_text))
+        add_alias("tcp_port_range", count->value, count);
     else if (first > 0)
         add_range(first, OPAL_MIN(first + ports - 1, LAST_PORT), theirs);
 }

@@ -25,4 +25,7 @@ typedef struct opal_process_info {
 
 extern OPAL_API opal_process_info opal_process;
 
+/* Carries the process sets of "mpirun --pset" to the ranks; see ompi/core/pset.c. */
+#define OPAL_PSETS_VARIABLE "SONDE_PSETS"
+
 #endif

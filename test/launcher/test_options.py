@@ -5,7 +5,7 @@ import re
 import socket
 from pathlib import Path
 
-from harness import BUILD, MPIRUN, Skip, mpirun, run
+from harness import BUILD, MPIRUN, Skip, mpirun, program, run
 from launcher.maps import MACHINE
 
 
@@ -132,6 +132,13 @@ def test_a_tune_file_yields_to_the_command_line_however_it_was_saved():
     for content, complaint in (("-x A=1 ./app", "is not an option"), ("\nwords", "line 2 of")):
         Path("tuning").write_text(content)
         assert complaint in run(MPIRUN, "--tune", "tuning", "true", status=2).stderr
+
+
+def test_programs_form_the_process_sets_that_they_name():
+    show = program("launcher/psets.c")
+    words = f"--pset sea -n 2 {show} : --pset air {show} : {show} : --pset sea {show}"
+    job = run(MPIRUN, *words.split())
+    assert lines(job) == ["air 0 of 1: 2", *(f"sea {rank} of 3: 5" for rank in range(3))]
 
 
 def test_settings_reach_the_ranks():

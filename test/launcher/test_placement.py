@@ -16,6 +16,7 @@ def test_ranks_go_to_hosts_as_the_options_say():
         ("-H a:2,b:2 -n 3", "a a b"),
         ("-H a:2,b:2 -n 7", "a a a a b b b"),
         ("-H a:2,b:2 -ppn 1", "a b"),
+        ("-H a:2,b:2 -soft 1:9:2", "a a b"),
         ("-H a,b -ppn 2 -n 6", "a a b b a a"),
         ("-H a:1,b:3 --map-by node", "a b b b"),
         ("-H a:2,b:2 --map-by node --rank-by slot", "a a b b"),

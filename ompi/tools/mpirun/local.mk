@@ -37,6 +37,7 @@ bin_mpirun_SOURCES = $(MPIRUN_CLI_SOURCES) $(MPIRUN_PLACEMENT_SOURCES) $(PICTURE
 	ompi/tools/mpirun/loop.c ompi/tools/mpirun/loop.h \
 	ompi/tools/mpirun/texts.c ompi/tools/mpirun/texts.h \
 	ompi/tools/mpirun/main.c
+bin_mpirun_SOURCES += ompi/dpm/soft.c
 bin_mpirun_LDADD = $(LDADD) $(HWLOC_LIBS) $(LIBEVENT_LIBS)
 bin_mpirun_LDFLAGS = $(TOOL_LINK_FLAGS)
 

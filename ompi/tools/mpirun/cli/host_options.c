@@ -9,6 +9,8 @@
 static void add_hosts(const char *name, char **values)
 {
     job_app *app = options_app();
+    if (!*values[0])
+        options_ignore(name, "its list is empty");
     char *hosts = app->host ? opal_format("%s,%s", app->host, values[0]) : opal_strdup(values[0]);
     free(app->host);
     app->host = hosts;

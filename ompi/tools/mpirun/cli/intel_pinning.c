@@ -137,11 +137,12 @@ void read_intel_pinning(void)
     apply_pinning(values, variables);
 }
 
-/* Old versions of Hydra have the same name for --bind-to. */
+/* Old versions of Hydra have the same name for --bind-to, with values such as cpu:cores. */
 void set_intel_binding(const char *name, char **words)
 {
     if (!strchr(words[0], '=')) {
-        options_apply("--bind-to %s", words[0]);
+        bool has_class = strncmp(words[0], "cpu:", 4) == 0 || strncmp(words[0], "cache:", 6) == 0;
+        options_apply("--bind-to %s", has_class ? strchr(words[0], ':') + 1 : words[0]);
         return;
     }
     const char *values[PROPERTIES] = {0}, *names[PROPERTIES] = {0};

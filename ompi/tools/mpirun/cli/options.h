@@ -18,7 +18,6 @@ typedef struct mpirun_options {
     job_plan plan;
     placement_policy placement;
     int universe_size; /* 0 until the placement fills it in */
-    bool report_bindings, show_allocation, do_not_launch;
 
     int timeout; /* in seconds, or 0 */
     bool fault_tolerant, verbose;

@@ -83,9 +83,9 @@ static void set_display(const char *name, char **values)
         char *topic = topics.items[i];
         topic[strcspn(topic, "=")] = '\0';
         if (opal_words_find("allocation,alloc,all,alloc-devel", topic) >= 0)
-            options.show_allocation = true;
+            options.placement.show_allocation = true;
         else if (opal_words_find("bindings,binding,bind,map,map-devel,map-diffable", topic) >= 0)
-            options.report_bindings = true;
+            options.placement.show_bindings = true;
         else if (opal_words_find("topo,topology,cpus", topic) >= 0)
             options.placement.show_topology = true;
         else if (opal_words_find("parseable,parsable", topic) < 0)
@@ -119,12 +119,12 @@ const option placement_options[] = {
      .flag = &options.placement.no_oversubscribe},
     {"--oversubscribe", .apply = allow_oversubscribing},
     {"--report-bindings --display-map --display-devel-map --display-diffable-map -print-rank-map",
-     NULL, "Print each rank's host and processors", .flag = &options.report_bindings},
+     NULL, "Print each rank's host and processors", .flag = &options.placement.show_bindings},
     {"--display", "WHAT", "Print the allocation, the bindings or the topo", .apply = set_display},
-    {"--display-allocation --display-devel-allocation", .flag = &options.show_allocation},
+    {"--display-allocation --display-devel-allocation", .flag = &options.placement.show_allocation},
     {"--display-topo", .flag = &options.placement.show_topology},
     {"--do-not-launch", NULL, "Print where the ranks would run, and start none",
-     .flag = &options.do_not_launch},
+     .flag = &options.placement.do_not_launch},
     {"-membind", "POLICY", .apply = set_memory_policy},
 
     {"--pernode", .same_as = "-ppn 1"},

@@ -5,6 +5,8 @@
 #include "ompi/tools/mpirun/cli/table.h"
 #include "opal/param/text.h"
 
+enum { PSET_NAME_MAX = 255 };
+
 static const char *shared_wdir, *shared_path, *exec_agent;
 
 static void set_count(const char *name, char **values)
@@ -15,6 +17,20 @@ static void set_count(const char *name, char **values)
 static void set_wdir(const char *name, char **values)
 {
     opal_text_replace(&options_app()->wdir, values[0]);
+}
+
+static void set_soft(const char *name, char **values)
+{
+    opal_text_replace(&options_app()->soft, values[0]);
+}
+
+static void set_pset(const char *name, char **values)
+{
+    if (!*values[0] || strlen(values[0]) > PSET_NAME_MAX || strchr(values[0], '\n') ||
+        strncasecmp(values[0], "mpi://", strlen("mpi://")) == 0)
+        options_refuse("%s takes a name of up to %d bytes that does not start with mpi://.", name,
+                       PSET_NAME_MAX);
+    opal_text_replace(&options_app()->pset, values[0]);
 }
 
 static void set_path(const char *name, char **values)
@@ -42,9 +58,9 @@ const option program_options[] = {
     {"-configfile -app", "FILE", "Read one program from each line", .apply = read_application_file},
     {"--exec-agent", "COMMAND", "Run every program through COMMAND", .text = &exec_agent},
     {"-arch -personality", "NAME", .help = NULL},
-    {"-soft", "COUNTS", .ignored = "the job gets as many ranks as -n says"},
-    {"--pset", "NAME",
-     .ignored = "there is no process set of that name. Split by the attribute MPI_APPNUM"},
+    {"-soft", "COUNTS", "Start the most ranks, up to N, that a list like 1,4:16:2 allows",
+     .apply = set_soft},
+    {"--pset", "NAME", "Make this program's ranks a process set", .apply = set_pset},
     {"--index-argv-by-rank",
      .ignored = "argv[0] is the program's name. Each rank has its number in PMI_RANK"},
     {"-s", "RANK", .apply = set_s, .is_value = names_readers},

@@ -2,8 +2,8 @@
 #include "ompi/tools/mpirun/placement/map.h"
 
 #include <stdlib.h>
-#include <string.h>
 
+#include "ompi/dpm/soft.h"
 #include "ompi/tools/mpirun/placement/deal.h"
 #include "ompi/tools/mpirun/placement/ranking.h"
 
@@ -19,17 +19,19 @@ static bool counts_hardware(const placement_policy *policy, const candidate *hos
                                  policy->cpus_per_rank || policy->cpu_set || policy->span);
 }
 
-static opal_verdict find_usable(const job_map *map, int host, const host_hardware **usable)
+/* NULL if there is nothing, and then `verdict` says why. */
+static const host_hardware *find_usable(const job_map *map, int host, opal_verdict *verdict)
 {
+    const placement_policy *policy = &map->policy;
     const pool_host *known = pool_at(host);
+    const host_hardware *usable = known->hardware ? binding_usable(policy, known->hardware) : NULL;
     if (!known->hardware)
-        return opal_unavailable("%s has not reported its processors", known->name);
-    *usable = binding_usable(&map->policy, known->hardware);
-    if (!*usable)
-        return opal_unavailable("the list \"%.100s\" names no processor that we may use on %s",
-                                map->policy.cpu_set ? map->policy.cpu_set : map->policy.cpu_list,
-                                known->name);
-    return opal_available();
+        *verdict = opal_unavailable("%s has not reported its processors", known->name);
+    else if (!usable)
+        *verdict =
+            opal_unavailable("the list \"%.100s\" names no processor that we may use on %s",
+                             policy->cpu_set ? policy->cpu_set : policy->cpu_list, known->name);
+    return usable;
 }
 
 /* What a host takes before any is oversubscribed. */
@@ -38,9 +40,9 @@ static opal_verdict measure(const job_map *map, candidate *host, deal_target *ta
     const placement_policy *policy = &map->policy;
     int capacity = 0, hand = policy->mapping == MAP_BY_NODE ? 1 : 0;
     if (counts_hardware(policy, host)) {
-        const host_hardware *usable;
-        opal_verdict verdict = find_usable(map, host->host, &usable);
-        if (!verdict.ok)
+        opal_verdict verdict = opal_available();
+        const host_hardware *usable = find_usable(map, host->host, &verdict);
+        if (!usable)
             return verdict;
         if (host->all_cores)
             host->slots = usable->levels[policy_slot_level(policy)].count;
@@ -67,6 +69,11 @@ static opal_verdict count_ranks(job_map *map, const app_group *group, int64_t ro
          app < &plan->apps[group->first_app + group->app_count]; app++) {
         if (app->count == 0 && !app->counted && !map->is_spawn)
             app->count = plan->app_count > 1 ? 1 : (int)OPAL_MIN(room, JOB_SIZE_MAX + 1);
+        if (app->soft && (!ompi_soft_largest(app->soft, app->count, &app->count) || app->count < 1))
+            return opal_unavailable(
+                "-soft takes a list like 1,4:16:2 that allows a count from 1 up "
+                "to that of -n, not \"%.80s\"",
+                app->soft);
         ranks += app->count;
     }
     if (map->size + ranks > JOB_SIZE_MAX)
@@ -259,9 +266,8 @@ typedef struct host_share {
 static opal_verdict bind_host(const job_map *map, int host, const host_share *share)
 {
     placement_policy policy = map->policy;
-    const host_hardware *usable;
-    opal_verdict verdict = find_usable(map, host, &usable);
-    if (!verdict.ok || policy.mapping == MAP_RANKFILE)
+    opal_verdict verdict = opal_available();
+    if (!find_usable(map, host, &verdict) || policy.mapping == MAP_RANKFILE)
         return verdict;
     if (share->own_binding && !(verdict = policy_read_bind_to(&policy, share->own_binding)).ok)
         return opal_unavailable("binding= of %s %.300s", pool_at(host)->name, verdict.reason);

@@ -6,6 +6,7 @@
 
 #include "ompi/tools/mpirun/cli/options.h"
 #include "opal/util/message.h"
+#include "opal/util/process.h"
 
 static void show_allocation(void)
 {
@@ -41,6 +42,24 @@ static void show_bindings(const job_map *map)
     }
 }
 
+static void export_psets(job_plan *plan)
+{
+    char *setting = opal_strdup(OPAL_PSETS_VARIABLE);
+    const char *separator = "=";
+    int first = 0;
+    for (const job_app *app = plan->apps; app < plan->apps + plan->app_count;
+         first += app++->count) {
+        if (!app->pset)
+            continue;
+        char *longer =
+            opal_format("%s%s%d %d %s", setting, separator, first, app->count, app->pset);
+        free(setting);
+        setting = longer;
+        separator = "\n";
+    }
+    texts_set(&plan->environment, setting);
+}
+
 void placement_assume_hardware(const job_map *map)
 {
     for (int i = 0; i < map->host_count; i++)
@@ -51,8 +70,9 @@ void placement_assume_hardware(const job_map *map)
 void placement_open_first(job_map *map)
 {
     opal_verdict verdict = map_open(map, &options.plan, &options.placement, NO_SPAWNER);
-    if (verdict.ok && options.do_not_launch) {
-        options.report_bindings |= !options.show_allocation && !options.placement.show_topology;
+    if (verdict.ok && options.placement.do_not_launch) {
+        options.placement.show_bindings |=
+            !options.placement.show_allocation && !options.placement.show_topology;
         placement_assume_hardware(map);
         verdict = placement_map_first(map);
         if (verdict.ok)
@@ -70,14 +90,15 @@ opal_verdict placement_map_first(job_map *map)
     if (options.stdin_rank > 0 && options.stdin_rank >= map->size)
         return opal_unavailable("--stdin names rank %d, which the job does not have",
                                 options.stdin_rank);
+    export_psets(&options.plan);
     if (!options.universe_size)
         options.universe_size = map->slots;
-    if (options.show_allocation)
+    if (options.placement.show_allocation)
         show_allocation();
     if (options.placement.show_topology)
         show_topology(map);
     fflush(stdout);
-    if (options.report_bindings)
+    if (options.placement.show_bindings)
         show_bindings(map);
     return verdict;
 }
@@ -88,6 +109,7 @@ opal_verdict placement_open_spawn(job_map *map, job_plan *plan, int spawner)
                                .no_oversubscribe = options.placement.no_oversubscribe,
                                .no_local = options.placement.no_local,
                                .use_threads = options.placement.use_threads};
+    export_psets(plan); /* which removes the spawner's */
     return map_open(map, plan, &policy, spawner);
 }
 

@@ -27,6 +27,8 @@ void plan_free(job_plan *plan)
         free(plan->apps[i].path);
         free(plan->apps[i].host);
         free(plan->apps[i].hostfile);
+        free(plan->apps[i].pset);
+        free(plan->apps[i].soft);
     }
     free(plan->apps);
     texts_free(&plan->environment);

@@ -14,6 +14,7 @@ typedef struct job_app {
     texts settings; /* over the job's environment, as for texts_set() */
     char *wdir, *path;
     char *host, *hostfile; /* as the options or the info keys of these names give them, or NULL */
+    char *pset, *soft;     /* the options of these names, or NULL */
     int count;
     bool counted; /* even a count of 0 is meant; otherwise that leaves it to the mapping */
 } job_app;

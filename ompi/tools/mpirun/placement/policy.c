@@ -131,6 +131,12 @@ static opal_verdict read_map_modifier(placement_policy *policy, const char *word
         policy->no_local = true;
     } else if (abbreviates(word, "hwtcpus") || abbreviates(word, "corecpus")) {
         policy->use_threads = abbreviates(word, "hwtcpus");
+    } else if (is(word, "report,display,displaydevel")) {
+        policy->show_bindings = true;
+    } else if (is(word, "displayalloc")) {
+        policy->show_allocation = true;
+    } else if (is(word, "donotlaunch")) {
+        policy->do_not_launch = true;
     } else if (abbreviates(word, "inherit")) {
         opal_warn("ignores INHERIT: spawned ranks take the free slots, and are not bound. To place "
                   "them, use the info key host.");
@@ -264,8 +270,6 @@ opal_verdict policy_read_bind_to(placement_policy *policy, const char *text)
             verdict = read_count("the units", word, &policy->bind_width);
         else if (is(word, "no-overload"))
             policy->no_oversubscribe = true;
-        else if (is(word, "report"))
-            verdict = opal_unavailable("has no modifier REPORT. Use --report-bindings");
         else
             verdict = read_map_modifier(policy, word);
     }

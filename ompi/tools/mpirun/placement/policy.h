@@ -37,7 +37,6 @@ typedef struct placement_policy {
     const char *default_hostfile, *default_hosts; /* for want of other hosts */
     bool no_local;                                /* no rank runs on mpirun's host */
     bool oversubscribe, no_oversubscribe;         /* it was asked for; it is forbidden */
-    bool show_topology;
     bool overload;     /* ranks may share the processors that PE=N gives them */
     bool use_threads;  /* a slot is a hardware thread, not a core */
     int default_slots; /* of a host that is named once with no number, or 0 for one */
@@ -60,6 +59,8 @@ typedef struct placement_policy {
     hardware_level bind_level;
     int bind_width;        /* units for each rank, or 0 for one */
     const char *user_sets; /* such as "0+2,1+3" */
+
+    bool show_allocation, show_topology, show_bindings, do_not_launch;
 
     /* The processors that the job may use, or NULL. */
     const char *cpu_list; /* by the kernel's numbers */

@@ -48,39 +48,35 @@ static void add_host(host_list *list, const host_entry *source, const host_entry
         host->binding = opal_strdup(source->binding);
 }
 
-static opal_verdict read_given(selector *job)
+/* For a spawn, these are the hosts of the first job. */
+static opal_verdict find_given(const selector *job, host_list *list)
 {
     const placement_policy *policy = job->policy;
-    if (job->has_given)
-        return opal_available();
-    job->has_given = true;
     if (job->spawner != NO_SPAWNER) {
         for (int i = 0; i < pool_count(); i++) {
             const pool_host *host = pool_at(i);
             host_entry entry = {.name = host->name, .slots = host->slots, .most = host->most};
             if (host->slots > 0)
-                add_host(&job->given, &entry, &entry);
+                add_host(list, &entry, &entry);
         }
         return opal_available();
     }
-    opal_verdict verdict = allocation_read(&job->given);
-    if (!verdict.ok || job->given.count > 0)
-        return verdict;
-    if (policy->default_hosts)
-        return hosts_read_text(&job->given, policy->default_hosts);
-    if (policy->default_hostfile) /* which may hold only comments */
-        verdict = lines_read("host", policy->default_hostfile, hosts_read_line, &job->given);
-    if (!verdict.ok || job->given.count > 0)
-        return verdict;
-    return hosts_read_text(&job->given, "localhost:*");
+    opal_verdict verdict = allocation_read(list);
+    if (verdict.ok && list->count == 0 && policy->default_hosts)
+        verdict = hosts_read_text(list, policy->default_hosts);
+    if (verdict.ok && list->count == 0 && policy->default_hostfile) /* may hold only comments */
+        verdict = lines_read("host", policy->default_hostfile, hosts_read_line, list);
+    if (verdict.ok && list->count == 0)
+        verdict = hosts_read_text(list, "localhost:*");
+    return verdict;
 }
 
 static opal_verdict find_relative(const host_list *below, const char *name, const host_entry **host)
 {
     int index = opal_pmi_integer(name + strlen("+n"), -1);
     if (index < 0 || index >= below->count)
-        return opal_unavailable("%.40s names no host: they are +n0 to +n%d", name,
-                                below->count - 1);
+        return opal_unavailable("%.40s names no host: there are %d, counted from 0", name,
+                                below->count);
     *host = &below->items[index];
     return opal_available();
 }
@@ -138,6 +134,17 @@ static opal_verdict resolve(const selector *job, host_list *list, const host_lis
     hosts_free(&chosen);
     hosts_free(list);
     *list = result;
+    return verdict;
+}
+
+static opal_verdict read_given(selector *job)
+{
+    if (job->has_given)
+        return opal_available();
+    job->has_given = true;
+    opal_verdict verdict = find_given(job, &job->given);
+    if (verdict.ok && refers_to_others(&job->given))
+        verdict = resolve(job, &job->given, &(host_list){0}, false);
     return verdict;
 }
 
