@@ -39,7 +39,7 @@ int ompi_type_create(int combiner, int64_t length, const ompi_numbers *arguments
         return ompi_error(MPI_ERR_NO_MEM, "there is no memory for a type of %" PRId64 " blocks",
                           length);
     const char *letters = ompi_combiner_arguments(combiner);
-    for (int i = 0; letters[i]; i++) {
+    for (int i = 0; arguments && letters[i]; i++) {
         int64_t count = ompi_argument_length(letters[i], length);
         if (count == 1)
             *contents->arguments[i] = ompi_number(arguments[i], 0);
