@@ -5,6 +5,7 @@ enum {
     HOT_AFTER = 16, /* packets through the queue between searches for a free ring */
     AHEAD = 8,      /* prefetch this many slots ahead: consumed by the reader, and not yet polled */
     SHORT_COPY = 8 * OPAL_KIB,
+    COLD_MARGIN = 3,
 };
 
 /* Cells */
@@ -94,13 +95,15 @@ static shm_cell *claim_cell(shm_link *link, size_t bytes)
     return cell;
 }
 
-/* An estimate, since other writers may take them first. */
+/* An estimate, since other writers may take them first. One that is not hot leaves them most. */
 bool shm_has_free_cells(shm_link *link, size_t bytes)
 {
     if (!link->header)
         return false;
     const int largest = SHM_CLASSES - 1;
     int64_t needed = (int64_t)((bytes + SHM_LONGEST_PAYLOAD - 1) / SHM_LONGEST_PAYLOAD);
+    if (!link->ring.ring)
+        needed *= COLD_MARGIN;
     int64_t warm[2] = {0};
     for (int lent = 0; link->ring.ring && lent < warm_segments(link); lent++)
         warm[lent] = __builtin_popcountll(warm_cells(link, lent) & bits_of_class(largest));
