@@ -5,6 +5,7 @@ enum {
     HOT_AFTER = 16, /* packets through the queue between searches for a free ring */
     AHEAD = 8,      /* prefetch this many slots ahead: consumed by the reader, and not yet polled */
     SHORT_COPY = 8 * OPAL_KIB,
+    CELLS_AHEAD = 4,
     COLD_MARGIN = 3,
 };
 
@@ -58,7 +59,17 @@ static shm_cell *claim_warm_cell(shm_link *link, int size_class)
     return NULL;
 }
 
-static shm_cell *claim_cell_of(shm_link *link, int size_class)
+/* The reader holds the lines of the cells that follow, and a stream would stall on each. */
+static void prefetch_cell(const shm_segment *segment, int size_class, uint32_t claimed, size_t bytes)
+{
+    bool is_short = size_class < SHM_CLASSES - 2;
+    uint32_t index = (claimed + (is_short ? CELLS_AHEAD : 1)) % segment->classes[size_class].count;
+    const char *cell = (char *)segment->header + shm_cell_offset(segment, size_class, index);
+    for (size_t at = 0; at < sizeof(shm_cell) + (is_short ? bytes : 0); at += OPAL_CACHE_LINE)
+        opal_prefetch_for_writing(cell + at);
+}
+
+static shm_cell *claim_cell_of(shm_link *link, int size_class, size_t bytes)
 {
     const shm_segment *segment = &link->attachment->segment;
     uint32_t count = segment->classes[size_class].count, index = link->cursors[size_class];
@@ -71,9 +82,8 @@ static shm_cell *claim_cell_of(shm_link *link, int size_class)
                 .offset = offset,
                 .warm_bit = passable ? size_class * SHM_WARM_BITS + index : SHM_NO_WARM_BIT};
             link->cursors[size_class] = next;
-            if (link->ring.ring) /* the reader holds its line, and the next claim would stall */
-                opal_prefetch_for_writing(
-                    shm_cell_at(segment->header, shm_cell_offset(segment, size_class, next)));
+            if (link->ring.ring)
+                prefetch_cell(segment, size_class, index, bytes);
             return shm_cell_at(segment->header, offset);
         }
         index = next;
@@ -91,7 +101,7 @@ static shm_cell *claim_cell(shm_link *link, size_t bytes)
     /* A larger cell does too, but short packets leave the largest to the long ones. */
     int last = size_class < SHM_CLASSES - 2 ? SHM_CLASSES - 2 : SHM_CLASSES - 1;
     for (; !cell && size_class <= last; size_class++)
-        cell = claim_cell_of(link, size_class);
+        cell = claim_cell_of(link, size_class, bytes);
     return cell;
 }
 

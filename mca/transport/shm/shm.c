@@ -53,8 +53,8 @@ static int64_t arm(bool sleeping)
         opal_sleep_flag_raise(&shm_own.header->asleep);
     else
         shm_own.header->asleep = false;
-    int64_t for_links = shm_arm_links(sleeping), for_reads = shm_arm_rendezvous(sleeping);
-    return for_reads ? for_reads : for_links;
+    shm_arm_rendezvous(sleeping);
+    return shm_arm_links(sleeping);
 }
 
 static const opal_poller poller = {poll_all, arm, .poll_shared = poll_shared};

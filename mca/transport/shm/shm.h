@@ -53,7 +53,7 @@ typedef struct shm_link {
     /* single_copy.c */
     enum { SHM_UNTRIED, SHM_PERMITTED, SHM_REFUSED } single_copy;
     uint32_t long_bytes, spins_seen;
-    int64_t watched_since; /* 0: we have yet to look at the peer's spins */
+    int64_t looked_at, watched; /* at the peer's spins: when last, and for how long */
     opal_list reads, in_reading;
 } shm_link;
 
@@ -101,7 +101,7 @@ void shm_deregister(opal_peer *peer, const opal_region *region);
 void shm_read(opal_peer *peer, opal_read *read);
 void shm_fail_reads(shm_link *link);
 int shm_poll_rendezvous(void);
-int64_t shm_arm_rendezvous(bool sleeping);
+void shm_arm_rendezvous(bool sleeping);
 extern OPAL_NEAR int shm_regions;       /* that peers may be reading */
 extern OPAL_NEAR opal_list shm_reading; /* links with reads that have not started */
 

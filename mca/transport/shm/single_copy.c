@@ -11,7 +11,13 @@
 #include "opal/registry/registry.h"
 
 /* In ns. A receiver watches for a small part of the time that the copy would take. */
-enum { BYTES_PER_NANOSECOND = 64, SHORTEST_WATCH = 500, LONGEST_WATCH = 20000, STALE = 1000000 };
+enum {
+    BYTES_PER_NANOSECOND = 64,
+    SHORTEST_WATCH = 1000,
+    LONGEST_WATCH = 20000,
+    LONGEST_IDLE_TURN = 250,
+    STALE = 1000000, /* a count that we saw longer ago says nothing of the present */
+};
 
 enum { WAKE_FROM = 2 * OPAL_MIB }; /* a shorter copy is over before a sleeper could speed it up */
 
@@ -48,10 +54,13 @@ static void count_spin(void)
                           memory_order_relaxed);
 }
 
-int64_t shm_arm_rendezvous(bool sleeping)
+/* A receiver that is about to sleep stops watching, and copies in its next turn. */
+void shm_arm_rendezvous(bool sleeping)
 {
     shm_own.header->sleeps_in_wait = sleeping && opal_turn_spins;
-    return opal_list_empty(&shm_reading) ? 0 : LONGEST_WATCH;
+    OPAL_LIST_EACH (link, &shm_reading, shm_link, in_reading)
+        if (sleeping)
+            link->watched = SHORTEST_WATCH + LONGEST_WATCH;
 }
 
 /* The receiver */
@@ -102,7 +111,7 @@ void shm_read(opal_peer *peer, opal_read *read)
         return;
     }
     if (opal_list_empty(&link->reads)) {
-        link->watched_since = 0;
+        link->looked_at = link->watched = 0;
         opal_list_append(&shm_reading, &link->in_reading);
         opal_wake_threads();
     }
@@ -142,15 +151,15 @@ static method choose(shm_link *link, size_t bytes)
         return bytes >= WAKE_FROM ? PACKETS : SINGLE_COPY;
     uint32_t spins = atomic_load_explicit(&sender->spins, memory_order_relaxed);
     int64_t now = opal_now();
-    if (!link->watched_since) {
-        link->watched_since = now;
+    if (now - link->looked_at > STALE)
         link->spins_seen = spins;
-    }
-    int64_t watched = now - link->watched_since;
-    if (spins != link->spins_seen && watched < STALE)
+    if (spins != link->spins_seen)
         return PACKETS;
+    /* A turn in which we copied packets has cost us nothing, and the sender may be copying too. */
+    link->watched += OPAL_MIN(now - link->looked_at, LONGEST_IDLE_TURN);
+    link->looked_at = now;
     int64_t watch = SHORTEST_WATCH + (int64_t)OPAL_MIN(bytes / BYTES_PER_NANOSECOND, LONGEST_WATCH);
-    return watched < watch ? UNDECIDED : SINGLE_COPY;
+    return link->watched < watch ? UNDECIDED : SINGLE_COPY;
 }
 
 /* Threads each take a read and copy it without the lock. Packets would pass under it. */
