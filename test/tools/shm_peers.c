@@ -119,7 +119,7 @@ static void a_stopped_writer_holds_up_no_other(int before, int ints)
         unreadable = mmap(NULL, LONGEST, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         unreadable[ints - 1] = -1;
         mprotect(unreadable, LONGEST, PROT_NONE);
-        signal(SIGSEGV, stop_for_a_while);
+        sigaction(SIGSEGV, &(struct sigaction){.sa_handler = stop_for_a_while}, NULL);
         MPI_Send(unreadable, ints, MPI_INT, 0, 1, WORLD);
         signal(SIGSEGV, SIG_DFL);
         munmap(unreadable, LONGEST);

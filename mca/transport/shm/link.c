@@ -123,8 +123,7 @@ static int send_held_by(shm_link *link)
 {
     int count = 0;
     link->header = link->attachment->segment.header;
-    for (; link->held_bytes; count++) {
-        held_packet *packet = OPAL_CONTAINER(link->held.next, held_packet, link);
+    OPAL_LIST_EACH (packet, &link->held, held_packet, link) {
         void *room = shm_reserve(link->peer, packet->bytes);
         if (!room || link->gone) {
             link->header = NULL;
@@ -134,6 +133,7 @@ static int send_held_by(shm_link *link)
         shm_commit(link->peer, packet->bytes);
         link->ring.ring = NULL; /* the peer takes it back when we next use the queue */
         drop_held_packet(link, packet);
+        count++;
     }
     file_link(link);
     return count;

@@ -60,7 +60,8 @@ static shm_cell *claim_warm_cell(shm_link *link, int size_class)
 }
 
 /* The reader holds the lines of the cells that follow, and a stream would stall on each. */
-static void prefetch_cell(const shm_segment *segment, int size_class, uint32_t claimed, size_t bytes)
+static void prefetch_cell(const shm_segment *segment, int size_class, uint32_t claimed,
+                          size_t bytes)
 {
     bool is_short = size_class < SHM_CLASSES - 2;
     uint32_t index = (claimed + (is_short ? CELLS_AHEAD : 1)) % segment->classes[size_class].count;
