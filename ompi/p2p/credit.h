@@ -30,11 +30,13 @@ void ompi_credit_reset(opal_peer *peer);
 
 void ompi_credit_return(ompi_channel *channel);
 
-/* Counts an eager message as consumed, and returns the credit once enough is owed. */
+/* Counts an eager message as consumed, and returns the credit once enough is owed. The credit for
+ * one long message waits, if that leaves the sender some, since a reply carries it for nothing. */
 static inline void ompi_credit_repay(ompi_channel *channel, int64_t bytes)
 {
+    bool was_due = channel->owed >= OMPI_CREDIT_RETURN;
     channel->owed += ompi_credit_cost(bytes);
-    if (OPAL_UNLIKELY(channel->owed >= OMPI_CREDIT_RETURN))
+    if (OPAL_UNLIKELY(was_due || channel->owed >= 3 * OMPI_CREDIT_RETURN))
         ompi_credit_return(channel);
 }
 

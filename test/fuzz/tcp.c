@@ -1,7 +1,7 @@
 /* Plays a peer of the TCP transport on two socket pairs. The input is a script of steps, each a
  * byte that names it and its line, a byte of length, and that many bytes. */
 /* fuzz: mca/transport/tcp/connection.c mca/transport/tcp/dial.c mca/transport/tcp/link.c
- * mca/transport/tcp/output.c mca/transport/tcp/splice.c mca/transport/tcp/tcp.c */
+ * mca/transport/tcp/output.c mca/transport/tcp/tcp.c */
 #include "mca/transport/tcp/tcp.h"
 #include "check.h"
 #include "opal/oob/connection.h"

@@ -44,11 +44,6 @@ def test_a_job_on_one_host_listens_only_if_asked_and_then_on_loopback():
     assert "rw-s" in job.stderr and not addresses(job, "listens at")  # it found shared memory
 
 
-def test_a_job_that_survives_a_loss_copies_its_long_messages():
-    """Its sender may reuse a buffer that a peer, wrongly taken for dead, has yet to read."""
-    mpirun(2, "--with-ft", "ulfm", program("tcp/zero_copy.c"), "ulfm", env=TCP)
-
-
 def test_a_bad_list_is_one_clear_error():
     for settings, clue in (
         (lists("127.0.0.0/33"), '"127.0.0.0/33", which is not a subnet'),

@@ -15,6 +15,9 @@ enum {
     INPUT_CAPACITY = 2 * TCP_PACKET,
     LOOKAHEAD = 512, /* read past the current frame while data for the user's buffer is due */
     BURST = 4,       /* packets in one turn of progress, after which the kernel gathers them */
+    LONGEST_IN_BURST = 8 * OPAL_KIB, /* longer packets fill segments by themselves */
+    POLLS_PER_BACKOFF = 8, /* idle polls, for each further turn that is skipped between two */
+    MAX_BACKOFF = 1024,
     CHECKS_PER_TIMEOUT = 6,
     LINGER_CHECK = 2 * TCP_MILLISECOND,
     LONGEST_LINGER = TCP_SECOND, /* at the transport's close, with only goodbyes left */
@@ -24,25 +27,28 @@ enum {
 };
 
 static opal_list connections = OPAL_LIST_INIT(connections), bursts = OPAL_LIST_INIT(bursts);
-static int connection_count;
-static tcp_connection *busiest; /* the last to receive data; it is read without epoll */
-static uint64_t turn;
+static tcp_connection *latest;    /* the last to receive data */
+static uint64_t turn, next_poll;  /* turns of progress */
+static uint64_t idle_polls;       /* since we last sent or received */
 static opal_watch *silence_timer; /* a timer, once there is a connection to another host */
 
 const char tcp_silence[] = "Its host has been silent for network_timeout";
 
-static int poll_busiest(void);
-static const opal_poller poller = {.poll = poll_busiest, .slow = true};
+static int poll_sockets(void);
+static const opal_poller poller = {.poll = poll_sockets, .slow = true};
 
-/* With one connection, reading it is all there is to do. With more, epoll runs on every turn. */
-static void count_connections(int change)
+/* Has this turn of progress poll all descriptors, or not. */
+static void set_urgent(bool urgent)
 {
-    opal_event_urgency((connection_count + change > 1) - (connection_count > 1));
-    connection_count += change;
-    if (connection_count)
-        opal_poller_add(&poller);
-    else
-        opal_poller_remove(&poller);
+    static bool was_urgent;
+    if (urgent != was_urgent)
+        opal_event_urgency(urgent - was_urgent);
+    was_urgent = urgent;
+}
+
+static void note_traffic(void)
+{
+    idle_polls = next_poll = 0;
 }
 
 static void update_watch(tcp_connection *connection)
@@ -64,6 +70,7 @@ static void set_option(int fd, int option, int value)
 
 void tcp_connection_flush(tcp_connection *connection)
 {
+    note_traffic();
     /* Reading tells later whether a broken connection ended in order. */
     if (!tcp_output_send(&connection->output, connection->fd))
         tcp_output_clear(&connection->output);
@@ -78,11 +85,13 @@ void tcp_connection_commit(tcp_connection *connection, size_t bytes)
     if (connection->burst_turn != turn)
         connection->burst_length = 0;
     connection->burst_turn = turn;
-    bool in_burst = ++connection->burst_length >= BURST;
+    bool is_short = bytes <= LONGEST_IN_BURST;
+    connection->burst_length += is_short;
+    bool in_burst = connection->burst_length >= BURST;
     tcp_output_commit(&connection->output,
                       (tcp_frame){.kind = TCP_FRAME_PACKET, .in_burst = in_burst, .bytes = bytes});
     tcp_connection_flush(connection);
-    if (connection->burst_length == BURST) {
+    if (is_short && connection->burst_length == BURST) {
         set_option(connection->fd, TCP_NODELAY, false);
         opal_list_append(&bursts, &connection->in_bursts);
     }
@@ -105,8 +114,8 @@ static void unlink_connection(tcp_connection *connection)
         link->writer = NULL;
     if (link && connection->read) /* the read awaits an answer again */
         opal_list_append(&link->reads, &connection->read->link);
-    if (busiest == connection)
-        busiest = NULL;
+    if (latest == connection)
+        latest = NULL;
     opal_list_remove(&connection->in_link);
     connection->link = NULL;
     connection->read = NULL;
@@ -117,7 +126,10 @@ static void destroy(tcp_connection *connection)
     unlink_connection(connection);
     opal_list_remove(&connection->in_all);
     opal_list_remove(&connection->in_bursts);
-    count_connections(-1);
+    if (opal_list_empty(&connections)) {
+        opal_poller_remove(&poller);
+        set_urgent(false);
+    }
     opal_watch_free(connection->watch);
     close(connection->fd);
     tcp_output_clear(&connection->output);
@@ -314,7 +326,8 @@ static bool receive(tcp_connection *connection)
         end(connection, got ? describe_error(errno) : "it was closed without a goodbye");
         return true;
     }
-    busiest = connection;
+    latest = connection;
+    note_traffic();
     if (connection->read) {
         took_data(connection, got);
         return true;
@@ -335,27 +348,33 @@ void tcp_connection_drain(tcp_connection *connection)
     int wait = LEAST_DRAIN_WAIT + DRAIN_ROUND_TRIPS * (int)(info.tcpi_rtt / 1000);
     struct pollfd readable = {.fd = connection->fd, .events = POLLIN};
     int64_t deadline = opal_now() + LONGEST_DRAIN;
-    busiest = connection; /* it is reset when the connection ends */
-    /* NOLINTBEGIN(*unix.Malloc): it is never `busiest` once it has been freed */
-    while (busiest == connection && opal_now() < deadline && poll(&readable, 1, wait) != 0)
+    latest = connection; /* it is reset when the connection ends */
+    /* NOLINTBEGIN(*unix.Malloc): it is never `latest` once it has been freed */
+    while (latest == connection && opal_now() < deadline && poll(&readable, 1, wait) != 0)
         receive(connection);
     /* NOLINTEND(*unix.Malloc) */
 }
 
-static int poll_busiest(void)
+/* A turn makes at most one system call, and ever fewer turns do while the sockets stay idle, so
+ * that they do not slow shared memory or a loop of tests. The wait that this adds is a small part
+ * of the idle time so far. Reading the connection that is likely next saves the call of epoll
+ * before it. */
+static int poll_sockets(void)
 {
+    static bool others_turn;
     turn++;
     while (!opal_list_empty(&bursts))
         end_burst(OPAL_CONTAINER(bursts.next, tcp_connection, in_bursts));
-    if (!busiest)
+    if (turn < next_poll) {
+        set_urgent(false);
         return 0;
-    int events = 0;
-    if (!tcp_output_empty(&busiest->output)) {
-        uint64_t before = busiest->output.taken;
-        tcp_connection_flush(busiest);
-        events += busiest->output.taken != before;
     }
-    return events + receive(busiest);
+    idle_polls++;
+    next_poll = turn + OPAL_MIN(idle_polls / POLLS_PER_BACKOFF, MAX_BACKOFF);
+    others_turn = !others_turn && connections.next != connections.prev;
+    bool reads_latest = latest && !others_turn && tcp_output_empty(&latest->output);
+    set_urgent(!reads_latest);
+    return reads_latest && receive(latest);
 }
 
 static void on_event(void *context, int events)
@@ -389,17 +408,15 @@ tcp_connection *tcp_connection_new(tcp_link *link, int fd, bool on_host)
     opal_list_init(&connection->in_bursts);
     opal_list_init(&connection->in_link);
     opal_list_append(&connections, &connection->in_all);
-    count_connections(1);
-    /* Loopback has no congestion, and an algorithm that paces, as BBR does, only slows it. */
-    if (on_host)
-        setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
+    opal_poller_add(&poller);
+    note_traffic();
     if (!on_host && !silence_timer) {
         silence_timer = opal_watch_new(-1, end_silent_connections, NULL);
         opal_watch_set(silence_timer, 0, opal_network_timeout * TCP_SECOND / CHECKS_PER_TIMEOUT);
     }
     if (link) {
         opal_list_append(&link->connections, &connection->in_link);
-        busiest = connection;
+        latest = connection;
     }
     update_watch(connection);
     return connection;

@@ -174,8 +174,8 @@ static void commit(opal_peer *peer, size_t bytes)
 
 static void limits(const opal_peer *peer, opal_link_limits *out)
 {
-    *out =
-        (opal_link_limits){.packet = TCP_PACKET, .fragment = TCP_FRAGMENT, .eager = TCP_FRAGMENT};
+    *out = (opal_link_limits){
+        .packet = TCP_PACKET, .fragment = TCP_FRAGMENT, .eager = tcp_eager_limit};
 }
 
 static bool idle(void)
@@ -224,11 +224,8 @@ void tcp_link_serve(tcp_link *link, tcp_control request)
         return;
     bool allowed = registered && request.bytes <= registered->bytes;
     tcp_output_control(output, allowed ? TCP_FRAME_DATA : TCP_FRAME_REFUSAL, request);
-    /* Splice only if a lost link ends the job. A program that survives the loss reuses its buffer,
-     * while the peer may still be reading the spliced pages. */
     if (allowed)
-        tcp_output_lend(output, registered->id, registered->start, request.bytes,
-                        opal_is_vital(link->peer->name));
+        tcp_output_lend(output, registered->id, registered->start, request.bytes);
     flush(link);
 }
 

@@ -12,7 +12,6 @@ typedef struct tcp_loan {
     const char *start;
     size_t bytes;
     void *copy; /* which `start` points into, after a recall */
-    bool spliceable;
 } tcp_loan;
 
 static opal_list loans = OPAL_LIST_INIT(loans);
@@ -58,17 +57,12 @@ void tcp_output_control(tcp_output *output, tcp_frame_kind kind, tcp_control con
     tcp_output_commit(output, (tcp_frame){.kind = kind, .bytes = sizeof control});
 }
 
-void tcp_output_lend(tcp_output *output, uint64_t id, const void *start, size_t bytes,
-                     bool spliceable)
+void tcp_output_lend(tcp_output *output, uint64_t id, const void *start, size_t bytes)
 {
     if (bytes == 0)
         return;
     tcp_loan *loan = opal_alloc(1, sizeof *loan);
-    *loan = (tcp_loan){.id = id,
-                       .place = output->filled,
-                       .start = start,
-                       .bytes = bytes,
-                       .spliceable = spliceable};
+    *loan = (tcp_loan){.id = id, .place = output->filled, .start = start, .bytes = bytes};
     opal_list_append(&loans, &loan->in_all);
     OPAL_ASSERT(!output->first_loan || output->last_loan->place <= loan->place);
     if (output->first_loan)
@@ -79,19 +73,12 @@ void tcp_output_lend(tcp_output *output, uint64_t id, const void *start, size_t 
     tcp_bytes_sent->value += bytes;
 }
 
-static void stop_splicing(tcp_loan *loan)
-{
-    tcp_splice_forget(loan);
-    loan->spliceable = false;
-}
-
 /* This finds a loan only when a send is abandoned, since the peer otherwise has the bytes by
  * then. */
 void tcp_recall_loans(uint64_t id)
 {
     OPAL_LIST_EACH (loan, &loans, tcp_loan, in_all) {
         if (loan->id == id) {
-            stop_splicing(loan);
             loan->copy = memcpy(opal_resize(NULL, loan->bytes, 1), loan->start, loan->bytes);
             loan->start = loan->copy;
             opal_list_remove(&loan->in_all);
@@ -103,7 +90,6 @@ static void drop_first_loan(tcp_output *output)
 {
     tcp_loan *loan = output->first_loan;
     output->first_loan = loan->next;
-    stop_splicing(loan);
     opal_list_remove(&loan->in_all);
     free(loan->copy);
     free(loan);
@@ -115,34 +101,13 @@ static size_t frames_end(const tcp_output *output)
     return output->first_loan ? output->first_loan->place : output->filled;
 }
 
-/* Both send the frames and then the loan, and return as send() does. */
-static ssize_t send_by_copy(tcp_loan *loan, int fd, char *frames, size_t frame_bytes)
-{
-    tcp_splice_forget(loan);
-    struct iovec parts[] = {{frames, frame_bytes}, {(void *)loan->start, loan->bytes}};
-    return sendmsg(fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, MSG_NOSIGNAL);
-}
-
-static ssize_t send_by_splice(tcp_loan *loan, int fd, char *frames, size_t frame_bytes)
-{
-    ssize_t framed = frame_bytes ? send(fd, frames, frame_bytes, MSG_NOSIGNAL | MSG_MORE) : 0;
-    if (framed < (ssize_t)frame_bytes)
-        return framed;
-    ssize_t taken = tcp_splice(loan, fd, loan->start, loan->bytes);
-    if (taken < 0 && !tcp_must_wait(taken)) /* retry by copy, to see if the socket is broken */
-        stop_splicing(loan);
-    return framed + OPAL_MAX(taken, 0);
-}
-
+/* Sends the frames and then the loan, and returns as send() does. */
 static ssize_t send_with_loan(tcp_output *output, int fd, size_t frame_bytes)
 {
     tcp_loan *loan = output->first_loan;
-    char *frames = output->bytes + output->sent;
-    ssize_t taken;
-    if (loan->spliceable && tcp_splice_is_ready(loan, loan->bytes))
-        taken = send_by_splice(loan, fd, frames, frame_bytes);
-    else
-        taken = send_by_copy(loan, fd, frames, frame_bytes);
+    struct iovec parts[] = {{output->bytes + output->sent, frame_bytes},
+                            {(void *)loan->start, loan->bytes}};
+    ssize_t taken = sendmsg(fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, MSG_NOSIGNAL);
     if (taken > (ssize_t)frame_bytes) {
         OPAL_ASSERT(taken - frame_bytes <= loan->bytes);
         loan->start += taken - frame_bytes;
@@ -161,7 +126,6 @@ bool tcp_output_send(tcp_output *output, int fd)
                              : send(fd, output->bytes + output->sent, frame_bytes, MSG_NOSIGNAL);
         if (taken < 0)
             return tcp_must_wait(taken);
-        output->taken += taken;
         output->sent += OPAL_MIN((size_t)taken, frame_bytes);
         if ((size_t)taken < frame_bytes || (loan && loan->bytes))
             return true;

@@ -5,12 +5,12 @@
 #include "opal/util/message.h"
 
 tcp_address tcp_self;
-bool tcp_zero_copy;
-opal_counter *tcp_bytes_sent, *tcp_bytes_spliced;
+int64_t tcp_eager_limit;
+opal_counter *tcp_bytes_sent;
 
 static const opal_param params[] = {
-    {"transport_tcp_zero_copy", OPAL_PARAM_BOOL, &tcp_zero_copy, "true", .level = 5,
-     .help = "Whether the kernel takes the pages of a long message instead of a copy"},
+    {"transport_tcp_eager_limit", OPAL_PARAM_SIZE, &tcp_eager_limit, "192K", .max = OPAL_MIB,
+     .level = 4, .help = "The longest message that leaves before its receive is posted"},
     {0}};
 
 opal_verdict tcp_listen(void)
@@ -30,8 +30,6 @@ static opal_verdict open_transport(void)
     tcp_self.instance = opal_random();
     tcp_bytes_sent = opal_counter_named("transport_tcp_bytes", OPAL_COUNTER_TOTAL,
                                         "Bytes sent through the transport tcp");
-    tcp_bytes_spliced = opal_counter_named("transport_tcp_zero_copy_bytes", OPAL_COUNTER_TOTAL,
-                                           "Those of transport_tcp_bytes that were not copied");
     return tcp_listen();
 }
 
@@ -40,7 +38,6 @@ static void close_transport(void)
     opal_service_close(tcp_self.instance);
     tcp_dials_close();
     tcp_connections_close();
-    tcp_splice_close();
 }
 
 static opal_verdict probe(void)

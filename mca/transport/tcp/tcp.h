@@ -21,8 +21,8 @@ enum { TCP_MILLISECOND = 1000000, TCP_SECOND = 1000 * TCP_MILLISECOND };
 /* tcp.c */
 
 extern tcp_address tcp_self;
-extern bool tcp_zero_copy;
-extern opal_counter *tcp_bytes_sent, *tcp_bytes_spliced;
+extern int64_t tcp_eager_limit;
+extern opal_counter *tcp_bytes_sent;
 
 /* Opens our service on the process's listener, for other hosts too if the job spans them. */
 opal_verdict tcp_listen(void);
@@ -33,21 +33,11 @@ static inline bool tcp_must_wait(ssize_t result)
     return result < 0 && (errno == EAGAIN || errno == EINTR);
 }
 
-/* splice.c: sends memory without a copy. Bytes that the socket has not taken may remain in the one
- * shared pipe, so their holder must either continue from there or call tcp_splice_forget().
- * tcp_splice() returns as send() does. */
-
-bool tcp_splice_is_ready(const void *holder, size_t bytes);
-ssize_t tcp_splice(const void *holder, int fd, const char *start, size_t bytes);
-void tcp_splice_forget(const void *holder);
-void tcp_splice_close(void);
-
 /* output.c: frames to send, and between them the user's memory. A zeroed one is empty. */
 
 typedef struct tcp_output {
     char *bytes;
     size_t sent, filled, capacity;
-    uint64_t taken; /* total bytes that the socket has accepted */
     struct tcp_loan *first_loan, *last_loan;
 } tcp_output;
 
@@ -57,9 +47,8 @@ void tcp_output_commit(tcp_output *output, tcp_frame frame);
 void tcp_output_control(tcp_output *output, tcp_frame_kind kind, tcp_control control);
 
 /* Queues memory that is sent in place, until tcp_recall_loans() for its id replaces the unsent part
- * by a copy. Pages that have already been spliced cannot be recalled. */
-void tcp_output_lend(tcp_output *output, uint64_t id, const void *start, size_t bytes,
-                     bool spliceable);
+ * by a copy. */
+void tcp_output_lend(tcp_output *output, uint64_t id, const void *start, size_t bytes);
 void tcp_recall_loans(uint64_t id);
 
 /* Sends as much as the socket accepts. Returns false if the socket is broken. */

@@ -6,7 +6,7 @@
 #include "opal/peer/peer.h"
 
 enum {
-    TCP_FRAGMENT = 64 * OPAL_KIB,
+    TCP_FRAGMENT = 48 * OPAL_KIB, /* with its headers, it fits one of the kernel's 64 KiB buffers */
     TCP_PACKET = TCP_FRAGMENT + 256,
 };
 
