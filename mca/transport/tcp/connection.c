@@ -159,7 +159,7 @@ void tcp_connection_leave(tcp_connection *connection)
 {
     unlink_connection(connection);
     end_burst(connection);
-    tcp_output_control(&connection->output, TCP_FRAME_GOODBYE, (tcp_control){0});
+    tcp_output_goodbye(&connection->output);
     linger(connection);
 }
 
@@ -204,10 +204,16 @@ static void took_data(tcp_connection *connection, size_t bytes)
 {
     opal_read *read = connection->read;
     connection->data_left -= bytes;
-    if (read && connection->data_left == 0) {
-        connection->read = NULL;
+    if (!read)
+        return;
+    read->region.words[TCP_REGION_ARRIVED] += bytes;
+    if (connection->data_left)
+        return;
+    connection->read = NULL;
+    if (read->region.words[TCP_REGION_ARRIVED] == read->bytes)
         read->done(read, true);
-    }
+    else /* first in the list, where its next chunk looks first */
+        opal_list_append(connection->link->reads.next, &read->link);
 }
 
 static outcome obey(tcp_connection *connection, const tcp_frame *frame)
@@ -241,7 +247,7 @@ static outcome obey(tcp_connection *connection, const tcp_frame *frame)
 
 static char *data_place(const tcp_connection *connection)
 {
-    return (char *)connection->read->into + (connection->read->bytes - connection->data_left);
+    return (char *)connection->read->into + connection->read->region.words[TCP_REGION_ARRIVED];
 }
 
 /* Leaves the rest at the start of the input, where a frame is aligned. */

@@ -162,7 +162,8 @@ static void *reserve(opal_peer *peer, size_t bytes)
     tcp_output *output = output_of(link);
     if (OPAL_UNLIKELY(!output))
         return link->gone ? discarded : NULL;
-    return link->writer && tcp_output_empty(output) ? tcp_output_reserve(output, bytes) : NULL;
+    return link->writer && output->sent == output->filled ? tcp_output_reserve(output, bytes)
+                                                          : NULL;
 }
 
 static void commit(opal_peer *peer, size_t bytes)
@@ -201,9 +202,9 @@ static void deregister_region(opal_peer *peer, const opal_region *name)
     tcp_link *link = opal_map_get(&links, (uintptr_t)peer);
     if (!link)
         return;
-    tcp_recall_loans(name->words[0]);
-    free(opal_map_get(&link->regions, name->words[0]));
-    opal_map_remove(&link->regions, name->words[0]);
+    tcp_recall_loans(name->words[TCP_REGION_ID]);
+    free(opal_map_get(&link->regions, name->words[TCP_REGION_ID]));
+    opal_map_remove(&link->regions, name->words[TCP_REGION_ID]);
 }
 
 static void deregister_all(tcp_link *link)
@@ -222,10 +223,10 @@ void tcp_link_serve(tcp_link *link, tcp_control request)
     tcp_output *output = output_of(link);
     if (!output)
         return;
-    bool allowed = registered && request.bytes <= registered->bytes;
-    tcp_output_control(output, allowed ? TCP_FRAME_DATA : TCP_FRAME_REFUSAL, request);
-    if (allowed)
+    if (registered && request.bytes <= registered->bytes)
         tcp_output_lend(output, registered->id, registered->start, request.bytes);
+    else
+        tcp_output_control(output, TCP_FRAME_REFUSAL, request);
     flush(link);
 }
 
@@ -237,16 +238,19 @@ static void read_region(opal_peer *peer, opal_read *read)
         read->done(read, false);
         return;
     }
+    read->region.words[TCP_REGION_ARRIVED] = 0;
     opal_list_append(&link->reads, &read->link);
-    tcp_output_control(output, TCP_FRAME_READ,
-                       (tcp_control){.id = read->region.words[0], .bytes = read->bytes});
+    tcp_output_control(
+        output, TCP_FRAME_READ,
+        (tcp_control){.id = read->region.words[TCP_REGION_ID], .bytes = read->bytes});
     flush(link);
 }
 
 opal_read *tcp_link_take_read(tcp_link *link, tcp_control answer)
 {
     OPAL_LIST_EACH (read, &link->reads, opal_read, link) {
-        if (read->region.words[0] == answer.id && read->bytes == answer.bytes) {
+        if (read->region.words[TCP_REGION_ID] == answer.id &&
+            answer.bytes <= read->bytes - read->region.words[TCP_REGION_ARRIVED]) {
             opal_list_remove(&read->link);
             return read;
         }

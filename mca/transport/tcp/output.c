@@ -4,11 +4,13 @@
 
 #include "mca/transport/tcp/tcp.h"
 
+enum { CHUNK = 256 * OPAL_KIB };
+
 typedef struct tcp_loan {
     struct tcp_loan *next; /* in its output */
     opal_list in_all;
     uint64_t id;
-    size_t place; /* among the output's bytes */
+    tcp_frame_kind kind; /* of the frame before each chunk */
     const char *start;
     size_t bytes;
     void *copy; /* which `start` points into, after a recall */
@@ -23,8 +25,7 @@ static void make_room(tcp_output *output, size_t bytes)
         output->filled -= spent;
         output->sent -= spent;
         memmove(output->bytes, output->bytes + spent, output->filled);
-        for (tcp_loan *loan = output->first_loan; loan; loan = loan->next)
-            loan->place -= spent;
+        output->chunk_place -= spent;
     }
     if (output->filled + bytes > output->capacity) {
         output->capacity = OPAL_MAX(2 * output->capacity, output->filled + bytes);
@@ -57,20 +58,28 @@ void tcp_output_control(tcp_output *output, tcp_frame_kind kind, tcp_control con
     tcp_output_commit(output, (tcp_frame){.kind = kind, .bytes = sizeof control});
 }
 
-void tcp_output_lend(tcp_output *output, uint64_t id, const void *start, size_t bytes)
+static void queue_loan(tcp_output *output, tcp_loan terms)
 {
-    if (bytes == 0)
-        return;
     tcp_loan *loan = opal_alloc(1, sizeof *loan);
-    *loan = (tcp_loan){.id = id, .place = output->filled, .start = start, .bytes = bytes};
+    *loan = terms;
     opal_list_append(&loans, &loan->in_all);
-    OPAL_ASSERT(!output->first_loan || output->last_loan->place <= loan->place);
     if (output->first_loan)
         output->last_loan->next = loan;
     else
         output->first_loan = loan;
     output->last_loan = loan;
+}
+
+void tcp_output_lend(tcp_output *output, uint64_t id, const void *start, size_t bytes)
+{
+    queue_loan(output,
+               (tcp_loan){.id = id, .kind = TCP_FRAME_DATA, .start = start, .bytes = bytes});
     tcp_bytes_sent->value += bytes;
+}
+
+void tcp_output_goodbye(tcp_output *output)
+{
+    queue_loan(output, (tcp_loan){.kind = TCP_FRAME_GOODBYE});
 }
 
 /* This finds a loan only when a send is abandoned, since the peer otherwise has the bytes by
@@ -78,7 +87,7 @@ void tcp_output_lend(tcp_output *output, uint64_t id, const void *start, size_t 
 void tcp_recall_loans(uint64_t id)
 {
     OPAL_LIST_EACH (loan, &loans, tcp_loan, in_all) {
-        if (loan->id == id) {
+        if (loan->id == id && loan->bytes) {
             loan->copy = memcpy(opal_resize(NULL, loan->bytes, 1), loan->start, loan->bytes);
             loan->start = loan->copy;
             opal_list_remove(&loan->in_all);
@@ -95,42 +104,45 @@ static void drop_first_loan(tcp_output *output)
     free(loan);
 }
 
-/* Where the frames before the first loan end. */
-static size_t frames_end(const tcp_output *output)
+static void begin_chunk(tcp_output *output)
 {
-    return output->first_loan ? output->first_loan->place : output->filled;
-}
-
-/* Sends the frames and then the loan, and returns as send() does. */
-static ssize_t send_with_loan(tcp_output *output, int fd, size_t frame_bytes)
-{
-    tcp_loan *loan = output->first_loan;
-    struct iovec parts[] = {{output->bytes + output->sent, frame_bytes},
-                            {(void *)loan->start, loan->bytes}};
-    ssize_t taken = sendmsg(fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, MSG_NOSIGNAL);
-    if (taken > (ssize_t)frame_bytes) {
-        OPAL_ASSERT(taken - frame_bytes <= loan->bytes);
-        loan->start += taken - frame_bytes;
-        loan->bytes -= taken - frame_bytes;
-    }
-    return taken;
+    const tcp_loan *loan = output->first_loan;
+    size_t bytes = loan->bytes < CHUNK + CHUNK / 2 ? loan->bytes : CHUNK;
+    tcp_output_control(output, loan->kind, (tcp_control){.id = loan->id, .bytes = bytes});
+    output->chunk_left = bytes;
+    output->chunk_place = output->filled;
+    if (bytes == 0)
+        drop_first_loan(output);
 }
 
 bool tcp_output_send(tcp_output *output, int fd)
 {
     while (!tcp_output_empty(output)) {
-        const tcp_loan *loan = output->first_loan;
-        OPAL_ASSERT(output->sent <= frames_end(output) && frames_end(output) <= output->filled);
-        size_t frame_bytes = frames_end(output) - output->sent;
-        ssize_t taken = loan ? send_with_loan(output, fd, frame_bytes)
-                             : send(fd, output->bytes + output->sent, frame_bytes, MSG_NOSIGNAL);
+        if (output->first_loan && !output->chunk_left)
+            begin_chunk(output);
+        tcp_loan *loan = output->chunk_left ? output->first_loan : NULL;
+        size_t frames_end = loan ? output->chunk_place : output->filled;
+        OPAL_ASSERT(output->sent <= frames_end && frames_end <= output->filled);
+        size_t frame_bytes = frames_end - output->sent;
+        struct iovec parts[] = {{output->bytes + output->sent, frame_bytes},
+                                {loan ? (void *)loan->start : NULL, output->chunk_left}};
+        ssize_t taken =
+            loan ? sendmsg(fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, MSG_NOSIGNAL)
+                 : send(fd, parts[0].iov_base, frame_bytes, MSG_NOSIGNAL);
         if (taken < 0)
             return tcp_must_wait(taken);
         output->sent += OPAL_MIN((size_t)taken, frame_bytes);
-        if ((size_t)taken < frame_bytes || (loan && loan->bytes))
+        if (loan && (size_t)taken > frame_bytes) {
+            loan->start += taken - frame_bytes;
+            loan->bytes -= taken - frame_bytes;
+            output->chunk_left -= taken - frame_bytes;
+        }
+        if (output->sent < frames_end || output->chunk_left)
             return true;
-        if (loan)
+        if (loan && loan->bytes == 0)
             drop_first_loan(output);
+        else if (loan) /* with a fast reader the socket never fills, and we must read it too */
+            return true;
     }
     output->sent = output->filled = 0;
     return true;

@@ -33,12 +33,16 @@ static inline bool tcp_must_wait(ssize_t result)
     return result < 0 && (errno == EAGAIN || errno == EINTR);
 }
 
-/* output.c: frames to send, and between them the user's memory. A zeroed one is empty. */
+/* output.c: frames to send, and loans of the user's memory. A loan leaves in chunks, between which
+ * later frames overtake it. Otherwise a request for data would wait behind our own long message,
+ * and an exchange would use one direction of the link at a time. A zeroed one is empty. */
 
 typedef struct tcp_output {
     char *bytes;
     size_t sent, filled, capacity;
     struct tcp_loan *first_loan, *last_loan;
+    size_t chunk_left;  /* of the first loan's current chunk; 0 between chunks */
+    size_t chunk_place; /* where that stands among the bytes */
 } tcp_output;
 
 /* Room for a frame, which is added by tcp_output_commit(). Returns where its payload goes. */
@@ -46,10 +50,13 @@ void *tcp_output_reserve(tcp_output *output, size_t payload);
 void tcp_output_commit(tcp_output *output, tcp_frame frame);
 void tcp_output_control(tcp_output *output, tcp_frame_kind kind, tcp_control control);
 
-/* Queues memory that is sent in place, until tcp_recall_loans() for its id replaces the unsent part
- * by a copy. */
+/* Queues the answer to a read. It is sent in place, until tcp_recall_loans() for its id replaces
+ * the unsent part by a copy. */
 void tcp_output_lend(tcp_output *output, uint64_t id, const void *start, size_t bytes);
 void tcp_recall_loans(uint64_t id);
+
+/* Queues the last frame, which overtakes nothing. */
+void tcp_output_goodbye(tcp_output *output);
 
 /* Sends as much as the socket accepts. Returns false if the socket is broken. */
 bool tcp_output_send(tcp_output *output, int fd);
@@ -160,6 +167,9 @@ void tcp_link_ended(tcp_link *link, bool was_writer, const char *reason);
 
 /* The peer asks for a region. */
 void tcp_link_serve(tcp_link *link, tcp_control request);
+
+/* Our copy of a region's name also counts the bytes that have arrived. */
+enum { TCP_REGION_ID, TCP_REGION_ARRIVED };
 
 /* Takes out the read that this answers, or returns NULL. */
 opal_read *tcp_link_take_read(tcp_link *link, tcp_control answer);

@@ -23,7 +23,7 @@ typedef enum tcp_frame_kind {
     TCP_FRAME_PACKET = 1,
     /* The others hold a tcp_control. */
     TCP_FRAME_READ,    /* asks for the first `bytes` of the region `id` */
-    TCP_FRAME_DATA,    /* answers it; the bytes follow the frame, with no padding */
+    TCP_FRAME_DATA,    /* the next `bytes` of the answer, which follow with no padding */
     TCP_FRAME_REFUSAL, /* answers it otherwise */
     TCP_FRAME_GOODBYE, /* the orderly end */
 } tcp_frame_kind;
