@@ -64,13 +64,14 @@ static void recall(void)
     opal_wake_threads();
 }
 
-/* Runs progress until the program is back or the work is done. Returns whether that moved anything.
- */
+/* Runs progress until the program is back or the work is done. Returns whether that moved anything
+ * or lasted long. A program that is back from a long phase often starts transfers and goes again. */
 static bool take_over(void)
 {
     if (!opal_lock_borrow(recall))
         return false;
     unsigned before = opal_busy_turns;
+    int64_t began = opal_now();
     bool useful = false;
     recalled = false;
     for (opal_waiter waiter = {.idler = true}; opal_outstanding_work && !recalled && !stopping;) {
@@ -83,7 +84,7 @@ static bool take_over(void)
         opal_progress_thread_on_duty = false;
     opal_wake_threads(); /* this disarms the pollers that we armed */
     opal_lock_give_back();
-    return useful;
+    return useful || opal_now() - began >= LONGEST_PERIOD;
 }
 
 static void *run(void *unused)
