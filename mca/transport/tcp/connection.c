@@ -18,6 +18,7 @@ enum {
     LONGEST_IN_BURST = 8 * OPAL_KIB, /* longer packets fill segments by themselves */
     POLLS_PER_BACKOFF = 8, /* idle polls, for each further turn that is skipped between two */
     MAX_BACKOFF = 1024,
+    MAX_UNSENT = 256 * OPAL_KIB, /* in the kernel, where no frame can overtake it */
     CHECKS_PER_TIMEOUT = 6,
     LINGER_CHECK = 2 * TCP_MILLISECOND,
     LONGEST_LINGER = TCP_SECOND, /* at the transport's close, with only goodbyes left */
@@ -30,7 +31,7 @@ static opal_list connections = OPAL_LIST_INIT(connections), bursts = OPAL_LIST_I
 static tcp_connection *latest;    /* the last to receive data */
 static uint64_t turn, next_poll;  /* turns of progress */
 static uint64_t idle_polls;       /* since we last sent or received */
-static opal_watch *silence_timer; /* a timer, once there is a connection to another host */
+static opal_watch *silence_timer; /* once there is a connection to another host */
 
 const char tcp_silence[] = "Its host has been silent for network_timeout";
 
@@ -414,6 +415,7 @@ tcp_connection *tcp_connection_new(tcp_link *link, int fd, bool on_host)
     opal_list_init(&connection->in_bursts);
     opal_list_init(&connection->in_link);
     opal_list_append(&connections, &connection->in_all);
+    set_option(fd, TCP_NOTSENT_LOWAT, MAX_UNSENT);
     opal_poller_add(&poller);
     note_traffic();
     if (!on_host && !silence_timer) {

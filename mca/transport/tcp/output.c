@@ -4,7 +4,9 @@
 
 #include "mca/transport/tcp/tcp.h"
 
-enum { CHUNK = 256 * OPAL_KIB };
+/* With a fast reader the socket never fills, so sending pauses after a few chunks for us to read.
+ */
+enum { CHUNK = 256 * OPAL_KIB, CHUNKS_PER_CALL = 8 };
 
 typedef struct tcp_loan {
     struct tcp_loan *next; /* in its output */
@@ -117,7 +119,9 @@ static void begin_chunk(tcp_output *output)
 
 bool tcp_output_send(tcp_output *output, int fd)
 {
-    while (!tcp_output_empty(output)) {
+    for (int chunks = 0; !tcp_output_empty(output); chunks++) {
+        if (chunks == CHUNKS_PER_CALL)
+            return true;
         if (output->first_loan && !output->chunk_left)
             begin_chunk(output);
         tcp_loan *loan = output->chunk_left ? output->first_loan : NULL;
@@ -141,8 +145,6 @@ bool tcp_output_send(tcp_output *output, int fd)
             return true;
         if (loan && loan->bytes == 0)
             drop_first_loan(output);
-        else if (loan) /* with a fast reader the socket never fills, and we must read it too */
-            return true;
     }
     output->sent = output->filled = 0;
     return true;
