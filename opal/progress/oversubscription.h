@@ -21,6 +21,13 @@ static inline bool opal_spinning_harms(void)
            (opal_own_core == OPAL_STARVED && opal_ranks_outnumber_cores);
 }
 
+/* Whether this rank and a peer can count on running at the same time. */
+static inline bool opal_has_own_core(void)
+{
+    return opal_own_core == OPAL_ALONE ||
+           (opal_own_core == OPAL_OVERSUBSCRIBED && !opal_ranks_outnumber_cores);
+}
+
 /* Yields, without the lock, and learns from the outcome. While starved it does so only now and
  * then, to see whether that is over, unless `always`. Returns whether it yielded. */
 bool opal_yield(int64_t now, bool always);

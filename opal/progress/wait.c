@@ -367,7 +367,7 @@ static void rest(opal_waiter *waiter)
 
 void opal_wait(opal_waiter *waiter)
 {
-    opal_turn_spins = !waiter->idler && opal_own_core == OPAL_ALONE;
+    opal_turn_spins = !waiter->idler && opal_has_own_core();
     if (progress(!slow_pollers)) {
         waiter->since = 0;
         waiter->turns = 0;
@@ -418,7 +418,7 @@ static OPAL_NOINLINE int rest_between_polls(void)
 
 bool opal_poll(void)
 {
-    opal_turn_spins = stride == POLLS_PER_CLOCK && opal_own_core == OPAL_ALONE;
+    opal_turn_spins = stride == POLLS_PER_CLOCK && opal_has_own_core();
     int events = progress(false);
     if (OPAL_LIKELY(!events && polls_until_clock))
         polls_until_clock--;

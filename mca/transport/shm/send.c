@@ -3,7 +3,8 @@
 
 enum {
     HOT_AFTER = 16, /* packets through the queue between searches for a free ring */
-    AHEAD = 8,      /* prefetch this many slots ahead: consumed by the reader, and not yet polled */
+    SLOTS_AHEAD = 8,
+    SLOTS_JUST_AHEAD = 2,
     SHORT_COPY = 8 * OPAL_KIB,
     CELLS_AHEAD = 4,
     COLD_MARGIN = 3,
@@ -253,7 +254,10 @@ void shm_commit(opal_peer *peer, size_t bytes)
         slot->cell = link->reserved;
     shm_ring_publish(end);
     shm_ring_leave(end);
-    opal_prefetch_for_writing(&end->slots[(end->count + AHEAD) & end->mask]);
+    /* The fence that follows waits for the slot's line, so we fetch the next slots in advance. The
+     * reader's hardware prefetcher takes some of them back, and so we fetch each twice. */
+    opal_prefetch_for_writing(&end->slots[(end->count + SLOTS_JUST_AHEAD) & end->mask]);
+    opal_prefetch_for_writing(&end->slots[(end->count + SLOTS_AHEAD) & end->mask]);
     link->sent += bytes;
     wake_reader(link);
 }
