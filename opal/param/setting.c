@@ -69,8 +69,7 @@ static void keep_only(int count)
 bool opal_settings_quiet(void)
 {
     const char *rank = getenv("PMIX_RANK") ? getenv("PMIX_RANK") : getenv("PMI_RANK");
-    return is_early || readings > 1 || getenv("SONDE_LAUNCHER") ||
-           (rank && strcmp(rank, "0") != 0);
+    return is_early || readings > 1 || getenv("SONDE_LAUNCHER") || (rank && strcmp(rank, "0") != 0);
 }
 
 /* Takes all of a file's settings, or none. */

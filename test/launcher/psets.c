@@ -2,12 +2,14 @@
  */
 #include <mpi.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 static void show(MPI_Session session, const char *name)
 {
     MPI_Group group;
-    int rank, sum, own = (int)strtol(getenv("PMI_RANK"), NULL, 10);
+    int rank, sum, own;
+    MPI_Group_from_session_pset(session, "mpi://WORLD", &group);
+    MPI_Group_rank(group, &own);
+    MPI_Group_free(&group);
     MPI_Group_from_session_pset(session, name, &group);
     MPI_Group_rank(group, &rank);
     if (rank != MPI_UNDEFINED) {

@@ -29,6 +29,7 @@ def test_spellings_of_other_launchers_are_accepted():
         "-np 2 --allow-run-as-root --oversubscribe",
         "--np=2 -bind-to none -map-by :OVERSUBSCRIBE",
         "-ppn 2 -genvall",
+        "-n 2 --spawn-timeout 9 --stream-buffering 1 --leave-session-attached",
         "-n2 --mapby slot --bindto none --no-oversubscribe -H localhost:2",
         "-perhost 2 -demux poll -rmk user -usize SYSTEM -membind none",
         "-n 2 --runtime-options timeout=1:00,get-stack-traces,recoverable=false",
@@ -86,7 +87,13 @@ def test_a_fault_in_an_application_file_is_named_with_its_line():
 
 
 def test_an_option_that_has_no_effect_says_so_once():
-    for words in ("--preload-binary", "-s", "--max-restarts 2", "-membind interleave:0,1"):
+    for words in (
+        "--preload-binary",
+        "-s",
+        "--max-restarts 2",
+        "--mca mpi_abort_delay 5",
+        "-membind interleave:0,1",
+    ):
         job = mpirun(2, *words.split(), "echo", "x")
         assert job.stdout == "x\nx\n" and job.stderr.count("ignores") == 1, words
     job = run(MPIRUN, *"-n 1 --bind-to core true : --bind-to none true".split())

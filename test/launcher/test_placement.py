@@ -27,6 +27,7 @@ def test_ranks_go_to_hosts_as_the_options_say():
         ("-H a,b --default-slots 2", "a a b b"),
         ("-H localhost,a:2 --nolocal", "a a"),
         ("-H a,b:2 -order-nodes descending", "b b a"),
+        ("-H a.x,a.y -n 2 true : -H a,A.y -n 2", "a.x a.y a.x a.y"),
         ("-H a -n 1 true : -H b,a -n 2", "a b a"),
         ("-f order --map-by seq", "b a a b"),
         ("-f all --map-by seq:FILE=order -n 3", "b a a"),

@@ -73,7 +73,7 @@ const option host_options[] = {
     {"-iface", "NAME", "Use this network interface for TCP",
      .same_as = "--mca transport_tcp_if_include %s"},
     {"-hosts-group", "HOSTS", .same_as = "--host %s"},
-    {"--hetero-nodes --hetero-apps -hybrid-hosts --do-not-resolve -disable-hostname-propagation "
+    {"--hetero-nodes --hetero-apps -hybrid-hosts --do-not-resolve "
      "--novm --use-regexp",
      .help = NULL},
     {0},

@@ -93,10 +93,9 @@ static void apply_directive(char *directive)
     char *value = directive;
     strsep(&value, "=");
     opal_text_lower(directive);
-    bool takes_value = opal_words_find("timeout,spawn-timeout,max-restarts,exec-agent,"
-                                       "output-proctable",
-                                       directive) >= 0;
-    bool is_off = !takes_value && value && strchr("0fFnN", *value);
+    bool takes_value =
+        opal_words_find("timeout,spawn-timeout,max-restarts,exec-agent", directive) >= 0;
+    bool is_off = !takes_value && value && opal_words_find("0,f,false,no", value) >= 0;
     if (opal_words_find(switches, directive) >= 0) {
         if (is_off)
             options_apply("--no-abort-on-nonzero-status", NULL);

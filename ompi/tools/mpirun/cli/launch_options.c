@@ -33,6 +33,11 @@ const option launch_options[] = {
     {"--launch-agent", "COMMAND",
      .ignored = "the daemon is always mpirun itself. --prefix says where, and -launcher-exec how "
                 "hosts are reached"},
+    {"--spawn-timeout", "SECONDS", .same_as = "--mca launch_timeout %s"},
+    {"-d --debug-devel --debug-daemons --debug-daemons-file --output-proctable", .same_as = "-v"},
+    {"--leave-session-attached", .help = NULL},
+    {"--daemonize --set-sid", .refused = "run mpirun through setsid or nohup"},
+    {"--keepalive", "PIPE", .refused = "send mpirun a signal to end the job"},
     {"--serve", .flag = &options.serve},
     {0},
 };

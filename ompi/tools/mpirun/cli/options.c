@@ -208,7 +208,7 @@ static void apply(const option *row, const char *name, char **values)
     else if (row->flag)
         *row->flag = true;
     else if (row->number)
-        *row->number = options_number(name, values[0], row->takes_zero ? 0 : 1);
+        *row->number = options_number(name, values[0], 1);
     else if (row->text)
         *row->text = values[0];
     else if (row->same_as)

@@ -64,6 +64,13 @@ static void choose_allocation(const char *value)
         options_apply("-rmk user", NULL);
 }
 
+/* A batch system may set this to its own name, which is what we find anyway. */
+static void choose_launcher(const char *value)
+{
+    if (opal_words_find("ssh,rsh", value) >= 0)
+        options_apply("-launcher %s", value);
+}
+
 static void require_allocation(const char *value)
 {
     if (allocation_find() == ALLOCATION_NONE)
@@ -133,6 +140,19 @@ static const setting_row rows[] = {
     {"orte_enable_recovery,prte_enable_recovery,prte_enable_ft,mpi_ft_enable", "--with-ft ulfm",
      .unless = OFF},
     {"mpi_show_mca_params", "--explain", .unless = OFF},
+    {"HYDRA_LAUNCHER,HYDRA_BOOTSTRAP,I_MPI_HYDRA_BOOTSTRAP", .apply = choose_launcher},
+    {"orte_startup_timeout,I_MPI_JOB_STARTUP_TIMEOUT", "--spawn-timeout %s", .unless = "0"},
+    {"I_MPI_HYDRA_BRANCH_COUNT", "-branch-count %s", .unless = "0,-1"},
+    {"orte_launch_agent,prte_launch_agent", "--launch-agent %s", .unless = "orted,prted"},
+    {"plm_slurm_args", .unless = "--external-launcher",
+     .ignored = "srun takes its options from variables too, such as SLURM_OVERLAP"},
+
+    {"orte_output_filename", "--output-filename %s"},
+    {"orte_timestamp_output", "--timestamp-output", .unless = OFF},
+    {"orte_xml_output,orte_xml_file,orte_xterm", .unless = OFF,
+     .ignored = "output is plain text. --tag-output marks each line with its rank"},
+    {"ompi_stream_buffering", "--stream-buffering %s"},
+    {"MPIEXEC_PREFIX_STDOUT,MPIEXEC_PREFIX_STDERR", .ignored = "use -prepend-pattern"},
     {"orte_tag_output", "--tag-output", .unless = OFF},
     {"iof_base_redirect_app_stderr_to_stdout", "--merge-stderr-to-stdout", .unless = OFF},
     {"HYDRA_PREPEND_RANK,I_MPI_HYDRA_PREPEND_RANK,MPIEXEC_PREFIX_DEFAULT", "-prepend-rank",

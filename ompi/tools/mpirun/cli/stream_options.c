@@ -121,6 +121,15 @@ static void tag_with_rank(const char *name, char **values)
     options.output.tag = TAG_RANK;
 }
 
+static void set_buffering(const char *name, char **values)
+{
+    int mode = options_choose(name, values[0], "0, 1, 2, -1");
+    if (mode == 0)
+        options_ignore(name,
+                       "output is buffered by lines. For less, use --exec-agent \"stdbuf -o0\"");
+    options_apply("--mca pm_pmi_line_buffered %s", mode == 2 ? "false" : "true");
+}
+
 const option stream_options[] = {
     {"--stdin", "RANK|all|none", "Who reads standard input (default: 0)", .apply = set_stdin},
     {"--tag-output", NULL, "Start each line with [JOB,RANK]<STREAM>:", .apply = tag_fully},
@@ -139,6 +148,10 @@ const option stream_options[] = {
      .text = &options.output.files[STANDARD_ERROR]},
     {"--output", "LIST", "Any of tag, timestamp, raw, dir=DIR and file=NAME",
      .apply = set_directives},
+    {"--stream-buffering", "0|1|2", .apply = set_buffering},
+    {"-print-all-exitcodes",
+     .ignored =
+         "only the first failure is reported. A script round the program can print each status"},
     {"-ordered-output", .help = NULL}, /* lines are always whole */
     {"--xml --xml-file", .refused = "there is no XML form. Use --tag-output"},
     {"--xterm", "RANKS",

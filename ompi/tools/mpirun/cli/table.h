@@ -15,13 +15,12 @@ typedef struct option {
     /* At most one of these says what it does. With none, it asks for what is always so. */
     void (*apply)(const char *name, char **values); /* they last until exit */
     bool *flag;
-    int *number; /* from 1 up, or from 0 if `takes_zero` */
+    int *number; /* from 1 up */
     const char **text;
     const char *same_as; /* other options, in which "%s" stands for the value */
     const char *ignored; /* a warning follows, with this reason and way out */
     const char *refused; /* likewise, but the job does not start */
 
-    bool takes_zero;
     bool joins_values;                  /* NAME=VALUE may stand for both */
     bool job_wide;                      /* programs cannot differ in it */
     bool (*is_value)(const char *word); /* if set, the value is optional, and this recognises it */

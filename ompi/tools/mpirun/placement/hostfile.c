@@ -9,7 +9,6 @@
 
 #include "ompi/tools/mpirun/placement/lines.h"
 #include "ompi/tools/mpirun/placement/plan.h"
-#include "ompi/tools/mpirun/placement/this_host.h"
 #include "opal/param/text.h"
 #include "opal/pmi/wire.h"
 #include "opal/util/message.h"
@@ -24,17 +23,17 @@ typedef struct mention {
     const char *user, *binding;
 } mention;
 
-static uint64_t key_of(const char *name)
+uint64_t hosts_key(const char *name, size_t length)
 {
     uint64_t key = 0;
-    for (; *name; name++)
-        key = opal_mix(key, tolower((unsigned char)*name));
+    for (size_t i = 0; i < length; i++)
+        key = opal_mix(key, tolower((unsigned char)name[i]));
     return key;
 }
 
 host_entry *hosts_find(const host_list *list, const char *name)
 {
-    uintptr_t place = (uintptr_t)opal_map_get(&list->places, key_of(name));
+    uintptr_t place = (uintptr_t)opal_map_get(&list->places, hosts_key(name, strlen(name)));
     return place ? &list->items[place - 1] : NULL;
 }
 
@@ -47,16 +46,8 @@ host_entry *hosts_enter(host_list *list, const char *name)
         list->items = opal_resize(list->items, 2 * (size_t)list->count + 1, sizeof *host);
     host = &list->items[list->count++];
     *host = (host_entry){.name = opal_strdup(name)};
-    opal_map_put(&list->places, key_of(name), (void *)(uintptr_t)list->count);
+    opal_map_put(&list->places, hosts_key(name, strlen(name)), (void *)(uintptr_t)list->count);
     return host;
-}
-
-bool hosts_all_here(const host_list *list)
-{
-    for (int i = 0; i < list->count; i++)
-        if (!is_this_host(list->items[i].name))
-            return false;
-    return true;
 }
 
 void hosts_free(host_list *list)

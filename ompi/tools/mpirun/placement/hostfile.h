@@ -37,9 +37,11 @@ opal_verdict hosts_read_line(void *list, char *line);
 /* Sets the slots from a text such as "4(x2),1". */
 opal_verdict hosts_read_slurm_counts(host_list *list, const char *text);
 
+/* A hash of the start of a name, in any letter case. */
+uint64_t hosts_key(const char *name, size_t length);
+
 host_entry *hosts_find(const host_list *list, const char *name);
 host_entry *hosts_enter(host_list *list, const char *name); /* with no slots, if it is new */
-bool hosts_all_here(const host_list *list);
 void hosts_free(host_list *list);
 
 #endif

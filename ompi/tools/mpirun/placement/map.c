@@ -113,10 +113,6 @@ static opal_verdict deal_surplus(const job_map *map, const app_group *group, dea
     if (policy->mapping == MAP_SEQUENTIAL)
         return opal_unavailable("seq takes a line for each rank, and there are only %d",
                                 group->count);
-    if (policy->no_oversubscribe)
-        return opal_unavailable("there are no slots for %d of the ranks, and oversubscription has "
-                                "been forbidden",
-                                count);
     for (int i = 0; i < group->count; i++) {
         const candidate *host = &group->candidates[i];
         int in_use = targets[i].room + (map->is_spawn ? pool_at(host->host)->in_use : 0);
@@ -203,7 +199,7 @@ static void list_hosts(job_map *map)
     bool *listed = opal_alloc(pool_count(), sizeof *listed);
     map->hosts = opal_resize(map->hosts, pool_count(), sizeof *map->hosts);
     map->host_count = 0;
-    for (int rank = 0; rank < map->size; rank++)
+    for (int rank = 0; map->ranks && rank < map->size; rank++)
         add_host(map, map->ranks[rank].host, listed);
     for (int i = 0; !map->ranks && i < map->selection.count; i++)
         for (int j = 0; j < map->selection.groups[i].count; j++)
