@@ -112,7 +112,8 @@ static void accept_endpoint(opal_peer *peer, opal_endpoint *endpoint)
             opal_heartbeat_start(peer);
     }
     peer->endpoint_is_current =
-        !in_job || peer->endpoint->generation >= opal_generation_of((int)peer->name.rank);
+        !in_job || peer == opal_self ||
+        peer->endpoint->generation >= opal_generation_of((int)peer->name.rank);
     if (!peer->failed)
         peer->state = OPAL_PEER_PRESENT;
     opal_peer_events.introduced(peer);

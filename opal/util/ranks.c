@@ -28,7 +28,7 @@ static int position_in(opal_run run, int number)
 static void append_to_list(opal_ranks *ranks, opal_run run)
 {
     size_t needed = (size_t)ranks->size + run.count;
-    if (needed > ranks->capacity) {
+    if (!ranks->list || needed > ranks->capacity) {
         ranks->capacity = OPAL_MAX(needed, ranks->capacity + ranks->capacity / 2);
         ranks->list = opal_resize(ranks->list, ranks->capacity, sizeof *ranks->list);
     }

@@ -27,7 +27,7 @@ static int key_of(int keying, int rank, uint64_t *seed)
 
 static void members_are_ordered_by_key_and_rank(int colouring, int keying, uint64_t *seed)
 {
-    int colours[MOST], keys[MOST], divisor = 2 + (int)random_below(seed, 3);
+    int colours[MOST] = {0}, keys[MOST] = {0}, divisor = 2 + (int)random_below(seed, 3);
     for (int rank = 0; rank < all; rank++) {
         colours[rank] = colour_of(colouring, rank, divisor, seed);
         keys[rank] = key_of(keying, rank, seed);
