@@ -22,6 +22,11 @@ typedef struct opal_oob_header {
     opal_address from;
 } opal_oob_header;
 
+typedef union opal_descriptor_message {
+    struct cmsghdr header;
+    char room[CMSG_SPACE(sizeof(int))];
+} opal_descriptor_message;
+
 /* Takes over an authenticated socket, and reads one message from it into the mailbox. A sender on
  * another host gets one byte in acknowledgement. */
 void opal_oob_receive(int socket, pid_t pid, bool remote);

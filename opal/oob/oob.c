@@ -1,9 +1,8 @@
-/* The mailbox, and out-of-band messages within a host. Each has a connection of its own: the kernel
- * then holds it until the receiver makes progress, and supplies the sender's credentials. */
+/* Receives out-of-band messages into the mailbox. Each has a connection of its own: the kernel then
+ * holds it until we make progress, and within a host supplies the sender's credentials. */
 #include "opal/oob/oob.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,20 +10,10 @@
 
 #include "opal/oob/local.h"
 #include "opal/progress/event.h"
-#include "opal/progress/thread.h"
-#include "opal/progress/wait.h"
 #include "opal/util/message.h"
 #include "opal/util/resources.h"
 
-enum { ACCEPTS_PER_TURN = 32, RETRY_AFTER = 1000000 /* ns */ };
-
-typedef struct departure {
-    opal_list link;
-    opal_address to;
-    int socket, fd;
-    size_t sent, bytes;
-    opal_oob_header head; /* the data follows */
-} departure;
+enum { ACCEPTS_PER_TURN = 32 };
 
 typedef struct arrival {
     int socket, fd;
@@ -36,16 +25,11 @@ typedef struct arrival {
     opal_oob_message *message;
 } arrival;
 
-typedef union descriptor_message {
-    struct cmsghdr header;
-    char room[CMSG_SPACE(sizeof(int))];
-} descriptor_message;
-
 uint64_t opal_oob_arrivals;
 
 static opal_address self;
 static int listener = -1;
-static opal_list mailbox = OPAL_LIST_INIT(mailbox), departures = OPAL_LIST_INIT(departures);
+static opal_list mailbox = OPAL_LIST_INIT(mailbox);
 static void (*readers[OPAL_OOB_SUBJECTS])(opal_oob_message *message);
 
 opal_label opal_label_of(uint64_t id)
@@ -97,7 +81,7 @@ void opal_oob_subscribe(uint64_t key, void (*reader)(opal_oob_message *message))
 
 static ssize_t receive_piece(arrival *in, void *into, size_t bytes)
 {
-    descriptor_message control;
+    opal_descriptor_message control;
     struct iovec piece = {into, bytes};
     struct msghdr call = {.msg_iov = &piece, .msg_iovlen = 1, .msg_control = &control};
     call.msg_controllen = in->fd < 0 ? CMSG_LEN(sizeof(int)) : 0;
@@ -192,104 +176,6 @@ static void accept_messages(void *context, int events)
         else
             close(socket);
     }
-}
-
-/* Sending */
-
-static ssize_t send_piece(departure *out)
-{
-    descriptor_message control = {.header = {.cmsg_len = CMSG_LEN(sizeof(int)),
-                                             .cmsg_level = SOL_SOCKET,
-                                             .cmsg_type = SCM_RIGHTS}};
-    struct iovec piece = {(char *)&out->head + out->sent, out->bytes - out->sent};
-    struct msghdr call = {.msg_iov = &piece, .msg_iovlen = 1};
-    if (out->fd >= 0 && out->sent == 0) {
-        call.msg_control = &control;
-        call.msg_controllen = sizeof control;
-        memcpy(CMSG_DATA(&control.header), &out->fd, sizeof out->fd);
-    }
-    return sendmsg(out->socket, &call, MSG_NOSIGNAL);
-}
-
-/* Sends what fits. Returns 0 when the message has been sent, EAGAIN, or another errno value. */
-static int transmit(departure *out)
-{
-    pid_t pid;
-    if (out->socket < 0) {
-        out->socket = opal_unix_connect(SOCK_STREAM, opal_label_of(out->to.id).text);
-        if (out->socket == -EMFILE || out->socket == -ENFILE)
-            opal_oob_out_of_descriptors();
-        if (out->socket < 0)
-            return -out->socket;
-        if (!opal_unix_is_same_user(out->socket, &pid))
-            return EACCES;
-    }
-    while (out->sent < out->bytes) {
-        ssize_t sent = send_piece(out);
-        if (sent < 0) /* the kernel limits the descriptors that one user has in flight */
-            return errno == ETOOMANYREFS || errno == ENOBUFS ? EAGAIN : errno;
-        out->sent += sent;
-    }
-    return 0;
-}
-
-static int retry_departures(void);
-
-static int64_t retry_soon(bool sleeping)
-{
-    return RETRY_AFTER;
-}
-
-static const opal_poller retrier = {retry_departures, retry_soon};
-
-static int retry_departures(void)
-{
-    int events = 0;
-    OPAL_LIST_EACH (out, &departures, departure, link) {
-        size_t before = out->sent;
-        bool over = transmit(out) != EAGAIN;
-        events += over || out->sent != before;
-        if (over) {
-            opal_list_remove(&out->link);
-            opal_outstanding_work--;
-            opal_close_if_open(out->socket);
-            opal_close_if_open(out->fd);
-            free(out);
-        }
-    }
-    if (opal_oob_idle())
-        opal_poller_remove(&retrier);
-    return events;
-}
-
-int opal_oob_send(const opal_address *to, uint64_t key, const void *data, size_t bytes, int fd)
-{
-    if (to->host != self.host)
-        return EHOSTUNREACH;
-    if (bytes > OPAL_OOB_MAX_BYTES)
-        return EMSGSIZE;
-    departure *out = opal_alloc(1, sizeof *out + bytes);
-    *out = (departure){.to = *to, .socket = -1, .fd = fd, .bytes = sizeof out->head + bytes};
-    out->head = (opal_oob_header){.key = key, .bytes = bytes, .from = self};
-    if (bytes)
-        memcpy(out + 1, data, bytes);
-    int error = transmit(out);
-    if (error != EAGAIN) {
-        opal_close_if_open(out->socket);
-        free(out);
-        return error;
-    }
-    if (fd >= 0 && (out->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0)) < 0)
-        opal_oob_out_of_descriptors();
-    opal_list_append(&departures, &out->link);
-    opal_outstanding_work++;
-    opal_poller_add(&retrier);
-    return 0;
-}
-
-bool opal_oob_idle(void)
-{
-    return opal_list_empty(&departures);
 }
 
 /* Opening */
