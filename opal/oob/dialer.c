@@ -75,6 +75,9 @@ static void give_up(attempt *current, opal_connection_end end, const char *troub
 {
     stop(current);
     current->trouble = trouble;
+    /* With tcp_port_range, a process of this host may well have the same port. */
+    if (opal_ip_proximity(current->request.dialled) == OPAL_ALSO_OURS)
+        end = OPAL_MIN(end, OPAL_CONNECTION_REFUSED);
     if (!retry || current->tries == MAX_TRIES) {
         current->tries = MAX_TRIES;
         current->dialer->worst = OPAL_MAX(current->dialer->worst, end);

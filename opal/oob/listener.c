@@ -274,8 +274,9 @@ static bool parse_range(int *first, int *last)
     return fields > 0 && !port_range[end] && *first > 0 && *first <= *last && *last <= UINT16_MAX;
 }
 
-/* The search in a range starts anywhere, so that the ranks of a host seldom try the same port. With
- * no range, the port that the kernel gives the first IP may be in use at another. */
+/* The search in a range starts anywhere, so that the ranks of a host seldom try the same port, and
+ * goes round twice, as two that do may both fail. With no range, the port that the kernel gives the
+ * first IP may be in use at another. */
 static opal_verdict listen_at_new_port(opal_listener *listener, opal_listener_address *address,
                                        bool wildcard)
 {
@@ -287,8 +288,8 @@ static opal_verdict listen_at_new_port(opal_listener *listener, opal_listener_ad
             port_range);
     struct in6_addr any = address->ipv6_count ? in6addr_any : opal_ip_mapped(&(in_addr_t){0});
     int count = last - first + 1, start = (int)(opal_random() % count), error = EADDRINUSE;
-    for (int i = 0; i < OPAL_MAX(count, PORT_ATTEMPTS) && (error == EADDRINUSE || error == EACCES);
-         i++) {
+    for (int i = 0;
+         i < OPAL_MAX(2 * count, PORT_ATTEMPTS) && (error == EADDRINUSE || error == EACCES); i++) {
         address->port = first + (start + i) % count;
         error = wildcard ? listen_at(listener, any, &address->port)
                          : listen_at_each(listener, address, ~0);

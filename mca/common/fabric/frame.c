@@ -28,7 +28,7 @@ void fabric_note_posted(fabric_link *link)
 }
 
 /* Whether we must leave it to the peer to connect. */
-static bool awaits_call(const fabric_link *link)
+static bool awaits_connection(const fabric_link *link)
 {
     return OPAL_UNLIKELY(!link->heard) && fabric_self.one_dials && fabric_instance > link->instance;
 }
@@ -40,7 +40,7 @@ static bool post(fabric_link *link, fabric_op *op, size_t bytes)
     op->kind = FABRIC_SEND;
     op->link = link;
     op->bytes = bytes;
-    fabric_outcome outcome = awaits_call(link) ? FABRIC_BUSY : fabric.send(op);
+    fabric_outcome outcome = awaits_connection(link) ? FABRIC_BUSY : fabric.send(op);
     if (outcome == FABRIC_POSTED)
         fabric_note_posted(link);
     else
@@ -108,7 +108,7 @@ void fabric_greet(fabric_link *link)
     hello->name = opal_self->name;
     hello->contact = opal_contact_of(opal_self->endpoint);
     memcpy(hello->address, fabric_self.address, fabric_self.address_bytes);
-    if (awaits_call(link))
+    if (awaits_connection(link))
         fabric_invite(link, hello, bytes);
     send_small(link, FABRIC_HELLO, hello, bytes);
     free(hello);

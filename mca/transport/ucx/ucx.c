@@ -74,9 +74,9 @@ static ucs_status_t learn_address(uint32_t flags)
 
 static opal_verdict open_worker(bool has_rdma)
 {
-    ucp_worker_params_t wishes = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
-                                  .thread_mode = UCS_THREAD_MODE_SERIALIZED};
-    ucs_status_t status = lib.ucp_worker_create(ucx_context, &wishes, &ucx_worker);
+    ucp_worker_params_t options = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
+                                   .thread_mode = UCS_THREAD_MODE_SERIALIZED};
+    ucs_status_t status = lib.ucp_worker_create(ucx_context, &options, &ucx_worker);
     if (status != UCS_OK) {
         ucx_worker = NULL;
         return refusal("ucp_worker_create", status);
@@ -115,13 +115,13 @@ static opal_verdict start(void)
      * one of them is killed as it writes. */
     if (!opal_process.fault_tolerant)
         setenv("UCX_MM_ERROR_HANDLING", "y", false);
-    ucp_params_t wishes = {.field_mask =
-                               UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_ESTIMATED_NUM_EPS,
-                           .features = UCP_FEATURE_AM | UCP_FEATURE_RMA | UCP_FEATURE_WAKEUP,
-                           .estimated_num_eps = OPAL_MAX(opal_process.size, 1)};
+    ucp_params_t options = {.field_mask =
+                                UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_ESTIMATED_NUM_EPS,
+                            .features = UCP_FEATURE_AM | UCP_FEATURE_RMA | UCP_FEATURE_WAKEUP,
+                            .estimated_num_eps = OPAL_MAX(opal_process.size, 1)};
     opal_loading_begin(); /* it loads modules */
     ucs_status_t status =
-        lib.ucp_init_version(UCP_API_MAJOR, UCP_API_MINOR, &wishes, NULL, &ucx_context);
+        lib.ucp_init_version(UCP_API_MAJOR, UCP_API_MINOR, &options, NULL, &ucx_context);
     opal_loading_end();
     if (status != UCS_OK)
         return refusal("ucp_init", status);

@@ -40,7 +40,7 @@ static bool pin(void *start, size_t bytes, fabric_access access, void **out)
     static const unsigned rights[] = {
         [FABRIC_FOR_FRAMES] = UCP_MEM_MAP_PROT_LOCAL_READ | UCP_MEM_MAP_PROT_LOCAL_WRITE,
         [FABRIC_FOR_PEER] = UCP_MEM_MAP_PROT_LOCAL_READ | UCP_MEM_MAP_PROT_REMOTE_READ};
-    ucp_mem_map_params_t wishes = {
+    ucp_mem_map_params_t options = {
         .field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH |
                       UCP_MEM_MAP_PARAM_FIELD_PROT | UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE,
         .address = start,
@@ -52,7 +52,7 @@ static bool pin(void *start, size_t bytes, fabric_access access, void **out)
         return false;
     /* A get registers what it needs, with only the devices that it uses. */
     bool ok =
-        access == FABRIC_FOR_READER || lib.ucp_mem_map(ucx_context, &wishes, &memory) == UCS_OK;
+        access == FABRIC_FOR_READER || lib.ucp_mem_map(ucx_context, &options, &memory) == UCS_OK;
     *out = memory;
     return ok;
 }
@@ -87,15 +87,15 @@ static void note_loss(void *link, ucp_ep_h endpoint, ucs_status_t status)
 
 static void connect_link(fabric_link *link)
 {
-    ucp_ep_params_t wishes = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS |
-                                            UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
-                                            UCP_EP_PARAM_FIELD_ERR_HANDLER,
-                              .address = link->address,
-                              .err_mode = UCP_ERR_HANDLING_MODE_PEER,
-                              .err_handler = {note_loss, link}};
+    ucp_ep_params_t options = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS |
+                                             UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
+                                             UCP_EP_PARAM_FIELD_ERR_HANDLER,
+                               .address = link->address,
+                               .err_mode = UCP_ERR_HANDLING_MODE_PEER,
+                               .err_handler = {note_loss, link}};
     ucp_ep_h endpoint;
     ucx_hush();
-    ucs_status_t status = lib.ucp_ep_create(ucx_worker, &wishes, &endpoint);
+    ucs_status_t status = lib.ucp_ep_create(ucx_worker, &options, &endpoint);
     ucx_unhush();
     if (status != UCS_OK) {
         ucx_break(link, "ucp_ep_create", status);
@@ -108,10 +108,10 @@ static void connect_link(fabric_link *link)
 static void cut_link(fabric_link *link)
 {
     ucx_end *end = link->end;
-    ucp_request_param_t wishes = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
-                                  .flags = UCP_EP_CLOSE_FLAG_FORCE};
+    ucp_request_param_t options = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
+                                   .flags = UCP_EP_CLOSE_FLAG_FORCE};
     ucx_hush();
-    ucs_status_ptr_t request = lib.ucp_ep_close_nbx(end->endpoint, &wishes);
+    ucs_status_ptr_t request = lib.ucp_ep_close_nbx(end->endpoint, &options);
     ucx_unhush();
     if (UCS_PTR_IS_PTR(request))
         lib.ucp_request_free(request);
@@ -146,7 +146,7 @@ static void note_completion(void *request, ucs_status_t status, void *context)
     lib.ucp_request_free(request);
 }
 
-static ucp_request_param_t wishes_for(fabric_op *op)
+static ucp_request_param_t request_params(fabric_op *op)
 {
     return (ucp_request_param_t){.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK |
                                                  UCP_OP_ATTR_FIELD_USER_DATA |
@@ -166,16 +166,16 @@ static fabric_outcome outcome_of(ucs_status_ptr_t request, fabric_op *op)
 
 static fabric_outcome send_frame(fabric_op *op)
 {
-    ucp_request_param_t wishes = wishes_for(op);
-    wishes.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
-    wishes.flags = UCP_AM_SEND_FLAG_EAGER;
+    ucp_request_param_t options = request_params(op);
+    options.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
+    options.flags = UCP_AM_SEND_FLAG_EAGER;
 #if UCP_API_VERSION >= UCP_VERSION(1, 14)
-    wishes.op_attr_mask |= UCP_OP_ATTR_FIELD_MEMH;
-    wishes.memh = op->pin;
+    options.op_attr_mask |= UCP_OP_ATTR_FIELD_MEMH;
+    options.memh = op->pin;
 #endif
     ucx_hush();
     ucs_status_ptr_t request =
-        lib.ucp_am_send_nbx(endpoint_of(op), FRAME_HANDLER, NULL, 0, op->data, op->bytes, &wishes);
+        lib.ucp_am_send_nbx(endpoint_of(op), FRAME_HANDLER, NULL, 0, op->data, op->bytes, &options);
     ucx_unhush();
     return outcome_of(request, op);
 }
@@ -189,10 +189,10 @@ static fabric_outcome read_piece(fabric_op *op, const fabric_key *key, uint64_t 
     if (status != UCS_OK)
         return FABRIC_FAILED;
     op->scratch[RKEY] = rkey;
-    ucp_request_param_t wishes = wishes_for(op);
-    return outcome_of(
-        lib.ucp_get_nbx(endpoint_of(op), op->data, op->bytes, key->address + offset, rkey, &wishes),
-        op);
+    ucp_request_param_t options = request_params(op);
+    return outcome_of(lib.ucp_get_nbx(endpoint_of(op), op->data, op->bytes, key->address + offset,
+                                      rkey, &options),
+                      op);
 }
 
 /* Progress */

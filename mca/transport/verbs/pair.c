@@ -102,26 +102,26 @@ static int make_room_for_pair(void)
 
 static int create_pair(verbs_end *end)
 {
-    struct ibv_qp_init_attr wishes = {.send_cq = verbs_port.completions,
-                                      .recv_cq = verbs_port.completions,
-                                      .srq = verbs_port.shared,
-                                      .cap = {.max_send_wr = FABRIC_LINK_DEPTH,
-                                              .max_recv_wr = VERBS_OWN_RECEIVES,
-                                              .max_send_sge = 1,
-                                              .max_recv_sge = 1,
-                                              .max_inline_data = INLINE_BYTES},
-                                      .qp_type = IBV_QPT_RC,
-                                      .sq_sig_all = true};
+    struct ibv_qp_init_attr attributes = {.send_cq = verbs_port.completions,
+                                          .recv_cq = verbs_port.completions,
+                                          .srq = verbs_port.shared,
+                                          .cap = {.max_send_wr = FABRIC_LINK_DEPTH,
+                                                  .max_recv_wr = VERBS_OWN_RECEIVES,
+                                                  .max_send_sge = 1,
+                                                  .max_recv_sge = 1,
+                                                  .max_inline_data = INLINE_BYTES},
+                                          .qp_type = IBV_QPT_RC,
+                                          .sq_sig_all = true};
     int error = make_room_for_pair();
     if (error)
         return error;
-    if (!(end->pair = lib.ibv_create_qp(verbs_port.domain, &wishes))) {
-        wishes.cap.max_inline_data = 0;
-        if (!(end->pair = lib.ibv_create_qp(verbs_port.domain, &wishes)))
+    if (!(end->pair = lib.ibv_create_qp(verbs_port.domain, &attributes))) {
+        attributes.cap.max_inline_data = 0;
+        if (!(end->pair = lib.ibv_create_qp(verbs_port.domain, &attributes)))
             return errno;
     }
     pairs++;
-    end->inline_bytes = wishes.cap.max_inline_data;
+    end->inline_bytes = attributes.cap.max_inline_data;
     end->sequence = opal_random() & SEQUENCE_MASK;
     struct ibv_qp_attr state = {.qp_state = IBV_QPS_INIT,
                                 .port_num = verbs_port.number,
