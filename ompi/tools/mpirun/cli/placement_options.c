@@ -1,4 +1,5 @@
 /* The options that map, rank and bind, and that show the result. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -44,6 +45,40 @@ static void set_rankfile(const char *name, char **values)
         return;
     options_apply("--map-by rankfile", NULL);
     options.placement.file = values[0];
+}
+
+/* Takes a host's position, or (FIRST,HOSTS,RANKS) for consecutive hosts of so many ranks each. */
+static bool read_block(const char **text, int64_t block[3])
+{
+    bool is_block = **text == '(';
+    block[1] = block[2] = 1;
+    for (int i = 0; i < (is_block ? 3 : 1); i++) {
+        const char *start = *text + is_block;
+        block[i] = strtol(start, (char **)text, 10);
+        if (*text == start || block[i] < (i > 0) || block[i] > JOB_SIZE_MAX ||
+            (is_block && **text != (i < 2 ? ',' : ')')))
+            return false;
+    }
+    *text += is_block;
+    return !**text || *(*text)++ == ',';
+}
+
+/* Hydra's map is a sequence of relative hosts. */
+static void set_rankmap(const char *name, char **values)
+{
+    static char *hosts;
+    FILE *list = open_memstream(&hosts, &(size_t){0});
+    const char *text = values[0];
+    int64_t block[3], ranks = 0;
+    do {
+        if (!list || !read_block(&text, block) || (ranks += block[1] * block[2]) > JOB_SIZE_MAX)
+            options_refuse("%s takes a list like 0,0,1 or (0,2,4), not \"%s\".", name, values[0]);
+        for (int64_t rank = 0; rank < block[1] * block[2]; rank++)
+            fprintf(list, "+n%d,", (int)(block[0] + rank / block[2]));
+    } while (*text);
+    fclose(list);
+    options_apply("--map-by seq", NULL);
+    options.placement.sequence = hosts;
 }
 
 static const char *checked_list(const char *name, const char *list)
@@ -106,6 +141,7 @@ const option placement_options[] = {
     {"--bind-to", "UNIT", "none, hwthread, core, l3cache, numa, package or user:LIST",
      .apply = set_bind_to, .job_wide = true},
     {"--rankfile -rf", "FILE", "Take each rank's host and cores from FILE", .apply = set_rankfile},
+    {"-rankmap", "LIST", .apply = set_rankmap},
     {"--rankfile-physical", .flag = &options.placement.physical},
     {"--cpus-per-rank -cpus-per-proc", "N", "Give each rank N cores",
      .number = &options.placement.cpus_per_rank, .job_wide = true},

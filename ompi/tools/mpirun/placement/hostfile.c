@@ -214,8 +214,10 @@ static opal_verdict read_host(mention said, char *word)
 static void split(texts *words, const char *text)
 {
     static const char separators[] = LINE_BLANKS ",;";
+    char *word = opal_alloc(strlen(text) + 1, 1);
     while (*(text += strspn(text, separators))) {
-        char *word = opal_alloc(strlen(text) + 1, 1), *end = word;
+        char *end = word;
+        *end = '\0';
         for (bool inside = false; *text; text++) {
             const char *next = text + strspn(text, LINE_BLANKS);
             bool joined =
@@ -228,9 +230,11 @@ static void split(texts *words, const char *text)
             inside = *text == '[' || (inside && *text != ']');
             if (*text != '"')
                 *end++ = *text;
+            *end = '\0';
         }
-        texts_add(words, opal_resize(word, end - word + 1, 1));
+        texts_add(words, opal_strdup(word));
     }
+    free(word);
 }
 
 /* Whether KEY=VALUE has one of these keys. */

@@ -49,7 +49,8 @@ typedef struct placement_policy {
     int ranks_per_unit, ranks_per_host, cpus_per_rank; /* or 0 */
     bool span;                                         /* they go round the units of all hosts */
     const char *file;                                  /* for MAP_SEQUENTIAL and MAP_RANKFILE */
-    bool physical;                                     /* the rank file has the kernel's numbers */
+    const char *sequence; /* hosts as for --host, in place of that file */
+    bool physical;        /* the rank file has the kernel's numbers */
 
     ranking_kind ranking;
     hardware_level rank_level;

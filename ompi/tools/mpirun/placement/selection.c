@@ -310,7 +310,9 @@ static opal_verdict select_in_sequence(selector *job, app_group *group)
     host_list own = {0}, below = {0};
     const host_list *lines = &own;
     opal_verdict verdict;
-    if (job->policy->file) {
+    if (job->policy->sequence) {
+        verdict = hosts_read_text(&own, job->policy->sequence);
+    } else if (job->policy->file) {
         verdict = read_file(job, &own, job->policy->file);
     } else if (is_set(rest.host)) {
         verdict = read_named(job, &own, rest.host);
@@ -339,7 +341,7 @@ static bool names_hosts(const job_app *app)
 /* On the command line, hosts hold until a later program names others. */
 static bool shares_hosts(const selector *job, const job_app *first, const job_app *app)
 {
-    if (job->policy->mapping == MAP_RANKFILE || job->policy->file)
+    if (job->policy->mapping == MAP_RANKFILE || job->policy->file || job->policy->sequence)
         return true;
     if (!names_hosts(app))
         return job->spawner == NO_SPAWNER || !names_hosts(first);
