@@ -1,76 +1,82 @@
 /* Broadcast. */
 #include "ompi/coll/algorithms.h"
 #include "ompi/coll/coll.h"
-#include "ompi/coll/hierarchy.h"
 #include "ompi/coll/input.h"
 
-/* From this size on, a broadcast is scattered and gathered again. */
-enum { SCATTERED_BYTES = 128 * OPAL_KIB };
-
-void coll_find_tree(const coll_schedule *schedule, int root, coll_tree *tree)
+void coll_bcast_by_tree(coll_schedule *schedule, coll_data data, int root)
 {
-    coll_branch branch = {root, 0, schedule->size};
-    tree->parent = -1;
-    tree->own = branch;
-    tree->child_count = 0;
-    while (branch.count > 1) {
-        /* The subtree's root keeps the half that it is in, and gives the other to a child. */
-        int middle = branch.first + branch.count / 2;
-        coll_branch low = {branch.first, branch.first, branch.count / 2};
-        coll_branch high = {middle, middle, branch.count - low.count};
-        coll_branch given = branch.rank < middle ? high : low;
-        coll_branch kept = branch.rank < middle ? low : high;
-        kept.rank = branch.rank;
-        if (schedule->rank == kept.rank) {
-            tree->children[tree->child_count++] = given;
-        } else if (schedule->rank == given.rank) {
-            tree->parent = kept.rank;
-            tree->own = given;
-        }
-        branch = (schedule->rank < middle) == (kept.rank < middle) ? kept : given;
-    }
+    coll_place place = coll_place_of(schedule->hierarchy, root);
+    coll_team host = coll_on_host(schedule), hosts = coll_among_hosts(schedule, place.lane);
+    int head = coll_lane_position(schedule->hierarchy, place.lane);
+    if (hosts.size > 1 && host.self == head)
+        coll_tree_bcast(schedule, &hosts, coll_trunk(&hosts, place.host), data);
+    coll_tree_bcast(schedule, &host, coll_trunk(&host, head), data);
 }
 
-/* Sends down the tree all of `data`, or if there is a row, each subtree's parts of it. */
-static void descend(coll_schedule *schedule, coll_data data, const coll_row *row, int root)
+static void follow_links(coll_schedule *segment, const coll_team *hosts, coll_links links,
+                         coll_data data)
 {
-    coll_tree tree;
-    coll_find_tree(schedule, root, &tree);
-    if (tree.parent >= 0) {
-        coll_recv(schedule, row ? coll_span(row, tree.own.first, tree.own.count) : data,
-                  tree.parent);
-        coll_wait(schedule);
+    if (links.parent >= 0) {
+        coll_recv(segment, data, coll_member_rank(hosts, links.parent));
+        coll_wait(segment);
     }
-    for (const coll_branch *child = tree.children; child < tree.children + tree.child_count;
-         child++)
-        coll_send(schedule, row ? coll_span(row, child->first, child->count) : data, child->rank);
-    coll_wait(schedule);
+    for (int i = 0; i < links.child_count; i++)
+        coll_send(segment, data, coll_member_rank(hosts, links.children[i]));
 }
 
-/* Van de Geijn's broadcast, in which no rank sends more than twice the data. It cuts the packed
- * form, since types may differ between ranks. */
-static void scatter_and_gather(coll_schedule *schedule, coll_data data, int root)
+/* On the root's host, the rank that has the lane gets the segment like any other and sends it on.
+ * On the other hosts it is the first to have it. */
+void coll_bcast_segment(coll_schedule *segment, coll_data data, int64_t offset, int64_t bytes,
+                        int root, coll_path path)
 {
-    int64_t bytes = coll_bytes(data);
-    void *plain = coll_plain(data);
-    coll_data packed = plain ? coll_raw(plain, bytes) : coll_scratch_bytes(schedule, bytes);
-    coll_row row = {packed, bytes / schedule->size + 1, NULL};
-    if (!plain && schedule->rank == root)
-        coll_copy(schedule, packed, data);
-    descend(schedule, packed, &row, root);
-    coll_plan_disseminate(schedule, &row, root);
-    if (!plain && schedule->rank != root)
-        coll_copy(schedule, data, packed);
+    const coll_hierarchy *hierarchy = segment->hierarchy;
+    coll_data piece = segment->rank == root ? coll_piece_to_send(segment, data, offset, bytes)
+                                            : coll_piece_to_recv(segment, data, offset, bytes);
+    coll_place place = coll_place_of(hierarchy, root);
+    coll_team host = coll_on_host(segment), hosts = coll_among_hosts(segment, path.lane);
+    int carrier = coll_lane_position(hierarchy, path.lane);
+    if (hosts.self == place.host)
+        coll_tree_bcast(segment, &host,
+                        coll_trunk(&host, coll_lane_position(hierarchy, place.lane)), piece);
+    if (host.self == carrier)
+        follow_links(segment, &hosts, coll_find_links(&hosts, place.host, path.shape), piece);
+    if (hosts.self != place.host)
+        coll_tree_bcast(segment, &host, coll_trunk(&host, carrier), piece);
+    if (segment->rank != root)
+        coll_store_piece(segment, data, offset, piece);
+}
+
+typedef struct broadcast {
+    coll_data data;
+    int root;
+    coll_algorithm algorithm;
+    int64_t segment_bytes;
+} broadcast;
+
+static bool plan_segment(coll_schedule *segment, void *state, int64_t index)
+{
+    const broadcast *call = state;
+    int64_t offset = index * call->segment_bytes;
+    int64_t bytes = OPAL_MIN(call->segment_bytes, coll_bytes(call->data) - offset);
+    if (bytes > 0)
+        coll_bcast_segment(segment, call->data, offset, bytes, call->root,
+                           coll_path_of(call->algorithm, 0, index));
+    return bytes > 0;
 }
 
 void coll_plan_bcast(coll_schedule *schedule, coll_data data, int root)
 {
-    if (schedule->hosts)
-        coll_plan_bcast_by_host(schedule, data, root);
-    else if (schedule->size > COLL_FEW_RANKS && coll_bytes(data) >= SCATTERED_BYTES)
-        scatter_and_gather(schedule, data, root);
-    else
-        descend(schedule, data, NULL, root);
+    int64_t bytes = coll_bytes(data);
+    coll_choice choice = coll_choose(schedule, (coll_facts){.kind = COLL_BCAST, .bytes = bytes});
+    if (choice.algorithm == COLL_TREE || !bytes || schedule->size == 1) {
+        coll_bcast_by_tree(schedule, data, root);
+    } else {
+        coll_cut cut = coll_cut_for(schedule, choice, bytes);
+        broadcast call = {data, root, choice.algorithm, cut.bytes};
+        coll_hold(schedule, data.type);
+        coll_segments(schedule, plan_segment, cut.window, &call, sizeof call);
+    }
+    coll_wait(schedule);
 }
 
 int ompi_bcast(void *buffer, int64_t count, ompi_datatype *datatype, int root, ompi_comm *comm,

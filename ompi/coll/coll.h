@@ -3,6 +3,8 @@
 #ifndef OMPI_COLL_COLL_H
 #define OMPI_COLL_COLL_H
 
+#include <stdio.h>
+
 #include "generated/coll.h"
 #include "opal/framework/shmem.h"
 
@@ -22,7 +24,16 @@ int ompi_coll_share_segment(ompi_comm *comm, size_t bytes, opal_segment *segment
 /* The same among members that are all on one host, whatever their transport. */
 int ompi_coll_share_on_host(ompi_comm *comm, size_t bytes, opal_segment *segment);
 
-/* Frees comm->coll, locally, when the communicator is destroyed. */
+/* Makes the nonblocking collectives notice a revocation. Never runs progress. */
+void ompi_coll_interrupt(void);
+
+/* For --explain: our place in the communicator's hierarchy, and the algorithms that it gets. */
+void ompi_coll_print_hierarchy(FILE *out, ompi_comm *comm);
+void ompi_coll_print_algorithms(FILE *out, ompi_comm *comm);
+
+/* These are called when a communicator or a group is destroyed, and when the runtime closes. */
 void ompi_coll_forget(ompi_comm *comm);
+void ompi_coll_free_hierarchy(ompi_group *group);
+void ompi_coll_close(void);
 
 #endif

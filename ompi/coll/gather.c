@@ -1,10 +1,7 @@
 /* Gather and scatter, which are the same steps in opposite directions. */
-#include "ompi/coll/algorithms.h"
 #include "ompi/coll/coll.h"
+#include "ompi/coll/exchange.h"
 #include "ompi/coll/input.h"
-
-/* Larger blocks are not worth copying on their way through a tree. */
-enum { FORWARDED_BYTES = 2 * OPAL_KIB };
 
 /* The arguments of either. */
 typedef struct rooted {
@@ -35,70 +32,108 @@ static int check(rooted *call, const ompi_comm *comm)
     return error;
 }
 
-/* Moves our own block to or from its place among the others. */
-static void move_own(coll_schedule *schedule, const rooted *call, coll_data place)
+/* Our place in the trees that bundles take: that of the hosts, and then that of each host. */
+typedef struct tree {
+    const coll_hierarchy *hierarchy;
+    bool gathering;
+    int parent;                    /* a rank, or COLL_NOBODY */
+    int child_count, remote_count; /* those on other hosts come first */
+    int *children;
+    coll_branch *branches; /* of hosts, or of positions */
+} tree;
+
+static void descend(const coll_team *team, int root, tree *found)
 {
-    if (call->gathering)
-        coll_copy(schedule, place, call->own);
-    else
-        coll_copy(schedule, call->own, place);
+    for (coll_branch subtree = coll_trunk(team, root); !coll_is_leaf(&subtree);) {
+        coll_tier tier;
+        coll_divide(team, &subtree, &tier);
+        for (int i = 0; team->self == subtree.head && i < tier.count; i++) {
+            if (i == tier.own)
+                continue;
+            found->children[found->child_count] = coll_member_rank(team, tier.branches[i].head);
+            found->branches[found->child_count++] = tier.branches[i];
+        }
+        if (team->self != subtree.head && team->self == tier.branches[tier.own].head)
+            found->parent = coll_member_rank(team, subtree.head);
+        subtree = tier.branches[tier.own];
+    }
 }
 
-/* Both ends know an empty block, so nobody waits for one. */
-static void plan_direct(coll_schedule *schedule, const rooted *call)
+/* Bundles come in, in the first stage, and go out in the second. */
+static bool describe(coll_schedule *schedule, void *state, int index, coll_stage *stage)
+{
+    tree *found = state;
+    bool with_children = found->gathering == (index == 0);
+    int count = with_children ? found->child_count : found->parent != COLL_NOBODY;
+    int *ranks = with_children ? found->children : &found->parent;
+    *stage = index == 0 ? (coll_stage){.in_count = count, .in = ranks}
+                        : (coll_stage){.out_count = count, .out = ranks};
+    return index < 2;
+}
+
+static int route(const void *state, coll_place destination)
+{
+    const tree *found = state;
+    if (found->gathering)
+        return found->parent == COLL_NOBODY ? COLL_STAYS : 0;
+    bool is_local = destination.host == found->hierarchy->host;
+    int member =
+        is_local ? coll_lane_position(found->hierarchy, destination.lane) : destination.host;
+    int end = is_local ? found->child_count : found->remote_count;
+    for (int i = is_local ? found->remote_count : 0; i < end; i++)
+        if (member >= found->branches[i].first && member < found->branches[i].end)
+            return i;
+    return COLL_STAYS;
+}
+
+static void plan_tree(coll_schedule *schedule, const rooted *call, const coll_exchange *exchange,
+                      int64_t limit)
+{
+    static const coll_router router = {describe, route};
+    coll_place place = coll_place_of(schedule->hierarchy, call->root);
+    coll_team host = coll_on_host(schedule), hosts = coll_among_hosts(schedule, place.lane);
+    size_t most = host.size + 32; /* a binomial tree has a child for each bit */
+    tree found = {.hierarchy = schedule->hierarchy,
+                  .gathering = call->gathering,
+                  .parent = COLL_NOBODY,
+                  .children = coll_allocate(schedule, most * sizeof *found.children),
+                  .branches = coll_allocate(schedule, most * sizeof *found.branches)};
+    if (!found.children || !found.branches)
+        return;
+    int head = coll_lane_position(schedule->hierarchy, place.lane);
+    if (host.self == head)
+        descend(&hosts, place.host, &found);
+    found.remote_count = found.child_count;
+    descend(&host, head, &found);
+    coll_exchange_in_bundles(schedule, exchange, limit, &router, &found, sizeof found);
+}
+
+static void plan_rooted(coll_schedule *schedule, const rooted *call, coll_facts facts)
 {
     const ompi_comm *comm = schedule->across.comm;
-    if (!coll_is_root(comm, call->root)) {
-        if (coll_is_served(call->root) && coll_bytes(call->own))
-            (call->gathering ? coll_send_across : coll_recv_across)(schedule, call->own,
-                                                                    call->root);
+    bool at_root = coll_is_root(comm, call->root);
+    coll_side ours = {.blocks = {.layout = COLL_SAME, .base = call->own}, .peer = call->root};
+    coll_side none = {.peer = COLL_NOBODY};
+    if (at_root)
+        ours = (coll_side){*call->all, COLL_EVERYBODY};
+    else if (!coll_is_served(call->root))
         return;
-    }
-    for (int rank = 0; rank < comm->peer_count; rank++) {
-        coll_data block = coll_block(call->all, rank);
-        if (rank != call->root && coll_bytes(block))
-            (call->gathering ? coll_recv_across : coll_send_across)(schedule, block, rank);
-        coll_pace(schedule, rank);
-    }
-    if (!comm->remote)
-        move_own(schedule, call, coll_block(call->all, call->root));
-}
+    bool sends = call->gathering != at_root;
+    coll_exchange exchange = {.send = sends ? ours : none, .recv = sends ? none : ours};
 
-static void plan_binomial(coll_schedule *schedule, const rooted *call)
-{
-    coll_tree tree;
-    coll_find_tree(schedule, call->root, &tree);
-    coll_row row; /* the blocks of our subtree */
-    int64_t bytes = coll_bytes(call->own);
-    if (tree.parent < 0)
-        row = coll_row_of(call->all->base, schedule->size);
-    else if (!tree.child_count)
-        row = coll_row_of(call->own, 1);
+    coll_choice choice = {COLL_DIRECT};
+    if (!comm->remote && (facts.varies || facts.bytes))
+        choice = coll_choose(schedule, facts);
+    if (choice.algorithm == COLL_TREE)
+        plan_tree(schedule, call, &exchange, choice.limit);
     else
-        row = (coll_row){coll_scratch_bytes(schedule, bytes * tree.own.count), bytes, NULL};
-
-    if (!call->gathering && tree.parent >= 0) {
-        coll_recv(schedule, row.whole, tree.parent);
-        coll_wait(schedule);
-    }
-    for (const coll_branch *child = tree.children; child < tree.children + tree.child_count;
-         child++) {
-        coll_data part = coll_span(&row, child->first - tree.own.first, child->count);
-        (call->gathering ? coll_recv : coll_send)(schedule, part, child->rank);
-    }
-    move_own(schedule, call, coll_span(&row, schedule->rank - tree.own.first, 1));
-    if (call->gathering && tree.parent >= 0) {
-        coll_wait(schedule);
-        coll_send(schedule, row.whole, tree.parent);
-    }
-}
-
-static bool suits_tree(const rooted *call, const ompi_comm *comm)
-{
-    if (comm->remote || comm->size <= COLL_FEW_RANKS || call->all->layout != COLL_EQUAL)
-        return false;
-    int64_t bytes = coll_bytes(comm->rank == call->root ? call->all->base : call->own);
-    return bytes > 0 && bytes <= FORWARDED_BYTES;
+        coll_exchange_directly(schedule, &exchange);
+    if (!at_root || comm->remote)
+        return;
+    if (call->gathering)
+        coll_copy(schedule, coll_block(call->all, call->root), call->own);
+    else
+        coll_copy(schedule, call->own, coll_block(call->all, call->root));
 }
 
 static void copy_input(coll_schedule *schedule, rooted *call, bool in_place, coll_blocks *copies)
@@ -121,15 +156,16 @@ static int launch(rooted call, ompi_comm *comm, ompi_form form)
     int error = check(&call, comm);
     if (error)
         return error;
+    coll_facts facts = {.kind = call.gathering ? COLL_GATHER : COLL_SCATTER,
+                        .varies = call.all->layout != COLL_EQUAL};
+    if (!facts.varies && !comm->remote)
+        facts.bytes = coll_bytes(comm->rank == call.root ? call.all->base : call.own);
+
     coll_room room;
-    coll_kind kind = call.gathering ? COLL_GATHER : COLL_SCATTER;
-    coll_schedule *schedule = coll_begin(&room, comm, kind, NULL, form);
+    coll_schedule *schedule = coll_begin(&room, comm, facts.kind, NULL, form);
     coll_blocks copies;
     copy_input(schedule, &call, in_place, &copies);
-    if (suits_tree(&call, comm))
-        plan_binomial(schedule, &call);
-    else
-        plan_direct(schedule, &call);
+    plan_rooted(schedule, &call, facts);
     return coll_launch(schedule);
 }
 

@@ -1,179 +1,210 @@
-/* Finds a group's hosts, and plans collectives in stages within and between them. */
+/* Finds the hierarchy of a group. */
 #include "ompi/coll/hierarchy.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 
-#include "ompi/coll/reduction.h"
+#include "ompi/coll/coll.h"
+#include "opal/framework/pm.h"
+#include "opal/util/message.h"
 
-static bool hierarchical;
+bool coll_hierarchical;
+static const char *placement;
 
 static const opal_param params[] = {
-    {"coll_hierarchical", OPAL_PARAM_BOOL, &hierarchical, "true", .level = 4,
-     .help = "Let one rank of each host speak for it in collectives; the same on all ranks"},
+    {"coll_hierarchical", OPAL_PARAM_BOOL, &coll_hierarchical, "true", .level = 4,
+     .help = "Let collectives follow the hosts and their caches. False implies coll_reproducible. "
+             "The same on all ranks"},
+    {"coll_placement", OPAL_PARAM_TEXT, &placement, "", .level = 9,
+     .help = "Makes collectives see hosts as divided: PART.PACKAGE.NUMA.CACHE for each rank of the "
+             "job, with commas between; a short list repeats. The same on all ranks"},
     {0}};
 OPAL_CORE_PARAMS(params)
 
-/* The hosts */
+/* The tree within a host */
 
-static int number_hosts(ompi_group *group, int *host_of)
+typedef struct located {
+    coll_locality locality;
+    int local_rank;
+} located;
+
+static int by_locality(const void *left, const void *right)
 {
-    const opal_hostmap *map = ompi_group_hostmap(group);
-    for (int rank = 0; rank < group->size; rank++)
-        host_of[rank] = opal_hostmap_host(map, rank);
-    return map->count;
+    const located *a = left, *b = right;
+    if (a->locality != b->locality)
+        return a->locality < b->locality ? -1 : 1;
+    return a->local_rank - b->local_rank;
 }
 
-static coll_hosts *survey(ompi_group *group)
+static coll_level level_between(coll_locality a, coll_locality b)
 {
-    /* Room for `host_of`, `leaders` and `locals`. The last two share only one rank, so together
-     * they have at most size + 1 entries. */
-    coll_hosts *hosts = opal_alloc(1, sizeof *hosts + (2 * (size_t)group->size + 1) * sizeof(int));
-    hosts->count = number_hosts(group, hosts->host_of);
-    hosts->leaders = hosts->host_of + group->size;
-    hosts->locals = hosts->leaders + hosts->count;
-    hosts->consecutive = true;
-    for (int rank = 0, seen = 0; rank < group->size; rank++) {
-        int host = hosts->host_of[rank];
-        if (host == seen)
-            hosts->leaders[seen++] = rank;
-        hosts->consecutive &= host == seen - 1;
-        if (rank == group->rank)
-            hosts->local_rank = hosts->local_count;
-        if (host == hosts->host_of[group->rank])
-            hosts->locals[hosts->local_count++] = rank;
+    coll_level level = COLL_CORE;
+    for (; a != b && level < COLL_PACKAGE; a >>= COLL_LOCALITY_BITS, b >>= COLL_LOCALITY_BITS)
+        level++;
+    return level;
+}
+
+/* The highest boundary in a range, and of several the nearest to its centre. */
+static int highest_boundary(const coll_position *positions, int first, int end)
+{
+    int best = first + 1;
+    for (int i = first + 2; i < end; i++) {
+        bool is_nearer = abs(2 * i - first - end) <= abs(2 * best - first - end);
+        if (positions[i].level > positions[best].level ||
+            (positions[i].level == positions[best].level && is_nearer))
+            best = i;
     }
-    return hosts;
+    return best;
 }
 
-const coll_hosts *coll_hosts_of(ompi_group *group)
+/* Splits a range down to single positions, and returns its middle. The ranks of one cache get the
+ * canonical tree. Within it, they are the `size` positions from `base` on; above, `size` is 0. */
+static int split(coll_hierarchy *hierarchy, int first, int end, int base, int size)
 {
-    if (!hierarchical || group->size <= 2)
+    if (end - first < 2)
+        return end;
+    int middle = size ? 0 : highest_boundary(hierarchy->positions, first, end);
+    if (!size && hierarchy->positions[middle].level == COLL_CORE) {
+        base = first;
+        size = end - first;
+    }
+    if (size)
+        middle = base + coll_canonical_middle(size, first - base, end - base);
+    hierarchy->is_canonical &= middle == coll_canonical_middle(hierarchy->local_size, first, end);
+    hierarchy->positions[middle].middles[0] = split(hierarchy, first, middle, base, size);
+    hierarchy->positions[middle].middles[1] = split(hierarchy, middle, end, base, size);
+    return middle;
+}
+
+coll_hierarchy *coll_hierarchy_new(const opal_hostmap *hosts, int rank,
+                                   const coll_locality *localities)
+{
+    int host = opal_hostmap_host(hosts, rank), size = opal_hostmap_local_size(hosts, host);
+    coll_hierarchy *made = opal_alloc(1, sizeof *made);
+    *made = (coll_hierarchy){.hosts = hosts,
+                             .host = host,
+                             .local_rank = opal_hostmap_local_rank(hosts, rank),
+                             .local_size = size,
+                             .in_rank_order = true,
+                             .positions = opal_alloc(size, sizeof *made->positions),
+                             .locals = opal_alloc(size, sizeof *made->locals)};
+    located *order = opal_alloc(size, sizeof *order);
+    for (int i = 0; i < size; i++)
+        order[i] = (located){localities ? localities[i] : 0, i};
+    if (localities)
+        qsort(order, size, sizeof *order, by_locality);
+    for (int i = 0; i < size; i++) {
+        made->positions[i].rank = opal_hostmap_rank(hosts, host, order[i].local_rank);
+        if (i > 0)
+            made->positions[i].level = level_between(order[i - 1].locality, order[i].locality);
+        made->locals[order[i].local_rank].position = i;
+        made->in_rank_order &= order[i].local_rank == i;
+    }
+    free(order);
+    /* With several hosts, the answer must not depend on what only one of them knows. */
+    made->is_canonical = hosts->count == 1 ? made->in_rank_order : hosts->most == 1;
+    made->middle = split(made, 0, size, 0, 0);
+    return made;
+}
+
+void ompi_coll_free_hierarchy(ompi_group *group)
+{
+    opal_hostmap_free(group->hierarchy->own_map);
+    free(group->hierarchy->positions);
+    free(group->hierarchy->locals);
+    free(group->hierarchy);
+}
+
+/* Where the ranks are */
+
+typedef struct locality_list {
+    coll_locality *items;
+    int count;
+} locality_list;
+
+/* Reads up to four numbers with dots between them for each item. */
+static locality_list read_localities(const char *text, const char *origin)
+{
+    locality_list list = {0};
+    int numbers = 0;
+    for (const char *at = text; *at;) {
+        char *end = (char *)at;
+        unsigned long number = isdigit((unsigned char)*at) ? strtoul(at, &end, 10) : 0;
+        if (end == at || number >> COLL_LOCALITY_BITS || ++numbers > COLL_LEVELS ||
+            (*end && (!end[1] || (*end != '.' && *end != ','))))
+            opal_fatal("cannot read %s at \"%.20s\".\nIt takes a list such as 0.0.0.1,0.1.2.3.",
+                       origin, at);
+        if (numbers == 1) {
+            list.items = opal_resize(list.items, list.count + 1, sizeof *list.items);
+            list.items[list.count++] = 0;
+        }
+        list.items[list.count - 1] = list.items[list.count - 1] << COLL_LOCALITY_BITS | number;
+        numbers = *end == ',' ? 0 : numbers;
+        at = *end ? end + 1 : end;
+    }
+    return list;
+}
+
+/* By local rank in the job. mpirun gives all the ranks of a host the same list. */
+static locality_list localities_on_host(void)
+{
+    static locality_list list;
+    static bool has_read;
+    const char *text = has_read ? NULL : getenv(OPAL_LOCALITY_VARIABLE);
+    has_read = true;
+    if (text)
+        list = read_localities(text, OPAL_LOCALITY_VARIABLE);
+    return list.count == opal_process.local_size ? list : (locality_list){0};
+}
+
+static int job_rank(const ompi_group *group, int rank)
+{
+    return (int)ompi_group_name(group, rank).rank;
+}
+
+static opal_hostmap *divide_hosts(ompi_group *group, locality_list told)
+{
+    enum { PART_SHIFT = 3 * COLL_LOCALITY_BITS };
+    const opal_hostmap *hosts = ompi_group_hostmap(group);
+    opal_mapping mapping = {0};
+    for (int rank = 0; rank < group->size; rank++) {
+        uint64_t part = told.items[job_rank(group, rank) % told.count] >> PART_SHIFT;
+        opal_mapping_append(&mapping, part << 32 | opal_hostmap_host(hosts, rank), 1);
+    }
+    return opal_hostmap_new(&mapping, group->size);
+}
+
+/* NULL if there are none to go by. */
+static coll_locality *find_localities(const ompi_group *group, const opal_hostmap *hosts,
+                                      locality_list told)
+{
+    locality_list known = told.count ? told : localities_on_host();
+    if (!known.count || !coll_hierarchical || !ompi_group_in_job(group))
         return NULL;
-    if (!group->hosts)
-        group->hosts = survey(group);
-    return group->hosts->count > 1 && group->hosts->count < group->size ? group->hosts : NULL;
-}
-
-/* The teams */
-
-/* The schedule's own values. Each stage overwrites them, so that a flat algorithm sees one team. */
-typedef struct stages {
-    coll_schedule *schedule;
-    const coll_hosts *hosts;
-    int rank, size;
-    int root, root_host; /* the root leads its host, which saves a message */
-    int leader;          /* ours, among the host's ranks */
-    bool leading;
-} stages;
-
-static stages begin(coll_schedule *schedule, int root)
-{
-    const coll_hosts *hosts = schedule->hosts;
-    stages plan = {schedule, hosts, schedule->rank, schedule->size, root, hosts->host_of[root]};
-    for (int i = 0; i < hosts->local_count; i++)
-        if (hosts->locals[i] == root)
-            plan.leader = i;
-    plan.leading = plan.leader == hosts->local_rank;
-    schedule->hosts = NULL;
-    return plan;
-}
-
-static coll_schedule *on_host(const stages *plan)
-{
-    coll_schedule *schedule = plan->schedule;
-    schedule->team = (coll_team){plan->hosts->locals, .replaced = -1};
-    schedule->rank = plan->hosts->local_rank;
-    schedule->size = plan->hosts->local_count;
-    return schedule;
-}
-
-static coll_schedule *among_leaders(const stages *plan)
-{
-    coll_schedule *schedule = plan->schedule;
-    schedule->team = (coll_team){plan->hosts->leaders, plan->root_host, plan->root};
-    schedule->rank = plan->hosts->host_of[plan->rank];
-    schedule->size = plan->hosts->count;
-    return schedule;
-}
-
-static void end(const stages *plan)
-{
-    coll_schedule *schedule = plan->schedule;
-    schedule->team.ranks = NULL;
-    schedule->hosts = plan->hosts;
-    schedule->rank = plan->rank;
-    schedule->size = plan->size;
-}
-
-/* The collectives */
-
-/* Each rank of the host sends its leader its part of a row, or with no row an empty message. */
-static void report_to_leader(const stages *plan, const coll_row *row)
-{
-    coll_schedule *schedule = on_host(plan);
-    for (int i = 1; i < schedule->size; i++) {
-        coll_data part = row ? coll_span(row, plan->hosts->locals[i], 1) : coll_raw(NULL, 0);
-        if (plan->leading)
-            coll_recv(schedule, part, i);
-        else if (i == schedule->rank)
-            coll_send(schedule, part, 0);
+    int host = opal_hostmap_host(hosts, group->rank), size = opal_hostmap_local_size(hosts, host);
+    coll_locality *localities = opal_alloc(size, sizeof *localities);
+    for (int i = 0; i < size; i++) {
+        int rank = job_rank(group, opal_hostmap_rank(hosts, host, i));
+        int index = told.count ? rank : opal_hostmap_local_rank(opal_pm_hostmap(), rank);
+        localities[i] = known.items[index % known.count];
     }
-    coll_wait(schedule);
+    return localities;
 }
 
-void coll_plan_barrier_by_host(coll_schedule *schedule)
+coll_hierarchy *coll_survey(ompi_group *group)
 {
-    stages plan = begin(schedule, 0);
-    report_to_leader(&plan, NULL);
-    if (plan.leading)
-        coll_plan_barrier(among_leaders(&plan));
-    coll_plan_bcast(on_host(&plan), coll_raw(NULL, 0), 0);
-    end(&plan);
-}
+    locality_list told = read_localities(placement, "the parameter coll_placement");
+    opal_hostmap *own_map = NULL;
+    if (!coll_hierarchical && ompi_group_hostmap(group)->count > 1)
+        own_map = opal_hostmap_uniform(group->size, false);
+    else if (coll_hierarchical && told.count && ompi_group_in_job(group))
+        own_map = divide_hosts(group, told);
+    const opal_hostmap *hosts = own_map ? own_map : ompi_group_hostmap(group);
 
-void coll_plan_bcast_by_host(coll_schedule *schedule, coll_data data, int root)
-{
-    stages plan = begin(schedule, root);
-    if (plan.leading)
-        coll_plan_bcast(among_leaders(&plan), data, plan.root_host);
-    coll_plan_bcast(on_host(&plan), data, plan.leader);
-    end(&plan);
-}
-
-void coll_plan_reduce_by_host(coll_schedule *schedule, coll_data in, coll_data out, int root)
-{
-    bool everyone = root == COLL_EVERY_RANK;
-    stages plan = begin(schedule, everyone ? 0 : root);
-    if (plan.leading && !everyone && plan.rank != root)
-        out = coll_scratch(schedule, in.count, in.type);
-    coll_plan_reduce(on_host(&plan), in, out, plan.leader);
-    if (plan.leading)
-        coll_plan_reduce(among_leaders(&plan), out, out, everyone ? root : plan.root_host);
-    if (everyone)
-        coll_plan_bcast(on_host(&plan), out, 0);
-    end(&plan);
-}
-
-/* The same buffer, with a part for each host. Returns false if there is no memory. */
-static bool cut_by_host(const stages *plan, const coll_row *row, coll_row *coarse)
-{
-    int count = plan->hosts->count;
-    int64_t *starts =
-        (void *)coll_scratch_bytes(plan->schedule, (count + 1) * sizeof *starts).buffer;
-    for (int host = 0; starts && host <= count; host++)
-        starts[host] =
-            coll_span(row, 0, host < count ? plan->hosts->leaders[host] : plan->size).count;
-    *coarse = (coll_row){row->whole, 0, starts};
-    return starts;
-}
-
-void coll_plan_disseminate_by_host(coll_schedule *schedule, const coll_row *row)
-{
-    stages plan = begin(schedule, 0);
-    coll_row coarse;
-    report_to_leader(&plan, row);
-    if (plan.leading && cut_by_host(&plan, row, &coarse))
-        coll_plan_disseminate(among_leaders(&plan), &coarse, -1);
-    coll_plan_bcast(on_host(&plan), row->whole, 0);
-    end(&plan);
+    coll_locality *localities = find_localities(group, hosts, told);
+    coll_hierarchy *made = coll_hierarchy_new(hosts, group->rank, localities);
+    made->own_map = own_map;
+    free(localities);
+    free(told.items);
+    return group->hierarchy = made;
 }

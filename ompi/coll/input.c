@@ -87,3 +87,17 @@ const coll_blocks *coll_input_blocks(coll_schedule *schedule, const coll_blocks 
     *copies = (coll_blocks){.layout = blocks->layout, .base = first};
     return copies;
 }
+
+coll_blocks coll_keep_blocks(coll_schedule *schedule, const coll_blocks *blocks, int count)
+{
+    if (blocks->layout == COLL_SAME || blocks->layout == COLL_EQUAL) {
+        coll_hold(schedule, blocks->base.type);
+        return *blocks;
+    }
+    coll_data *list = coll_allocate(schedule, count * sizeof *list);
+    for (int i = 0; list && i < count; i++) {
+        list[i] = coll_block(blocks, i);
+        coll_hold(schedule, list[i].type);
+    }
+    return (coll_blocks){.layout = COLL_RESOLVED, .list = list};
+}

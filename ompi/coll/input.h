@@ -32,4 +32,8 @@ enum { COLL_NO_BLOCK = -1 };
 const coll_blocks *coll_input_blocks(coll_schedule *schedule, const coll_blocks *blocks,
                                      coll_targets targets, coll_blocks *copies);
 
+/* A copy of the description of `count` blocks, for steps that are planned after the call. It lasts
+ * as long as the schedule, and holds the types. */
+coll_blocks coll_keep_blocks(coll_schedule *schedule, const coll_blocks *blocks, int count);
+
 #endif

@@ -2,9 +2,6 @@
 #include "ompi/coll/coll.h"
 #include "ompi/coll/reduction.h"
 
-/* From this mean size of a block on, the number of rounds no longer matters. */
-enum { PAIRWISE_BYTES = 4 * OPAL_KIB };
-
 typedef struct shares {
     ompi_numbers counts; /* if there is no array, */
     int64_t each;        /* all have this many items */
@@ -37,53 +34,83 @@ static coll_data items_in(coll_data stand_in, const shares *all, int64_t first, 
     return coll_slice(stand_in, first * scale, count * scale);
 }
 
-static void plan_through_allreduce(coll_schedule *schedule, coll_data send, coll_data recv,
-                                   const shares *all)
+/* Each piece of a block is a reduction to the block's rank, so a host sends it only once. */
+typedef struct scattering {
+    coll_data in, out;
+    const int64_t *starts; /* of the blocks in `in` */
+    coll_pieces pieces;
+    coll_algorithm algorithm;
+    coll_order order;
+} scattering;
+
+static bool plan_segment(coll_schedule *segment, void *state, int64_t index)
 {
-    coll_data in = coll_operand_in_blocks(schedule, send, schedule->size);
-    coll_data out = coll_scratch(schedule, in.count, in.type);
-    coll_plan_reduce(schedule, in, out, COLL_EVERY_RANK);
-    coll_copy(schedule, recv, items_in(out, all, all->before_ours, recv.count));
+    scattering *call = state;
+    coll_piece piece;
+    if (!coll_next_piece(&call->pieces, index, &piece))
+        return false;
+    coll_data in = coll_slice(call->in, call->starts[piece.rank] + piece.first, piece.count);
+    coll_data out = COLL_NO_DATA;
+    if (piece.rank == segment->rank)
+        out = coll_slice(call->out, piece.first, piece.count);
+    if (call->algorithm == COLL_ORDERED) {
+        coll_reduce_in_order(segment, in, out, piece.rank, piece.rank, call->order);
+    } else {
+        coll_path path = coll_path_of(call->algorithm, piece.lane, piece.number);
+        path.lane = piece.lane;
+        coll_reduce_segment(segment, in, out, piece.rank, path);
+    }
+    return true;
 }
 
-/* Each rank collects its block from the others in falling order: first those below it, and then,
- * apart from them to keep the order, those above it. */
-static void plan_pairwise(coll_schedule *schedule, coll_data send, coll_data recv,
-                          const shares *all)
+static void plan_pipeline(coll_schedule *schedule, scattering call, const shares *all,
+                          coll_choice choice)
 {
-    int rank = schedule->rank, last = schedule->size - 1;
-    coll_data in = coll_operand_in_blocks(schedule, send, schedule->size);
-    coll_data lower = items_in(in, all, all->before_ours, recv.count);
-    coll_data out = send.buffer == recv.buffer ? coll_scratch(schedule, lower.count, lower.type)
-                                               : coll_result(schedule, recv);
-    coll_data upper = coll_scratch(schedule, rank < last ? lower.count : 0, lower.type);
-    coll_data arriving = coll_scratch(schedule, lower.count, lower.type);
-
-    int64_t first = all->before_ours + recv.count;
-    for (int turn = 1; turn <= last; turn++) {
-        int to = coll_ahead(schedule, turn), from = coll_ahead(schedule, -turn);
-        if (to == 0)
-            first = 0;
-        coll_send(schedule, items_in(in, all, first, share_of(all, to)), to);
-        first += share_of(all, to);
-        coll_recv(schedule, from == last ? upper : arriving, from);
-        coll_wait(schedule);
-        if (from < rank) {
-            coll_combine(schedule, out, arriving, lower);
-            lower = out;
-        } else if (from < last) {
-            coll_combine(schedule, upper, arriving, upper);
-        }
+    int size = schedule->size;
+    int64_t *starts = coll_allocate(schedule, 2 * sizeof *starts * size);
+    if (!starts)
+        return;
+    int64_t *lengths = starts + size;
+    for (int rank = 0; rank < size; rank++) {
+        starts[rank] = rank ? starts[rank - 1] + lengths[rank - 1] : 0;
+        lengths[rank] = items_in(call.in, all, 0, share_of(all, rank)).count;
     }
-    if (rank < last)
-        coll_combine(schedule, out, lower, upper);
+    coll_cut cut = coll_cut_for(schedule, choice, coll_bytes(call.in));
+    call.starts = starts;
+    call.pieces = coll_cut_pieces(schedule, lengths, OPAL_MAX(cut.bytes / call.in.type->size, 1));
+    coll_hold(schedule, call.in.type);
+    coll_segments(schedule, plan_segment, cut.window, &call, sizeof call);
+    coll_wait(schedule);
+}
+
+static void plan_within(coll_schedule *schedule, coll_data send, coll_data recv, const shares *all,
+                        coll_order order)
+{
+    coll_data in = coll_operand_in_blocks(schedule, send, schedule->size), out;
+    int64_t mean = coll_bytes(in) / schedule->size;
+    coll_facts facts = {.kind = COLL_REDUCE_SCATTER, .bytes = mean, .order = order};
+    coll_choice choice = coll_choose(schedule, facts);
+    if (choice.algorithm == COLL_BY_ALLREDUCE) {
+        coll_data whole = coll_scratch(schedule, in.count, in.type);
+        coll_plan_allreduce(schedule, in, whole, order);
+        out = items_in(whole, all, all->before_ours, recv.count);
+    } else {
+        out = items_in(in, all, 0, recv.count);
+        out = send.buffer == recv.buffer ? coll_scratch(schedule, out.count, out.type)
+                                         : coll_result(schedule, recv);
+        scattering call = {in, out, .algorithm = choice.algorithm, .order = order};
+        plan_pipeline(schedule, call, all, choice);
+    }
     coll_copy(schedule, recv, out);
 }
 
 /* The leaders swap their groups' results and hand them out. */
-static void plan_across(coll_schedule *schedule, coll_data send, coll_data recv, const shares *all)
+static void plan_across(coll_schedule *schedule, coll_data send, coll_data recv, const shares *all,
+                        coll_order order)
 {
-    coll_plan_reduce_across(schedule, coll_operand_in_blocks(schedule, send, schedule->size), 0);
+    coll_data in = coll_operand_in_blocks(schedule, send, schedule->size);
+    coll_plan_reduce_across(schedule, in, 0, order);
+    schedule->shared = false;
     if (schedule->rank != 0) {
         coll_recv(schedule, recv, 0);
         return;
@@ -95,7 +122,7 @@ static void plan_across(coll_schedule *schedule, coll_data send, coll_data recv,
     for (int rank = 1; rank < schedule->size; rank++) {
         coll_send(schedule, items_in(result, all, first, share_of(all, rank)), rank);
         first += share_of(all, rank);
-        coll_pace(schedule, rank);
+        coll_pace(schedule);
     }
     coll_copy(schedule, recv, items_in(result, all, 0, recv.count));
 }
@@ -112,17 +139,16 @@ static int launch(const void *sendbuf, void *recvbuf, shares all, ompi_datatype 
         return error;
     if (!coll_bytes(send))
         return coll_launch_empty(comm, form);
+    coll_order order = coll_order_for(op, datatype, coll_bytes(send) / comm->size);
 
     coll_room room;
     coll_schedule *schedule = coll_begin(&room, comm, COLL_REDUCE_SCATTER, op, form);
     if (comm->remote)
-        plan_across(schedule, send, recv, &all);
+        plan_across(schedule, send, recv, &all, order);
     else if (comm->size == 1)
         coll_copy(schedule, recv, send);
-    else if (coll_bytes(send) / comm->size >= PAIRWISE_BYTES)
-        plan_pairwise(schedule, send, recv, &all);
     else
-        plan_through_allreduce(schedule, send, recv, &all);
+        plan_within(schedule, send, recv, &all, order);
     return coll_launch(schedule);
 }
 

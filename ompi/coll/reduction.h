@@ -5,39 +5,13 @@
 #include "ompi/coll/algorithms.h"
 #include "ompi/op/op.h"
 
-/* Every reduce and allreduce, of any size, with any root and on any path, associates its operands
- * in the same way, so all give the same rounding. The first ranks pair up until the number of
- * "leaves" is a power of two, and those combine as a balanced tree in rank order. Across hosts,
- * that holds for the ranks of each host, and then for the hosts. */
-typedef struct coll_leaves {
-    int count;
-    int pairs; /* the leaves below this one are two ranks each */
-} coll_leaves;
+/* operand.c */
 
-static inline coll_leaves coll_leaves_of(int size)
-{
-    int count = 1 << (31 - __builtin_clz(size));
-    return (coll_leaves){count, size - count};
-}
-
-static inline int coll_leaf_of(coll_leaves leaves, int rank)
-{
-    return rank < 2 * leaves.pairs ? rank / 2 : rank - leaves.pairs;
-}
-
-static inline int coll_first_rank(coll_leaves leaves, int leaf)
-{
-    return leaf + OPAL_MIN(leaf, leaves.pairs);
-}
-
-/* Checks an operator against a type that has been checked. */
-static inline int coll_check_op(const ompi_op *op, const ompi_datatype *type)
-{
-    return op ? ompi_op_check(op, type) : ompi_no_object("op", OMPI_OP);
-}
+/* Checks the buffer, the count and the operator of one side. `buffer` and `count` name them. */
+int coll_check_side(coll_data data, const char *buffer, const char *count, const ompi_op *op);
 
 /* Checks the arguments of a rank that gives an operand and takes a result, and turns MPI_IN_PLACE
- * into the result's buffer. `count` names the argument. */
+ * into the result's buffer. */
 int coll_check_reduction(coll_data *send, coll_data recv, const ompi_op *op, const ompi_comm *comm,
                          const char *count);
 
@@ -49,14 +23,73 @@ coll_data coll_operand(coll_schedule *schedule, coll_data data);
 coll_data coll_operand_in_blocks(coll_schedule *schedule, coll_data data, int blocks);
 coll_data coll_result(coll_schedule *schedule, coll_data data);
 
-enum { COLL_EVERY_RANK = -1 };
+/* reduction.c, which works on stand-ins */
 
-/* Reduces stand-ins within our group to `root`, or to COLL_EVERY_RANK. `out` may be `in`, and is
- * significant only in ranks that get a result. */
-void coll_plan_reduce(coll_schedule *schedule, coll_data in, coll_data out, int root);
+/* One rank's state while it plans a reduction. Buffers have no type until they are needed. */
+typedef struct coll_reduction {
+    coll_schedule *schedule;
+    coll_data partial; /* our result so far: at first the operand, and then `out` */
+    coll_data out;
+    int spare_count;
+    coll_data spares[COLL_FAN - 1];
+} coll_reduction;
 
-/* In an intercommunicator, reduces our group's stand-ins and sends the result to a remote rank,
- * without ending the round. */
-void coll_plan_reduce_across(coll_schedule *schedule, coll_data in, int to);
+#define COLL_NO_DATA ((coll_data){0})
+
+/* `out` may be `in`, or COLL_NO_DATA in a rank that has no buffer for a result. With `lists`, the
+ * steps until the end work on lists of partial results, and `out` is not used. */
+void coll_reduction_begin(coll_reduction *reduction, coll_schedule *schedule, coll_data in,
+                          coll_data out, bool lists);
+
+/* Waits for the steps so far, and puts our partial result in `out` unless that is COLL_NO_DATA. */
+void coll_reduction_end(coll_reduction *reduction, coll_data out);
+
+/* Reduces to the head of a subtree. It does not wait for the last send. */
+void coll_tree_reduce(coll_reduction *reduction, const coll_team *team, const coll_branch *subtree);
+
+/* The heads of a tier's branches, of which we are one, each get the result of all. */
+void coll_tier_allreduce(coll_reduction *reduction, const coll_team *team, const coll_tier *tier);
+
+/* Recursive doubling, which associates as the canonical tree of the team does. */
+void coll_doubling_allreduce(coll_reduction *reduction, const coll_team *team);
+
+/* Reduces to the root of a tree for pipelines, in any order. */
+void coll_links_reduce(coll_reduction *reduction, const coll_team *team, coll_links links);
+
+/* The team of all ranks whose tree keeps an order. */
+coll_team coll_ordered_team(const coll_schedule *schedule, coll_order order);
+
+/* A pipelined reduction of a vector. */
+typedef struct coll_vector {
+    coll_data in, out;
+    int64_t items; /* in a segment */
+    coll_algorithm algorithm;
+    coll_order order;
+    int root;
+} coll_vector;
+
+/* Fills in `items`, and runs the segments with the vector as their state. */
+void coll_vector_pipeline(coll_schedule *schedule, coll_planner *plan, coll_vector vector,
+                          coll_choice choice);
+
+/* Cuts a segment's operand and result out of the vector, or returns false after the last. */
+bool coll_vector_segment(const coll_vector *vector, int64_t index, coll_data *in, coll_data *out);
+
+/* reduce.c. Reduces one segment of a pipeline to `root`. */
+void coll_reduce_segment(coll_schedule *segment, coll_data in, coll_data out, int root,
+                         coll_path path);
+void coll_reduce_in_order(coll_schedule *segment, coll_data in, coll_data out, int root,
+                          int collector, coll_order order);
+
+/* In an intercommunicator, reduces our group's operands and sends the result to a remote rank,
+ * without waiting for that. */
+void coll_plan_reduce_across(coll_schedule *schedule, coll_data in, int to, coll_order order);
+
+/* allreduce.c */
+void coll_plan_allreduce(coll_schedule *schedule, coll_data in, coll_data out, coll_order order);
+
+/* The algorithms COLL_TREE and COLL_DOUBLING, which with no data are barriers. */
+void coll_short_allreduce(coll_schedule *schedule, coll_data in, coll_data out,
+                          coll_algorithm algorithm, coll_order order);
 
 #endif

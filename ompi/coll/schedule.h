@@ -1,17 +1,22 @@
 /* Schedules. Private to ompi/coll.
  *
  * An algorithm writes down its steps, and the schedule then runs them in the blocking, nonblocking
- * or persistent form. Steps start in order. Sends and receives go on in the background until the
- * end of their round. A schedule keeps no pointer to an array of arguments. */
+ * or persistent form. Steps start in order, and each names the steps that must be complete first.
+ * Sends and receives go on in the background.
+ *
+ * A long collective is a pipeline of segments. Each segment is a schedule of its own, which depends
+ * only on the one whose place in the window it takes. So one segment crosses the network while
+ * another is reduced within the host. Segments are planned as they start, and memory does not grow
+ * with their number. A schedule keeps no pointer to an array of arguments. */
 #ifndef OMPI_COLL_SCHEDULE_H
 #define OMPI_COLL_SCHEDULE_H
 
-#include "ompi/coll/data.h"
-#include "opal/util/list.h"
+#include "ompi/coll/hierarchy.h"
+#include "ompi/coll/message.h"
 
-/* The tags of the blocking collectives. With a tag for each kind, a call that only some ranks
- * reject for a bad argument leaves the other kinds working. Nonblocking and persistent collectives
- * can overlap, so their tags are sequence numbers instead. */
+/* Blocking collectives have tags for each kind, so that a call that only some ranks reject for a
+ * bad argument leaves the other kinds working. Nonblocking and persistent collectives can overlap,
+ * so their tags come from sequence numbers instead. */
 typedef enum coll_kind {
     COLL_BARRIER,
     COLL_BCAST,
@@ -30,65 +35,99 @@ typedef enum coll_action {
     COLL_SEND,
     COLL_RECV,
     COLL_COPY,
+    COLL_PACK,
+    COLL_UNPACK,
     COLL_COMBINE,
-    COLL_HOLD, /* does nothing; the schedule frees the buffer at its end */
+    COLL_CALL,
+    COLL_PIPELINE,
 } coll_action;
 
-/* Where messages go. */
-typedef struct coll_route {
-    ompi_comm *comm;
-    int tag;
-} coll_route;
+typedef struct coll_schedule coll_schedule;
+
+/* Runs as a step, and returns an error class. */
+typedef int coll_function(coll_schedule *schedule, void *state);
+
+/* Adds the steps of a segment, or returns false if there is no such one. It is called while the
+ * collective runs, for each index in turn, and from 0 again if a persistent request restarts. */
+typedef bool coll_planner(coll_schedule *segment, void *state, int64_t index);
+
+enum { COLL_MOST_WINDOW = 64 };
+
+typedef struct coll_pipeline {
+    coll_planner *plan;
+    void *state;
+    int window;
+    bool keeps_scratch; /* see coll_stages() */
+
+    /* One run of it. Segment i is at i % window, from `oldest` up to `next`. */
+    int64_t oldest, next;
+    bool exhausted;
+    coll_schedule *segments[];
+} coll_pipeline;
+
+enum { COLL_NO_STEP = -1 };
 
 typedef struct coll_step {
-    coll_action action;
-    bool ends_round;
-    coll_data data; /* what is sent or written */
+    uint8_t action;  /* a coll_action */
+    bool shared;     /* a message that goes through the mailbox, if its ranks have one */
+    bool is_operand; /* a receive whose data a combine reads, wherever they are */
+    bool is_list;    /* of partial results, in a send or a combine; see partials.h */
+    int after;       /* how many steps must be complete before it starts */
     union {
+        coll_message message;
         struct {
-            const coll_route *route;
-            int peer;
-            ompi_request *request;
-        };
-        coll_data source;
+            coll_data to, from;
+            int64_t offset; /* in the typed side of a pack or an unpack */
+        } copy;
         struct {
-            const void *left, *right;
-        };
+            coll_data out;
+            const void *operands[2];
+            int receives[2]; /* the steps that bring them, or COLL_NO_STEP */
+            struct coll_partials *partials;
+        } combine;
+        struct {
+            coll_function *function;
+            void *state;
+        } call;
+        coll_pipeline *pipeline;
     };
 } coll_step;
 
-/* A subset of the group's ranks, which an algorithm then sees as the whole group. */
-typedef struct coll_team {
-    const int *ranks;          /* NULL: the whole group */
-    int replaced, replacement; /* an index into `ranks`, or -1, and the rank to use there instead */
-} coll_team;
-
-typedef struct coll_schedule {
+struct coll_schedule {
     /* For the algorithms. */
-    int rank, size;    /* in our own group */
+    int rank, size; /* in our own group */
+    coll_hierarchy *hierarchy;
     coll_route within; /* to our own group */
     coll_route across; /* to the remote group, or the same as `within` if there is none */
     ompi_op *op;       /* or NULL */
-    const struct coll_hosts *hosts; /* set if the hierarchical algorithms apply */
-    coll_team team;
+    bool shared;       /* the messages that are added now may use mailboxes */
+    struct coll_partials *partials; /* while set, they and the combines work on its lists */
 
     /* The plan. */
     ompi_form form;
     coll_step *steps;
     int count, capacity;
+    int after;     /* for the next step */
     int essential; /* errors after this many steps are ignored */
-    bool steps_allocated, out_of_memory;
+    bool out_of_memory;
     char *scratch; /* what is left of the memory that came with the schedule */
     size_t scratch_bytes;
+    struct coll_hold *holds;
 
     /* One run of it. */
     int started, settled, end; /* indices of steps */
+    coll_schedule *whole;      /* itself, or the schedule of which it is a segment */
+
+    /* One run of a whole schedule. */
     int error;
+    bool running;       /* a thread is advancing it */
+    bool woken;         /* and must look again */
+    bool needs_program; /* its next step calls the user's operator */
     ompi_request *request;
     opal_list link;
-} coll_schedule;
+};
 
-/* Stack memory for a blocking call, enough for a small one on thousands of ranks. */
+/* Stack memory for a blocking call, enough for a short one on thousands of hosts. */
 typedef struct coll_room {
     coll_schedule schedule;
     coll_step steps[72];
@@ -106,35 +145,72 @@ int coll_launch(coll_schedule *schedule);
  * leave such a call out on some ranks then work too. */
 int coll_launch_empty(ompi_comm *comm, ompi_form form);
 
-void coll_discard(coll_schedule *schedule);
-
 /* Messages within our own group. */
 void coll_send(coll_schedule *schedule, coll_data data, int rank);
 void coll_recv(coll_schedule *schedule, coll_data data, int rank);
+
+/* A receive into host memory that only one combine reads. The data may never reach that memory. */
+void coll_recv_operand(coll_schedule *schedule, coll_data data, int rank);
 
 /* Messages to the ranks that the user would name: the remote group's if there is one. */
 void coll_send_across(coll_schedule *schedule, coll_data data, int rank);
 void coll_recv_across(coll_schedule *schedule, coll_data data, int rank);
 
-/* Ends a round: later steps start once the messages so far are complete. */
-void coll_wait(coll_schedule *schedule);
+/* Later steps start once all the steps so far are complete. */
+static inline void coll_wait(coll_schedule *schedule)
+{
+    schedule->after = schedule->count;
+}
 
-/* Bounds the fan-out of a loop over all ranks, by ending a round after every so many turns. */
-void coll_pace(coll_schedule *schedule, int turn);
+/* Bounds the fan-out of a loop over all ranks: later steps wait for all but the latest so far. */
+static inline void coll_pace(coll_schedule *schedule)
+{
+    enum { MOST_IN_FLIGHT = 128 };
+    schedule->after = OPAL_MAX(schedule->after, schedule->count - MOST_IN_FLIGHT);
+}
 
 /* Does nothing if the two are the same memory. Like a message, it may be truncated. */
 void coll_copy(coll_schedule *schedule, coll_data to, coll_data from);
 
+/* A range of a buffer's packed bytes, as something to send or to receive into: its own memory if
+ * that is contiguous, and otherwise scratch memory. What is received there must then be stored. */
+coll_data coll_piece_to_send(coll_schedule *schedule, coll_data data, int64_t offset,
+                             int64_t bytes);
+coll_data coll_piece_to_recv(coll_schedule *schedule, coll_data data, int64_t offset,
+                             int64_t bytes);
+void coll_store_piece(coll_schedule *schedule, coll_data data, int64_t offset, coll_data piece);
+
 /* out = left op right, all three of one count and type. `out` may be either of the others. */
 void coll_combine(coll_schedule *schedule, coll_data out, coll_data left, coll_data right);
 
+/* The state of these three is copied. The types that it refers to must be held. */
+void coll_call(coll_schedule *schedule, coll_function *function, const void *state, size_t bytes);
+
+/* Runs segments, up to `window` at once. A segment has no pipeline of its own. */
+void coll_segments(coll_schedule *schedule, coll_planner *plan, int window, const void *state,
+                   size_t bytes);
+
+/* The same one after another, for stages whose steps depend on the data. Scratch memory lasts from
+ * one stage to the next. */
+void coll_stages(coll_schedule *schedule, coll_planner *plan, const void *state, size_t bytes);
+
 /* Host memory that lasts as long as the schedule. If allocation fails, the buffer is NULL and the
- * launch will fail, so only a caller that touches it while planning needs to check. */
+ * schedule will fail, so only a caller that touches it while planning needs to check. */
 coll_data coll_scratch(coll_schedule *schedule, int64_t count, ompi_datatype *type);
+void *coll_allocate(coll_schedule *schedule, size_t bytes);
 
 static inline coll_data coll_scratch_bytes(coll_schedule *schedule, int64_t bytes)
 {
-    return coll_scratch(schedule, bytes, ompi_type(MPI_BYTE));
+    return coll_raw(coll_allocate(schedule, bytes), bytes);
+}
+
+void coll_hold_derived(coll_schedule *schedule, ompi_datatype *type);
+
+/* Keeps a type for as long as the schedule. The steps do so for their own. */
+static inline void coll_hold(coll_schedule *schedule, ompi_datatype *type)
+{
+    if (OPAL_UNLIKELY(!type->permanent))
+        coll_hold_derived(schedule, type);
 }
 
 static inline bool coll_is_inter(const coll_schedule *schedule)
@@ -142,13 +218,9 @@ static inline bool coll_is_inter(const coll_schedule *schedule)
     return schedule->across.comm->remote;
 }
 
-/* The rank `distance` places on round the group, for a distance of at most the size either way. */
-static inline int coll_ahead(const coll_schedule *schedule, int distance)
-{
-    int rank = schedule->rank + distance;
-    if (rank < 0)
-        return rank + schedule->size;
-    return rank < schedule->size ? rank : rank - schedule->size;
-}
+/* For run.c. An empty schedule for a place in a pipeline's window, and how to empty it again. */
+coll_schedule *coll_segment_new(coll_schedule *whole, const coll_step *step, int place);
+void coll_segment_clear(coll_schedule *segment, bool keeps_scratch);
+void coll_discard(coll_schedule *schedule);
 
 #endif

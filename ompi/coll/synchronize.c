@@ -30,8 +30,8 @@ int ompi_coll_synchronize(ompi_comm *comm, ompi_form form)
         return ompi_barrier(comm, form);
     coll_room room;
     coll_schedule *schedule = coll_begin(&room, comm, COLL_BARRIER, NULL, form);
-    coll_plan_full_barrier(schedule);
+    coll_plan_barrier(schedule);
     schedule->essential = schedule->count;
-    coll_plan_full_barrier(schedule);
+    coll_plan_barrier(schedule);
     return coll_launch(schedule);
 }

@@ -32,7 +32,7 @@ struct ompi_comm {
     ompi_session *session; /* a reference */
     bool revoked;
     uint32_t collectives;         /* for ompi/coll: the collectives that have had a request */
-    uint32_t blocking_calls;      /* and the blocking ones that have had no shared segment */
+    uint32_t blocking_calls;      /* and the blocking ones, up to coll_shared_after */
     struct ompi_queues *queues;   /* for ompi/p2p, made on first need */
     struct ompi_coll_state *coll; /* for ompi/coll, made on first need */
     struct ompi_ft_state *ft;     /* for ompi/ft, made on first need */

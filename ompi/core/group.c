@@ -6,6 +6,7 @@
 
 #include "generated/group.h"
 #include "ompi/core/error.h"
+#include "ompi/core/hooks.h"
 #include "opal/framework/pm.h"
 
 static ompi_group empty = {.rank = MPI_UNDEFINED};
@@ -23,8 +24,9 @@ static void destroy(void *object)
     free(group->members);
     opal_map_clear(&group->places);
     opal_ranks_clear(&group->job_ranks);
+    if (group->hierarchy)
+        ompi_hooks.free_hierarchy(group);
     opal_hostmap_free(group->hostmap);
-    free(group->hosts);
     ompi_release(group->session);
     free(group);
 }

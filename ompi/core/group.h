@@ -21,11 +21,11 @@ typedef struct ompi_peer_slots {
 struct ompi_group {
     ompi_object object;
     int size;
-    int rank;                 /* ours, or MPI_UNDEFINED */
-    bool spans_jobs;          /* its members are not all of one job */
-    ompi_session *session;    /* a reference, or NULL for MPI_GROUP_EMPTY */
-    int64_t communicators;    /* how many of its references belong to communicators */
-    struct coll_hosts *hosts; /* for ompi/coll, made on first need and ended with free() */
+    int rank;                         /* ours, or MPI_UNDEFINED */
+    bool spans_jobs;                  /* its members are not all of one job */
+    ompi_session *session;            /* a reference, or NULL for MPI_GROUP_EMPTY */
+    int64_t communicators;            /* how many of its references belong to communicators */
+    struct coll_hierarchy *hierarchy; /* for ompi/coll, made on first need */
 
     /* Use the functions below for the rest. */
     ompi_peer_slots slots;

@@ -11,6 +11,9 @@ typedef struct ompi_hook_table {
     void (*comm_created)(ompi_comm *comm);
     void (*comm_destroyed)(ompi_comm *comm);
 
+    /* Frees the `hierarchy` of a group that is being destroyed. */
+    void (*free_hierarchy)(ompi_group *group);
+
     /* Whether this is a receive from MPI_ANY_SOURCE that an unacknowledged failure holds up. */
     bool (*is_held_up)(ompi_request *request);
 

@@ -220,6 +220,8 @@ static const struct {
     {"Bindings", print_binding},
     {"Transports", print_transports},
     {"Single copy", print_single_copy},
+    {"Hierarchy of the collectives", ompi_coll_print_hierarchy},
+    {"Algorithms of the collectives", ompi_coll_print_algorithms},
     {"Other components", print_components},
     {"ABI", print_abi},
     {"Libraries", print_libraries},

@@ -1,4 +1,5 @@
 /* Revocation, which floods the communicator: each member that hears of it tells some others. */
+#include "ompi/coll/coll.h"
 #include "ompi/ft/state.h"
 #include "ompi/p2p/p2p.h"
 
@@ -36,6 +37,7 @@ static void stop(ompi_comm *comm)
 {
     comm->revoked = true;
     ompi_p2p_interrupt(comm);
+    ompi_coll_interrupt();
 }
 
 int ompi_comm_revoke(ompi_comm *comm)

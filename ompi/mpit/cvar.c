@@ -59,6 +59,8 @@ static opening opening_of(const opal_param_info *row)
         /* These are read as MPI starts. */
         {"diagnose_check", BEFORE_START},
         {"diagnose_explain", BEFORE_START},
+        /* This text is read for each new group. */
+        {"coll_placement", ALWAYS},
     };
     for (size_t i = 0; i < OPAL_LENGTH(exceptions); i++)
         if (strcmp(row->declared.name, exceptions[i].name) == 0)

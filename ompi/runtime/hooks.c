@@ -22,14 +22,15 @@ const opal_hook_table opal_hooks = {
 
 static void forget_comm(ompi_comm *comm)
 {
-    ompi_ft_forget(comm);
     ompi_coll_forget(comm);
+    ompi_ft_forget(comm);
     ompi_p2p_forget(comm);
 }
 
 const ompi_hook_table ompi_hooks = {
     .comm_created = ompi_ft_adopt,
     .comm_destroyed = forget_comm,
+    .free_hierarchy = ompi_coll_free_hierarchy,
     .is_held_up = ompi_p2p_is_held_up,
     .explain_transfer = ompi_p2p_explain,
     .check_match = ompi_check_match,

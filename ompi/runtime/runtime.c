@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "ompi/coll/coll.h"
 #include "ompi/core/error.h"
 #include "ompi/diagnose/diagnose.h"
 #include "ompi/p2p/p2p.h"
@@ -63,6 +64,7 @@ static void take_down(void)
 {
     ompi_runtime_run_closers();
     ompi_running = false;
+    ompi_coll_close();
     ompi_p2p_close();
     opal_accelerator_close();
     opal_pm_close();

@@ -28,4 +28,8 @@ extern OPAL_API opal_process_info opal_process;
 /* Carries the process sets of "mpirun --pset" to the ranks; see ompi/core/pset.c. */
 #define OPAL_PSETS_VARIABLE "SONDE_PSETS"
 
+/* In this variable, mpirun gives PACKAGE.NUMA.CACHE for each of the job's ranks on the host, with
+ * commas between. A number is 0 if the rank is not bound within one such unit. */
+#define OPAL_LOCALITY_VARIABLE "SONDE_LOCALITIES"
+
 #endif

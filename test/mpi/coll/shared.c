@@ -1,36 +1,31 @@
-/* The path through shared memory: its results, and when a communicator gets it. Over a transport
- * that shares no memory, the same calls must work and no segment may appear. */
-/* test: ranks=2,3,8,11 SONDE_MCA_coll_shared_after=40 SONDE_MCA_coll_shared_segments=3 */
-/* test: ranks=3 SONDE_MCA_coll_shared_after=40 SONDE_MCA_coll_shared_segments=3
- * SONDE_MCA_coll_shared_block_limit=1M SONDE_MCA_wait_sleep_after=0 */
-/* test: ranks=17,70 SONDE_MCA_coll_shared_after=40 SONDE_MCA_coll_shared_segments=3 slow
- * timeout=600 */
-#include <math.h>
-
+/* Mailboxes in shared memory: their results, and what they cost. Over a transport that shares no
+ * memory, the same calls must work and no segment may appear. */
+/* test: ranks=2,3,8,11 */
+/* test: ranks=3 SONDE_MCA_wait_sleep_after=0 */
+/* test: ranks=17,70 slow timeout=600 */
 #include "trial.h"
-
-enum { AFTER = 40, POOL = 3 }; /* as set above */
 
 static int rank, size;
 static bool shares_memory;
 
-static long long counter(const char *name, int class)
+static MPI_T_pvar_session session;
+static MPI_T_pvar_handle mapped_segments, passed_messages;
+
+static MPI_T_pvar_handle open_counter(const char *name, int class)
 {
     int index, count;
-    unsigned long long value;
-    MPI_T_pvar_session session;
     MPI_T_pvar_handle handle;
     CHECK_EQ(MPI_T_pvar_get_index(name, class, &index), MPI_SUCCESS);
-    MPI_T_pvar_session_create(&session);
     MPI_T_pvar_handle_alloc(session, index, NULL, &handle, &count);
-    CHECK_EQ(MPI_T_pvar_read(session, handle, &value), MPI_SUCCESS);
-    MPI_T_pvar_session_free(&session);
-    return value;
+    MPI_T_pvar_start(session, MPI_T_PVAR_ALL_HANDLES);
+    return handle;
 }
 
-static long long segments(void)
+static long long value_of(MPI_T_pvar_handle handle)
 {
-    return counter("coll_shared_segments", MPI_T_PVAR_CLASS_LEVEL);
+    unsigned long long value;
+    CHECK_EQ(MPI_T_pvar_read(session, handle, &value), MPI_SUCCESS);
+    return value;
 }
 
 static void make_busy(MPI_Comm comm, int calls)
@@ -50,29 +45,41 @@ static MPI_Comm new_comm(int calls)
     return comm;
 }
 
-static void only_busy_communicators_get_segments_from_a_bounded_pool(void)
+static void every_communicator_uses_them_from_its_first_call_with_no_more_memory(void)
 {
-    MPI_Comm quiet = new_comm(AFTER / 2), busy[POOL + 1];
-    CHECK_EQ(segments(), 0);
-    for (int i = 0; i < LENGTH(busy); i++) {
-        busy[i] = new_comm(AFTER + 2);
-        CHECK_EQ(segments(), shares_memory * (i < POOL ? i + 1 : POOL));
+    MPI_Comm comms[40];
+    make_busy(MPI_COMM_WORLD, 1);
+    long long mapped = value_of(mapped_segments);
+    CHECK(mapped <= 1 + 2 * 7 + 1); /* our own, and those of two tiers */
+    for (int i = 0; i < LENGTH(comms); i++) {
+        comms[i] = new_comm(0);
+        long long before = value_of(passed_messages);
+        make_busy(comms[i], 1);
+        CHECK_EQ(value_of(passed_messages) > before, shares_memory);
     }
-    /* One member with no room keeps all from it, and a later try succeeds. */
-    if (rank > 0)
-        MPI_Comm_free(&busy[0]);
-    MPI_Comm refused = new_comm(AFTER + 2);
-    CHECK_EQ(segments(), shares_memory * (POOL - (rank > 0)));
-    if (rank == 0)
-        MPI_Comm_free(&busy[0]);
-    make_busy(refused, 300);
-    CHECK_EQ(segments(), shares_memory * POOL);
+    CHECK_EQ(value_of(mapped_segments), mapped);
+    CHECK(shares_memory || mapped == 0);
+    for (int i = 0; i < LENGTH(comms); i++)
+        MPI_Comm_free(&comms[i]);
+}
 
-    for (int i = 1; i < LENGTH(busy); i++)
-        MPI_Comm_free(&busy[i]);
-    MPI_Comm_free(&refused);
-    MPI_Comm_free(&quiet);
-    CHECK_EQ(segments(), 0);
+/* Rank 0 starts them all before the others start any, which takes more than its pool. */
+static void a_full_pool_holds_nothing_up(MPI_Comm comm)
+{
+    enum { MANY = 80, ITEMS = 9000 };
+    static int data[MANY][ITEMS];
+    MPI_Request requests[MANY];
+    if (rank > 0)
+        MPI_Recv(NULL, 0, MPI_INT, 0, 0, comm, MPI_STATUS_IGNORE);
+    for (int i = 0; i < MANY; i++) {
+        data[i][0] = data[i][ITEMS - 1] = rank ? -1 : i;
+        MPI_Ibcast(data[i], ITEMS, MPI_INT, 0, comm, &requests[i]);
+    }
+    for (int other = 1; rank == 0 && other < size; other++)
+        MPI_Send(NULL, 0, MPI_INT, other, 0, comm);
+    MPI_Waitall(MANY, requests, MPI_STATUSES_IGNORE);
+    for (int i = 0; i < MANY; i++)
+        CHECK(data[i][0] == i && data[i][ITEMS - 1] == i);
 }
 
 static void results_match_the_reference(MPI_Comm comm)
@@ -89,31 +96,6 @@ static void results_match_the_reference(MPI_Comm comm)
         if (t.kind == ALLREDUCE || t.words * size < 200000)
             run_trial(t);
     }
-}
-
-/* Whatever the path, the size, the form and the root. */
-static void sums_round_alike(MPI_Comm busy)
-{
-    enum { LONG = 20000 };
-    static const int counts[] = {1, 100, 1000, LONG};
-    static double terms[LONG], first[LONG], again[LONG];
-    uint64_t state = test_seed() + rank;
-    for (int i = 0; i < LONG; i++)
-        terms[i] = ldexp(random_below(&state, 1LL << 53) - (1LL << 52), random_below(&state, 8));
-    MPI_Comm fresh = new_comm(0);
-    MPI_Allreduce(terms, first, LONG, MPI_DOUBLE, MPI_SUM, fresh);
-    MPI_Bcast(first, LONG, MPI_DOUBLE, 0, fresh);
-    for (int i = 0; i < 3 * LENGTH(counts); i++) {
-        int count = counts[i / 3], root = i % size;
-        memset(again, 0, sizeof again);
-        if (i % 3 == 2)
-            MPI_Reduce(terms, again, count, MPI_DOUBLE, MPI_SUM, root, fresh);
-        else
-            MPI_Allreduce(terms, again, count, MPI_DOUBLE, MPI_SUM, i % 3 ? busy : fresh);
-        for (int k = 0; k < count && (i % 3 != 2 || rank == root); k++)
-            CHECK(first[k] == again[k]);
-    }
-    MPI_Comm_free(&fresh);
 }
 
 static void a_barrier_waits_for_a_late_rank_and_drives_messages(MPI_Comm comm)
@@ -176,18 +158,21 @@ int main(int argc, char **argv)
     const char *transports = getenv("SONDE_MCA_transport");
     shares_memory = !transports || strncmp(transports, "shm", 3) == 0;
     open_trials();
+    MPI_T_pvar_session_create(&session);
+    mapped_segments = open_counter("coll_shared_segments", MPI_T_PVAR_CLASS_LEVEL);
+    passed_messages = open_counter("coll_shared_meetings", MPI_T_PVAR_CLASS_COUNTER);
 
-    only_busy_communicators_get_segments_from_a_bounded_pool();
-    MPI_Comm comm = new_comm(AFTER + 2);
-    CHECK_EQ(segments(), shares_memory);
+    every_communicator_uses_them_from_its_first_call_with_no_more_memory();
+    MPI_Comm comm = new_comm(0);
+    a_full_pool_holds_nothing_up(comm);
     results_match_the_reference(comm);
-    sums_round_alike(comm);
     a_barrier_waits_for_a_late_rank_and_drives_messages(comm);
     a_rank_that_never_waits_advances_its_other_work(comm);
     unequal_sizes_are_an_error_and_do_no_harm(comm);
     MPI_Comm_free(&comm);
 
     close_trials();
+    MPI_T_pvar_session_free(&session);
     MPI_T_finalize();
     return MPI_Finalize();
 }

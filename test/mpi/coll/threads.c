@@ -1,5 +1,5 @@
 /* Threads run collectives at once, each on its own communicator, and advance one another's. */
-/* test: ranks=3 SONDE_MCA_coll_shared_after=4 SONDE_MCA_coll_shared_segments=3 */
+/* test: ranks=3 SONDE_MCA_coll_shared_after=4 */
 #include <pthread.h>
 
 #include "trial.h"
@@ -14,7 +14,7 @@ static void *concurrent_collectives_match_the_reference(void *argument)
     team team = team_of(*comm, false);
     uint64_t state = test_seed() * THREADS + (comm - comms);
     for (int i = 0; i < TRIALS; i++) {
-        run_trial(random_trial(&team, &state, 12000));
+        run_trial(random_trial(&team, &state, 40000));
         MPI_Barrier(*comm);
     }
     return NULL;

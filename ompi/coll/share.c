@@ -2,8 +2,8 @@
 #include <unistd.h>
 
 #include "ompi/coll/coll.h"
-#include "ompi/coll/shm.h"
 #include "ompi/core/failure.h"
+#include "ompi/datatype/datatype.h"
 #include "ompi/op/op.h"
 
 /* What rank 0 tells the others. */
@@ -21,7 +21,7 @@ static int all_agree(ompi_comm *comm, bool *yes)
     return error;
 }
 
-bool coll_each_member(const ompi_comm *comm, bool (*qualifies)(opal_peer *peer))
+static bool each_member(const ompi_comm *comm, bool (*qualifies)(opal_peer *peer))
 {
     for (int rank = 0; rank < comm->size; rank++)
         if (!qualifies(ompi_comm_peer(comm, rank)))
@@ -63,7 +63,7 @@ static int attach(ompi_comm *comm, uint64_t key, opal_segment *segment)
     return MPI_SUCCESS;
 }
 
-int coll_share_segment_if(ompi_comm *comm, bool willing, size_t bytes, opal_segment *segment)
+static int share_if(ompi_comm *comm, bool willing, size_t bytes, opal_segment *segment)
 {
     *segment = (opal_segment){0};
     bool good = willing;
@@ -87,11 +87,10 @@ int coll_share_segment_if(ompi_comm *comm, bool willing, size_t bytes, opal_segm
 
 int ompi_coll_share_segment(ompi_comm *comm, size_t bytes, opal_segment *segment)
 {
-    return coll_share_segment_if(comm, coll_each_member(comm, opal_peer_shares_memory), bytes,
-                                 segment);
+    return share_if(comm, each_member(comm, opal_peer_shares_memory), bytes, segment);
 }
 
 int ompi_coll_share_on_host(ompi_comm *comm, size_t bytes, opal_segment *segment)
 {
-    return coll_share_segment_if(comm, coll_each_member(comm, opal_peer_on_host), bytes, segment);
+    return share_if(comm, each_member(comm, opal_peer_on_host), bytes, segment);
 }
