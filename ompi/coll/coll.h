@@ -7,6 +7,7 @@
 
 #include "generated/coll.h"
 #include "opal/framework/shmem.h"
+#include "opal/peer/peer.h"
 
 /* The barrier of a call that makes a communicator, over both groups if there are two. It does not
  * fail because a member died, or revoked `comm`, after finishing it. */
@@ -26,6 +27,10 @@ int ompi_coll_share_on_host(ompi_comm *comm, size_t bytes, opal_segment *segment
 
 /* Makes the nonblocking collectives notice a revocation. Never runs progress. */
 void ompi_coll_interrupt(void);
+
+/* For the deadlock report: the peers for whose mailboxes a communicator's collectives wait. */
+void ompi_coll_visit_awaited(const ompi_object *comm,
+                             void (*visit)(void *state, const opal_peer *peer), void *state);
 
 /* For --explain: our place in the communicator's hierarchy, and the algorithms that it gets. */
 void ompi_coll_print_hierarchy(FILE *out, ompi_comm *comm);

@@ -5,6 +5,7 @@
  * from, and does not wait in a socket, where it would count against a limit for the whole user. */
 #include <string.h>
 
+#include "ompi/coll/coll.h"
 #include "ompi/coll/mailbox.h"
 #include "opal/framework/shmem.h"
 #include "opal/util/counter.h"
@@ -148,4 +149,22 @@ coll_mailbox *coll_mailbox_with(opal_peer *peer)
         conclude(pair);
     }
     return &pair->mailbox;
+}
+
+static bool has_message_of(const opal_list *queue, const ompi_object *comm)
+{
+    OPAL_LIST_EACH (message, queue, coll_message, link)
+        if (&message->route->comm->object == comm)
+            return true;
+    return false;
+}
+
+void ompi_coll_visit_awaited(const ompi_object *comm,
+                             void (*visit)(void *state, const opal_peer *peer), void *state)
+{
+    const connection *pair;
+    for (size_t cursor = 0; (pair = opal_map_next(&connections, &cursor));)
+        if (has_message_of(&pair->mailbox.in.queue, comm) ||
+            has_message_of(&pair->mailbox.out.queue, comm))
+            visit(state, pair->mailbox.peer);
 }

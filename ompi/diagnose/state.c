@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "ompi/coll/coll.h"
 #include "ompi/core/session.h"
 #include "ompi/diagnose/observe.h"
 #include "ompi/diagnose/text.h"
@@ -134,8 +135,9 @@ static void print_tag(FILE *out, int tag)
 
 /* Whom we wait for */
 
-static void await_peer(sketch *s, const opal_peer *peer)
+static void await_peer(void *drawing, const opal_peer *peer)
 {
+    sketch *s = drawing;
     if (peer && job_rank(peer) >= 0)
         s->awaited[job_rank(peer)] = true;
     else if (peer)
@@ -283,6 +285,7 @@ static void add_compound(sketch *s, const ompi_request *whole)
             add_transfer(s, part);
         else if (part->transfer.state && !is_users_transfer(part) && part->owner == whole->owner)
             await_peer(s, part->transfer.peer);
+    ompi_coll_visit_awaited(whole->owner, await_peer, s);
     if (s->items > before || !next_item(s))
         return;
     if (whole->ops == &ompi_generalized_ops)

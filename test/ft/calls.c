@@ -84,13 +84,12 @@ static void with_no_failure_agree_is_an_and_and_shrink_a_copy(MPI_Comm inter)
     CHECK_CLASS(MPIX_Comm_agree(WORLD, NULL), MPI_ERR_ARG);
 }
 
-static void revoking_ends_every_wait_but_agreement(MPI_Comm comm, bool inter)
+static void revoking_ends_every_wait_but_agreement(MPI_Comm comm)
 {
-    static int large[100000];
+    static int large[100000], sums[LENGTH(large)];
     int flag = 1;
     MPI_Request request;
-    for (int i = 0; i < 200; i++) /* enough for shared memory */
-        CHECK_EQ(MPI_Barrier(comm), MPI_SUCCESS);
+    CHECK_EQ(MPI_Barrier(comm), MPI_SUCCESS);
     MPIX_Comm_is_revoked(comm, &flag);
     CHECK(!flag);
     MPI_Barrier(WORLD);
@@ -103,7 +102,7 @@ static void revoking_ends_every_wait_but_agreement(MPI_Comm comm, bool inter)
     } else if (rank == 2) {
         CHECK_CLASS(MPI_Barrier(comm), MPIX_ERR_REVOKED);
     } else if (rank == 3) {
-        MPI_Ibcast(large, LENGTH(large), MPI_INT, inter ? 0 : 3, comm, &request);
+        MPI_Iallreduce(large, sums, LENGTH(large), MPI_INT, MPI_SUM, comm, &request);
         CHECK_CLASS(MPI_Wait(&request, MPI_STATUS_IGNORE), MPIX_ERR_REVOKED);
     }
     while (!flag)
@@ -201,8 +200,8 @@ int main(int argc, char **argv)
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
     MPI_Comm inter = evens_and_odds();
     with_no_failure_agree_is_an_and_and_shrink_a_copy(inter);
-    revoking_ends_every_wait_but_agreement(duplicate(), false);
-    revoking_ends_every_wait_but_agreement(evens_and_odds(), true);
+    revoking_ends_every_wait_but_agreement(duplicate());
+    revoking_ends_every_wait_but_agreement(evens_and_odds());
     a_revocation_may_come_before_its_communicator();
     a_death_ends_collectives_under_way(duplicate());
     agreement_fails_until_all_have_acknowledged();
