@@ -213,6 +213,7 @@ def test_parameters_and_variables_stand_for_options():
         assert processors("-n 2", {name: value, "OMP_NUM_THREADS": 3}) == expected, (name, value)
     assert processors("--mca orte_rankfile ranks") == "6"
     assert processors("-n 2 -genv I_MPI_PIN_DOMAIN core") == "0 1"
+    assert processors("-binding domain=omp", {"OMP_NUM_THREADS": 4}) == "0-3 4-7"
     wrong = {"OMPI_MCA_rmaps_base_mapping_policy": "chip"}
     assert "OMPI_MCA_rmaps_base_mapping_policy: --map-by" in refusal("", wrong)
 

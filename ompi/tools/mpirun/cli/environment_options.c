@@ -107,7 +107,7 @@ static const char *value_for(const job_app *app, const char *name)
 
 const char *environment_value(const char *name)
 {
-    return value_for(options.plan.apps, name);
+    return value_for(options.plan.app_count > 0 ? options.plan.apps : options_app(), name);
 }
 
 /* The variable is NAME, or NAME[C] with the separator C. */
