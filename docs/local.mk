@@ -6,7 +6,7 @@ manual_DATA = $(wildcard $(srcdir)/docs/*.md $(srcdir)/docs/*.png $(srcdir)/docs
 example_DATA = $(wildcard $(srcdir)/docs/examples/*.*)
 
 MAN_PAGES = share/man/man1/mpicc.1 share/man/man1/mpirun.1 share/man/man1/ompi_info.1 \
-	share/man/man1/sonde-exec.1
+	share/man/man1/sonde-check.1 share/man/man1/sonde-exec.1
 manpagedir = $(mandir)/man1
 manpage_DATA = $(MAN_PAGES)
 CLEANFILES += $(MAN_PAGES)

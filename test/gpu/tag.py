@@ -11,6 +11,8 @@ sys.path.insert(0, str(SOURCE / "ompi/bindings"))
 import kinds  # noqa: E402
 import table  # noqa: E402
 
+sys.path.pop(0)  # its modules would hide folders of tests
+
 HEAD = """
 #include <mpi.h>
 #include "gpu/stand_in.h"
