@@ -27,6 +27,9 @@ sigset_t family_first_mask;
 struct rlimit family_file_limit;
 int family_null_fd;
 
+/* Children that we had before exec, such as the reader in "mpirun > >(tee log)". */
+static process *inherited;
+
 void family_open(void)
 {
     sigprocmask(SIG_BLOCK, NULL, &family_first_mask);
@@ -66,6 +69,7 @@ void family_close_from(int first)
 
 pid_t family_fork_daemon(void)
 {
+    inherited = family_list(NULL);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     pid_t daemon = fork();
     if (daemon < 0)
@@ -212,6 +216,14 @@ static process *list_all(size_t *count)
     return all;
 }
 
+static bool is_inherited(const process *child)
+{
+    for (const process *each = inherited; each && each->pid; each++)
+        if (each->pid == child->pid)
+            return true;
+    return false;
+}
+
 process *family_list(process_filter *spared)
 {
     size_t count;
@@ -225,7 +237,7 @@ process *family_list(process_filter *spared)
                 continue;
             process child = all[i];
             child.top = visited ? all[visited - 1].top : child.pid;
-            if (child.is_guard || (spared && spared(&child)))
+            if (child.is_guard || is_inherited(&child) || (spared && spared(&child)))
                 continue;
             all[i] = all[found];
             all[found++] = child;

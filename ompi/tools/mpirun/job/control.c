@@ -63,6 +63,8 @@ static void take_notice(message *in)
 
 static void lose(int daemon, int status, const char *how, const char *advice)
 {
+    if (daemon < done_count && done[daemon])
+        return;
     pool_at(daemon)->lost = true;
     note_done(daemon);
     char *reason = opal_format("%s.%s", how, advice);
@@ -344,13 +346,12 @@ static void terminate(void)
 static int report(void)
 {
     output_finish();
-    int status = ending_report();
+    ending_report();
     while (output_pending() && !failure->hurried)
         loop_turn();
     loop_while(output_pending, READER_MS);
-    if (output_report_errors() && status == 0)
-        status = 1;
-    return status;
+    bool output_lost = output_report_errors();
+    return ending_status() ? ending_status() : output_lost;
 }
 
 static bool anything_remains(void)
@@ -396,7 +397,7 @@ int control_run(int fd, pid_t daemon, job_map *first)
     root_close(failure->begun ? status : -1);
     if (loop_while(anything_remains, EXIT_MS))
         agents_kill(true);
-    if (failure->begun)
+    if (local_pid)
         family_remove(NULL);
     return status;
 }

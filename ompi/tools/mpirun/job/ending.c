@@ -363,11 +363,15 @@ bool ending_was_aborted(void)
     return aborted_since;
 }
 
-int ending_report(void)
+void ending_report(void)
 {
     const char *text = cause.begun ? cause.message : late_message;
     if (text)
         output_say("%s", text);
+}
+
+int ending_status(void)
+{
     if (cause.begun)
         return cause.status;
     return !has_survivor && death_status ? death_status : late_status;

@@ -47,7 +47,10 @@ void ending_settle(void);
 /* Whether a rank has called MPI_Abort since then, while none had ended. */
 bool ending_was_aborted(void);
 
-/* Prints the one message, if there is one, and returns mpirun's exit status. */
-int ending_report(void);
+/* Prints the one message, if there is one. */
+void ending_report(void);
+
+/* mpirun's exit status. */
+int ending_status(void);
 
 #endif

@@ -164,8 +164,9 @@ void launch_job(job_state *job)
     opal_verdict verdict = starter_request(job->map.hosts, job->map.host_count);
     if (verdict.ok)
         consider(job);
-    else
-        ending_fail_job(job, USAGE_ERROR, "%s.", verdict.reason);
+    else /* the registry's reasons are whole sentences */
+        ending_fail_job(job, USAGE_ERROR, "%s%s", verdict.reason,
+                        verdict.reason[strlen(verdict.reason) - 1] == '.' ? "" : ".");
 }
 
 static bool uses_host(const job_state *job, int daemon)

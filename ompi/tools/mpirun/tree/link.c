@@ -32,6 +32,32 @@ const char *link_version(void)
     return PACKAGE_VERSION " (protocol 1)";
 }
 
+static int scope_of(const opal_listener_address *address)
+{
+    struct in6_addr ip;
+    for (int i = 0; opal_listener_ip(address, i, &ip); i++)
+        if (opal_ip_scope(ip) == OPAL_SCOPE_NETWORK)
+            return OPAL_SCOPE_NETWORK;
+    return OPAL_SCOPE_LOOPBACK;
+}
+
+opal_verdict link_listen(opal_listener *listener, opal_listener_address *address)
+{
+    opal_verdict verdict = opal_listener_listen(listener, OPAL_SCOPE_NETWORK);
+    *address = opal_listener_get_address(listener);
+    if (verdict.ok)
+        verdict = opal_listener_listen(listener, scope_of(address));
+    *address = opal_listener_get_address(listener);
+    return verdict;
+}
+
+opal_dialer *link_dial(const opal_listener_address *address, opal_request request,
+                       opal_dialer_fn *ended, void *context)
+{
+    opal_dial dial = {.to = *address, .scope = scope_of(address), .request = request};
+    return opal_dialer_start(loop_base(), &dial, ended, context);
+}
+
 void link_flush(tree_link *link)
 {
     while (evbuffer_get_length(link->output) > 0) {

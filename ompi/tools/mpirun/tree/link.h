@@ -3,7 +3,7 @@
 #define OMPI_TOOLS_MPIRUN_TREE_LINK_H
 
 #include "ompi/tools/mpirun/tree/message.h"
-#include "opal/oob/listener.h"
+#include "opal/oob/dialer.h"
 
 /* What a dialer asks of a listener in the tree. The second tells a daemon that its parent, which is
  * the request's first argument, is lost. */
@@ -20,6 +20,12 @@ enum { NO_TICKET = -1 };
 
 /* Differs between builds whose messages may differ. */
 const char *link_version(void);
+
+/* These use the loopback interface only on a host that has no other, where an agent may still run
+ * daemons under other names. */
+opal_verdict link_listen(opal_listener *listener, opal_listener_address *address);
+opal_dialer *link_dial(const opal_listener_address *address, opal_request request,
+                       opal_dialer_fn *ended, void *context);
 
 typedef struct tree_link tree_link;
 

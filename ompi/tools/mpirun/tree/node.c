@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include "ompi/tools/mpirun/loop.h"
-#include "opal/oob/dialer.h"
 #include "opal/oob/network.h"
 
 enum { FIRST_RETRY_MS = 10, LONGEST_RETRY_MS = 640, MOST_PARENTS_TRIED = 4 };
@@ -141,9 +140,7 @@ opal_verdict node_listen(opal_listener_address *address)
 {
     static opal_listener *listener;
     listener = opal_listener_new(loop_base(), on_incoming, NULL);
-    opal_verdict verdict = opal_listener_listen(listener, OPAL_SCOPE_NETWORK);
-    *address = opal_listener_get_address(listener);
-    return verdict;
+    return link_listen(listener, address);
 }
 
 /* Messages from above */
@@ -206,8 +203,7 @@ static void drop_parent_link(void)
 static void dial(const opal_listener_address *address, opal_dialer_fn *ended)
 {
     drop_parent_link();
-    opal_dial wish = {.to = *address, .scope = OPAL_SCOPE_NETWORK, .request.service = SERVICE_LINK};
-    opal_dialer_start(loop_base(), &wish, ended, NULL);
+    link_dial(address, (opal_request){.service = SERVICE_LINK}, ended, NULL);
 }
 
 static void on_parent_dialled(void *unused, const opal_dial_result *result);

@@ -7,7 +7,6 @@
 
 #include "ompi/tools/mpirun/loop.h"
 #include "opal/framework/launch.h"
-#include "opal/oob/dialer.h"
 #include "opal/oob/network.h"
 
 typedef struct daemon_record {
@@ -202,12 +201,10 @@ static void on_probed(void *context, const opal_dial_result *result)
 /* An orphan may be dead too, or may not yet know that its parent is. Calling it settles both. */
 static void orphan(daemon_record *record)
 {
-    opal_dial dial = {.to = record->address,
-                      .scope = OPAL_SCOPE_NETWORK,
-                      .request = {.service = SERVICE_ORPHANED, .arguments = {record->parent}}};
+    opal_request request = {.service = SERVICE_ORPHANED, .arguments = {record->parent}};
     detach(record);
     if (record->state == DAEMON_READY)
-        record->probe = opal_dialer_start(loop_base(), &dial, on_probed, record);
+        record->probe = link_dial(&record->address, request, on_probed, record);
 }
 
 void root_drop(int daemon)
@@ -397,10 +394,8 @@ opal_verdict root_listen(tree_contact *contact)
     static opal_listener *listener;
     if (!listener)
         listener = opal_listener_new(loop_base(), on_incoming, NULL);
-    opal_verdict verdict = opal_listener_listen(listener, OPAL_SCOPE_NETWORK);
-    *contact = (tree_contact){.address = opal_listener_get_address(listener),
-                              .network_timeout = opal_network_timeout};
-    return verdict;
+    *contact = (tree_contact){.network_timeout = opal_network_timeout};
+    return link_listen(listener, &contact->address);
 }
 
 void root_open(int fd, const root_callbacks *given)

@@ -312,14 +312,21 @@ static void start_waiting(void)
 
 /* Preparing */
 
-static const opal_launch_ops *find_component(void)
+static opal_verdict find_component(void)
 {
+    opal_verdict verdict = opal_registry_acquire(OPAL_LAUNCH);
+    if (!verdict.ok)
+        return verdict;
     opal_registry_widen(OPAL_LAUNCH);
     const opal_component *best = NULL, *next;
     for (int i = 0; (next = opal_registry_component(OPAL_LAUNCH, i)); i++)
         if (next->ops && (!best || next->priority > best->priority))
             best = next;
-    return best ? best->ops : NULL;
+    ops = best ? best->ops : NULL;
+    return ops ? verdict
+               : opal_unavailable("that takes ssh (Debian package openssh-client) or a batch job, "
+                                  "and \"ompi_info --probe\" finds no launch component that may be "
+                                  "used");
 }
 
 /* Job scripts may give the prefix of another MPI, whose mpirun has no daemon of ours. */
@@ -369,13 +376,11 @@ static opal_verdict write_contact_file(void)
 
 static opal_verdict prepare(void)
 {
-    if (!ops && !(ops = find_component()))
-        return opal_unavailable("that takes ssh (Debian package openssh-client) or a batch job, "
-                                "and \"ompi_info --probe\" finds no launch component that may be "
-                                "used");
     if (!contact) {
         tree_contact own;
-        opal_verdict verdict = root_listen(&own);
+        opal_verdict verdict = ops ? opal_available() : find_component();
+        if (verdict.ok)
+            verdict = root_listen(&own);
         if (!verdict.ok)
             return verdict;
         contact = opal_hex_encode(&own, sizeof own);
@@ -408,7 +413,7 @@ opal_verdict starter_request(const int *daemons, int count)
 void starter_open(void (*callback)(int daemon, const char *failure))
 {
     finished = callback;
-    opal_verdict verdict = opal_registry_acquire(OPAL_LAUNCH);
+    opal_verdict verdict = opal_params_check();
     if (!verdict.ok)
         opal_fatal("%s", verdict.reason);
 }

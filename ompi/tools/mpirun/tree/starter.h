@@ -4,7 +4,7 @@
 
 #include "ompi/tools/mpirun/tree/root.h"
 
-/* Opens the framework, or exits. That also checks the parameters, once for the whole job.
+/* Checks the parameters, once for the whole job, or exits. The framework is opened at first need.
  * `finished` hears of each daemon that is ready, or that has failed with the given message. */
 void starter_open(void (*finished)(int daemon, const char *failure));
 
