@@ -14,6 +14,9 @@ SOURCE = Path(__file__).resolve().parents[1]
 BUILD = Path(os.environ["SONDE_TEST_BUILD"])
 WORK = BUILD / "test-work"
 MPICC, MPIRUN, OMPI_INFO = (BUILD / "bin" / tool for tool in ("mpicc", "mpirun", "ompi_info"))
+# cluster/test_three_hosts.py gives tests an mpirun that deals ranks out to these hosts in turn.
+MPIRUN = Path(os.environ.get("SONDE_TEST_MPIRUN", MPIRUN))
+HOSTS = os.environ.get("SONDE_TEST_HOSTS", os.uname().nodename).split(",")
 CFLAGS = shlex.split(re.search(r"^CFLAGS = (.*)", (BUILD / "Makefile").read_text(), re.M)[1])
 SANITIZED = any(flag.startswith("-fsanitize") for flag in CFLAGS)
 SLOWDOWN = int(os.environ.get("TEST_SLOWDOWN", 4 if SANITIZED else 1))
@@ -22,7 +25,8 @@ DEADLOCK = "sonde: deadlock:"
 # UCX and libfabric would take the machine's outside interface, even in a probe.
 os.environ.update(UCX_NET_DEVICES="lo", FI_PROVIDER="tcp", FI_TCP_IFACE="lo")
 # So would a port from MPI_Open_port. A test bed of namespace hosts takes this back.
-os.environ["SONDE_MCA_dpm_remote_callers"] = "false"
+if len(HOSTS) == 1:
+    os.environ["SONDE_MCA_dpm_remote_callers"] = "false"
 
 
 class Skip(Exception):
@@ -82,6 +86,10 @@ def within(seconds):
     yield
     took = time.monotonic() - seconds_of_others() - began
     assert SANITIZED or took < seconds, f"it took {took:.1f} s, and may take {seconds}"
+
+
+def host_of(rank):
+    return HOSTS[rank % len(HOSTS)]
 
 
 def mpirun(ranks, *arguments, **options):

@@ -82,6 +82,23 @@ static void spawn(void)
     mingle_and_part(inter);
 }
 
+/* The first child still runs when the second is placed. */
+static void spawn_twice(void)
+{
+    MPI_Comm inter[2];
+    MPI_Comm_get_parent(&inter[0]);
+    if (inter[0] != MPI_COMM_NULL) {
+        say_where();
+        mingle_and_part(inter[0]);
+        return;
+    }
+    for (int i = 0; i < LENGTH(inter); i++)
+        MPI_Comm_spawn(words[0], words + 1, 1, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &inter[i],
+                       MPI_ERRCODES_IGNORE);
+    for (int i = 0; i < LENGTH(inter); i++)
+        mingle_and_part(inter[i]);
+}
+
 static int spawn_on(const char *host, char *command, char **arguments, MPI_Comm *inter)
 {
     MPI_Info infos[2];
@@ -307,6 +324,7 @@ static const struct {
 } parts[] = {
     {"talk", talk},
     {"spawn", spawn},
+    {"spawn_twice", spawn_twice},
     {"bad_spawns", spawn_badly},
     {"system", run_singleton},
     {"names", look_up_name},

@@ -42,6 +42,16 @@ echo $$ >{folder}/$1
 sleep infinity </dev/null >/dev/null 2>&1
 """
 
+# Only the cluster's processes are in its PID namespace.
+KILL = """
+for holder; do
+    for pid in $(pgrep --ns $holder --nslist net); do
+        [ $pid = $holder ] || [ $pid = "$(pgrep -o -P $holder)" ] || victims="$victims $pid"
+    done
+done
+kill -STOP $victims; kill -KILL $victims; true
+"""
+
 # The first process of the PID namespace. The end of its input ends them all.
 SWITCH = """
 set -e
@@ -117,6 +127,11 @@ class Cluster:
     def run(self, host, *command, **options):
         """Like harness.run(), on a host, or on the bridge between them if that is None."""
         return run(*self.on(host), *command, **options)
+
+    def kill(self, *hosts):
+        """Kills every process on these hosts at once, but for those that hold their namespaces."""
+        holders = [(self.folder / host).read_text().strip() for host in hosts]
+        self.run(None, "sh", "-c", KILL, "sh", *holders)
 
     def cut(self, host):
         """From now on the host's packets vanish, while its interface stays up."""

@@ -1,7 +1,9 @@
 """The launchers that start jobs on a Cluster, as the words before "-n N PROGRAM"."""
 
+import re
 import shutil
 import subprocess
+from pathlib import Path
 
 from harness import MPIRUN, missing, run
 from peers import prefix_of
@@ -20,6 +22,42 @@ SlurmdParameters=config_overrides
 NodeName=h[1-{count}] CPUs=16
 PartitionName=all Nodes=ALL Default=YES
 """
+
+SSHD_CONF = """
+Port 2222
+HostKey {folder}/key
+AuthorizedKeysFile {folder}/key.pub
+Banner {folder}/hosts
+PidFile none
+StrictModes no
+UsePAM no
+"""
+
+SSH_CONF = """
+IdentityFile {folder}/key
+UserKnownHostsFile {folder}/known
+StrictHostKeyChecking no
+BatchMode yes
+"""
+
+GRID_ENGINE = Path("/usr/share/gridengine")
+
+# A parallel environment that lets a job start tasks on its hosts.
+GRID_ENGINE_PE = """pe_name mpi
+slots 99
+user_lists NONE
+xuser_lists NONE
+start_proc_args NONE
+stop_proc_args NONE
+allocation_rule $round_robin
+control_slaves TRUE
+job_is_first_task FALSE
+urgency_slots min
+accounting_summary FALSE
+qsort_args NONE
+"""
+
+QUIET = dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)
 
 
 def need(*programs):
@@ -44,11 +82,75 @@ def start_slurm(cluster):
     run("mungekey", "-c", "-k", folder / "munge.key")
     files = [f"--{kind}-file={folder}/munge.{kind}" for kind in ("key", "log", "pid", "seed")]
     cluster.run("h1", "munged", "--force", f"--socket={folder}/munge.sock", *files)
-    quiet = dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)
     for host, daemon in [("h1", "slurmctld"), *((host, "slurmd") for host in cluster.hosts)]:
-        cluster.run(host, *configured, "setsid", "-f", daemon, "-D", **quiet)
+        cluster.run(host, *configured, "setsid", "-f", daemon, "-D", **QUIET)
     ready = 'until [ "$(sinfo -h -o %t:%D)" = "idle:$0" ]; do sleep 0.1; done'
     cluster.run("h1", *configured, "sh", "-c", ready, len(cluster.hosts), timeout=120)
+    return configured
+
+
+def start_sshd(cluster):
+    """Starts OpenSSH on port 2222 of each host. Returns the command that logs in, but for the port."""
+    need("ssh", "ssh-keygen", "sshd")
+    folder = cluster.folder
+    run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / "key")
+    (folder / "sshd.conf").write_text(SSHD_CONF.format(folder=folder))
+    (folder / "ssh.conf").write_text(SSH_CONF.format(folder=folder))
+    start = 'mkdir /run/sshd; "$0" -f "$1"; until ss -ltn | grep -q :2222; do sleep 0.02; done'
+    for host in cluster.hosts:
+        cluster.run(host, "sh", "-ec", start, shutil.which("sshd"), folder / "sshd.conf", **QUIET)
+    return f"ssh -F {folder}/ssh.conf"
+
+
+def configure(text, **settings):
+    for name, value in settings.items():
+        text = re.sub(rf"(?m)^{name}\s.*", f"{name} {value}", text)
+    return text
+
+
+def start_grid_engine(cluster, slots):
+    """Starts a cell whose queue has the environment "mpi". Returns the words before a client."""
+    need("sge_qmaster", "sge_execd", "qsub", "qrsh")
+    root, tools = cluster.folder / "sge", Path("/usr/lib/gridengine")
+    for name in "default/common", "database", "qmaster", "execd":
+        (root / name).mkdir(parents=True)
+    for name in "bin", "lib", "util", "utilbin":
+        (root / name).symlink_to(f"/var/lib/gridengine/{name}")
+    bootstrap = configure(
+        (GRID_ENGINE / "default-bootstrap").read_text(),
+        admin_user="none",
+        spooling_params=root / "database",
+        qmaster_spool_dir=root / "qmaster",
+    )
+    (root / "default/common/bootstrap").write_text(bootstrap)
+    (root / "default/common/act_qmaster").write_text("h1\n")
+    settings = {"min_uid": 0, "min_gid": 0, "mailer": "/bin/true", "load_report_time": "00:00:01"}
+    defaults = (GRID_ENGINE / "default-configuration").read_text()
+    (root / "global").write_text(configure(defaults, execd_spool_dir=root / "execd", **settings))
+    configured = ["env", f"SGE_ROOT={root}", "SGE_CELL=default"]
+
+    def admin(*command, host="h1", **options):
+        return cluster.run(host, *configured, *command, **options).stdout
+
+    def load(option, text):
+        (root / "object").write_text(text)
+        admin("qconf", option, root / "object")
+
+    admin(tools / "spoolinit", "berkeleydb", "libspoolb", root / "database", "init")
+    admin(tools / "spooldefaults", "configuration", root / "global")
+    admin(tools / "spooldefaults", "complexes", GRID_ENGINE / "util/resources/centry")
+    admin(tools / "spooldefaults", "usersets", GRID_ENGINE / "util/resources/usersets")
+    admin(tools / "spooldefaults", "managers", "root")
+    admin("sge_qmaster", **QUIET)
+    admin("sh", "-c", "until qconf -as h1; do sleep 0.1; done")
+    admin("qconf", "-ah", ",".join(cluster.hosts[1:]))
+    load("-Msconf", configure(admin("qconf", "-ssconf"), schedule_interval="0:0:1"))
+    load("-Ap", GRID_ENGINE_PE)
+    queue = {"qname": "main", "pe_list": "mpi", "load_thresholds": "NONE", "shell": "/bin/sh"}
+    hosts = " ".join(cluster.hosts)
+    load("-Aq", configure(admin("qconf", "-sq"), hostlist=hosts, slots=slots, **queue))
+    for host in cluster.hosts:
+        admin("sge_execd", host=host, **QUIET)
     return configured
 
 

@@ -82,7 +82,9 @@ static void spawns_give_everything_back(char *program, int rounds, int count)
     /* The last children have yet to end, and their farewells to arrive. */
     for (double end = MPI_Wtime() + 60;; usleep(1000)) {
         holdings after = count_holdings();
-        if (memcmp(&after, &before, sizeof after) == 0)
+        if (after.descriptors <= before.descriptors &&
+            after.shared_mappings <= before.shared_mappings &&
+            after.launchers_descriptors <= before.launchers_descriptors)
             break;
         CHECK(MPI_Wtime() < end);
         MPI_Iprobe(0, 0, MPI_COMM_WORLD, &(int){0}, MPI_STATUS_IGNORE);
@@ -105,6 +107,8 @@ int main(int argc, char **argv)
     const char *form = argv[1];
     int rounds = (int)strtol(argv[2], NULL, 10), count = (int)strtol(argv[3], NULL, 10);
     if (strcmp(form, "flat") == 0) {
+        if (getenv("TEST_SPANS_HOSTS")) /* the first opens the network, and starts a daemon */
+            spawn_rounds(argv[0], MPI_COMM_SELF, 10, count);
         spawns_give_everything_back(argv[0], 10, count);
         spawns_give_everything_back(argv[0], rounds, count);
     } else if (strcmp(form, "connect") == 0) {

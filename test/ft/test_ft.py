@@ -7,10 +7,11 @@ from functools import cache
 from pathlib import Path
 
 from fabric.common import need
-from harness import OMPI_INFO, mpirun, program, run, slow
+from harness import HOSTS, OMPI_INFO, mpirun, program, run, slow
 from peers import prefix_of
 
 FIRST_SEED = int(os.environ.get("TEST_SEED", "1"))
+TRANSPORTS = ("shm" if len(HOSTS) == 1 else "shm,tcp", "tcp")
 
 
 def survive(ranks, source, *arguments, deaths, **env):
@@ -70,7 +71,7 @@ def test_a_dead_ranks_whole_messages_arrive_and_its_last_holds_nobody_up():
 
 
 def test_ranks_killed_inside_a_send_take_no_shared_memory_with_them():
-    small = {"SONDE_MCA_transport": "shm", "SONDE_MCA_transport_shm_ring_size": "32K"}
+    small = {"SONDE_MCA_transport": TRANSPORTS[0], "SONDE_MCA_transport_shm_ring_size": "32K"}
     for before in 0, 100:  # through the queue, and through rings
         for length in 8, 30000:
             assert survive(11, "ft/inside_send.c", before, length, deaths=9, **small) == ["done"]
@@ -90,7 +91,7 @@ def test_windows_and_files_do_not_wait_for_the_dead():
 
 
 def test_ending_an_object_waits_for_the_survivors():
-    for transport in ("shm", "tcp"):
+    for transport in TRANSPORTS:
         for moment in ("before", "during"):
             for kind in ("create", "allocate", "shared", "dynamic", "file", "comm"):
                 settings = {"SONDE_MCA_transport": transport}
@@ -98,7 +99,7 @@ def test_ending_an_object_waits_for_the_survivors():
 
 
 def test_ending_an_object_does_not_wait_for_a_member_whose_session_has_ended():
-    for transport in ("shm", "tcp"):
+    for transport in TRANSPORTS:
         for moment in ("before", "after"):
             for kind in ("window", "file", "comm"):
                 settings = {"SONDE_MCA_transport": transport}
@@ -106,7 +107,7 @@ def test_ending_an_object_does_not_wait_for_a_member_whose_session_has_ended():
 
 
 def test_revoking_releases_a_rank_that_is_ending_an_object():
-    for transport in ("shm", "tcp"):
+    for transport in TRANSPORTS:
         for order in ("revoke-first", "end-first", "parent-freed"):
             for kind in ("create", "allocate", "file", "comm"):
                 if (kind, order) != ("comm", "parent-freed"):
@@ -116,13 +117,13 @@ def test_revoking_releases_a_rank_that_is_ending_an_object():
 
 
 def test_nothing_lands_in_a_window_that_a_revocation_let_its_rank_free():
-    for transport in ("shm", "tcp"):
+    for transport in TRANSPORTS:
         settings = {"SONDE_MCA_transport": transport}
         assert survive(4, "ft/given_up.c", "busy", "-", deaths=1, **settings) == ["done"] * 3
 
 
 def test_freeing_a_window_ends_the_epochs_that_a_death_cut_short():
-    for transport in ("shm", "tcp"):
+    for transport in TRANSPORTS:
         assert survive(3, "ft/epochs.c", deaths=1, SONDE_MCA_transport=transport) == ["done"] * 2
 
 
@@ -130,7 +131,7 @@ def test_windows_and_files_end_whenever_a_rank_dies():
     for seed in range(FIRST_SEED, FIRST_SEED + 12):
         chance = random.Random(seed)
         victim, microseconds = chance.randrange(4), chance.randrange(1, 30000)
-        settings = {"SONDE_MCA_transport": chance.choice(["shm", "tcp"])}
+        settings = {"SONDE_MCA_transport": chance.choice(TRANSPORTS)}
         said = survive(4, "ft/churn.c", victim, microseconds, deaths=1, **settings)
         assert said == ["done"] * 3, f"seed {seed}"
 

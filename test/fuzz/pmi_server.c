@@ -1,27 +1,77 @@
-/* Feeds mpirun's PMI server lines from two ranks and a stranger. It starts no process. */
+/* Feeds a daemon's PMI server lines from two ranks and a stranger, and mpirun those that the daemon
+ * passes on. It starts no process. */
 /* fuzz: opal/util/hex.c opal/pmi/wire.c ompi/tools/mpirun/pmi/connection.c
- * ompi/tools/mpirun/daemon/job.c ompi/tools/mpirun/daemon/loop.c ompi/tools/mpirun/pmi/server.c
- * ompi/tools/mpirun/daemon/spawn.c ompi/tools/mpirun/daemon/stall.c ompi/tools/mpirun/texts.c
- * ompi/diagnose/picture.c ompi/tools/mpirun/daemon/deputy.c ompi/tools/mpirun/placement/hostfile.c
- * ompi/diagnose/site.c ompi/diagnose/text.c */
+ * ompi/tools/mpirun/pmi/server.c ompi/tools/mpirun/pmi/cache.c ompi/tools/mpirun/pmi/fence.c
+ * ompi/tools/mpirun/daemon/ranks.c ompi/tools/mpirun/daemon/blocked.c
+ * ompi/tools/mpirun/job/job.c ompi/tools/mpirun/job/requests.c ompi/tools/mpirun/job/spawn.c
+ * ompi/tools/mpirun/tree/message.c ompi/tools/mpirun/tree/records.c ompi/tools/mpirun/loop.c
+ * ompi/tools/mpirun/family.c ompi/tools/mpirun/texts.c ompi/tools/mpirun/placement/plan.c
+ * ompi/tools/mpirun/placement/this_host.c ompi/diagnose/picture.c ompi/diagnose/site.c
+ * ompi/diagnose/text.c */
 #include "check.h"
-#include "ompi/tools/mpirun/cli/options.h"
-#include "ompi/tools/mpirun/daemon/ending.h"
-#include "ompi/tools/mpirun/daemon/family.h"
-#include "ompi/tools/mpirun/daemon/start.h"
+#include "ompi/diagnose/picture.h"
+#include "ompi/tools/mpirun/job/ending.h"
+#include "ompi/tools/mpirun/job/launch.h"
+#include "ompi/tools/mpirun/job/requests.h"
+#include "ompi/tools/mpirun/placement/placement.h"
+#include "ompi/tools/mpirun/pmi/fence.h"
 #include "ompi/tools/mpirun/pmi/server.h"
-#include "ompi/tools/mpirun/stdio/output.h"
+#include "ompi/tools/mpirun/stdio/feed.h"
+#include "ompi/tools/mpirun/tree/node.h"
+#include "ompi/tools/mpirun/tree/root.h"
 
-enum { RANKS = 2, CLIENTS = 3 };
+enum { RANKS = 2, CLIENTS = 3, JOB = 1, STATE_NUMBERS = 4 };
 
-mpirun_options options;
-
-bool ending_has_begun(void)
+static void take_state(message *in)
 {
-    return false;
+    for (int i = 0; i < STATE_NUMBERS; i++)
+        unpack_number(in);
+    ompi_state state;
+    unpack_exactly(in, &state, sizeof state);
+    ompi_state_tame(&state, RANKS);
 }
 
-bool ending_is_owner(const job_rank *rank)
+void node_send(message *out)
+{
+    if (out->type == MESSAGE_REQUEST)
+        requests_take(out);
+    if (out->type == MESSAGE_CLIENT_GONE)
+        requests_take_departure(out);
+    if (out->type == MESSAGE_STATE)
+        take_state(out);
+    message_release(out);
+}
+
+void root_send(int daemon, message *out)
+{
+    server_take_reply(out);
+    message_release(out);
+}
+
+void node_tell_parent(message *out)
+{
+    message_release(out);
+}
+
+void node_tell_child(int daemon, message *out)
+{
+    message_release(out);
+}
+
+void root_send_to_some(const int *daemons, int count, message *out)
+{
+    message_release(out);
+}
+
+void node_say(const char *format, ...)
+{
+}
+
+void feed_close_terminal(void)
+{
+}
+
+bool ending_has_begun(void)
 {
     return false;
 }
@@ -30,34 +80,58 @@ void ending_fail(int status, const char *format, ...)
 {
 }
 
-void ending_rank_aborted(job_rank *rank, int code, const char *text)
+void ending_fail_job(job_state *job, int status, const char *format, ...)
 {
 }
 
-void ending_rank_disconnected(job_rank *rank)
+pool_host *pool_at(int index)
 {
-    server_excuse(rank, false);
+    static pool_host host = {.name = "here"};
+    return &host;
 }
 
-void ending_rank_absent(job_rank *rank)
+opal_verdict placement_open_spawn(job_map *map, job_plan *plan, int spawner)
 {
-    CHECK(rank->gone);
-}
-
-void output_say(const char *format, ...)
-{
-}
-
-void family_signal(pid_t ancestor, int signal)
-{
-}
-
-opal_verdict start_job(job_state *job, const job_plan *plan, hwloc_bitmap_t *bindings, int *status)
-{
-    CHECK_EQ(job->size, plan_size(plan));
+    static int hosts[] = {LOCAL_DAEMON, LOCAL_DAEMON + 1};
     for (int i = 0; i < plan->app_count; i++)
         CHECK(plan->apps[i].count >= 0 && plan->apps[i].command.items[0]);
-    return job->size % 2 ? opal_available() : opal_unavailable("refused");
+    *map = (job_map){.plan = plan, .hosts = hosts, .host_count = plan->apps->host ? 2 : 1};
+    return plan_size(plan) % 2 ? opal_available() : opal_unavailable("refused");
+}
+
+void map_free(job_map *map)
+{
+}
+
+void launch_job(job_state *job)
+{
+    job_free(job);
+}
+
+static void take(message_fn *handler, message *in)
+{
+    handler(in);
+    message_release(in);
+}
+
+static local_job *make_job(void)
+{
+    static rank_place places[RANKS];
+    job_state *job = job_new((job_map){.size = RANKS, .ranks = places});
+    job->id = JOB;
+    job_make_ranks(job);
+    message *list = MESSAGE(MESSAGE_RANKS, JOB, RANKS);
+    for (int rank = 0; rank < RANKS; rank++) {
+        pack_number(list, rank);
+        pack_number(list, 0);
+        pack_text(list, NULL);
+    }
+    take(ranks_take_list, list);
+    take(fence_take_plan, MESSAGE(MESSAGE_FENCE_PLAN, JOB, 1, 1));
+    local_job *local = local_job_find(JOB);
+    local->spec.size = RANKS;
+    local->spec.mapping = opal_strdup("(vector,(0,1,2))");
+    return local;
 }
 
 /* The server may have closed any of them. */
@@ -78,8 +152,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
  * client hangs up. */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    job_state *job = job_new(RANKS);
-    job->id = 1;
+    setup.fixed.fault_tolerant = true;
+    local_job *job = make_job();
     int ends[CLIENTS][2];
     for (int i = 0; i < CLIENTS; i++) {
         CHECK_EQ(socketpair(AF_UNIX, SOCK_STREAM, 0, ends[i]), 0);
@@ -93,15 +167,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             shutdown(pair[1], SHUT_RDWR);
         send(pair[1], data + 1, length - 1, MSG_DONTWAIT | MSG_NOSIGNAL);
         serve(pair[0]);
-        CHECK(job->in_barrier >= 0 && job->in_barrier + job->gone <= RANKS);
+        CHECK(job->in_fence >= 0 && job->in_fence + job->gone <= RANKS);
         data += length;
     }
     OPAL_LIST_EACH (client, &all_connections, connection, link) {
         connection_close(client);
     }
-    OPAL_LIST_EACH (each, &all_jobs, job_state, link) {
-        job_free(each);
-    }
+    take(ranks_take_forget, MESSAGE(MESSAGE_FORGET, JOB));
+    job_free(job_find(JOB));
     for (int i = 0; i < CLIENTS; i++)
         close(ends[i][1]);
     return 0;

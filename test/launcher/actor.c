@@ -128,6 +128,27 @@ static void hang(void)
     MPI_Recv(NULL, 0, MPI_INT, MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
 }
 
+static volatile sig_atomic_t told_to_stop;
+
+static void note_signal(int unused)
+{
+    told_to_stop = 1;
+}
+
+/* It needs longer than a failure would allow, and the launcher for MPI_Finalize. */
+static void checkpoint(void)
+{
+    init();
+    signal(SIGTERM, note_signal);
+    MPI_Barrier(MPI_COMM_WORLD);
+    puts("ready");
+    for (int all = 0; !all; usleep(1000))
+        MPI_Allreduce(&(int){told_to_stop}, &all, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
+    usleep(1200 * 1000);
+    MPI_Finalize();
+    puts("saved");
+}
+
 static void run_command(void)
 {
     init();
@@ -271,6 +292,7 @@ int main(int count, char **words)
         {"fail", fail},
         {"fail_late", fail_late},
         {"hang", hang},
+        {"checkpoint", checkpoint},
         {"run_command", run_command},
         {"survive", survive},
         {"child", child},

@@ -9,9 +9,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from harness import BUILD, MPIRUN, missing, mpirun, program, run, slow, within
-
-HOST = socket.gethostname()
+from harness import BUILD, MPIRUN, host_of, missing, mpirun, program, run, slow, within
 
 # Every rank leaves behind a process that has left the session and ignores the polite signals.
 STUBBORN = '(trap "" TERM INT HUP; setsid sleep 100 > /dev/null 2>&1 &); "$@"; sleep 100'
@@ -116,9 +114,20 @@ def test_a_program_that_speaks_plain_pmi_is_served():
     ask finalize"""
     replies = mpirun(2, "bash", "-c", script).stdout
     assert replies.count("rc=0") == 18
-    assert all(value in replies for value in ("value=v0", "value=v1", "(vector,(0,1,2))"))
+    mapping = "(vector,(0,1,2))" if host_of(0) == host_of(1) else "(vector,(0,2,1))"
+    assert all(value in replies for value in ("value=v0", "value=v1", mapping))
     job = mpirun(1, "bash", "-c", "echo cmd=juggle >&$PMI_FD; sleep 100", status=1)
     assert_one_message(job, "rank 0", "juggle")
+
+
+def test_gets_that_are_sent_together_are_answered_in_order():
+    script = """
+    ask() { echo "cmd=$*" >&$PMI_FD; read -r reply <&$PMI_FD; }
+    ask init; ask put key=k$PMI_RANK value=v$PMI_RANK; ask barrier_in
+    printf 'cmd=get key=%s\\n' k2 k0 none k1 k2 >&$PMI_FD
+    for i in 1 2 3 4 5; do read -r reply <&$PMI_FD; all+=" ${reply##*=}"; done
+    echo $all; ask finalize"""
+    assert mpirun(3, "bash", "-c", script).stdout == "v2 v0 no_such_key v1 v2\n" * 3
 
 
 def test_a_failure_ends_the_job_with_its_status_and_one_message():
@@ -131,7 +140,7 @@ def test_a_failure_ends_the_job_with_its_status_and_one_message():
         ("exit", 5, 5, "status 5"),
     ):
         job = mpirun(4, actor(), "fail", 2, how, code, status=status)
-        assert_one_message(job, f"rank 2 on {HOST}", cause)
+        assert_one_message(job, f"rank 2 on {host_of(2)}", cause)
         assert job.stdout == "a whole line\n" + ("" if how == "signal" else "last words")
         assert not leftovers()
 
@@ -204,8 +213,10 @@ def test_a_signal_to_mpirun_leaves_nothing():
 
 
 def test_killing_the_parent_of_the_ranks_leaves_nothing():
-    mpirun(1, "sh", "-c", STUBBORN.replace('"$@"', "kill -9 $PPID"), status=137)
-    assert not leftovers()
+    script = STUBBORN.replace('"$@"', "kill -9 $PPID")
+    job = mpirun(1, "sh", "-c", script, status=137 if host_of(0) == socket.gethostname() else 1)
+    assert_one_message(job, host_of(0), "daemon", "killed")
+    assert_all_gone_soon()
 
 
 def test_control_c_on_a_terminal_ends_the_job():

@@ -2,13 +2,14 @@
 
 import os
 import pty
+import re
 import select
 import subprocess
 import time
 from collections import Counter
 from pathlib import Path
 
-from harness import MPIRUN, mpirun, run
+from harness import MPIRUN, host_of, mpirun, run
 
 # Each rank writes long lines of its own digit, in pieces, to both streams.
 PIECES = """
@@ -51,6 +52,102 @@ def test_any_amount_of_input_reaches_rank_0_and_comes_back_unchanged():
     assert mpirun(3, "--stdin", "none", *echo, stdin="x\n").stdout == ""
 
 
+def test_every_rank_can_get_the_input_even_if_one_does_not_read():
+    Path("in").write_bytes(os.urandom(3 << 20))
+    rank = "[ $PMI_RANK = 1 ] || { cmp - in && echo same; }"
+    for option in "--stdin", "-s":
+        assert pipeline(f"\"$0\" -n 4 {option} all sh -c '{rank}' <in").stdout == "same\n" * 3
+
+
+def test_endless_input_that_nobody_reads_is_left_alone():
+    assert pipeline('(yes || true) | "$0" -n 2 --stdin all head -1').stdout == "y\ny\n"
+
+
+def test_lines_can_have_times_and_prefixes():
+    date = r"\[\w{3} \w{3} [ \d]\d \d\d:\d\d:\d\d \d{4}\]"
+    for words, expected in (
+        ("--timestamp-output", f"{date}<stdout>: x"),
+        ("--output tag,timestamp", rf"{date}\[1,0\]<stdout>: x"),
+        ("--output TAG-DETAILED", rf"\[1,0\]\[{host_of(0)}:[1-9]\d*\]<stdout>: x"),
+        ("--output rank", r"\[0\]<stdout>: x"),
+        ("-prepend-pattern %r.%g@%h,%%,%n%", f"0.0@{host_of(0)},%,%n%x"),
+    ):
+        assert re.fullmatch(
+            f"({expected}\n){{2}}", mpirun(1, *words.split(), "printf", "x\nx\n").stdout
+        )
+    assert "timestamp" in mpirun(1, "--output", "colour", "true", status=2).stderr
+
+
+def test_output_goes_to_a_file_for_each_rank():
+    script = "sh", "-c", "echo out$PMI_RANK; printf err >&2"
+    for words, out, err, printed in (
+        ("--output-filename a%r", "a%r/1/rank.1/stdout", "a%r/1/rank.1/stderr", True),
+        ("--output-filename b:nojobid:nocopy", "b/rank.1/stdout", "b/rank.1/stderr", False),
+        ("--output dir=c/d:NOCOPY", "c/d/1/rank.1/stdout", "c/d/1/rank.1/stderr", False),
+        ("--output file=e", "e.1.1.out", "e.1.1.err", True),
+        ("-outfile-pattern f%r -errfile-pattern g/%r", "f1", "g/1", False),
+    ):
+        for _ in range(2):  # a second run starts the files anew
+            job = mpirun(2, *words.split(), *script)
+        assert (Path(out).read_text(), Path(err).read_text()) == ("out1\n", "err"), words
+        assert bool(job.stdout) == bool(job.stderr) == printed, words
+
+
+def test_ranks_can_share_a_file_and_many_files_need_few_descriptors():
+    pipeline('"$0" -n 3 -outfile-pattern all -errfile-pattern all sh -c "$1"')
+    assert Counter(Path("all").read_text().splitlines()) == {str(r) * 90000: 16 for r in range(3)}
+    mpirun(140, "--output-filename", "many:nocopy", "printenv", "PMI_RANK")
+    assert Path("many/1/rank.007/stdout").read_text() == "7\n"
+    assert Path("many/1/rank.139/stdout").read_text() == "139\n"
+
+
+def test_a_file_that_cannot_be_written_is_reported():
+    Path("plain").touch()
+    assert "plain/0" in mpirun(1, "-outfile-pattern", "plain/%r", "touch", "ran", status=2).stderr
+    assert not Path("ran").exists()
+    job = mpirun(1, "-outfile-pattern", "/dev/full", "echo", "x", status=1)
+    assert "to /dev/full: No space left" in job.stderr
+
+
+def test_a_prompt_reaches_a_pipe_and_other_lines_wait_for_its_end():
+    script = """
+    if [ $PMI_RANK = 0 ]; then printf 'name? '; until [ -e said ]; do sleep 0.02; done; echo you
+    else until [ -e seen ]; do sleep 0.02; done; echo other; touch said; fi"""
+    with subprocess.Popen([MPIRUN, "-n", "2", "sh", "-c", script], stdout=subprocess.PIPE) as job:
+        try:
+            read_until(job.stdout.fileno(), b"name? ")
+        finally:
+            Path("seen").touch()
+        assert job.stdout.read() == b"you\nother\n"
+
+
+def test_a_line_that_is_never_finished_holds_others_up_only_for_a_while():
+    script = """
+    if [ $PMI_RANK = 0 ]; then printf "$0"; until [ -e heard ]; do sleep 0.02; done; echo rest
+    else until [ -e seen ]; do sleep 0.02; done; echo other; fi"""
+    for start in "\r10 of 20", "waiting":
+        command = [MPIRUN, "-l", "-n", "2", "sh", "-c", script, start]
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as job:
+            try:
+                read_until(job.stdout.fileno(), start.encode())
+                Path("seen").touch()
+                assert read_until(job.stdout.fileno(), b"other\n") == b"\n[1] other\n"
+            finally:
+                Path("seen").touch()
+                Path("heard").touch()
+            assert job.stdout.read() == b"[0] rest\n"
+        Path("seen").unlink()
+        Path("heard").unlink()
+
+
+def test_a_line_that_a_full_buffer_has_cut_stays_whole():
+    script = """
+    if [ $PMI_RANK = 0 ]; then head -c 4096 /dev/zero | tr '\\0' a; sleep 0.8; echo b
+    else sleep 0.5; echo other; fi"""
+    lines = mpirun(2, "sh", "-c", script).stdout.splitlines()
+    assert sorted(lines) == ["a" * 4096 + "b", "other"]
+
+
 def test_output_of_a_background_process_arrives():
     assert mpirun(1, "sh", "-c", "(sleep 0.1; echo late) &").stdout == "late\n"
 
@@ -81,7 +178,10 @@ def read_until(terminal, wanted):
     seen, deadline = b"", time.monotonic() + 30
     while wanted not in seen:
         assert select.select([terminal], [], [], max(0, deadline - time.monotonic()))[0], seen
-        seen += os.read(terminal, 1000)
+        more = os.read(terminal, 1)
+        assert more, seen
+        seen += more
+    return seen
 
 
 def test_on_a_terminal_ranks_have_a_pty_and_a_prompt_shows_at_once():

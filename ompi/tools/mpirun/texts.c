@@ -67,5 +67,5 @@ void texts_set(texts *list, char *setting)
 const char *texts_get(const texts *list, const char *name)
 {
     char **found = find(list, name);
-    return found ? *found + strlen(name) + 1 : NULL;
+    return found ? *found + strcspn(name, "=") + 1 : NULL;
 }

@@ -21,7 +21,8 @@ void texts_split(texts *list, const char *text, const char *separators);
 void texts_truncate(texts *list, size_t count);
 void texts_free(texts *list);
 
-/* For lists of NAME=VALUE. Setting takes over the text; a setting with no "=" removes the name. */
+/* For lists of NAME=VALUE. Setting takes over the text; a setting with no "=" removes the name.
+ * A name to get may be followed by "=" and anything. */
 void texts_set(texts *list, char *setting);
 const char *texts_get(const texts *list, const char *name);
 

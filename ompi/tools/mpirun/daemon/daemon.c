@@ -82,9 +82,9 @@ static void take_setup(message *in)
     node_send(answer);
 }
 
-static void on_agent_failed(int ticket, const char *reason)
+static void on_agent_failed(int ticket, int wait_status, const char *reason)
 {
-    message *failure = MESSAGE(MESSAGE_AGENT_FAILED, ticket);
+    message *failure = MESSAGE(MESSAGE_AGENT_FAILED, ticket, wait_status);
     pack_text(failure, reason);
     node_send(failure);
 }
@@ -341,9 +341,10 @@ static tree_contact read_contact(const char *path)
     if (variable)
         snprintf(text, sizeof text, "%s", variable);
     else if (!file)
-        refuse("cannot read the file with mpirun's address");
+        refuse("has no address: its agent passes on no standard input, and this host does not see "
+               "mpirun's home folder");
     else if (!fgets(text, sizeof text, file))
-        refuse("got no address: the agent must pass on its standard input, as \"ssh -n\" does not");
+        _exit(NO_CONTACT_STATUS);
     if (opal_hex_decode(text, &contact, sizeof contact) != sizeof contact)
         refuse("got a malformed address");
     if (file && path)

@@ -21,11 +21,12 @@ typedef struct agent {
     opal_list link;
     int ticket;
     pid_t pid; /* 0 once it has ended */
+    int wait_status;
     char *name;
     char *fate;          /* how it failed, or NULL */
     int log;             /* a file with what it has printed */
     struct event *timer; /* NULL once it has done its work */
-    void (*failed)(int ticket, const char *reason);
+    void (*failed)(int ticket, int wait_status, const char *reason);
 } agent;
 
 static opal_list agents = OPAL_LIST_INIT(agents);
@@ -89,7 +90,7 @@ static void report_failure(int fd, short kinds, void *context)
     }
     agent finished = *each;
     settle(each);
-    finished.failed(finished.ticket, reason);
+    finished.failed(finished.ticket, finished.wait_status, reason);
     free(reason);
 }
 
@@ -152,6 +153,7 @@ void agent_note_exit(pid_t pid, int wait_status)
         if (!each->timer) {
             settle(each);
         } else if (wait_status != 0) {
+            each->wait_status = wait_status;
             each->fate = describe_wait_status(wait_status);
             loop_after(each->timer, 0);
         }

@@ -14,7 +14,7 @@ typedef struct agent_request {
     bool own_group;    /* otherwise it can ask at the terminal, and gets its signals */
 
     /* Runs later, from the loop: if it fails, or if launch_timeout passes with no progress. */
-    void (*failed)(int ticket, const char *reason);
+    void (*failed)(int ticket, int wait_status, const char *reason);
 } agent_request;
 
 void agent_start(const agent_request *request);

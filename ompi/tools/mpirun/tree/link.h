@@ -16,7 +16,7 @@ typedef struct tree_contact {
     int64_t network_timeout;
 } tree_contact;
 
-enum { NO_TICKET = -1 };
+enum { NO_TICKET = -1, NO_CONTACT_STATUS = 66 /* of a daemon whose input is empty */ };
 
 /* Differs between builds whose messages may differ. */
 const char *link_version(void);

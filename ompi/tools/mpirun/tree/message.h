@@ -29,7 +29,7 @@ typedef enum message_type {
     MESSAGE_ADOPTED,      /* daemon */
     MESSAGE_LOST,         /* daemon, whether its host fell silent */
     MESSAGE_READY,        /* the listener's address, the host's hardware */
-    MESSAGE_AGENT_FAILED, /* ticket, reason */
+    MESSAGE_AGENT_FAILED, /* ticket, wait status, reason */
     MESSAGE_QUITTING,     /* why the daemon cannot go on */
     MESSAGE_SIGNALLED,    /* signal */
     MESSAGE_NOTICE,       /* a text for the user */

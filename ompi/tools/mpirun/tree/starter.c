@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "ompi/tools/mpirun/placement/pool.h"
@@ -26,6 +27,7 @@ typedef struct host_start {
     int ticket, agent; /* an agent goes by the ticket of its first daemon */
     int runner;        /* the daemon that runs its agent, or ROOT */
     bool needs_root;   /* another runner has failed at it */
+    bool had_file;     /* its command named the file with mpirun's address */
     bool was_ready;
     int agents_run; /* for other hosts */
 } host_start;
@@ -37,9 +39,10 @@ static char *contact, *contact_file;
 
 static host_start *hosts;
 static int host_count, waiting, running, roots_agents, last_ticket;
-static bool stopped;
+static bool stopped, needs_file;
 
 static void start_waiting(void);
+static opal_verdict prepare(void);
 
 static void remove_contact_file(void)
 {
@@ -76,23 +79,39 @@ static void fail(int daemon, const char *reason, const char *advice)
     free(text);
 }
 
-/* Hosts may be able to reach mpirun, and yet not to log in to each other. */
-static void retry_from_root(host_start *host)
+static void retry(host_start *host)
 {
     leave_running(host);
     host->stage = START_WAITING;
-    host->needs_root = true;
     waiting++;
 }
 
-static void on_agent_failed(int ticket, const char *reason)
+/* Hosts may be able to reach mpirun, and yet not to log in to each other. */
+static void retry_from_root(host_start *host)
+{
+    host->needs_root = true;
+    retry(host);
+}
+
+/* For an agent that turns out to pass on no input, such as "ssh -n". */
+static bool switch_to_file(void)
+{
+    needs_file = true;
+    return !stopped && prepare().ok;
+}
+
+static void on_agent_failed(int ticket, int wait_status, const char *reason)
 {
     char *advice = opal_format("%s, and that Sonde is in %s there.", ops->advice, prefix);
     for (int daemon = 0; daemon < host_count; daemon++) {
         host_start *host = &hosts[daemon];
         if (host->stage != START_RUNNING || host->agent != ticket)
             continue;
-        if (host->runner != ROOT && root_state(daemon) == DAEMON_ABSENT)
+        bool absent = root_state(daemon) == DAEMON_ABSENT;
+        if (absent && wait_status == W_EXITCODE(NO_CONTACT_STATUS, 0) && !host->had_file &&
+            switch_to_file())
+            retry(host);
+        else if (absent && host->runner != ROOT)
             retry_from_root(host);
         else
             fail(daemon, reason, advice);
@@ -104,7 +123,8 @@ static void on_agent_failed(int ticket, const char *reason)
 void starter_take_failure(message *in)
 {
     int ticket = unpack_int(in, 0, INT_MAX);
-    on_agent_failed(ticket, unpack_text(in));
+    int wait_status = unpack_int(in, 0, INT_MAX);
+    on_agent_failed(ticket, wait_status, unpack_text(in));
 }
 
 static bool has_running_daemons(int agent)
@@ -251,6 +271,7 @@ static void run_agent(const int *daemons, int count, int runner)
         host->ticket = ++last_ticket;
         host->agent = ticket;
         host->runner = runner;
+        host->had_file = contact_file;
     }
     waiting -= count;
     running += count;
@@ -386,8 +407,8 @@ static opal_verdict prepare(void)
         contact = opal_hex_encode(&own, sizeof own);
         prefix = choose_prefix();
     }
-    return ops->secret == OPAL_LAUNCH_BY_FILE && !contact_file ? write_contact_file()
-                                                               : opal_available();
+    needs_file |= ops->secret == OPAL_LAUNCH_BY_FILE;
+    return needs_file && !contact_file ? write_contact_file() : opal_available();
 }
 
 opal_verdict starter_request(const int *daemons, int count)
