@@ -42,7 +42,12 @@ lib_libsonde_so_SOURCES += \
 	opal/registry/select.c
 
 lib_libsonde_so_SOURCES += \
+	opal/topology/distance.c \
 	opal/topology/topology.c opal/topology/topology.h
+
+lib_libsonde_so_SOURCES += \
+	opal/rcache/monitor.c opal/rcache/monitor.h \
+	opal/rcache/rcache.c opal/rcache/rcache.h
 
 lib_libsonde_so_SOURCES += \
 	opal/oob/connection.c opal/oob/connection.h \
@@ -71,6 +76,7 @@ lib_libsonde_so_SOURCES += \
 	opal/framework/pm.c opal/framework/pm.h \
 	opal/framework/pm_locate.c \
 	opal/framework/pm_spawn.c \
+	opal/framework/rdma.h \
 	opal/framework/shmem.c opal/framework/shmem.h \
 	opal/framework/smsc.h \
 	opal/framework/staging.c \
@@ -121,7 +127,7 @@ PLUGIN_INTERFACE = opal/util/base.h opal/util/hex.h opal/util/hostmap.h opal/uti
 	opal/oob/connection.h opal/oob/dialer.h opal/oob/service.h \
 	opal/oob/network.h opal/oob/oob.h opal/pmi/wire.h opal/framework/accelerator.h \
 	opal/framework/launch.h opal/framework/pm.h opal/framework/shmem.h opal/framework/smsc.h \
-	opal/framework/transport.h opal/peer/peer.h
+	opal/rcache/rcache.h opal/framework/rdma.h opal/framework/transport.h opal/peer/peer.h
 pluginincludedir = $(includedir)/sonde/opal
 nodist_plugininclude_HEADERS = $(addprefix include/sonde/opal/,$(notdir $(PLUGIN_INTERFACE)))
 CLEANFILES += $(nodist_plugininclude_HEADERS)

@@ -71,6 +71,27 @@ static void print_transports(FILE *out, ompi_comm *job)
     free(ranks);
 }
 
+static bool is_used(const opal_component *transport, ompi_comm *job)
+{
+    for (int rank = 0; rank < job->size; rank++)
+        if (rank != job->rank && transport_to(ompi_comm_peer(job, rank)) == transport)
+            return true;
+    return false;
+}
+
+static void print_adapters(FILE *out, ompi_comm *job)
+{
+    const opal_component *transport;
+    for (int i = 0; (transport = opal_registry_component(OPAL_TRANSPORT, i)); i++) {
+        const opal_transport_ops *ops = transport->ops;
+        if (ops->explain && is_used(transport, job)) {
+            char *lines = ops->explain();
+            fputs(lines, out);
+            free(lines);
+        }
+    }
+}
+
 /* The smsc probe only copies within a process, so read from the next rank that shares memory. */
 static void print_single_copy(FILE *out, ompi_comm *job)
 {
@@ -190,10 +211,7 @@ static void print_idle_transports(FILE *out, ompi_comm *job)
     const opal_component *transport;
     for (int i = 0; job->size > 1 && (transport = opal_registry_component(OPAL_TRANSPORT, i));
          i++) {
-        bool used = false;
-        for (int rank = 0; rank < job->size && !used; rank++)
-            used = rank != job->rank && transport_to(ompi_comm_peer(job, rank)) == transport;
-        if (!used)
+        if (!is_used(transport, job))
             fprintf(out, "transport %s: works, but is not the best way to any rank\n",
                     transport->name);
     }
@@ -219,6 +237,7 @@ static const struct {
     {"Hosts", print_host},
     {"Bindings", print_binding},
     {"Transports", print_transports},
+    {"Adapters", print_adapters},
     {"Single copy", print_single_copy},
     {"Hierarchy of the collectives", ompi_coll_print_hierarchy},
     {"Algorithms of the collectives", ompi_coll_print_algorithms},

@@ -9,10 +9,12 @@
 #include "ompi/runtime/runtime.h"
 #include "opal/framework/accelerator.h"
 #include "opal/progress/lock.h"
+#include "opal/rcache/rcache.h"
 #include "opal/registry/registry.h"
 #include "opal/util/map.h"
 
-/* What MPI_Alloc_mem has handed out, so that a wrong base is an error and not a crash. */
+/* What MPI_Alloc_mem has handed out, so that a wrong base is an error and not a crash. The
+ * value is the end of the allocation. */
 static opal_map allocations;
 
 int ompi_alloc_mem(MPI_Aint size, ompi_info *info, void *baseptr)
@@ -28,7 +30,8 @@ int ompi_alloc_mem(MPI_Aint size, ompi_info *info, void *baseptr)
     void *memory;
     if (posix_memalign(&memory, alignment, OPAL_MAX(size, 1)) != 0)
         return ompi_error(MPI_ERR_NO_MEM, "size is %" PRId64 ", which is more than there is", size);
-    opal_map_put(&allocations, (uintptr_t)memory, memory);
+    opal_map_put(&allocations, (uintptr_t)memory, (char *)memory + size);
+    opal_rcache_retain(memory, size);
     memcpy(baseptr, &memory, sizeof memory);
     return MPI_SUCCESS;
 }
@@ -37,10 +40,12 @@ int ompi_free_mem(void *base)
 {
     if (!base)
         return MPI_SUCCESS;
-    if (!opal_map_get(&allocations, (uintptr_t)base))
+    char *end = opal_map_get(&allocations, (uintptr_t)base);
+    if (!end)
         return ompi_error(MPI_ERR_BASE, "base is %p, which is not from MPI_Alloc_mem, or is freed",
                           base);
     opal_map_remove(&allocations, (uintptr_t)base);
+    opal_rcache_release(base, end - (char *)base);
     free(base);
     return MPI_SUCCESS;
 }

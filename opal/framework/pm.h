@@ -57,7 +57,7 @@ void opal_pm_fence(void);
 
 /* The hosts of the job's ranks, the same in all of them and valid until exit. If the launcher does
  * not say, each rank counts as a host. Only the first call asks it. Never runs progress. */
-const opal_hostmap *opal_pm_hostmap(void);
+OPAL_API const opal_hostmap *opal_pm_hostmap(void);
 
 /* The launcher's own directory of names, where it has one that reaches other hosts. Names have
  * at most 48 letters, digits and hyphens. Looking up returns a text to free(), or NULL. */

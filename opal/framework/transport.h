@@ -1,4 +1,5 @@
-/* The transport framework: reliable packets, in order for each peer, and optional direct reads.
+/* The transport framework: reliable packets, in order for each peer, and optional direct reads
+ * and one-sided operations (opal/framework/rdma.h).
  *
  * A transport moves bytes and matches nothing. It finds incoming packets with a poller
  * (opal/progress/wait.h) or watches (opal/progress/event.h) that it sets up in open, and hands each
@@ -8,10 +9,9 @@
 #ifndef OPAL_FRAMEWORK_TRANSPORT_H
 #define OPAL_FRAMEWORK_TRANSPORT_H
 
+#include "opal/framework/rdma.h"
 #include "opal/progress/wait.h"
 #include "opal/registry/registry.h"
-
-typedef struct opal_peer opal_peer; /* see opal/peer/peer.h */
 
 enum {
     OPAL_TRANSPORT_ADDRESS_MAX = 3072, /* a UCX worker on a host with many adapters */
@@ -31,7 +31,8 @@ typedef struct opal_read {
     size_t bytes;
     opal_region region;
     void (*done)(struct opal_read *read, bool ok);
-    opal_list link; /* the transport's */
+    opal_list link;                   /* the transport's */
+    const opal_device_buffer *device; /* holds `into`, or NULL; valid until read() returns */
 } opal_read;
 
 /* Sizes that suit a link, in bytes of payload. */
@@ -94,6 +95,17 @@ typedef struct opal_transport_ops {
      * does for commit(). One thread at a time sends to a peer, while others send to other peers and
      * run poll_shared(). It may return NULL for any reason, and then reserve() is tried. */
     void *(*reserve_shared)(opal_peer *peer, size_t bytes);
+
+    /* Optional. Like register_region(), for device memory. Only a transport that has it is asked to
+     * read into device memory. Both may decline, and the core then stages the data. */
+    bool (*register_device_region)(opal_peer *peer, const void *start, size_t bytes,
+                                   const opal_device_buffer *device, opal_region *region);
+
+    /* Optional. One-sided operations. */
+    const opal_rdma_ops *rdma;
+
+    /* Optional. For --explain: whole lines on the adapters in use, which the caller frees. */
+    char *(*explain)(void);
 } opal_transport_ops;
 
 #endif

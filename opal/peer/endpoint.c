@@ -69,6 +69,31 @@ opal_endpoint *opal_endpoint_read(const void *bytes, size_t available)
     return at == head.bytes ? memcpy(opal_alloc(1, at), bytes, at) : NULL;
 }
 
+const void *opal_peer_address(opal_peer *peer, const opal_transport_ops *ops, size_t *bytes)
+{
+    const opal_component *transport;
+    for (int i = 0; (transport = opal_registry_component(OPAL_TRANSPORT, i)); i++) {
+        const entry *there =
+            transport->ops == ops ? find(opal_peer_endpoint(peer), name_of(transport)) : NULL;
+        if (there) {
+            *bytes = there->address_bytes;
+            return there + 1;
+        }
+    }
+    return NULL;
+}
+
+const opal_rdma_ops *opal_peers_rdma(void)
+{
+    const opal_component *transport, *best = NULL;
+    for (int i = 0; (transport = opal_registry_component(OPAL_TRANSPORT, i)); i++)
+        if (!((const opal_transport_ops *)transport->ops)->shares_memory &&
+            (!best || transport->priority > best->priority))
+            best = transport;
+    const opal_rdma_ops *rdma = best ? ((const opal_transport_ops *)best->ops)->rdma : NULL;
+    return rdma && rdma->traits() ? rdma : NULL;
+}
+
 opal_route opal_endpoint_route(const opal_endpoint *ours, const opal_endpoint *theirs)
 {
     opal_route route = {0};

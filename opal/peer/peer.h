@@ -167,6 +167,16 @@ bool opal_peer_write(opal_peer *peer, uint64_t key, const void *data, size_t byt
 void opal_peer_connect(opal_peer *peer);
 
 /* This and the next call opal_peer_endpoint(). */
+/* The entry of an open transport in the endpoint address of a peer that has been looked up,
+ * whichever transport the pair uses. It is unchecked, and NULL if that one cannot reach the peer.
+ */
+OPAL_API const void *opal_peer_address(opal_peer *peer, const opal_transport_ops *transport,
+                                       size_t *bytes);
+
+/* The one-sided operations of the best open transport that does not share memory, or NULL if it
+ * has none. The answer may change from NULL when opal_peers_widen() opens such transports. */
+OPAL_API const opal_rdma_ops *opal_peers_rdma(void);
+
 bool opal_peer_on_host(opal_peer *peer);
 
 /* Whether the pair's transport is one through shared memory. Both get the same answer, and a

@@ -74,6 +74,22 @@ def test_completed_sends_and_cancels_need_no_call_by_the_other_rank():
             assert not job.stdout + job.stderr, job
 
 
+def put_and_get(name, *words, env=None):
+    """With shm named too, the one-sided operations reach peers whose packets go another way."""
+    for transports in (name, f"shm,{name}"):
+        counters = [f"transport_{name}_{kind}_bytes" for kind in ("put", "get")]
+        command = [program("fabric/rdma.c"), *words, *counters]
+        job = mpirun(3, "--mca", "transport", transports, *command, env=env)
+        counts = dict(map(str.split, job.stdout.splitlines()))
+        assert not job.stderr and all(int(counts[counter]) for counter in counters), job
+
+
+def test_puts_gets_and_atomics_give_what_a_plain_array_does():
+    need("ofi", "ucx")
+    put_and_get("ofi")
+    put_and_get("ucx", env=UCX_OVER_TCP)
+
+
 def leave_the_process_as_found(env):
     for name in ("tcp", "ofi", "ucx"):
         job = mpirun(2, "--mca", "transport", name, program("fabric/untouched.c"), env=env)
@@ -145,6 +161,13 @@ def newer_libraries():
 def test_newer_libraries_leave_the_process_as_found():
     need("ofi", "ucx")
     leave_the_process_as_found(newer_libraries())
+
+
+@slow
+def test_puts_and_gets_over_newer_libraries():
+    need("ofi", "ucx")
+    put_and_get("ofi", env=newer_libraries())
+    put_and_get("ucx", env=newer_libraries() | UCX_OVER_TCP)
 
 
 @slow

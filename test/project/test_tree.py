@@ -12,7 +12,7 @@ import table  # noqa: E402
 FUNCTIONS = {function.symbol for chapter in table.read_chapters() for function in chapter.functions}
 STANDARD = {name for name in FUNCTIONS if name.startswith("MPI_")}
 
-OPAL = "util param progress registry topology oob pmi framework peer"
+OPAL = "util param progress registry topology rcache oob pmi framework peer"
 OMPI = "core datatype op p2p coll comm ft topo rma io dpm mpit diagnose runtime bindings tools"
 FOLDERS = [f"opal/{name}" for name in OPAL.split()] + [f"ompi/{name}" for name in OMPI.split()]
 HOOKS = "ompi/runtime/hooks.c"

@@ -1,7 +1,9 @@
 /* The code that the transports ofi, ucx and verbs share, and the driver that each must provide.
  *
- * A driver sends frames reliably, in any order, and may read a peer's memory. This folder builds a
- * transport on that, and is compiled into each of the three plugins. Callers hold the lock. */
+ * A driver sends frames reliably, and may access a peer's memory. This folder builds a transport on
+ * that, and is compiled into each of the three plugins. Callers hold the lock.
+ *
+ * A rail is one adapter of a rank. Frames take rail 0, and long transfers are striped over all. */
 #ifndef MCA_COMMON_FABRIC_FABRIC_H
 #define MCA_COMMON_FABRIC_FABRIC_H
 
@@ -9,11 +11,15 @@
 #include "opal/util/map.h"
 
 enum {
-    FABRIC_FRAME_MAX = 16 * OPAL_KIB,
+    FABRIC_FRAME_MAX = 64 * OPAL_KIB + 256, /* an eager message of the default limit, whole */
     FABRIC_FRAME_MIN = OPAL_PACKET_MIN + 64,
+    FABRIC_OFFER_FRAME_MAX = 256, /* the frame that goes with a FABRIC_BY_MESSAGE transfer */
     FABRIC_ADDRESS_MAX = OPAL_TRANSPORT_ADDRESS_MAX - 24, /* for a fabric_identity */
-    FABRIC_LINK_DEPTH = 32,    /* sends and reads in flight on one link */
+    FABRIC_LINK_DEPTH = 32,    /* frames and one-sided operations in flight on one link */
     FABRIC_TOTAL_DEPTH = 1024, /* on all links; an idle link may always post one */
+    FABRIC_RAILS_MAX = 4,
+    FABRIC_SEGMENTS_MAX = 4,
+    FABRIC_RETRACTIONS_MAX = 16,
 };
 
 /* The state for one instance of a peer's transport, from its opening to its close. So it may
@@ -22,8 +28,10 @@ typedef struct fabric_link {
     void *end;     /* the driver's */
     void *address; /* the peer's fabric_self.address, unchecked; set before connect() */
     size_t address_bytes;
-    bool heard; /* a frame has come from it */
-    int holds;  /* operations in flight; release() waits for them */
+    bool heard;   /* a frame has come from it */
+    bool flowing; /* a frame has left */
+    int holds;    /* operations in flight; release() waits for them */
+    int rails;    /* that both ends have; 1 until the driver knows more */
 
     uint64_t instance; /* a random name for the peer's instance */
     opal_name name;
@@ -33,52 +41,113 @@ typedef struct fabric_link {
     enum { FABRIC_ALIVE, FABRIC_BROKEN, FABRIC_LOST, FABRIC_GONE } state;
     opal_list in_all, in_deferred_work;
 
+    /* frame.c */
     uint32_t frames_sent, frames_received;
-    opal_list queue,
-        out_of_order; /* of fabric_copy: waiting for the driver; arrived ahead of their turn */
+    opal_list queue;        /* of fabric_copy, waiting for the driver */
+    opal_list out_of_order; /* of fabric_copy, which arrived ahead of their turn */
     int in_flight;
-    bool flowing; /* a frame has left */
     bool greeted; /* we have said hello */
+    uint64_t packets_sent, packets_received, packets_confirmed;
+    bool asked, told; /* since our last packet: we sent FABRIC_ASK; it confirmed all */
+    bool parting;     /* we have said that we may close */
+    bool excused;     /* the peer has said that it may close */
 
     /* The address may lead to another program. So packets wait until the welcome that arrived
      * equals the one computed from the peer's endpoint address. Each is 0 until it is known. */
     uint64_t welcome, expected_welcome;
     bool proved;
 
-    opal_map registered, remote_regions; /* regions of ours and of the peer's, by id */
-    opal_list reads, waiting_reads;
+    /* rendezvous.c */
+    opal_map offers, remote_offers; /* ours and the peer's, by id */
+    struct long_op *next_offer;     /* it leaves with the next packet */
+    opal_list long_ops, waiting_long_ops;
+    uint64_t long_bytes; /* of offers and long receives that are not over */
+    int long_receives;
+    uint64_t retracted[FABRIC_RETRACTIONS_MAX];
+    int retracted_count;
 
-    uint64_t packets_sent, packets_received, packets_confirmed;
-    bool asked, told; /* since our last packet: we sent FABRIC_ASK; it confirmed all */
-    bool parting;     /* we have said that we may close */
-    bool excused;     /* the peer has said that it may close */
+    /* rdma.c */
+    opal_list remotes;
+    opal_list transfers, waiting_transfers; /* all that are not over; those not fully posted */
+    unsigned unflushed_rails;               /* a bit for each that has carried a put */
+    int atomics_in_flight, next_rail;
+    bool put_failed, pushing;
 
-    bool moved; /* it made progress since the watchdog's last round */
+    /* watchdog.c */
+    bool moved; /* it made progress since the last round */
     bool pinged;
     opal_connection *ping; /* the latest, if it went to another host */
     int still_rounds, answers;
     char *trouble;
 } fabric_link;
 
-/* A send, a receive or a read. */
+/* What a registration allows, besides local reads. */
+enum {
+    FABRIC_WRITABLE = 1,
+    FABRIC_PEER_READS = 2,
+    FABRIC_PEER_WRITES = 4, /* and atomics */
+    FABRIC_FOR_FRAMES = 8,
+};
+
+/* Registered memory. The handles are NULL if the driver needs none for it. */
+typedef struct fabric_pin {
+    void *handles[FABRIC_RAILS_MAX];
+    bool on_device;
+    int vendor; /* as in opal_device_buffer */
+    uintptr_t start;
+    opal_registration *cached; /* or NULL */
+} fabric_pin;
+
+/* A range in the peer's memory. */
+typedef struct fabric_segment {
+    uint64_t address, bytes;
+} fabric_segment;
+
+/* What the data of an atomic points to. A value of 4 bytes takes the start of its word. */
+typedef struct fabric_operands {
+    uint64_t operand, compare, result;
+} fabric_operands;
+
+typedef enum fabric_op_kind {
+    FABRIC_SEND, /* a frame */
+    FABRIC_RECEIVE,
+    FABRIC_LONG_SEND, /* see fabric_protocol */
+    FABRIC_LONG_RECEIVE,
+    FABRIC_GET,
+    FABRIC_PUT,
+    FABRIC_ATOMIC,
+    FABRIC_FLUSH, /* makes the rail's earlier puts visible; it is filled in like a get of a byte */
+} fabric_op_kind;
+
+/* One operation of the library. */
 typedef struct fabric_op {
     void *scratch[8]; /* the driver's; first, and as large as libfabric's context */
     opal_list item;   /* the driver's while it is posted */
-    enum { FABRIC_SEND, FABRIC_RECEIVE, FABRIC_READ } kind;
+    int status;       /* the driver's, for an outcome that it reports later */
+    fabric_op_kind kind;
     fabric_link *link;
     char *data;
     size_t bytes;
-    void *pin;  /* covers the data */
-    int status; /* the driver's, for an outcome that it reports later */
+    fabric_pin *pin; /* covers the data */
+    int rail;
+    union {
+        struct {                       /* a long send or receive */
+            uint64_t tag;              /* FABRIC_BY_TAG; it has 32 bits */
+            struct fabric_copy *frame; /* FABRIC_BY_MESSAGE: a send's */
+            void *descriptor;          /* FABRIC_BY_MESSAGE: a receive's */
+        };
+        struct {             /* a one-sided operation */
+            const void *key; /* from pack_key(), aligned to 8, or from unpack_key() */
+            int segment_count;
+            fabric_segment segments[FABRIC_SEGMENTS_MAX];
+            opal_rdma_operator atomic;
+            opal_rdma_type type;
+            struct fabric_transfer *transfer; /* these are rdma.c's */
+            size_t block, offset;
+            bool copied;
+        };
+    };
 } fabric_op;
-
-/* What a peer needs to read pinned memory. Only the bytes in use travel. */
-typedef struct fabric_key {
-    uint64_t address, bytes;
-    unsigned char data[496];
-} fabric_key;
-
-typedef enum fabric_access { FABRIC_FOR_FRAMES, FABRIC_FOR_READER, FABRIC_FOR_PEER } fabric_access;
 
 typedef enum fabric_outcome {
     FABRIC_DONE,
@@ -86,6 +155,14 @@ typedef enum fabric_outcome {
     FABRIC_BUSY,   /* try again */
     FABRIC_FAILED, /* a send, after fabric_break() */
 } fabric_outcome;
+
+/* How a rendezvous message moves. The sender's offer travels in one frame with the core's RTS. */
+typedef enum fabric_protocol {
+    FABRIC_BY_PACKETS, /* it makes no offers */
+    FABRIC_BY_READ,    /* the offer has a key, and the receiver gets the data */
+    FABRIC_BY_TAG,     /* the receiver posts a tagged receive, and then asks for the send */
+    FABRIC_BY_MESSAGE, /* the frame is the header of a send that the library holds until asked */
+} fabric_protocol;
 
 typedef struct fabric_driver {
     const char *name;
@@ -96,17 +173,23 @@ typedef struct fabric_driver {
     void (*release)(fabric_link *link); /* frees link->end */
     void (*take_oob)(fabric_link *link, const void *data, size_t bytes); /* optional; unchecked */
 
-    /* Registers memory. A user's buffer stays registered for one transfer only. Nothing is cached,
-     * so nothing goes stale when the user unmaps a buffer. A pin may be NULL. */
-    bool (*pin)(void *start, size_t bytes, fabric_access access, void **pin);
-    void (*unpin)(void *pin);
-    bool (*key)(void *pin, const void *start, fabric_key *key);
+    /* Registers memory with one rail, and returns a handle or NULL. */
+    void *(*pin)(int rail, void *start, size_t bytes, unsigned access,
+                 const opal_device_buffer *device);
+    void (*unpin)(void *handle);
 
-    fabric_outcome (*send)(fabric_op *op);
-    fabric_outcome (*read)(fabric_op *op, const fabric_key *key, uint64_t offset);
+    /* Writes what a peer needs in order to access that memory. Returns its size, or 0. */
+    size_t (*pack_key)(void *handle, void *out, size_t room);
+    void *(*unpack_key)(fabric_link *link, const void *packed); /* optional, for one rail only */
+    void (*free_key)(void *key);
+
+    fabric_outcome (*send)(fabric_op *op); /* a frame */
+    fabric_outcome (*post)(fabric_op *op); /* the later kinds */
+    void (*decline)(void *descriptor);     /* FABRIC_BY_MESSAGE: instead of a long receive */
+    bool (*has_atomic)(opal_rdma_operator op, opal_rdma_type type);
 
     int (*poll)(void); /* returns how many things happened */
-    bool (*arm)(void); /* whether wait_fd will now turn readable when there is more */
+    bool (*arm)(void); /* whether one of wait_fds will now turn readable when there is more */
 } fabric_driver;
 
 /* Each plugin defines it. */
@@ -116,18 +199,28 @@ extern const fabric_driver fabric;
 typedef struct fabric_endpoint {
     _Alignas(8) unsigned char address[FABRIC_ADDRESS_MAX];
     size_t address_bytes;
-    uint64_t network;    /* only endpoints with equal values can communicate */
-    size_t frame_bytes;  /* from FABRIC_FRAME_MIN to FABRIC_FRAME_MAX */
-    size_t longest_read; /* 0: it cannot read */
-    bool device_reads;   /* the device reads without the peer's library, and cut() stops it */
-    bool one_dials;      /* the library may lose a connection that both ends open at once */
-    int wait_fd;         /* or -1 */
+    uint64_t network;   /* only endpoints with equal values can communicate */
+    size_t frame_bytes; /* from FABRIC_FRAME_MIN to FABRIC_FRAME_MAX */
+    int rails;
+    int wait_fds[FABRIC_RAILS_MAX], wait_fd_count;
+    bool one_dials;     /* the library may lose a connection that both ends open at once */
+    bool needs_credits; /* the library buffers frames without limit while we post no receive */
+
+    bool pins;             /* the adapter accesses the program's buffers, which must be pinned */
+    bool keys_take_offset; /* a peer gives an offset in the registration, and not an address */
+    bool stoppable;        /* cut() ends all access to the program's buffers */
+    fabric_protocol protocol;
+    size_t longest_op;
+
+    opal_rdma_traits rdma; /* with no blocks, it has no one-sided operations */
+    bool needs_flush;      /* a put that has completed may not be visible yet */
+    bool orders_atomics;
 } fabric_endpoint;
 
 extern fabric_endpoint fabric_self;
 extern const opal_transport_ops fabric_ops;
 
-extern int64_t fabric_eager_limit, fabric_timeout;
+extern int64_t fabric_eager_limit, fabric_timeout, fabric_rails;
 
 #define FABRIC_PARAMS(name)                                                                        \
     {"transport_" name "_eager_limit",                                                             \
@@ -136,8 +229,16 @@ extern int64_t fabric_eager_limit, fabric_timeout;
      "64K",                                                                                        \
      .max = OPAL_MIB,                                                                              \
      .level = 4,                                                                                   \
-     .help = "The longest message that leaves before its receive is posted. A longer one is "      \
-             "registered, and read by its receiver"},                                              \
+     .help = "The longest message that leaves before its receive is posted. A longer one moves "   \
+             "directly between the two buffers"},                                                  \
+        {"transport_" name "_rails",                                                               \
+         OPAL_PARAM_INT,                                                                           \
+         &fabric_rails,                                                                            \
+         "4",                                                                                      \
+         .min = 1,                                                                                 \
+         .max = FABRIC_RAILS_MAX,                                                                  \
+         .level = 4,                                                                               \
+         .help = "The most adapters that a rank uses, if it has several to itself"},               \
     {                                                                                              \
         "transport_" name "_timeout", OPAL_PARAM_INT, &fabric_timeout, "30",                       \
             .min = 1, .max = 86400, .unit = "seconds", .level = 3,                                 \
@@ -147,17 +248,23 @@ extern int64_t fabric_eager_limit, fabric_timeout;
 /* Unpins what is left, once the endpoint is closed. It is safe after an opening that failed. */
 void fabric_free(void);
 
-/* For poll(). The frame is unchecked, aligned to 8, and valid during the call. */
-void fabric_receive(const void *frame, size_t bytes);
+/* For poll(). The frame is unchecked, aligned to 8, and valid during the call. The descriptor is
+ * NULL, or names the data that the library holds for a FABRIC_BY_MESSAGE transfer. */
+void fabric_receive(const void *frame, size_t bytes, void *descriptor);
 void fabric_complete(fabric_op *op, bool ok);
 
 /* Notes that the link can carry no more, and why. It calls nothing back, so it is safe anywhere. */
 void fabric_break(fabric_link *link, const char *format, ...) OPAL_PRINTF(2, 3);
+void fabric_break_all(const char *reason);
+
+/* For an error that names no link. Each that may have lost a frame sends another, whose completion
+ * will tell. */
+void fabric_test_links(void);
 
 /* Sends a few bytes out of band, to the take_oob() of the peer's driver. */
 void fabric_oob_send(fabric_link *link, const void *data, size_t bytes);
 
-/* A pinned buffer of FABRIC_FRAME_MAX bytes, or NULL if no more can be pinned. */
+/* A pinned buffer of fabric_self.frame_bytes, or NULL if no more can be pinned. */
 fabric_op *fabric_buffer_take(void);
 void fabric_buffer_give(fabric_op *op);
 
@@ -165,10 +272,10 @@ void fabric_buffer_give(fabric_op *op);
 typedef struct fabric_copy {
     opal_list item;
     size_t bytes;
+    void *descriptor; /* as in fabric_receive() */
     _Alignas(8) char data[];
 } fabric_copy;
 
 fabric_copy *fabric_copy_of(const void *frame, size_t bytes);
-void fabric_copies_free(opal_list *copies);
 
 #endif

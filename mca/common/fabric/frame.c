@@ -1,12 +1,15 @@
-/* Frames: numbers them on the way out, holds what the driver cannot take yet, and puts them back in
- * order on the way in. */
+/* Frames: holds what the driver cannot take yet, and checks their order on the way in.
+ *
+ * Frames are short enough for a library to keep them in order, and then their numbers cost one
+ * comparison. But only verbs promises that: libfabric orders matching and not completions, and UCX
+ * orders no active messages. A frame that overtakes another is copied until its turn. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "mca/common/fabric/link.h"
 
-/* A library may buffer frames without limit while we have no receive posted. So the receiver
- * reports its count of packets, and the sender stays within WINDOW packets of that. */
+/* With fabric_self.needs_credits, the receiver reports its count of packets, and the sender stays
+ * within WINDOW packets of that. */
 enum { WINDOW = 256, CREDIT_EVERY = WINDOW / 4 };
 
 int fabric_in_flight;
@@ -39,6 +42,7 @@ static bool post(fabric_link *link, fabric_op *op, size_t bytes)
 {
     op->kind = FABRIC_SEND;
     op->link = link;
+    op->rail = 0;
     op->bytes = bytes;
     fabric_outcome outcome = awaits_connection(link) ? FABRIC_BUSY : fabric.send(op);
     if (outcome == FABRIC_POSTED)
@@ -79,21 +83,32 @@ static fabric_frame next_header(fabric_link *link, fabric_frame_kind kind)
         .to = link->instance, .from = fabric_instance, .number = link->frames_sent++, .kind = kind};
 }
 
+fabric_copy *fabric_frame_new(fabric_link *link, fabric_frame_kind kind, size_t body_bytes)
+{
+    fabric_copy *frame = opal_alloc(1, sizeof *frame + sizeof(fabric_frame) + body_bytes);
+    frame->bytes = sizeof(fabric_frame) + body_bytes;
+    *(fabric_frame *)frame->data = next_header(link, kind);
+    return frame;
+}
+
+void fabric_frame_send(fabric_link *link, fabric_copy *frame)
+{
+    opal_list_append(&link->queue, &frame->item);
+    fabric_push_queue(link);
+    if (!opal_list_empty(&link->queue) || !link->flowing)
+        fabric_link_defer_work(link);
+}
+
+_Static_assert(sizeof(fabric_frame) + sizeof(fabric_hello) + FABRIC_ADDRESS_MAX <= FABRIC_FRAME_MIN,
+               "a hello, the longest of our own frames, fits in any");
+
 static void send_small(fabric_link *link, fabric_frame_kind kind, const void *body, size_t bytes)
 {
-    struct {
-        fabric_frame header;
-        char body[sizeof(fabric_hello) + FABRIC_ADDRESS_MAX];
-    } frame;
-    _Static_assert(sizeof frame.body >= sizeof(fabric_remote_region) &&
-                       sizeof frame <= FABRIC_FRAME_MIN,
-                   "a hello is the longest of these, and fits in any frame");
     if (link->state != FABRIC_ALIVE)
         return;
-    frame.header = next_header(link, kind);
-    memcpy(frame.body, body, bytes);
-    enqueue(link, &frame, sizeof frame.header + bytes);
-    fabric_push_queue(link);
+    fabric_copy *frame = fabric_frame_new(link, kind, bytes);
+    memcpy(frame->data + sizeof(fabric_frame), body, bytes);
+    fabric_frame_send(link, frame);
 }
 
 void fabric_greet(fabric_link *link)
@@ -138,7 +153,7 @@ static bool is_clear(const fabric_link *link)
 {
     OPAL_ASSERT(link->packets_confirmed <= link->packets_sent);
     return opal_list_empty(&link->queue) && fabric_has_room(link) &&
-           link->packets_sent - link->packets_confirmed < WINDOW;
+           (!fabric_self.needs_credits || link->packets_sent - link->packets_confirmed < WINDOW);
 }
 
 static OPAL_COLD bool takes_packet(fabric_link *link)
@@ -164,11 +179,15 @@ void fabric_commit(opal_peer *peer, size_t bytes)
     if (OPAL_UNLIKELY(link->state != FABRIC_ALIVE))
         return;
     fabric_op *op = fabric_buffer_peek();
-    *(fabric_frame *)op->data = next_header(link, FABRIC_PACKET);
-    bytes += sizeof(fabric_frame);
-    fabric_bytes_sent->value += bytes;
-    if (!is_clear(link) || !post(link, fabric_buffer_take(), bytes))
-        enqueue(link, op->data, bytes);
+    size_t frame_bytes = sizeof(fabric_frame) + bytes;
+    fabric_counters.bytes->value += frame_bytes;
+    if (OPAL_UNLIKELY(link->next_offer) && bytes <= FABRIC_OFFER_PACKET_MAX) {
+        fabric_send_offer(link, op->data + sizeof(fabric_frame), bytes);
+    } else {
+        *(fabric_frame *)op->data = next_header(link, FABRIC_PACKET);
+        if (!is_clear(link) || !post(link, fabric_buffer_take(), frame_bytes))
+            enqueue(link, op->data, frame_bytes);
+    }
     link->packets_sent++;
     link->asked = link->told = link->parting = false;
 }
@@ -176,17 +195,31 @@ void fabric_commit(opal_peer *peer, size_t bytes)
 void fabric_complete(fabric_op *op, bool ok)
 {
     fabric_link *link = op->link;
-    OPAL_ASSERT(link->in_flight > 0 && link->in_flight <= link->holds);
-    OPAL_ASSERT(link->in_flight <= fabric_in_flight);
+    OPAL_ASSERT(link->holds > 0 && link->in_flight <= link->holds);
     link->holds--;
-    link->in_flight--;
-    fabric_in_flight--;
     link->flowing |= ok;
     link->moved |= ok;
-    if (op->kind == FABRIC_READ)
-        fabric_read_completed(op, ok);
-    else
+    if (op->kind == FABRIC_LONG_SEND || op->kind == FABRIC_LONG_RECEIVE) {
+        fabric_long_op_completed(op, ok);
+        return;
+    }
+    OPAL_ASSERT(link->in_flight > 0 && link->in_flight <= fabric_in_flight);
+    link->in_flight--;
+    fabric_in_flight--;
+    if (op->kind == FABRIC_SEND)
         fabric_buffer_give(op);
+    else
+        fabric_transfer_completed(op, ok);
+}
+
+void fabric_test_links(void)
+{
+    OPAL_LIST_EACH (link, &fabric_links, fabric_link, in_all) {
+        if (link->flowing && (link->packets_confirmed < link->packets_sent || link->asked)) {
+            link->flowing = false;
+            fabric_ask(link, false);
+        }
+    }
 }
 
 /* Receiving */
@@ -247,12 +280,30 @@ static void take_packet(fabric_link *link, const void *packet, size_t bytes)
     link->excused = false;
     if (OPAL_LIKELY(peer))
         opal_peer_events.deliver(peer, packet, bytes);
-    if (OPAL_UNLIKELY(link->packets_received % CREDIT_EVERY == 0))
+    if (OPAL_UNLIKELY(link->packets_received % CREDIT_EVERY == 0) && fabric_self.needs_credits)
         send_count(link, FABRIC_CREDIT);
 }
 
-static bool take_body(fabric_link *link, uint32_t kind, const void *body, size_t bytes)
+static bool take_offer(fabric_link *link, const void *body, size_t bytes, void *descriptor)
 {
+    size_t used = fabric_take_offer(link, body, bytes, descriptor);
+    if (used)
+        take_packet(link, (const char *)body + used, bytes - used);
+    return used;
+}
+
+static void drop(void *descriptor)
+{
+    if (OPAL_UNLIKELY(descriptor))
+        fabric.decline(descriptor);
+}
+
+static bool take_body(fabric_link *link, uint32_t kind, const void *body, size_t bytes,
+                      void *descriptor)
+{
+    if (kind == FABRIC_OFFER && link->address)
+        return take_offer(link, body, bytes, descriptor);
+    drop(descriptor);
     if (OPAL_UNLIKELY(!link->address && kind != FABRIC_HELLO))
         return false;
     switch (kind) {
@@ -263,10 +314,10 @@ static bool take_body(fabric_link *link, uint32_t kind, const void *body, size_t
     case FABRIC_PACKET:
         take_packet(link, body, bytes);
         return true;
-    case FABRIC_REGION:
-        return fabric_take_region(link, body, bytes);
+    case FABRIC_FETCH:
+        return fabric_take_fetch(link, body, bytes);
     case FABRIC_RETRACT:
-        return fabric_take_retraction(link, body, bytes);
+        return fabric_take_retractions(link, body, bytes);
     case FABRIC_ASK:
     case FABRIC_TELL:
     case FABRIC_CREDIT:
@@ -279,10 +330,11 @@ static bool take_body(fabric_link *link, uint32_t kind, const void *body, size_t
     }
 }
 
-static void take_in_turn(fabric_link *link, const fabric_frame *frame, size_t bytes)
+static void take_in_turn(fabric_link *link, const fabric_frame *frame, size_t bytes,
+                         void *descriptor)
 {
     link->frames_received++;
-    if (!take_body(link, frame->kind, frame + 1, bytes - sizeof *frame))
+    if (!take_body(link, frame->kind, frame + 1, bytes - sizeof *frame, descriptor))
         fabric_break(link, "It sent a malformed frame (kind %u, %zu bytes)", frame->kind, bytes);
 }
 
@@ -297,34 +349,40 @@ static fabric_copy *copy_at(opal_list *item)
     return OPAL_CONTAINER(item, fabric_copy, item);
 }
 
-static void keep_out_of_order(fabric_link *link, const void *frame, size_t bytes)
+static void keep_out_of_order(fabric_link *link, const void *frame, size_t bytes, void *descriptor)
 {
     opal_list *next = &link->out_of_order;
     while (next->prev != &link->out_of_order &&
            lead_of(link, copy_at(next->prev)->data) > lead_of(link, frame))
         next = next->prev;
-    opal_list_append(next, &fabric_copy_of(frame, bytes)->item);
+    fabric_copy *copy = fabric_copy_of(frame, bytes);
+    copy->descriptor = descriptor;
+    opal_list_append(next, &copy->item);
 }
 
-void fabric_receive(const void *data, size_t bytes)
+void fabric_receive(const void *data, size_t bytes, void *descriptor)
 {
     const fabric_frame *frame = data;
-    if (OPAL_UNLIKELY(bytes < sizeof *frame || frame->to != fabric_instance))
-        return; /* it was meant for an earlier owner of this address, or for one on another host */
-    fabric_link *link = fabric_link_to(frame->from);
-    if (OPAL_UNLIKELY(link->state >= FABRIC_LOST))
-        return;
-    link->heard = link->moved = true;
-    if (OPAL_UNLIKELY(lead_of(link, frame) != 0)) {
-        keep_out_of_order(link, frame, bytes);
+    /* It may be meant for an earlier owner of this address, or for one on another host. */
+    bool is_ours = bytes >= sizeof *frame && frame->to == fabric_instance;
+    fabric_link *link = OPAL_LIKELY(is_ours) ? fabric_link_to(frame->from) : NULL;
+    if (OPAL_UNLIKELY(!link || link->state >= FABRIC_LOST)) {
+        drop(descriptor);
         return;
     }
-    take_in_turn(link, frame, bytes);
-    OPAL_LIST_EACH (copy, &link->out_of_order, fabric_copy, item) {
-        if (link->state >= FABRIC_LOST || lead_of(link, copy->data) != 0)
+    link->heard = link->moved = true;
+    if (OPAL_UNLIKELY(lead_of(link, frame) != 0)) {
+        keep_out_of_order(link, frame, bytes, descriptor);
+        return;
+    }
+    take_in_turn(link, frame, bytes, descriptor);
+    while (!opal_list_empty(&link->out_of_order)) { /* the end of the link empties it */
+        fabric_copy *copy = copy_at(link->out_of_order.next);
+        /* NOLINTNEXTLINE(*unix.Malloc): a copy leaves its list before it is freed */
+        if (lead_of(link, copy->data) != 0)
             break;
         opal_list_remove(&copy->item);
-        take_in_turn(link, (const fabric_frame *)copy->data, copy->bytes);
+        take_in_turn(link, (const fabric_frame *)copy->data, copy->bytes, copy->descriptor);
         free(copy);
     }
 }

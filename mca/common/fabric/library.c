@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "mca/common/fabric/link.h"
@@ -67,6 +68,38 @@ static void apply(const fabric_setting *settings)
 {
     for (; settings && settings->name; settings++)
         setenv(settings->name, settings->value, false);
+}
+
+/* Fork */
+
+/* Whether a child gets copies of pinned pages, so that the parent keeps those that the adapter
+ * knows. rdma-core can tell if an older kernel has been taught that. */
+static bool kernel_copies_pinned_pages(void)
+{
+    enum { FORK_UNNEEDED = 2 }; /* enum ibv_fork_status */
+    struct utsname system;
+    char *rest;
+    if (uname(&system) != 0)
+        return false;
+    long major = strtol(system.release, &rest, 10);
+    if (major > 5 || (major == 5 && strtol(rest + 1, NULL, 10) >= 13))
+        return true;
+    void *verbs = opal_dlopen("libibverbs.so.1", RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+    void *symbol = verbs ? opal_dlsym(verbs, "ibv_is_fork_initialized") : NULL;
+    int (*status)(void);
+    memcpy(&status, &symbol, sizeof symbol);
+    return symbol && status() == FORK_UNNEEDED;
+}
+
+/* Otherwise the libraries must keep pinned pages out of a child, and efa aborts in fork unless they
+ * do. The child lacks those pages, so then nothing is cached. */
+static void prepare_for_fork(void)
+{
+    static const fabric_setting protection[] = {
+        {"RDMAV_FORK_SAFE", "1"}, {"CXI_FORK_SAFE", "1"}, {"CXI_FORK_SAFE_HP", "1"}, {0}};
+    fabric_may_cache = kernel_copies_pinned_pages();
+    if (!fabric_may_cache)
+        apply(protection);
 }
 
 /* Output */
@@ -193,6 +226,7 @@ opal_verdict fabric_open(void)
 {
     bool may_print = library->log_variable && getenv(library->log_variable);
     char **saved = copy_environment();
+    prepare_for_fork();
     apply(library->settings);
     if (!fabric_memory_hooks)
         apply(library->no_hooks);

@@ -5,27 +5,29 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "mca/common/fabric/adapter.h"
 #include "opal/oob/network.h"
 #include "opal/progress/event.h"
 
 enum {
-    NAP = FABRIC_MILLISECOND,                /* the longest sleep when nothing would wake us */
+    NAP = FABRIC_MILLISECOND / 4,            /* the longest sleep when nothing would wake us */
+    BUSY_NAP = 1000,                         /* the same while the library moves a long message */
     GOODBYE_TIME = 100 * FABRIC_MILLISECOND, /* a peer that misses it learns by a ping */
     HEADROOM = 128,                          /* for our header and the core's */
     DRAIN_TURNS = 1024,                      /* at most, since other peers may keep sending */
 };
 
 fabric_endpoint fabric_self;
-int64_t fabric_eager_limit, fabric_timeout;
+int64_t fabric_eager_limit, fabric_timeout, fabric_rails;
 uint64_t fabric_instance;
 opal_list fabric_links = OPAL_LIST_INIT(fabric_links);
-opal_counter *fabric_bytes_sent, *fabric_bytes_read;
+struct fabric_counters fabric_counters;
 bool fabric_closing;
 
 static uint64_t secret[2];
 static opal_map by_instance, by_peer;
 static opal_list deferred_work = OPAL_LIST_INIT(deferred_work);
-static opal_watch *wait_watch;
+static opal_watch *wait_watches[FABRIC_RAILS_MAX];
 static bool stopped;
 
 /* The table */
@@ -42,11 +44,13 @@ fabric_link *fabric_link_to(uint64_t instance)
         return link;
     link = opal_alloc(1, sizeof *link);
     link->instance = instance;
-    opal_list_init(&link->in_deferred_work);
-    opal_list_init(&link->queue);
-    opal_list_init(&link->out_of_order);
-    opal_list_init(&link->reads);
-    opal_list_init(&link->waiting_reads);
+    link->rails = 1;
+    opal_list *lists[] = {&link->in_deferred_work, &link->queue,
+                          &link->out_of_order,     &link->long_ops,
+                          &link->remotes,          &link->waiting_long_ops,
+                          &link->transfers,        &link->waiting_transfers};
+    for (size_t i = 0; i < OPAL_LENGTH(lists); i++)
+        opal_list_init(lists[i]);
     opal_list_append(&fabric_links, &link->in_all);
     opal_map_put(&by_instance, instance, link);
     return link;
@@ -68,6 +72,7 @@ void fabric_link_defer_work(fabric_link *link)
 
 static void release_end(fabric_link *link)
 {
+    fabric_remotes_orphan(link);
     if (link->end)
         fabric.release(link);
     link->end = NULL;
@@ -75,8 +80,8 @@ static void release_end(fabric_link *link)
 
 static void free_link(fabric_link *link)
 {
-    fabric_regions_free(link);
-    fabric_copies_free(&link->out_of_order);
+    fabric_rendezvous_free(link);
+    fabric_transfers_free(link);
     opal_list_remove(&link->in_all);
     opal_list_remove(&link->in_deferred_work);
     opal_map_remove(&by_instance, link->instance);
@@ -124,13 +129,23 @@ void fabric_link_end(fabric_link *link, int state)
     if (link->state >= FABRIC_LOST)
         return;
     link->state = state;
+    fabric_copies_free(&link->out_of_order);
     if (link->end && fabric.cut)
         fabric.cut(link);
     fabric_copies_free(&link->queue);
-    fabric_regions_end(link);
+    fabric_rendezvous_end(link);
+    fabric_transfers_fail(link);
     fabric_link_defer_work(link);
     if (link->peer)
         opal_peer_dismiss(link->peer);
+}
+
+/* An operation that the library emulates in software may go on after its failure has been reported,
+ * in memory that the program has freed by then. And UCX 1.13 aborts when it cannot answer one.
+ * Neither matters if the failure ends the job. */
+bool fabric_allows_direct(const fabric_link *link)
+{
+    return link->state == FABRIC_ALIVE && (fabric_self.stoppable || opal_is_vital(link->name));
 }
 
 /* Progress */
@@ -147,11 +162,13 @@ static int do_deferred_work(fabric_link *link, bool drained)
             free_link(link);
         return 1;
     }
-    int events = fabric_push_queue(link) + fabric_push_reads(link);
+    int events = fabric_push_queue(link);
+    events += fabric_push_long_sends(link);
+    events += fabric_push_transfers(link);
     link->moved |= events > 0;
-    bool waits = !opal_list_empty(&link->queue) || !opal_list_empty(&link->waiting_reads) ||
-                 (link->greeted && !link->flowing);
-    if (!waits || link->state == FABRIC_BROKEN)
+    bool waits = !opal_list_empty(&link->queue) || !opal_list_empty(&link->waiting_long_ops) ||
+                 !opal_list_empty(&link->waiting_transfers) || (link->greeted && !link->flowing);
+    if (link->state == FABRIC_BROKEN || (link->state == FABRIC_ALIVE && !waits))
         opal_list_remove(&link->in_deferred_work);
     return events;
 }
@@ -165,19 +182,27 @@ static int progress(void)
     return events;
 }
 
+static void watch_descriptors(int events)
+{
+    for (int i = 0; i < fabric_self.wait_fd_count; i++)
+        opal_watch_set(wait_watches[i], events, 0);
+}
+
 static int64_t arm(bool sleeping)
 {
-    bool will_wake = sleeping && wait_watch && fabric.arm();
-    if (wait_watch)
-        opal_watch_set(wait_watch, will_wake ? OPAL_READABLE : 0, 0);
-    return will_wake && opal_list_empty(&deferred_work) ? 0 : NAP;
+    bool will_wake = sleeping && fabric_self.wait_fd_count && fabric.arm();
+    watch_descriptors(will_wake ? OPAL_READABLE : 0);
+    if (will_wake && opal_list_empty(&deferred_work))
+        return 0;
+    /* Such a library may move a long message in software, with no completion until its end. */
+    return fabric_self.protocol == FABRIC_BY_TAG && fabric_long_ops_posted ? BUSY_NAP : NAP;
 }
 
 static const opal_poller poller = {progress, arm};
 
 static void on_wake(void *context, int events)
 {
-    opal_watch_set(wait_watch, 0, 0);
+    watch_descriptors(0);
 }
 
 /* Operations */
@@ -214,7 +239,7 @@ static uint64_t network(void)
     return fabric_self.network;
 }
 
-static opal_verdict connect_peer(opal_peer *peer, const void *address, size_t bytes)
+opal_verdict fabric_link_of(opal_peer *peer, const void *address, size_t bytes, fabric_link **out)
 {
     fabric_identity identity;
     if (bytes <= sizeof identity || bytes > OPAL_TRANSPORT_ADDRESS_MAX)
@@ -231,10 +256,18 @@ static opal_verdict connect_peer(opal_peer *peer, const void *address, size_t by
     }
     link->expected_welcome = sign_welcome(identity.secret, fabric_instance);
     fabric_check_welcome(link);
-    peer->link = link;
     if (!link->peer)
         attach(link, peer);
+    *out = link;
     return opal_available();
+}
+
+static opal_verdict connect_peer(opal_peer *peer, const void *address, size_t bytes)
+{
+    fabric_link *link = NULL;
+    opal_verdict verdict = fabric_link_of(peer, address, bytes, &link);
+    peer->link = link;
+    return verdict;
 }
 
 static void limits(const opal_peer *peer, opal_link_limits *out)
@@ -245,30 +278,41 @@ static void limits(const opal_peer *peer, opal_link_limits *out)
                               .eager = fabric_eager_limit};
 }
 
+static bool uses_buffers(const fabric_link *link)
+{
+    return link->long_receives || !opal_list_empty(&link->transfers);
+}
+
+/* A link that only carries one-sided operations is never disconnected, so its transfers end here.
+ * Ending the link stops them before their failure is reported. */
 static void drain(opal_peer *peer)
 {
     if (!opal_map_get(&by_peer, (uintptr_t)peer))
         return;
     for (int turn = 0; turn < DRAIN_TURNS && fabric.poll(); turn++)
         continue;
+    for (fabric_link *link = opal_map_get(&by_peer, (uintptr_t)peer); link; link = link->sibling)
+        if (uses_buffers(link))
+            fabric_link_end(link, FABRIC_LOST);
 }
 
 static void disconnect(opal_peer *peer)
 {
     fabric_link *link = peer->link;
-    if (peer->failed && !opal_list_empty(&link->reads))
-        fabric_link_end(link, FABRIC_LOST); /* stops the reads before their failure is reported */
+    if (uses_buffers(link))
+        fabric_link_end(link, peer->failed ? FABRIC_LOST : FABRIC_GONE);
     else if (peer->failed)
         fabric_break(link, "It has failed"); /* what it sent is still delivered */
-    fabric_regions_end(link);
+    fabric_rendezvous_end(link);
 }
 
 /* No driver says when a frame has arrived, so we ask the peer for its count. The request also tells
  * it that we may close, so that it does not treat the end of the link as a failure. */
 static bool settle(fabric_link *link)
 {
-    if (link->state != FABRIC_ALIVE || link->packets_sent + link->packets_received == 0)
+    if (link->state != FABRIC_ALIVE || (!link->welcome && link->packets_received == 0))
         return true;
+    fabric_send_retractions(link);
     if (!link->parting)
         fabric_ask(link, true);
     return link->packets_confirmed == link->packets_sent && (link->told || link->excused);
@@ -299,6 +343,21 @@ static bool idle(void)
     return settled;
 }
 
+static char *explain(void)
+{
+    static const char *const protocols[] = {[FABRIC_BY_PACKETS] = "are copied",
+                                            [FABRIC_BY_READ] = "are read by their receivers",
+                                            [FABRIC_BY_TAG] = "go as tagged messages",
+                                            [FABRIC_BY_MESSAGE] = "take the library's rendezvous"};
+    const char *adapters = fabric_noted_adapters();
+    char *cache = fabric_cache_describe();
+    char *lines = opal_format("%s: %s\n%s: long messages %s\n%s: registration cache: %s\n",
+                              fabric.name, *adapters ? adapters : "the library's choice",
+                              fabric.name, protocols[fabric_self.protocol], fabric.name, cache);
+    free(cache);
+    return lines;
+}
+
 const opal_transport_ops fabric_ops = {
     .address = write_address,
     .network = network,
@@ -313,6 +372,9 @@ const opal_transport_ops fabric_ops = {
     .deregister_region = fabric_deregister,
     .read = fabric_read,
     .drain = drain,
+    .register_device_region = fabric_register_device,
+    .rdma = &fabric_rdma_ops,
+    .explain = explain,
 };
 
 /* Opening and closing */
@@ -332,11 +394,16 @@ void fabric_start(void)
     fabric_instance = opal_random();
     secret[0] = opal_random();
     secret[1] = opal_random();
-    fabric_bytes_sent = counter("bytes", "Bytes sent in packets, with headers, through");
-    fabric_bytes_read = counter("rdma_bytes", "Bytes read from other ranks' memory through");
+    fabric_counters = (struct fabric_counters){
+        .bytes = counter("bytes", "Bytes sent in packets, with headers, through"),
+        .rdma_bytes = counter("rdma_bytes", "Bytes of long messages received directly through"),
+        .put_bytes = counter("put_bytes", "Bytes put into other ranks' memory through"),
+        .get_bytes = counter("get_bytes", "Bytes got from other ranks' memory through"),
+        .atomics = counter("atomics", "Atomic operations on other ranks' memory through")};
     fabric_closing = stopped = false;
-    wait_watch =
-        fabric_self.wait_fd < 0 ? NULL : opal_watch_new(fabric_self.wait_fd, on_wake, NULL);
+    for (int i = 0; i < fabric_self.wait_fd_count; i++)
+        wait_watches[i] = opal_watch_new(fabric_self.wait_fds[i], on_wake, NULL);
+    fabric_cache_open();
     opal_poller_add(&poller);
     fabric_watchdog_start();
     fabric_oob_start();
@@ -356,7 +423,8 @@ void fabric_stop(void)
     fabric_oob_stop();
     fabric_watchdog_stop();
     opal_poller_remove(&poller);
-    opal_watch_free(wait_watch);
+    for (int i = 0; i < fabric_self.wait_fd_count; i++)
+        opal_watch_free(wait_watches[i]);
     OPAL_LIST_EACH (link, &fabric_links, fabric_link, in_all)
         if (link->greeted)
             fabric_send(link, FABRIC_BYE, "", 0);
@@ -377,6 +445,8 @@ void fabric_free(void)
 {
     OPAL_LIST_EACH (link, &fabric_links, fabric_link, in_all)
         free_link(link);
+    fabric_rdma_free();
+    fabric_cache_close();
     fabric_buffers_free();
     fabric_in_flight = 0;
 }

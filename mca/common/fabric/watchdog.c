@@ -15,7 +15,8 @@
 
 enum {
     ROUNDS_PER_SECOND = 2,
-    ROUNDS_BEFORE_PING = 8, /* unless either side is closing */
+    ROUNDS_BEFORE_PING = 8,       /* unless either side is closing */
+    SLOWEST_RATE = 16 * OPAL_MIB, /* bytes a second, of a long message that holds up our frames */
 };
 
 static opal_watch *timer;
@@ -34,6 +35,12 @@ void fabric_break(fabric_link *link, const char *format, ...)
     link->still_rounds = link->answers = 0;
     opal_verbose(OPAL_TRANSPORT, 10, "has a broken link to rank %" PRIu64 " through %s: %s.",
                  link->name.rank, fabric.name, reason);
+}
+
+void fabric_break_all(const char *reason)
+{
+    OPAL_LIST_EACH (link, &fabric_links, fabric_link, in_all)
+        fabric_break(link, "%s", reason);
 }
 
 static void give_up(fabric_link *link, bool ended, const char *reason)
@@ -62,8 +69,9 @@ static void ping(fabric_link *link)
 static bool awaits_peer(const fabric_link *link)
 {
     return link->in_flight || !opal_list_empty(&link->queue) ||
-           !opal_list_empty(&link->waiting_reads) || link->packets_confirmed < link->packets_sent ||
-           (link->asked && !link->told) || (link->greeted && !link->welcome);
+           !opal_list_empty(&link->transfers) || link->long_receives ||
+           link->packets_confirmed < link->packets_sent || (link->asked && !link->told) ||
+           (link->greeted && !link->welcome);
 }
 
 static void examine_broken(fabric_link *link)
@@ -84,6 +92,7 @@ static void examine_broken(fabric_link *link)
 
 static void examine_alive(fabric_link *link)
 {
+    fabric_send_retractions(link);
     if (link->moved || !awaits_peer(link)) {
         link->moved = link->pinged = false;
         link->still_rounds = link->answers = 0;
@@ -91,10 +100,11 @@ static void examine_alive(fabric_link *link)
     }
     if (!link->asked)
         fabric_ask(link, false);
-    if (link->answers >= fabric_timeout * ROUNDS_PER_SECOND) {
+    int64_t timeout = fabric_timeout + (int64_t)(link->long_bytes / SLOWEST_RATE);
+    if (link->answers >= timeout * ROUNDS_PER_SECOND) {
         char *reason = opal_format("It is running, but nothing has got through for %" PRId64
                                    " s (transport_%s_timeout)",
-                                   fabric_timeout, fabric.name);
+                                   timeout, fabric.name);
         give_up(link, false, reason);
         free(reason);
     } else if (++link->still_rounds >= ROUNDS_BEFORE_PING || fabric_closing || link->excused) {
@@ -104,6 +114,7 @@ static void examine_alive(fabric_link *link)
 
 static void do_round(void *context, int events)
 {
+    opal_rcache_sweep();
     OPAL_LIST_EACH (link, &fabric_links, fabric_link, in_all) {
         if (link->state == FABRIC_ALIVE)
             examine_alive(link);

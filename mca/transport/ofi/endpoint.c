@@ -1,302 +1,149 @@
-/* The driver: one endpoint, with its address vector and its completion queue. */
+/* Opens an endpoint on each rail, with its address vector and its completion queue. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "mca/transport/ofi/ofi.h"
 #include "opal/framework/pm.h"
 
-enum { RECEIVES = 128, COMPLETIONS_PER_TURN = 16 };
+ofi_rail ofi_rails[FABRIC_RAILS_MAX];
 
-_Static_assert(sizeof(struct fi_context2) <= sizeof((fabric_op){0}.scratch), "an op is a context");
-
-static struct ofi_objects {
-    struct fi_info *info;
-    struct fid_fabric *fabric;
-    struct fid_domain *domain;
-    struct fid_av *addresses;
-    struct fid_cq *completions;
-    struct fid_ep *endpoint;
-} ours;
-
-static opal_list unposted; /* receives */
-
-static bool has_mr_mode(int mode)
+static opal_verdict refusal(const ofi_rail *rail, const char *call, int error)
 {
-    return ours.info->domain_attr->mr_mode & mode;
+    return opal_unavailable("%s on %s of provider %s: %s", call, rail->info->domain_attr->name,
+                            rail->info->fabric_attr->prov_name, lib.fi_strerror(-error));
 }
 
-/* Memory */
-
-static uint64_t fresh_key(void)
-{
-    size_t bytes = ours.info->domain_attr->mr_key_size;
-    uint64_t key = opal_random() >> 1; /* all ones is no key */
-    return bytes && bytes < sizeof key ? key & ((UINT64_C(1) << 8 * bytes) - 1) : key;
-}
-
-static bool pin(void *start, size_t bytes, fabric_access access, void **out)
-{
-    static const uint64_t flags[] = {[FABRIC_FOR_FRAMES] = FI_SEND | FI_RECV,
-                                     [FABRIC_FOR_READER] = FI_READ,
-                                     [FABRIC_FOR_PEER] = FI_REMOTE_READ};
-    *out = NULL;
-    if (access != FABRIC_FOR_PEER && !has_mr_mode(FI_MR_LOCAL))
-        return true;
-    struct fid_mr *region;
-    uint64_t key = has_mr_mode(FI_MR_PROV_KEY) ? 0 : fresh_key();
-    if (fi_mr_reg(ours.domain, start, bytes, flags[access], 0, key, 0, &region, NULL) != 0)
-        return false;
-    if (has_mr_mode(FI_MR_ENDPOINT) &&
-        (fi_mr_bind(region, &ours.endpoint->fid, 0) != 0 || fi_mr_enable(region) != 0)) {
-        fi_close(&region->fid);
-        return false;
-    }
-    *out = region;
-    return true;
-}
-
-static void unpin(void *region)
-{
-    if (region)
-        fi_close(&((struct fid_mr *)region)->fid);
-}
-
-static bool write_key(void *region, const void *start, fabric_key *key)
-{
-    uint64_t value = fi_mr_key(region);
-    key->address = has_mr_mode(FI_MR_VIRT_ADDR) ? (uintptr_t)start : 0;
-    key->bytes = sizeof value;
-    memcpy(key->data, &value, sizeof value);
-    return value != FI_KEY_NOTAVAIL;
-}
-
-static void *descriptor_of(const fabric_op *op)
-{
-    return op->pin ? fi_mr_desc(op->pin) : NULL;
-}
-
-/* Links */
-
-static void connect_link(fabric_link *link)
-{
-    fi_addr_t index;
-    bool fits =
-        ours.info->addr_format == FI_ADDR_STR || link->address_bytes == fabric_self.address_bytes;
-    if (fits && fi_av_insert(ours.addresses, link->address, 1, &index, 0, NULL) == 1)
-        link->end = memcpy(opal_alloc(1, sizeof index), &index, sizeof index);
-    else
-        fabric_break(link, "fi_av_insert refused its address");
-}
-
-/* The address stays in the vector: the provider may still have receives of its own for that peer.
- */
-static void release_link(fabric_link *link)
-{
-    free(link->end);
-}
-
-static fi_addr_t address_of(const fabric_op *op)
-{
-    return *(fi_addr_t *)op->link->end;
-}
-
-static fabric_outcome outcome_of(ssize_t result, fabric_op *op, const char *call,
-                                 fabric_outcome success)
-{
-    if (OPAL_LIKELY(result == 0))
-        return success;
-    if (result == -FI_EAGAIN)
-        return FABRIC_BUSY;
-    fabric_break(op->link, "%s: %s", call, lib.fi_strerror((int)-result));
-    return FABRIC_FAILED;
-}
-
-static fabric_outcome send_frame(fabric_op *op)
-{
-    /* An injected frame has no completion, so we inject only once one frame is known to have
-     * left. */
-    if (op->bytes <= ours.info->tx_attr->inject_size && op->link->flowing)
-        return outcome_of(fi_inject(ours.endpoint, op->data, op->bytes, address_of(op)), op,
-                          "fi_inject", FABRIC_DONE);
-    ssize_t result =
-        fi_send(ours.endpoint, op->data, op->bytes, descriptor_of(op), address_of(op), op);
-    return outcome_of(result, op, "fi_send", FABRIC_POSTED);
-}
-
-static fabric_outcome read_piece(fabric_op *op, const fabric_key *key, uint64_t offset)
-{
-    uint64_t value;
-    memcpy(&value, key->data, sizeof value);
-    ssize_t result = fi_read(ours.endpoint, op->data, op->bytes, descriptor_of(op), address_of(op),
-                             key->address + offset, value, op);
-    return outcome_of(result, op, "fi_read", FABRIC_POSTED);
-}
-
-/* Progress */
-
-static int post_receives(void)
-{
-    OPAL_LIST_EACH (op, &unposted, fabric_op, item) {
-        ssize_t result = fi_recv(ours.endpoint, op->data, fabric_self.frame_bytes,
-                                 descriptor_of(op), FI_ADDR_UNSPEC, op);
-        if (result != 0)
-            return (int)result;
-        opal_list_remove(&op->item);
-    }
-    return 0;
-}
-
-static int take_error(void)
-{
-    struct fi_cq_err_entry error = {0};
-    if (fi_cq_readerr(ours.completions, &error, 0) != 1)
-        return 0;
-    fabric_op *op = error.op_context;
-    if (op && op->kind == FABRIC_RECEIVE) {
-        opal_list_append(&unposted, &op->item);
-    } else if (op) {
-        char text[128] = "";
-        const char *detail =
-            fi_cq_strerror(ours.completions, error.prov_errno, error.err_data, text, sizeof text);
-        if (op->kind == FABRIC_SEND)
-            fabric_break(op->link, "fi_send: %s (%s)", lib.fi_strerror(abs(error.err)),
-                         detail ? detail : "");
-        fabric_complete(op, false);
-    }
-    return 1;
-}
-
-static int poll_completions(void)
-{
-    struct fi_cq_msg_entry entries[COMPLETIONS_PER_TURN];
-    post_receives();
-    ssize_t count = fi_cq_read(ours.completions, entries, COMPLETIONS_PER_TURN);
-    if (count < 0)
-        return count == -FI_EAVAIL ? take_error() : 0;
-    for (const struct fi_cq_msg_entry *entry = entries; entry < entries + count; entry++) {
-        fabric_op *op = entry->op_context;
-        if (op->kind == FABRIC_RECEIVE) {
-            fabric_receive(op->data, entry->len);
-            opal_list_append(&unposted, &op->item);
-        } else {
-            fabric_complete(op, true);
-        }
-    }
-    return (int)count;
-}
-
-static bool arm(void)
-{
-    struct fid *queue = &ours.completions->fid;
-    return fi_trywait(ours.fabric, &queue, 1) == FI_SUCCESS;
-}
-
-const fabric_driver fabric = {
-    .name = "ofi",
-    .subject = OPAL_OOB_OFI,
-    .connect = connect_link,
-    .release = release_link,
-    .pin = pin,
-    .unpin = unpin,
-    .key = write_key,
-    .send = send_frame,
-    .read = read_piece,
-    .poll = poll_completions,
-    .arm = arm,
-};
-
-/* Opening and closing */
-
-static opal_verdict refusal(const char *call, int error)
-{
-    return opal_unavailable("%s on %s of provider %s: %s", call, ours.info->domain_attr->name,
-                            ours.info->fabric_attr->prov_name, lib.fi_strerror(-error));
-}
-
-/* Some providers, efa among them, have no descriptor to sleep on. */
-static int open_completions(void)
+static int open_completions(ofi_rail *rail, const ofi_profile *profile)
 {
     struct fi_cq_attr attributes = {
         .size = 2 * FABRIC_TOTAL_DEPTH, .format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_FD};
-    if (fi_cq_open(ours.domain, &attributes, &ours.completions, NULL) == 0) {
-        if (fi_control(&ours.completions->fid, FI_GETWAIT, &fabric_self.wait_fd) == 0)
+    if (profile->wakes && fi_cq_open(rail->domain, &attributes, &rail->completions, NULL) == 0) {
+        int *fd = &fabric_self.wait_fds[fabric_self.wait_fd_count];
+        if (fi_control(&rail->completions->fid, FI_GETWAIT, fd) == 0) {
+            fabric_self.wait_fd_count++;
             return 0;
-        fi_close(&ours.completions->fid);
+        }
+        fi_close(&rail->completions->fid);
     }
-    ours.completions = NULL;
-    fabric_self.wait_fd = -1;
+    rail->completions = NULL;
     attributes.wait_obj = FI_WAIT_NONE;
-    return fi_cq_open(ours.domain, &attributes, &ours.completions, NULL);
+    return fi_cq_open(rail->domain, &attributes, &rail->completions, NULL);
 }
 
-static opal_verdict open_objects(void)
+static opal_verdict open_rail(ofi_rail *rail, const ofi_profile *profile)
 {
-    struct fi_av_attr table = {.type = ours.info->domain_attr->av_type,
+    struct fi_av_attr table = {.type = rail->info->domain_attr->av_type,
                                .count = OPAL_MAX(opal_process.size, 1)};
+    size_t bytes = sizeof fabric_self.address - fabric_self.address_bytes;
     int error;
-    if ((error = lib.fi_fabric(ours.info->fabric_attr, &ours.fabric, NULL)))
-        return refusal("fi_fabric", error);
-    if ((error = fi_domain(ours.fabric, ours.info, &ours.domain, NULL)))
-        return refusal("fi_domain", error);
-    if ((error = fi_av_open(ours.domain, &table, &ours.addresses, NULL)))
-        return refusal("fi_av_open", error);
-    if ((error = open_completions()))
-        return refusal("fi_cq_open", error);
-    if ((error = fi_endpoint(ours.domain, ours.info, &ours.endpoint, NULL)))
-        return refusal("fi_endpoint", error);
-    if ((error = fi_ep_bind(ours.endpoint, &ours.addresses->fid, 0)) ||
-        (error = fi_ep_bind(ours.endpoint, &ours.completions->fid, FI_TRANSMIT | FI_RECV)))
-        return refusal("fi_ep_bind", error);
-    if ((error = fi_enable(ours.endpoint)))
-        return refusal("fi_enable", error);
-    if ((error = fi_getname(&ours.endpoint->fid, fabric_self.address, &fabric_self.address_bytes)))
-        return refusal("fi_getname", error);
+    if ((error = lib.fi_fabric(rail->info->fabric_attr, &rail->fabric, NULL)))
+        return refusal(rail, "fi_fabric", error);
+    if ((error = fi_domain(rail->fabric, rail->info, &rail->domain, NULL)))
+        return refusal(rail, "fi_domain", error);
+    if (profile->maps_buffers)
+        ofi_cxi_use_descriptors(rail->domain);
+    if ((error = fi_av_open(rail->domain, &table, &rail->addresses, NULL)))
+        return refusal(rail, "fi_av_open", error);
+    if ((error = open_completions(rail, profile)))
+        return refusal(rail, "fi_cq_open", error);
+    if ((error = fi_endpoint(rail->domain, rail->info, &rail->endpoint, NULL)))
+        return refusal(rail, "fi_endpoint", error);
+    if ((error = fi_ep_bind(rail->endpoint, &rail->addresses->fid, 0)) ||
+        (error = fi_ep_bind(rail->endpoint, &rail->completions->fid, FI_TRANSMIT | FI_RECV)))
+        return refusal(rail, "fi_ep_bind", error);
+    if ((error = fi_enable(rail->endpoint)))
+        return refusal(rail, "fi_enable", error);
+    if ((error = fi_getname(&rail->endpoint->fid, fabric_self.address + fabric_self.address_bytes,
+                            &bytes)))
+        return refusal(rail, "fi_getname", error);
+    fabric_self.address_bytes += bytes;
     return opal_available();
 }
 
-static opal_verdict start_receiving(void)
+/* efa's options for fi_getopt(), which headers before 1.18 lack. */
+enum { EFA_EMULATED_READ = 1 - (0xefa << 16), EFA_EMULATED_WRITE };
+
+static bool is_offloaded(const ofi_profile *profile, int efa_option)
 {
-    for (size_t i = 0; i < OPAL_MIN(RECEIVES, ours.info->rx_attr->size); i++) {
-        fabric_op *op = fabric_buffer_take();
-        if (!op)
-            return refusal("fi_mr_reg (is \"ulimit -l\" too low?)", -FI_ENOMEM);
-        op->kind = FABRIC_RECEIVE;
-        opal_list_append(&unposted, &op->item);
-    }
-    int error = post_receives();
-    return error && error != -FI_EAGAIN ? refusal("fi_recv", error) : opal_available();
+    bool emulated = true;
+    size_t bytes = sizeof emulated;
+    if (strcmp(profile->provider, "efa") != 0)
+        return profile->offloaded;
+    return fi_getopt(&ofi_rails[0].endpoint->fid, FI_OPT_ENDPOINT, efa_option, &emulated, &bytes) ==
+               0 &&
+           !emulated;
 }
 
-static void describe(const struct fi_info *info)
+/* An adapter's read is what the providers' own rendezvous comes down to, and needs no call by the
+ * sender. A read that is emulated is slower than the provider's protocol for long messages. */
+static void describe_transfers(const struct fi_info *info, const ofi_profile *profile)
+{
+    bool has_rma = info->caps & FI_RMA, adapter_reads = is_offloaded(profile, EFA_EMULATED_READ);
+    if (has_rma && (adapter_reads || profile->streams))
+        fabric_self.protocol = FABRIC_BY_READ;
+    else if (info->caps & FI_TAGGED)
+        fabric_self.protocol = FABRIC_BY_TAG;
+    size_t blocks = OPAL_MIN(OPAL_MAX(info->tx_attr->rma_iov_limit, 1), FABRIC_SEGMENTS_MAX);
+    fabric_self.rdma =
+        (opal_rdma_traits){.offloaded = adapter_reads && is_offloaded(profile, EFA_EMULATED_WRITE),
+                           .blocks = has_rma ? (int)blocks : 0};
+    fabric_self.pins = profile->offloaded || ofi_has_mr_mode(FI_MR_LOCAL);
+    fabric_self.keys_take_offset = !ofi_has_mr_mode(FI_MR_VIRT_ADDR);
+}
+
+static void describe(const struct fi_info *info, const ofi_profile *profile, int rails)
 {
     const char *provider = info->fabric_attr->prov_name;
     size_t longest = info->ep_attr->max_msg_size;
-    fabric_self = (fabric_endpoint){.address_bytes = sizeof fabric_self.address,
-                                    .frame_bytes = OPAL_MIN(longest, FABRIC_FRAME_MAX),
-                                    .longest_read = info->caps & FI_RMA ? longest : 0};
-    /* When both ends connect at once, this provider may handle the losing request late, and close
-     * the connection that won. */
-    fabric_self.one_dials = strcmp(provider, "tcp") == 0;
+    fabric_self =
+        (fabric_endpoint){.frame_bytes = OPAL_MIN(longest, profile->frame_bytes),
+                          .longest_op = longest,
+                          .rails = rails,
+                          .needs_credits = !profile->controls_flow || strstr(provider, "ofi_rxm"),
+                          /* When both ends connect at once, this provider may handle the losing
+                           * request late, and close the connection that won. */
+                          .one_dials = strcmp(provider, "tcp") == 0};
     uint64_t format = opal_mix(info->addr_format, fabric_self.frame_bytes);
     fabric_self.network = opal_hash(format, provider, strlen(provider));
+    const char *job_key = profile->job_key ? getenv(profile->job_key) : NULL;
+    if (job_key)
+        fabric_self.network = opal_hash(fabric_self.network, job_key, strlen(job_key));
 }
 
-opal_verdict ofi_endpoint_open(struct fi_info *info)
+static opal_verdict open_rails(const fabric_adapter *adapters, int rails)
 {
-    if (!(ours.info = lib.fi_dupinfo(info)))
-        return opal_unavailable("fi_dupinfo: out of memory");
-    opal_list_init(&unposted);
-    describe(info);
-    opal_verdict verdict = fabric_self.frame_bytes < FABRIC_FRAME_MIN
-                               ? refusal("a packet", -FI_EMSGSIZE)
-                               : open_objects();
-    if (verdict.ok)
-        verdict = start_receiving();
-    if (verdict.ok)
-        return fabric_found("provider %s on %s", info->fabric_attr->prov_name,
-                            info->domain_attr->name);
-    ofi_endpoint_close();
-    return verdict;
+    const struct fi_info *info = adapters[0].context;
+    const ofi_profile *profile = ofi_profile_of(info);
+    describe(info, profile, rails);
+    if (profile->maps_buffers)
+        ofi_cxi_cache_frames();
+    for (int i = 0; i < rails; i++) {
+        if (!(ofi_rails[i].info = lib.fi_dupinfo(adapters[i].context)))
+            return opal_unavailable("fi_dupinfo: out of memory");
+        if (fabric_self.frame_bytes < FABRIC_FRAME_MIN)
+            return refusal(&ofi_rails[i], "a packet", -FI_EMSGSIZE);
+        opal_verdict verdict = open_rail(&ofi_rails[i], profile);
+        if (!verdict.ok)
+            return verdict;
+    }
+    if (fabric_self.wait_fd_count < rails)
+        fabric_self.wait_fd_count = 0;
+    describe_transfers(info, profile);
+    int error = ofi_start_receiving();
+    const char *call = error == -FI_ENOMEM ? "fi_mr_reg (is \"ulimit -l\" too low?)" : "fi_recv";
+    return error ? refusal(&ofi_rails[0], call, error) : opal_available();
+}
+
+opal_verdict ofi_endpoint_open(const fabric_adapter *adapters, int rails)
+{
+    const struct fi_info *info = adapters[0].context;
+    opal_verdict verdict = open_rails(adapters, rails);
+    if (!verdict.ok) {
+        ofi_endpoint_close();
+        return verdict;
+    }
+    fabric_note_adapters(adapters, rails);
+    return fabric_found("provider %s on %s", info->fabric_attr->prov_name, info->domain_attr->name);
 }
 
 /* Each object starts with its struct fid. */
@@ -306,14 +153,24 @@ static void close_object(void *object)
         fi_close(object);
 }
 
+/* An endpoint cannot close while a region is bound to it. Otherwise it goes first, as a region
+ * cannot close while a receive is posted in it. */
 void ofi_endpoint_close(void)
 {
-    close_object(ours.endpoint);
-    fabric_free();
-    close_object(ours.completions);
-    close_object(ours.addresses);
-    close_object(ours.domain);
-    close_object(ours.fabric);
-    lib.fi_freeinfo(ours.info);
-    ours = (struct ofi_objects){0};
+    bool regions_are_bound = ofi_rails[0].info && ofi_has_mr_mode(FI_MR_ENDPOINT);
+    if (regions_are_bound)
+        fabric_free();
+    for (int i = 0; i < FABRIC_RAILS_MAX; i++)
+        close_object(ofi_rails[i].endpoint);
+    if (!regions_are_bound)
+        fabric_free();
+    for (ofi_rail *rail = ofi_rails; rail < ofi_rails + FABRIC_RAILS_MAX; rail++) {
+        close_object(rail->completions);
+        close_object(rail->addresses);
+        close_object(rail->domain);
+        close_object(rail->fabric);
+        lib.fi_freeinfo(rail->info);
+        *rail = (ofi_rail){0};
+    }
+    ofi_cxi_close();
 }

@@ -1,7 +1,9 @@
 /* The transport over libfabric's reliable datagrams, for EFA and its kind. */
 #include "mca/transport/ofi/ofi.h"
 
+#include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 struct ofi_functions lib;
 
@@ -31,17 +33,33 @@ static const fabric_setting settings[] = {
     /* Otherwise, if a connection closes with a message unread, rxm posts the buffer again to the
      * endpoint that it has just freed. Over tcp this is the default. */
     {"FI_OFI_RXM_USE_SRX", "1"},
+    /* psm2 connects inside the first send, and by default aborts if the peer is 5 s late. */
+    {"FI_PSM2_CONN_TIMEOUT", "3600"},
     {0}};
 
 static const fabric_setting no_hooks[] = {{"FI_MR_CACHE_MONITOR", "disabled"}, {0}};
 
+/* Omni-Path's providers need a key that no other running job has. Under Slurm opx finds one. */
+static void set_job_keys(void)
+{
+    uint64_t high = opal_process.job, low = opal_mix(high, 0);
+    char key[40];
+    snprintf(key, sizeof key, "%08" PRIx64 "-%04" PRIx64 "-%04" PRIx64 "-%04" PRIx64 "-%012" PRIx64,
+             high >> 32, high >> 16 & 0xffff, high & 0xffff, low >> 48, low << 16 >> 16);
+    setenv("FI_PSM2_UUID", key, false);
+    snprintf(key, sizeof key, "%016" PRIx64 "%016" PRIx64, high, low);
+    if (!getenv("SLURM_JOB_ID"))
+        setenv("FI_OPX_UUID", key, false);
+}
+
 static opal_verdict start(void)
 {
+    set_job_keys();
     char version[32];
     snprintf(version, sizeof version, "%u.%u", FI_MAJOR(lib.fi_version()),
              FI_MINOR(lib.fi_version()));
     opal_registry_note_library(lib.fi_fabric, version);
-    return ofi_choose(include, exclude, ofi_endpoint_open);
+    return ofi_choose(include, exclude);
 }
 
 const fabric_library fabric_own_library = {.soname = "libfabric.so.1",

@@ -1,4 +1,5 @@
 /* What we ask of a provider, and which one we take. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,7 +12,21 @@
 #define NEWEST_INTERFACE FI_VERSION(1, 18)
 
 static const uint64_t MESSAGES = FI_MSG | FI_SEND | FI_RECV;
-static const uint64_t READS = FI_RMA | FI_READ | FI_REMOTE_READ;
+static const uint64_t TRANSFERS =
+    FI_TAGGED | FI_RMA | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE;
+
+/* psm2 and psm3 give a descriptor that only their own progress signals. cxi's works, but it has its
+ * lowest latency with none. */
+static const ofi_profile profiles[] = {
+    {"efa", .frame_bytes = 8 * OPAL_KIB + 256, .offloaded = true, .wakes = true},
+    {"cxi", .frame_bytes = 16 * OPAL_KIB, .offloaded = true, .atomics = true, .controls_flow = true,
+     .maps_buffers = true},
+    {"verbs", .frame_bytes = 16 * OPAL_KIB, .offloaded = true, .wakes = true},
+    {"tcp,net", .frame_bytes = FABRIC_FRAME_MAX, .streams = true, .wakes = true,
+     .controls_flow = true},
+    {"psm2", .frame_bytes = 16 * OPAL_KIB, .job_key = "FI_PSM2_UUID"},
+    {"opx", .frame_bytes = 16 * OPAL_KIB, .job_key = "FI_OPX_UUID"},
+    {"", .frame_bytes = 16 * OPAL_KIB}};
 
 /* Best first. Only the first kind is used unasked: ucx, verbs and tcp serve the other networks. */
 typedef enum provider_kind { NATIVE, OVER_VERBS, OVER_TCP, MAKESHIFT, KINDS } provider_kind;
@@ -59,6 +74,14 @@ static int place_in(const char *list, const struct fi_info *info)
     return place;
 }
 
+const ofi_profile *ofi_profile_of(const struct fi_info *info)
+{
+    const ofi_profile *profile = profiles;
+    while (*profile->provider && place_in(profile->provider, info) < 0)
+        profile++;
+    return profile;
+}
+
 static provider_kind kind_of(const struct fi_info *info)
 {
     provider_kind kind = MAKESHIFT;
@@ -74,6 +97,7 @@ typedef struct candidate {
 
 typedef struct choice {
     const char *include, *exclude;
+    struct fi_info *offers;
     candidate *candidates;
     int count;
     char *found; /* the names of all that were offered */
@@ -88,8 +112,19 @@ static bool may_use(const choice *among, const struct fi_info *info)
     return kind_of(info) == NATIVE || fabric_is_asked_for();
 }
 
+static int best_first(const void *a, const void *b)
+{
+    const candidate *first = a, *second = b;
+    return first->order != second->order ? first->order - second->order
+                                         : first->position - second->position;
+}
+
+/* Makes these offers the candidates, best first. */
 static void consider(choice *among, struct fi_info *offers)
 {
+    lib.fi_freeinfo(among->offers);
+    among->offers = offers;
+    among->count = 0;
     for (struct fi_info *info = offers; info; info = info->next) {
         opal_words_add(&among->found, info->fabric_attr->prov_name);
         if (!may_use(among, info))
@@ -99,43 +134,83 @@ static void consider(choice *among, struct fi_info *offers)
         among->candidates[among->count] = (candidate){info, order, among->count};
         among->count++;
     }
+    if (among->count)
+        qsort(among->candidates, among->count, sizeof(candidate), best_first);
 }
 
-static int best_first(const void *a, const void *b)
+/* Asking everyone for atomics would put a layer of software on top of some providers. */
+static void consider_atomics(choice *among)
 {
-    const candidate *first = a, *second = b;
-    return first->order != second->order ? first->order - second->order
-                                         : first->position - second->position;
+    const ofi_profile *best = among->count ? ofi_profile_of(among->candidates[0].info) : NULL;
+    struct fi_info *offers =
+        best && best->atomics ? offers_for(MESSAGES | TRANSFERS | FI_ATOMIC) : NULL;
+    const struct fi_info *same = offers;
+    while (same && ofi_profile_of(same) != best)
+        same = same->next;
+    if (same)
+        consider(among, offers);
+    else
+        lib.fi_freeinfo(offers);
 }
 
+/* Whether two offers differ only in their adapters, which reach each other. Those of TCP are for
+ * interfaces, which may not. Those over verbs name their subnet as the fabric. */
 static bool is_twin(const struct fi_info *a, const struct fi_info *b)
 {
-    return a->caps == b->caps && !strcmp(a->fabric_attr->prov_name, b->fabric_attr->prov_name);
+    return kind_of(a) <= OVER_VERBS && a->caps == b->caps && a->addr_format == b->addr_format &&
+           !strcmp(a->fabric_attr->prov_name, b->fabric_attr->prov_name) &&
+           (kind_of(a) == NATIVE || !strcmp(a->fabric_attr->name, b->fabric_attr->name));
 }
 
-/* A host may have several adapters of the best provider. Its ranks take them in turn. */
-static void take_our_turn(candidate *candidates, int count)
+static fabric_adapter adapter_of(struct fi_info *info)
 {
-    int twins = 1;
-    while (twins < count && is_twin(candidates[0].info, candidates[twins].info))
-        twins++;
-    candidate ours = candidates[OPAL_MAX(opal_process.rank, 0) % twins];
-    candidates[OPAL_MAX(opal_process.rank, 0) % twins] = candidates[0];
-    candidates[0] = ours;
+    fabric_adapter adapter = {.context = info};
+    const struct fi_bus_attr *bus = info->nic ? info->nic->bus_attr : NULL;
+    snprintf(adapter.name, sizeof adapter.name, "%s", info->domain_attr->name);
+    if (bus && bus->bus_type == FI_BUS_PCI)
+        snprintf(adapter.folder, sizeof adapter.folder, "/sys/bus/pci/devices/%04x:%02x:%02x.%x",
+                 bus->attr.pci.domain_id, bus->attr.pci.bus_id, bus->attr.pci.device_id,
+                 bus->attr.pci.function_id);
+    else
+        snprintf(adapter.folder, sizeof adapter.folder, "/sys/class/%s/%s/device",
+                 kind_of(info) == OVER_TCP ? "net" : "infiniband", adapter.name);
+    return adapter;
 }
 
-static opal_verdict try_each(choice *among, opal_verdict (*try)(struct fi_info *info))
+/* The best candidate's adapter and those of its twins, each once. */
+static int list_adapters(const choice *among, fabric_adapter *adapters)
 {
-    qsort(among->candidates, among->count, sizeof(candidate), best_first);
-    if (kind_of(among->candidates[0].info) == NATIVE)
-        take_our_turn(among->candidates, among->count);
-    opal_verdict first = try(among->candidates[0].info);
-    for (int i = 1; !first.ok && i < among->count; i++) {
-        opal_verdict next = try(among->candidates[i].info);
-        if (next.ok)
-            return next;
+    int count = 0;
+    for (int i = 0; i < among->count; i++) {
+        fabric_adapter next = adapter_of(among->candidates[i].info);
+        bool is_new = i == 0 || is_twin(among->candidates[0].info, next.context);
+        for (int known = 0; is_new && known < count; known++)
+            is_new = strcmp(adapters[known].name, next.name) != 0;
+        if (is_new)
+            adapters[count++] = next;
     }
-    return first;
+    return count;
+}
+
+/* If our share of the adapters does not open, any one will do. */
+static opal_verdict try_each(const choice *among)
+{
+    fabric_adapter *adapters = opal_alloc(among->count, sizeof *adapters);
+    int rails = fabric_choose_adapters(adapters, list_adapters(among, adapters));
+    const struct fi_info *chosen = adapters[0].context;
+    if (chosen->addr_format == FI_ADDR_STR)
+        rails = 1;
+    opal_verdict verdict = ofi_endpoint_open(adapters, rails);
+    for (int i = 0; !verdict.ok && i < among->count; i++) {
+        if (rails == 1 && among->candidates[i].info == chosen)
+            continue;
+        fabric_adapter adapter = adapter_of(among->candidates[i].info);
+        opal_verdict next = ofi_endpoint_open(&adapter, 1);
+        if (next.ok)
+            verdict = next;
+    }
+    free(adapters);
+    return verdict;
 }
 
 static opal_verdict explain_none(const choice *among)
@@ -156,17 +231,17 @@ static opal_verdict explain_none(const choice *among)
     return verdict;
 }
 
-opal_verdict ofi_choose(const char *include, const char *exclude,
-                        opal_verdict (*try)(struct fi_info *info))
+opal_verdict ofi_choose(const char *include, const char *exclude)
 {
     choice among = {include, exclude, .found = opal_strdup("")};
-    struct fi_info *with_reads = offers_for(MESSAGES | READS), *without = NULL;
-    consider(&among, with_reads);
+    consider(&among, offers_for(MESSAGES | TRANSFERS));
+    consider_atomics(&among);
     if (among.count == 0)
-        consider(&among, without = offers_for(MESSAGES));
-    opal_verdict verdict = among.count ? try_each(&among, try) : explain_none(&among);
-    lib.fi_freeinfo(with_reads);
-    lib.fi_freeinfo(without);
+        consider(&among, offers_for(MESSAGES | FI_TAGGED));
+    if (among.count == 0)
+        consider(&among, offers_for(MESSAGES));
+    opal_verdict verdict = among.count ? try_each(&among) : explain_none(&among);
+    lib.fi_freeinfo(among.offers);
     free(among.candidates);
     free(among.found);
     return verdict;

@@ -5,10 +5,18 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "mca/common/fabric/adapter.h"
 #include "opal/framework/pm.h"
 #include "opal/registry/loader.h"
 
+enum {
+    RDMA_FRAME = 8 * OPAL_KIB, /* fits one segment of UCX's InfiniBand transports */
+    MOST_RC_PEERS = 256,       /* for a larger job, UCX takes dc or ud */
+};
+
 struct ucx_functions lib;
+uint64_t ucx_memory_types;
+bool ucx_has_atomics;
 ucp_context_h ucx_context;
 ucp_worker_h ucx_worker;
 
@@ -35,24 +43,62 @@ static opal_verdict refusal(const char *call, ucs_status_t status)
     return opal_unavailable("%s: %s", call, lib.ucs_status_string(status));
 }
 
-/* Names the first RDMA transport and device, such as rc_mlx5/mlx5_0:1. UCX tells only in prose. */
-static bool find_rdma(char *name, size_t room)
+typedef struct rdma_resource {
+    char name[64];  /* of the first, such as rc_mlx5/mlx5_0:1; empty if there is none */
+    bool offloaded; /* over ud and srd, UCX emulates reads and writes */
+} rdma_resource;
+
+/* UCX tells its transports only in prose. */
+static rdma_resource find_rdma(void)
 {
     static const char *const kinds[] = {" rc_", " dc_", " ud_", " srd/"};
+    rdma_resource resource = {""};
     char *text = NULL;
     size_t length;
     FILE *stream = open_memstream(&text, &length);
     if (!stream)
-        return false;
+        return resource;
     lib.ucp_context_print_info(ucx_context, stream);
     fclose(stream);
     const char *found = NULL;
     for (size_t i = 0; !found && i < OPAL_LENGTH(kinds); i++)
         found = strstr(text, kinds[i]);
     if (found)
-        snprintf(name, room, "%.*s", (int)strcspn(found + 1, " \n"), found + 1);
+        snprintf(resource.name, sizeof resource.name, "%.*s", (int)strcspn(found + 1, " \n"),
+                 found + 1);
+    resource.offloaded =
+        strstr(text, " dc_") || (strstr(text, " rc_") && opal_process.size <= MOST_RC_PEERS);
     free(text);
-    return found;
+    return resource;
+}
+
+/* Left alone, UCX registers memory with every adapter, and all ranks send through the same ones. */
+static void choose_adapters(void)
+{
+    int count = 0;
+    fabric_adapter *ports = getenv("UCX_NET_DEVICES") ? NULL : fabric_list_ports("", "", &count);
+    int rails = count ? fabric_choose_adapters(ports, count) : 0;
+    fabric_note_adapters(ports, rails);
+    if (count > 1) {
+        char text[FABRIC_RAILS_MAX * sizeof ports->name];
+        for (int i = 0, used = 0; i < rails; i++)
+            used += snprintf(text + used, sizeof text - used, "%s%s", i ? "," : "", ports[i].name);
+        setenv("UCX_NET_DEVICES", text, false);
+        snprintf(text, sizeof text, "%d", rails);
+        setenv("UCX_MAX_RNDV_RAILS", text, false);
+        setenv("UCX_MAX_RMA_RAILS", text, false);
+    }
+    free(ports);
+}
+
+/* Over TCP each segment costs a system call, so a frame should fit one. The two sizes must agree.
+ */
+static void widen_tcp_segments(void)
+{
+    if (getenv("UCX_TCP_TX_SEG_SIZE") || getenv("UCX_TCP_RX_SEG_SIZE"))
+        return;
+    setenv("UCX_TCP_TX_SEG_SIZE", "66k", false);
+    setenv("UCX_TCP_RX_SEG_SIZE", "66k", false);
 }
 
 static ucs_status_t learn_address(uint32_t flags)
@@ -72,10 +118,32 @@ static ucs_status_t learn_address(uint32_t flags)
     return status;
 }
 
-static opal_verdict open_worker(bool has_rdma)
+static void describe(const rdma_resource *rdma)
 {
-    ucp_worker_params_t options = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
-                                   .thread_mode = UCS_THREAD_MODE_SERIALIZED};
+    ucp_worker_attr_t worker = {.field_mask = UCP_WORKER_ATTR_FIELD_MAX_AM_HEADER};
+    ucp_context_attr_t context = {.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES};
+    lib.ucp_worker_query(ucx_worker, &worker);
+    lib.ucp_context_query(ucx_context, &context);
+    ucx_memory_types = context.memory_types;
+    fabric_self = (fabric_endpoint){.frame_bytes = *rdma->name ? RDMA_FRAME : FABRIC_FRAME_MAX,
+                                    .rails = 1, /* UCX stripes by itself */
+                                    .pins = *rdma->name,
+                                    .stoppable = rdma->offloaded,
+                                    .protocol = worker.max_am_header >= FABRIC_OFFER_FRAME_MAX
+                                                    ? FABRIC_BY_MESSAGE
+                                                    : FABRIC_BY_READ,
+                                    .longest_op = SIZE_MAX,
+                                    .rdma = {.offloaded = rdma->offloaded, .blocks = 1},
+                                    .needs_flush = true};
+    fabric_self.wait_fd_count = lib.ucp_worker_get_efd(ucx_worker, fabric_self.wait_fds) == UCS_OK;
+}
+
+static opal_verdict open_worker(const rdma_resource *rdma)
+{
+    ucp_worker_params_t options = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE |
+                                                 UCP_WORKER_PARAM_FIELD_AM_ALIGNMENT,
+                                   .thread_mode = UCS_THREAD_MODE_SERIALIZED,
+                                   .am_alignment = 8};
     ucs_status_t status = lib.ucp_worker_create(ucx_context, &options, &ucx_worker);
     if (status != UCS_OK) {
         ucx_worker = NULL;
@@ -83,10 +151,7 @@ static opal_verdict open_worker(bool has_rdma)
     }
     if ((status = ucx_listen()) != UCS_OK)
         return refusal("ucp_worker_set_am_recv_handler", status);
-    fabric_self = (fabric_endpoint){
-        .frame_bytes = FABRIC_FRAME_MAX, .longest_read = SIZE_MAX, .device_reads = has_rdma};
-    if (lib.ucp_worker_get_efd(ucx_worker, &fabric_self.wait_fd) != UCS_OK)
-        fabric_self.wait_fd = -1;
+    describe(rdma);
     if ((status = learn_address(0)) != UCS_OK)
         status = learn_address(UCP_WORKER_ADDRESS_FLAG_NET_ONLY);
     if (status == UCS_ERR_BUFFER_TOO_SMALL)
@@ -98,13 +163,23 @@ static opal_verdict open_worker(bool has_rdma)
 
 static void close_context(void)
 {
+    ucx_drop_arrivals();
     if (ucx_worker)
         lib.ucp_worker_destroy(ucx_worker);
     ucx_worker = NULL;
-    ucx_drop_arrivals();
     fabric_free();
     lib.ucp_cleanup(ucx_context);
     ucx_log_close();
+}
+
+/* The protocols that are UCX's default from 1.16 on have no atomics for an endpoint that reports
+ * errors, and trying one breaks the endpoint. */
+static bool offers_atomics(void)
+{
+    unsigned major, minor, release;
+    lib.ucp_get_version(&major, &minor, &release);
+    const char *newer_protocols = getenv("UCX_PROTO_ENABLE");
+    return newer_protocols ? *newer_protocols == 'n' : major == 1 && minor < 16;
 }
 
 static opal_verdict start(void)
@@ -115,10 +190,14 @@ static opal_verdict start(void)
      * one of them is killed as it writes. */
     if (!opal_process.fault_tolerant)
         setenv("UCX_MM_ERROR_HANDLING", "y", false);
+    choose_adapters();
+    widen_tcp_segments();
     ucp_params_t options = {.field_mask =
                                 UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_ESTIMATED_NUM_EPS,
                             .features = UCP_FEATURE_AM | UCP_FEATURE_RMA | UCP_FEATURE_WAKEUP,
                             .estimated_num_eps = OPAL_MAX(opal_process.size, 1)};
+    if ((ucx_has_atomics = offers_atomics()))
+        options.features |= UCP_FEATURE_AMO32 | UCP_FEATURE_AMO64;
     opal_loading_begin(); /* it loads modules */
     ucs_status_t status =
         lib.ucp_init_version(UCP_API_MAJOR, UCP_API_MINOR, &options, NULL, &ucx_context);
@@ -126,13 +205,12 @@ static opal_verdict start(void)
     if (status != UCS_OK)
         return refusal("ucp_init", status);
     ucx_log_open();
-    char device[64] = "no RDMA device";
-    bool has_rdma = find_rdma(device, sizeof device);
-    opal_verdict verdict = has_rdma || fabric_is_asked_for()
-                               ? open_worker(has_rdma)
+    rdma_resource rdma = find_rdma();
+    opal_verdict verdict = *rdma.name || fabric_is_asked_for()
+                               ? open_worker(&rdma)
                                : opal_unavailable("UCX finds no RDMA device that it can use");
     if (verdict.ok)
-        return fabric_found("a worker with %s", device);
+        return fabric_found("a worker with %s", *rdma.name ? rdma.name : "no RDMA device");
     close_context();
     return verdict;
 }

@@ -16,6 +16,8 @@
     X(ucp_worker_arm) X(ucp_worker_progress) X(ucp_ep_create) X(ucp_ep_close_nbx)                  \
     X(ucp_am_send_nbx) X(ucp_get_nbx) X(ucp_request_free) X(ucp_mem_map) X(ucp_mem_unmap)          \
     X(ucp_rkey_pack) X(ucp_rkey_buffer_release) X(ucp_ep_rkey_unpack) X(ucp_rkey_destroy)          \
+    X(ucp_put_nbx) X(ucp_atomic_op_nbx) X(ucp_ep_flush_nbx) X(ucp_am_recv_data_nbx)                \
+    X(ucp_am_data_release) X(ucp_context_query) X(ucp_get_version)                                 \
     X(ucs_log_push_handler) X(ucs_log_pop_handler) X(ucs_log_num_handlers)
 /* clang-format on */
 
@@ -27,6 +29,8 @@ extern struct ucx_functions {
 
 extern ucp_context_h ucx_context;
 extern ucp_worker_h ucx_worker;
+extern uint64_t ucx_memory_types; /* a bit for each ucs_memory_type_t that the context knows */
+extern bool ucx_has_atomics;
 
 /* log.c */
 
@@ -42,7 +46,7 @@ void ucx_break(fabric_link *link, const char *what, ucs_status_t status);
 
 /* worker.c */
 
-/* Has the worker receive frames. Call ucx_drop_arrivals() after destroying the worker. */
+/* Has the worker receive frames. Call ucx_drop_arrivals() before destroying the worker. */
 ucs_status_t ucx_listen(void);
 void ucx_drop_arrivals(void);
 

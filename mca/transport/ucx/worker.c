@@ -1,5 +1,7 @@
-/* The driver: frames as active messages, and reads as gets. UCX calls back from deep inside itself,
- * where little is allowed, so the callbacks only make lists for the poller. */
+/* The driver: frames and long messages as active messages, and one-sided operations. UCX calls back
+ * from deep inside itself, where little is allowed, so the callbacks only make lists for the
+ * poller.
+ */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -8,13 +10,21 @@
 #include "mca/transport/ucx/ucx.h"
 
 enum { FRAME_HANDLER = 0 };
-enum { RKEY }; /* in an op's scratch */
 
 typedef struct ucx_end {
     ucp_ep_h endpoint; /* NULL once it is cut */
 } ucx_end;
 
-static opal_list arrivals = OPAL_LIST_INIT(arrivals), finished = OPAL_LIST_INIT(finished);
+/* A frame that waits for the poller, in UCX's own buffer if that can be kept and is aligned. */
+typedef struct arrival {
+    void *data;
+    size_t bytes;
+    fabric_copy *copy; /* or NULL */
+} arrival;
+
+static arrival *arrivals;
+static size_t arrival_count, arrival_room;
+static opal_list finished = OPAL_LIST_INIT(finished);
 
 /* Memory */
 
@@ -35,47 +45,64 @@ static bool is_read_only(const void *address)
     return !can_write(address) && can_write(&arrivals);
 }
 
-static bool pin(void *start, size_t bytes, fabric_access access, void **out)
+static ucs_memory_type_t memory_type(bool on_device, int vendor)
 {
-    static const unsigned rights[] = {
-        [FABRIC_FOR_FRAMES] = UCP_MEM_MAP_PROT_LOCAL_READ | UCP_MEM_MAP_PROT_LOCAL_WRITE,
-        [FABRIC_FOR_PEER] = UCP_MEM_MAP_PROT_LOCAL_READ | UCP_MEM_MAP_PROT_REMOTE_READ};
+    if (!on_device)
+        return UCS_MEMORY_TYPE_HOST;
+    return vendor == OPAL_DEVICE_CUDA ? UCS_MEMORY_TYPE_CUDA : UCS_MEMORY_TYPE_ROCM;
+}
+
+static void *pin(int rail, void *start, size_t bytes, unsigned access,
+                 const opal_device_buffer *device)
+{
     ucp_mem_map_params_t options = {
         .field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH |
                       UCP_MEM_MAP_PARAM_FIELD_PROT | UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE,
         .address = start,
         .length = bytes,
-        .prot = rights[access],
-        .memory_type = UCS_MEMORY_TYPE_HOST};
-    ucp_mem_h memory = NULL;
-    if (access == FABRIC_FOR_PEER && is_read_only(start))
-        return false;
-    /* A get registers what it needs, with only the devices that it uses. */
-    bool ok =
-        access == FABRIC_FOR_READER || lib.ucp_mem_map(ucx_context, &options, &memory) == UCS_OK;
-    *out = memory;
-    return ok;
+        .prot = UCP_MEM_MAP_PROT_LOCAL_READ | UCP_MEM_MAP_PROT_REMOTE_READ,
+        .memory_type = memory_type(device, device ? (int)device->vendor : 0)};
+    /* UCX's rendezvous may read the sender's buffer, or write the receiver's. */
+    if (access & FABRIC_WRITABLE)
+        options.prot |= UCP_MEM_MAP_PROT_LOCAL_WRITE | UCP_MEM_MAP_PROT_REMOTE_WRITE;
+    if (device ? !(ucx_memory_types & UCS_BIT(options.memory_type)) : is_read_only(start))
+        return NULL;
+    ucp_mem_h memory;
+    ucx_hush();
+    ucs_status_t status = lib.ucp_mem_map(ucx_context, &options, &memory);
+    ucx_unhush();
+    return status == UCS_OK ? memory : NULL;
 }
 
 static void unpin(void *memory)
 {
-    if (memory)
-        lib.ucp_mem_unmap(ucx_context, memory);
+    lib.ucp_mem_unmap(ucx_context, memory);
 }
 
-static bool write_key(void *memory, const void *start, fabric_key *key)
+static size_t pack_key(void *memory, void *out, size_t room)
 {
     void *packed;
     size_t bytes;
     if (lib.ucp_rkey_pack(ucx_context, memory, &packed, &bytes) != UCS_OK)
-        return false;
-    bool fits = bytes <= sizeof key->data;
-    key->address = (uintptr_t)start;
-    key->bytes = bytes;
-    if (fits)
-        memcpy(key->data, packed, bytes);
+        return 0;
+    if (bytes <= room)
+        memcpy(out, packed, bytes);
     lib.ucp_rkey_buffer_release(packed);
-    return fits;
+    return bytes <= room ? bytes : 0;
+}
+
+static void *unpack_key(fabric_link *link, const void *packed)
+{
+    ucp_rkey_h key;
+    ucx_hush(); /* it may attach to the memory of a peer that has died */
+    ucs_status_t status = lib.ucp_ep_rkey_unpack(((ucx_end *)link->end)->endpoint, packed, &key);
+    ucx_unhush();
+    return status == UCS_OK ? key : NULL;
+}
+
+static void free_key(void *key)
+{
+    lib.ucp_rkey_destroy(key);
 }
 
 /* Links */
@@ -132,9 +159,7 @@ static ucp_ep_h endpoint_of(const fabric_op *op)
 
 static void conclude(fabric_op *op, ucs_status_t status)
 {
-    if (op->kind == FABRIC_READ)
-        lib.ucp_rkey_destroy(op->scratch[RKEY]);
-    else if (status != UCS_OK)
+    if (status != UCS_OK && (op->kind == FABRIC_SEND || op->kind == FABRIC_LONG_SEND))
         ucx_break(op->link, "ucp_am_send_nbx", status);
 }
 
@@ -146,14 +171,25 @@ static void note_completion(void *request, ucs_status_t status, void *context)
     lib.ucp_request_free(request);
 }
 
-static ucp_request_param_t request_params(fabric_op *op)
+static void note_reception(void *request, ucs_status_t status, size_t bytes, void *context)
 {
-    return (ucp_request_param_t){.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK |
-                                                 UCP_OP_ATTR_FIELD_USER_DATA |
-                                                 UCP_OP_ATTR_FIELD_MEMORY_TYPE,
-                                 .cb.send = note_completion,
-                                 .user_data = op,
-                                 .memory_type = UCS_MEMORY_TYPE_HOST};
+    note_completion(request, status, context);
+}
+
+/* With our handle, UCX need not register the buffer itself. */
+static ucp_request_param_t options_for(fabric_op *op)
+{
+    ucp_request_param_t options = {.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK |
+                                                   UCP_OP_ATTR_FIELD_USER_DATA |
+                                                   UCP_OP_ATTR_FIELD_MEMORY_TYPE,
+                                   .cb.send = note_completion,
+                                   .user_data = op,
+                                   .memory_type = memory_type(op->pin->on_device, op->pin->vendor)};
+#if UCP_API_VERSION >= UCP_VERSION(1, 13)
+    if ((options.memh = op->pin->handles[0]))
+        options.op_attr_mask |= UCP_OP_ATTR_FIELD_MEMH;
+#endif
+    return options;
 }
 
 static fabric_outcome outcome_of(ucs_status_ptr_t request, fabric_op *op)
@@ -164,50 +200,106 @@ static fabric_outcome outcome_of(ucs_status_ptr_t request, fabric_op *op)
     return request ? FABRIC_FAILED : FABRIC_DONE;
 }
 
-static fabric_outcome send_frame(fabric_op *op)
+static ucs_status_ptr_t send_message(fabric_op *op, ucp_request_param_t *options)
 {
-    ucp_request_param_t options = request_params(op);
-    options.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
-    options.flags = UCP_AM_SEND_FLAG_EAGER;
-#if UCP_API_VERSION >= UCP_VERSION(1, 14)
-    options.op_attr_mask |= UCP_OP_ATTR_FIELD_MEMH;
-    options.memh = op->pin;
-#endif
+    const fabric_copy *header = op->kind == FABRIC_LONG_SEND ? op->frame : NULL;
+    options->op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
+    options->flags = header ? UCP_AM_SEND_FLAG_RNDV : UCP_AM_SEND_FLAG_EAGER;
+    return lib.ucp_am_send_nbx(endpoint_of(op), FRAME_HANDLER, header ? header->data : NULL,
+                               header ? header->bytes : 0, op->data, op->bytes, options);
+}
+
+static bool has_atomic(opal_rdma_operator op, opal_rdma_type type)
+{
+    bool is_integer = type != OPAL_RDMA_FLOAT && type != OPAL_RDMA_DOUBLE;
+    return ucx_has_atomics && (op == OPAL_RDMA_FETCH || op == OPAL_RDMA_SWAP ||
+                               (is_integer && op != OPAL_RDMA_MIN && op != OPAL_RDMA_MAX));
+}
+
+/* A fetch adds 0. A compare-and-swap takes its new value from the buffer of the reply. */
+static ucs_status_ptr_t post_atomic(fabric_op *op, ucp_request_param_t *options)
+{
+    static const ucp_atomic_op_t operators[] = {[OPAL_RDMA_FETCH] = UCP_ATOMIC_OP_ADD,
+                                                [OPAL_RDMA_SWAP] = UCP_ATOMIC_OP_SWAP,
+                                                [OPAL_RDMA_COMPARE_SWAP] = UCP_ATOMIC_OP_CSWAP,
+                                                [OPAL_RDMA_SUM] = UCP_ATOMIC_OP_ADD,
+                                                [OPAL_RDMA_AND] = UCP_ATOMIC_OP_AND,
+                                                [OPAL_RDMA_OR] = UCP_ATOMIC_OP_OR,
+                                                [OPAL_RDMA_XOR] = UCP_ATOMIC_OP_XOR};
+    fabric_operands *words = (fabric_operands *)op->data;
+    words->result = words->operand;
+    options->op_attr_mask &= ~UCP_OP_ATTR_FIELD_MEMH; /* an atomic refuses one */
+    options->op_attr_mask |= UCP_OP_ATTR_FIELD_DATATYPE | UCP_OP_ATTR_FIELD_REPLY_BUFFER;
+    options->datatype = ucp_dt_make_contig(op->bytes);
+    options->reply_buffer = &words->result;
+    const void *value = op->atomic == OPAL_RDMA_COMPARE_SWAP ? &words->compare : &words->operand;
+    return lib.ucp_atomic_op_nbx(endpoint_of(op), operators[op->atomic], value, 1,
+                                 op->segments[0].address, (ucp_rkey_h)op->key, options);
+}
+
+static ucs_status_ptr_t start(fabric_op *op, ucp_request_param_t *options)
+{
+    switch (op->kind) {
+    case FABRIC_LONG_RECEIVE:
+        options->cb.recv_am = note_reception;
+        return lib.ucp_am_recv_data_nbx(ucx_worker, op->descriptor, op->data, op->bytes, options);
+    case FABRIC_GET:
+        return lib.ucp_get_nbx(endpoint_of(op), op->data, op->bytes, op->segments[0].address,
+                               (ucp_rkey_h)op->key, options);
+    case FABRIC_PUT:
+        return lib.ucp_put_nbx(endpoint_of(op), op->data, op->bytes, op->segments[0].address,
+                               (ucp_rkey_h)op->key, options);
+    case FABRIC_ATOMIC:
+        return post_atomic(op, options);
+    case FABRIC_FLUSH:
+        return lib.ucp_ep_flush_nbx(endpoint_of(op), options);
+    default:
+        return send_message(op, options);
+    }
+}
+
+static fabric_outcome post(fabric_op *op)
+{
+    ucp_request_param_t options = options_for(op);
     ucx_hush();
-    ucs_status_ptr_t request =
-        lib.ucp_am_send_nbx(endpoint_of(op), FRAME_HANDLER, NULL, 0, op->data, op->bytes, &options);
+    ucs_status_ptr_t request = start(op, &options);
     ucx_unhush();
     return outcome_of(request, op);
 }
 
-static fabric_outcome read_piece(fabric_op *op, const fabric_key *key, uint64_t offset)
+static void release_data(void *data)
 {
-    ucp_rkey_h rkey;
-    ucx_hush(); /* it may attach to the memory of a peer that has died */
-    ucs_status_t status = lib.ucp_ep_rkey_unpack(endpoint_of(op), key->data, &rkey);
+    ucx_hush(); /* for a long message it answers the sender, who may have died */
+    lib.ucp_am_data_release(ucx_worker, data);
     ucx_unhush();
-    if (status != UCS_OK)
-        return FABRIC_FAILED;
-    op->scratch[RKEY] = rkey;
-    ucp_request_param_t options = request_params(op);
-    return outcome_of(lib.ucp_get_nbx(endpoint_of(op), op->data, op->bytes, key->address + offset,
-                                      rkey, &options),
-                      op);
 }
 
 /* Progress */
 
-/* The copy also aligns the frame, which UCX does not. */
 static ucs_status_t note_arrival(void *context, const void *header, size_t header_bytes, void *data,
                                  size_t bytes, const ucp_am_recv_param_t *how)
 {
-    if (!(how->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) && bytes <= FABRIC_FRAME_MAX)
-        opal_list_append(&arrivals, &fabric_copy_of(data, bytes)->item);
-    return UCS_OK;
+    arrival next = {.data = data, .bytes = bytes};
+    bool is_long = how->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV;
+    if (is_long) {
+        next.copy = fabric_copy_of(header_bytes ? header : "", header_bytes);
+        next.copy->descriptor = data;
+    } else if (bytes > FABRIC_FRAME_MAX) {
+        return UCS_OK;
+    } else if (!(how->recv_attr & UCP_AM_RECV_ATTR_FLAG_DATA) || (uintptr_t)data % 8 != 0) {
+        next.copy = fabric_copy_of(data, bytes);
+    }
+    if (arrival_count == arrival_room) {
+        arrival_room = 2 * arrival_room + 16;
+        arrivals = opal_resize(arrivals, arrival_room, sizeof *arrivals);
+    }
+    arrivals[arrival_count++] = next;
+    return is_long || !next.copy ? UCS_INPROGRESS : UCS_OK;
 }
 
 ucs_status_t ucx_listen(void)
 {
+    opal_list_init(&finished);
     ucp_am_handler_param_t handler = {.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID |
                                                     UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
                                                     UCP_AM_HANDLER_PARAM_FIELD_CB,
@@ -219,8 +311,32 @@ ucs_status_t ucx_listen(void)
 
 void ucx_drop_arrivals(void)
 {
-    fabric_copies_free(&arrivals);
-    opal_list_init(&finished);
+    for (const arrival *next = arrivals; next < arrivals + arrival_count; next++) {
+        if (!next->copy || next->copy->descriptor)
+            release_data(next->data);
+        free(next->copy);
+    }
+    free(arrivals);
+    arrivals = NULL;
+    arrival_count = arrival_room = 0;
+}
+
+/* A send to ourselves arrives at once, so the array may grow meanwhile. */
+static int deliver_arrivals(void)
+{
+    size_t count = 0;
+    for (; count < arrival_count; count++) {
+        arrival next = arrivals[count];
+        if (next.copy) {
+            fabric_receive(next.copy->data, next.copy->bytes, next.copy->descriptor);
+            free(next.copy);
+        } else {
+            fabric_receive(next.data, next.bytes, NULL);
+            release_data(next.data);
+        }
+    }
+    arrival_count = 0;
+    return (int)count;
 }
 
 static int poll_worker(void)
@@ -235,18 +351,13 @@ static int poll_worker(void)
         fabric_complete(op, status == UCS_OK);
         events++;
     }
-    OPAL_LIST_EACH (copy, &arrivals, fabric_copy, item) {
-        opal_list_remove(&copy->item);
-        fabric_receive(copy->data, copy->bytes);
-        free(copy);
-        events++;
-    }
-    return events;
+    return events + deliver_arrivals();
 }
 
 static bool arm(void)
 {
-    return lib.ucp_worker_arm(ucx_worker) == UCS_OK;
+    return arrival_count == 0 && opal_list_empty(&finished) &&
+           lib.ucp_worker_arm(ucx_worker) == UCS_OK;
 }
 
 const fabric_driver fabric = {
@@ -257,9 +368,13 @@ const fabric_driver fabric = {
     .release = release_link,
     .pin = pin,
     .unpin = unpin,
-    .key = write_key,
-    .send = send_frame,
-    .read = read_piece,
+    .pack_key = pack_key,
+    .unpack_key = unpack_key,
+    .free_key = free_key,
+    .send = post,
+    .post = post,
+    .decline = release_data,
+    .has_atomic = has_atomic,
     .poll = poll_worker,
     .arm = arm,
 };

@@ -1,10 +1,11 @@
-/* The driver: a reliable queue pair for each link.
+/* The driver: a reliable queue pair for each link and rail.
  *
  * The two ends exchange their queue pair numbers in out-of-band messages. An end that receives one
  * joins its own pair to it (RTR, then RTS), and replies unless the other has already joined. An end
  * sends once it knows that the other has joined, from such a message or from a frame. So
  * simultaneous connections need no arbitration. */
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -16,31 +17,50 @@ enum {
     SEQUENCE_MASK = 0xffffff,
     ACK_TIMEOUT = 18, /* 4.096 us * 2^18 = 1.07 s, for each of 1 + RETRIES attempts */
     RETRIES = 7,
-    RETRY_FOR_EVER = 7,   /* when the receiver has no buffer, since it may be computing */
-    NOT_READY_PAUSE = 12, /* 0.64 ms */
+    RETRY_FOR_EVER = 7,  /* when the receiver has no buffer, since it may be computing */
+    NOT_READY_PAUSE = 7, /* 0.12 ms */
     HOP_LIMIT = 64,
 };
 
 typedef struct verbs_end {
-    struct ibv_qp *pair;
+    struct ibv_qp *pairs[FABRIC_RAILS_MAX];
     uint32_t sequence, inline_bytes;
     bool joined, peer_joined, cut;
 } verbs_end;
 
 typedef struct verbs_call {
-    verbs_address address;
-    uint32_t number, sequence, joined;
+    uint32_t rails, sequence, joined;
+    uint32_t numbers[FABRIC_RAILS_MAX];
+    verbs_address addresses[FABRIC_RAILS_MAX];
 } verbs_call;
 
-static int pairs;
+static int ends, shared_receives;
+static char port_trouble[96]; /* the latest, while it lasts, to append to a link's */
 
 /* Memory */
 
-static bool pin(void *start, size_t bytes, fabric_access access, void **out)
+static bool has_atomics(int rail)
 {
-    int rights = access == FABRIC_FOR_PEER ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_LOCAL_WRITE;
-    *out = (lib.ibv_reg_mr)(verbs_port.domain, start, bytes, rights);
-    return *out;
+    return verbs_ports[rail].limits.atomic_cap != IBV_ATOMIC_NONE;
+}
+
+/* Relaxed ordering lets writes to memory overtake each other on PCIe, which AMD's processors need
+ * for full bandwidth. Completions stay behind them. A window does without it, so that the read of a
+ * flush cannot overtake a put. A kernel that does not know the flag ignores it. */
+static void *pin(int rail, void *start, size_t bytes, unsigned access,
+                 const opal_device_buffer *device)
+{
+    unsigned rights = (access & FABRIC_WRITABLE ? IBV_ACCESS_LOCAL_WRITE : 0) |
+                      (access & FABRIC_PEER_READS ? IBV_ACCESS_REMOTE_READ : 0);
+    if (access & FABRIC_PEER_WRITES)
+        rights |= IBV_ACCESS_REMOTE_WRITE | (has_atomics(rail) ? IBV_ACCESS_REMOTE_ATOMIC : 0);
+    else
+        rights |= IBV_ACCESS_RELAXED_ORDERING;
+    struct ibv_pd *domain = verbs_ports[rail].domain;
+    if (device && device->dmabuf >= 0)
+        return lib.ibv_reg_dmabuf_mr(domain, (char *)start - (char *)device->start, bytes,
+                                     (uintptr_t)start, device->dmabuf, (int)rights);
+    return lib.ibv_reg_mr_iova2(domain, start, bytes, (uintptr_t)start, rights);
 }
 
 static void unpin(void *region)
@@ -48,30 +68,29 @@ static void unpin(void *region)
     lib.ibv_dereg_mr(region);
 }
 
-static bool write_key(void *region, const void *start, fabric_key *key)
+static size_t pack_key(void *region, void *out, size_t room)
 {
-    key->address = (uintptr_t)start;
-    key->bytes = sizeof(uint32_t);
-    memcpy(key->data, &((struct ibv_mr *)region)->rkey, sizeof(uint32_t));
-    return true;
+    memcpy(out, &((struct ibv_mr *)region)->rkey, sizeof(uint32_t));
+    return sizeof(uint32_t);
 }
 
-static struct ibv_sge piece_of(const fabric_op *op, size_t bytes)
+static struct ibv_sge piece_of(const fabric_op *op, const void *start, size_t bytes)
 {
-    return (struct ibv_sge){
-        .addr = (uintptr_t)op->data, .length = bytes, .lkey = ((struct ibv_mr *)op->pin)->lkey};
+    const struct ibv_mr *region = op->pin->handles[op->rail];
+    return (struct ibv_sge){.addr = (uintptr_t)start, .length = bytes, .lkey = region->lkey};
 }
 
 /* Receives, of a link or of the shared queue. These return 0 or an errno value. */
 
 static int post_receive(fabric_op *op, fabric_link *link)
 {
-    struct ibv_sge piece = piece_of(op, FABRIC_FRAME_MAX);
+    op->rail = 0;
+    struct ibv_sge piece = piece_of(op, op->data, fabric_self.frame_bytes);
     struct ibv_recv_wr request = {.wr_id = (uintptr_t)op, .sg_list = &piece, .num_sge = 1}, *bad;
     op->kind = FABRIC_RECEIVE;
     op->link = link;
-    int error = link ? ibv_post_recv(((verbs_end *)link->end)->pair, &request, &bad)
-                     : ibv_post_srq_recv(verbs_port.shared, &request, &bad);
+    int error = link ? ibv_post_recv(((verbs_end *)link->end)->pairs[0], &request, &bad)
+                     : ibv_post_srq_recv(verbs_shared, &request, &bad);
     if (error)
         fabric_buffer_give(op);
     else if (link)
@@ -89,98 +108,127 @@ static int post_receives(fabric_link *link, int count)
     return error;
 }
 
-/* Queue pairs */
-
-/* An overrun of the completion queue would break every link. */
-static int make_room_for_pair(void)
+/* A receive for each frame that the peers may have in flight, so that none is turned away. */
+static int fill_shared_queue(void)
 {
-    int each = 1 + (verbs_port.shared ? 0 : VERBS_OWN_RECEIVES);
-    int needed = FABRIC_TOTAL_DEPTH + VERBS_SHARED_RECEIVES + (pairs + 1) * each;
-    struct ibv_cq *queue = verbs_port.completions;
-    return needed <= queue->cqe ? 0 : lib.ibv_resize_cq(queue, 2 * queue->cqe + 1);
+    int64_t wanted = OPAL_MAX(VERBS_FIRST_RECEIVES, (int64_t)ends * FABRIC_LINK_DEPTH);
+    int error = 0;
+    while (shared_receives < OPAL_MIN(wanted, verbs_shared_room) &&
+           !(error = post_receives(NULL, 1)))
+        shared_receives++;
+    return error;
 }
 
-static int create_pair(verbs_end *end)
+/* Queue pairs */
+
+/* An overrun of the completion queue would break every link. It was made for the whole job, as some
+ * devices cannot resize one. */
+static int make_room_for_pair(const verbs_port *port)
 {
-    struct ibv_qp_init_attr attributes = {.send_cq = verbs_port.completions,
-                                          .recv_cq = verbs_port.completions,
-                                          .srq = verbs_port.shared,
-                                          .cap = {.max_send_wr = FABRIC_LINK_DEPTH,
-                                                  .max_recv_wr = VERBS_OWN_RECEIVES,
-                                                  .max_send_sge = 1,
-                                                  .max_recv_sge = 1,
-                                                  .max_inline_data = INLINE_BYTES},
-                                          .qp_type = IBV_QPT_RC,
-                                          .sq_sig_all = true};
-    int error = make_room_for_pair();
+    struct ibv_cq *queue = port->completions;
+    return verbs_completions_for(ends) <= queue->cqe ? 0
+                                                     : lib.ibv_resize_cq(queue, 2 * queue->cqe + 1);
+}
+
+static int create_pair(verbs_end *end, int rail, fabric_link *link)
+{
+    const verbs_port *port = &verbs_ports[rail];
+    struct ibv_qp_init_attr options = {.qp_context = link,
+                                       .send_cq = port->completions,
+                                       .recv_cq = port->completions,
+                                       .srq = rail == 0 ? verbs_shared : NULL,
+                                       .cap = {.max_send_wr = FABRIC_LINK_DEPTH,
+                                               .max_recv_wr = rail == 0 ? VERBS_OWN_RECEIVES : 1,
+                                               .max_send_sge = 1,
+                                               .max_recv_sge = 1,
+                                               .max_inline_data = rail == 0 ? INLINE_BYTES : 0},
+                                       .qp_type = IBV_QPT_RC,
+                                       .sq_sig_all = true};
+    int error = make_room_for_pair(port);
     if (error)
         return error;
-    if (!(end->pair = lib.ibv_create_qp(verbs_port.domain, &attributes))) {
-        attributes.cap.max_inline_data = 0;
-        if (!(end->pair = lib.ibv_create_qp(verbs_port.domain, &attributes)))
+    if (!(end->pairs[rail] = lib.ibv_create_qp(port->domain, &options))) {
+        options.cap.max_inline_data = 0;
+        if (!(end->pairs[rail] = lib.ibv_create_qp(port->domain, &options)))
             return errno;
     }
-    pairs++;
-    end->inline_bytes = attributes.cap.max_inline_data;
-    end->sequence = opal_random() & SEQUENCE_MASK;
+    if (rail == 0)
+        end->inline_bytes = options.cap.max_inline_data;
     struct ibv_qp_attr state = {.qp_state = IBV_QPS_INIT,
-                                .port_num = verbs_port.number,
-                                .qp_access_flags = IBV_ACCESS_REMOTE_READ};
-    return lib.ibv_modify_qp(end->pair, &state,
+                                .pkey_index = port->partition_index,
+                                .port_num = port->number,
+                                .qp_access_flags =
+                                    IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE |
+                                    (has_atomics(rail) ? IBV_ACCESS_REMOTE_ATOMIC : 0)};
+    return lib.ibv_modify_qp(end->pairs[rail], &state,
                              IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
 }
 
-static void destroy_pair(verbs_end *end)
+static int create_pairs(verbs_end *end, fabric_link *link)
 {
-    if (end->pair) {
-        lib.ibv_destroy_qp(end->pair);
-        pairs--;
-    }
+    int error = 0;
+    ends++;
+    end->sequence = opal_random() & SEQUENCE_MASK;
+    for (int rail = 0; !error && rail < fabric_self.rails; rail++)
+        error = create_pair(end, rail, link);
+    return error;
 }
 
-static int join_pair(verbs_end *end, const verbs_call *call)
+static void destroy_pairs(verbs_end *end)
 {
-    const verbs_address *ours = &verbs_port.address, *theirs = &call->address;
+    ends--;
+    for (int rail = 0; rail < fabric_self.rails; rail++)
+        if (end->pairs[rail])
+            lib.ibv_destroy_qp(end->pairs[rail]);
+}
+
+static int join_pair(verbs_end *end, int rail, const verbs_call *call)
+{
+    const verbs_port *port = &verbs_ports[rail];
+    const verbs_address *ours = &port->address, *theirs = &call->addresses[rail];
     uint8_t reads = OPAL_MIN(ours->reads, theirs->reads);
-    struct ibv_qp_attr state = {
-        .qp_state = IBV_QPS_RTR,
-        .path_mtu = OPAL_MIN(ours->mtu, theirs->mtu),
-        .dest_qp_num = call->number,
-        .rq_psn = call->sequence,
-        .sq_psn = end->sequence,
-        .max_rd_atomic = reads,
-        .max_dest_rd_atomic = reads,
-        .min_rnr_timer = NOT_READY_PAUSE,
-        .timeout = ACK_TIMEOUT,
-        .retry_cnt = RETRIES,
-        .rnr_retry = RETRY_FOR_EVER,
-        .ah_attr = {.grh = {.sgid_index = verbs_port.gid_index, .hop_limit = HOP_LIMIT},
-                    .dlid = theirs->lid,
-                    .is_global = verbs_port.is_ethernet,
-                    .port_num = verbs_port.number}};
+    struct ibv_qp_attr state = {.qp_state = IBV_QPS_RTR,
+                                .path_mtu = OPAL_MIN(ours->mtu, theirs->mtu),
+                                .dest_qp_num = call->numbers[rail],
+                                .rq_psn = call->sequence,
+                                .sq_psn = end->sequence,
+                                .max_rd_atomic = reads,
+                                .max_dest_rd_atomic = reads,
+                                .min_rnr_timer = NOT_READY_PAUSE,
+                                .timeout = ACK_TIMEOUT,
+                                .retry_cnt = RETRIES,
+                                .rnr_retry = RETRY_FOR_EVER,
+                                .ah_attr = {.grh = {.sgid_index = port->gid_index,
+                                                    .hop_limit = HOP_LIMIT,
+                                                    .traffic_class = port->traffic_class},
+                                            .dlid = theirs->lid,
+                                            .sl = port->service_level,
+                                            .is_global = ours->global || theirs->global,
+                                            .port_num = port->number}};
     memcpy(state.ah_attr.grh.dgid.raw, theirs->gid, sizeof theirs->gid);
     int error =
-        lib.ibv_modify_qp(end->pair, &state,
+        lib.ibv_modify_qp(end->pairs[rail], &state,
                           IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
                               IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
     if (error)
         return error;
     state.qp_state = IBV_QPS_RTS;
-    return lib.ibv_modify_qp(end->pair, &state,
+    return lib.ibv_modify_qp(end->pairs[rail], &state,
                              IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC |
                                  IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY);
 }
 
 opal_verdict verbs_start(void)
 {
-    const char *device = verbs_port.context->device->name;
-    int error = verbs_port.shared ? post_receives(NULL, VERBS_SHARED_RECEIVES) : 0;
+    const char *device = verbs_ports[0].context->device->name;
+    shared_receives = 0;
+    int error = fill_shared_queue();
     if (error)
         return opal_unavailable("cannot post receives on %s: %s (is \"ulimit -l\" too low?)",
                                 device, strerror(error));
     verbs_end trial = {0};
-    error = create_pair(&trial);
-    destroy_pair(&trial);
+    error = create_pairs(&trial, NULL);
+    destroy_pairs(&trial);
     return error ? opal_unavailable("ibv_create_qp on %s: %s", device, strerror(error))
                  : opal_available();
 }
@@ -190,21 +238,26 @@ opal_verdict verbs_start(void)
 static bool open_end(fabric_link *link)
 {
     link->end = opal_alloc(1, sizeof(verbs_end));
-    int error = create_pair(link->end);
-    if (!error && !verbs_port.shared)
+    int error = create_pairs(link->end, link);
+    if (!error && !verbs_shared)
         error = post_receives(link, VERBS_OWN_RECEIVES);
     if (error)
-        fabric_break(link, "Making a queue pair: %s", strerror(error));
+        fabric_break(link, "Making a queue pair for peer number %d: %s. UCX needs fewer of them",
+                     ends, strerror(error));
+    else
+        fill_shared_queue(); /* with fewer, senders only wait longer */
     return !error;
 }
 
 static void call_peer(fabric_link *link)
 {
     const verbs_end *end = link->end;
-    verbs_call call = {.address = verbs_port.address,
-                       .number = end->pair->qp_num,
-                       .sequence = end->sequence,
-                       .joined = end->joined};
+    verbs_call call = {
+        .rails = fabric_self.rails, .sequence = end->sequence, .joined = end->joined};
+    for (int rail = 0; rail < fabric_self.rails; rail++) {
+        call.numbers[rail] = end->pairs[rail]->qp_num;
+        call.addresses[rail] = verbs_ports[rail].address;
+    }
     fabric_oob_send(link, &call, sizeof call);
 }
 
@@ -217,13 +270,17 @@ static void connect_link(fabric_link *link)
 static void take_call(fabric_link *link, const void *data, size_t bytes)
 {
     const verbs_call *call = data;
-    if (bytes != sizeof *call || (!link->end && !open_end(link)))
+    if (bytes != sizeof *call || call->rails == 0 || (!link->end && !open_end(link)))
         return;
     verbs_end *end = link->end;
-    int error = end->joined ? 0 : join_pair(end, call);
-    if (error) {
-        fabric_break(link, "ibv_modify_qp: %s", strerror(error));
-        return;
+    if (!end->joined)
+        link->rails = (int)OPAL_MIN(call->rails, (uint32_t)fabric_self.rails);
+    for (int rail = 0; !end->joined && rail < link->rails; rail++) {
+        int error = join_pair(end, rail, call);
+        if (error) {
+            fabric_break(link, "ibv_modify_qp: %s", strerror(error));
+            return;
+        }
     }
     end->joined = true;
     end->peer_joined |= call->joined != 0;
@@ -234,30 +291,35 @@ static void take_call(fabric_link *link, const void *data, size_t bytes)
 static void cut_link(fabric_link *link)
 {
     verbs_end *end = link->end;
+    struct ibv_qp_attr state = {.qp_state = IBV_QPS_ERR};
     end->cut = true;
-    if (end->pair)
-        lib.ibv_modify_qp(end->pair, &(struct ibv_qp_attr){.qp_state = IBV_QPS_ERR}, IBV_QP_STATE);
+    for (int rail = 0; rail < fabric_self.rails; rail++)
+        if (end->pairs[rail])
+            lib.ibv_modify_qp(end->pairs[rail], &state, IBV_QP_STATE);
 }
 
 static void release_link(fabric_link *link)
 {
-    destroy_pair(link->end);
+    destroy_pairs(link->end);
     free(link->end);
 }
 
 /* Operations */
 
-static fabric_outcome post(fabric_op *op, struct ibv_send_wr request)
+static fabric_outcome post_request(fabric_op *op, struct ibv_send_wr request, const void *data)
 {
     const verbs_end *end = op->link->end;
     if (OPAL_UNLIKELY(!end->peer_joined && !op->link->heard))
         return FABRIC_BUSY;
-    struct ibv_sge piece = piece_of(op, op->bytes);
+    struct ibv_sge piece = piece_of(op, data, op->bytes);
     struct ibv_send_wr *bad;
     request.wr_id = (uintptr_t)op;
     request.sg_list = &piece;
     request.num_sge = 1;
-    int error = ibv_post_send(end->pair, &request, &bad);
+    if ((op->kind == FABRIC_SEND || op->kind == FABRIC_PUT) && op->rail == 0 &&
+        op->bytes <= end->inline_bytes && !op->pin->on_device)
+        request.send_flags = IBV_SEND_INLINE;
+    int error = ibv_post_send(end->pairs[op->rail], &request, &bad);
     if (OPAL_LIKELY(!error))
         return FABRIC_POSTED;
     if (error == ENOMEM)
@@ -268,20 +330,68 @@ static fabric_outcome post(fabric_op *op, struct ibv_send_wr request)
 
 static fabric_outcome send_frame(fabric_op *op)
 {
-    bool fits = op->bytes <= ((verbs_end *)op->link->end)->inline_bytes;
-    return post(
-        op, (struct ibv_send_wr){.opcode = IBV_WR_SEND, .send_flags = fits ? IBV_SEND_INLINE : 0});
+    return post_request(op, (struct ibv_send_wr){.opcode = IBV_WR_SEND}, op->data);
 }
 
-static fabric_outcome read_piece(fabric_op *op, const fabric_key *key, uint64_t offset)
+static bool has_atomic(opal_rdma_operator op, opal_rdma_type type)
 {
-    struct ibv_send_wr request = {.opcode = IBV_WR_RDMA_READ,
-                                  .wr.rdma.remote_addr = key->address + offset};
-    memcpy(&request.wr.rdma.rkey, key->data, sizeof request.wr.rdma.rkey);
-    return post(op, request);
+    bool is_integer = type == OPAL_RDMA_INT64 || type == OPAL_RDMA_UINT64;
+    return has_atomics(0) && opal_rdma_type_bytes(type) == 8 &&
+           (op == OPAL_RDMA_FETCH ||
+            (is_integer && (op == OPAL_RDMA_SUM || op == OPAL_RDMA_COMPARE_SWAP)));
+}
+
+/* A fetch adds 0. */
+static fabric_outcome post_atomic(fabric_op *op)
+{
+    fabric_operands *words = (fabric_operands *)op->data;
+    bool swaps = op->atomic == OPAL_RDMA_COMPARE_SWAP;
+    struct ibv_send_wr request = {
+        .opcode = swaps ? IBV_WR_ATOMIC_CMP_AND_SWP : IBV_WR_ATOMIC_FETCH_AND_ADD,
+        .wr.atomic = {.remote_addr = op->segments[0].address,
+                      .compare_add = swaps ? words->compare : words->operand,
+                      .swap = swaps ? words->operand : 0,
+                      .rkey = *(const uint32_t *)op->key}};
+    return post_request(op, request, &words->result);
+}
+
+/* A write completes when the peer's adapter has it. A later read returns only once it is in memory,
+ * so that is the flush. */
+static fabric_outcome post(fabric_op *op)
+{
+    if (op->kind == FABRIC_ATOMIC)
+        return post_atomic(op);
+    struct ibv_send_wr request = {
+        .opcode = op->kind == FABRIC_PUT ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ,
+        .wr.rdma = {.remote_addr = op->segments[0].address, .rkey = *(const uint32_t *)op->key}};
+    return post_request(op, request, op->data);
 }
 
 /* Progress */
+
+/* A port that goes down may come back before the retries run out, so that breaks no link. */
+void verbs_take_events(void *context, int events)
+{
+    const verbs_port *port = context;
+    struct ibv_async_event event;
+    while (lib.ibv_get_async_event(port->context, &event) == 0) {
+        enum ibv_event_type type = event.event_type;
+        char text[sizeof port_trouble - 16];
+        snprintf(text, sizeof text, "%.32s reports: %s", port->context->device->name,
+                 lib.ibv_event_type_str(type));
+        opal_verbose(OPAL_TRANSPORT, 1, "verbs: %s", text);
+        if (type == IBV_EVENT_DEVICE_FATAL || type == IBV_EVENT_CQ_ERR || type == IBV_EVENT_SRQ_ERR)
+            fabric_break_all(text);
+        else if (type == IBV_EVENT_QP_FATAL || type == IBV_EVENT_QP_REQ_ERR ||
+                 type == IBV_EVENT_QP_ACCESS_ERR)
+            fabric_break(event.element.qp->qp_context, "%s", text);
+        else if (type == IBV_EVENT_PORT_ERR && event.element.port_num == port->number)
+            snprintf(port_trouble, sizeof port_trouble, ", after %s", text);
+        else if (type == IBV_EVENT_PORT_ACTIVE && event.element.port_num == port->number)
+            *port_trouble = '\0';
+        lib.ibv_ack_async_event(&event);
+    }
+}
 
 static void take_completion(const struct ibv_wc *completion)
 {
@@ -289,13 +399,14 @@ static void take_completion(const struct ibv_wc *completion)
     fabric_link *link = op->link;
     bool ok = completion->status == IBV_WC_SUCCESS;
     if (!ok && link)
-        fabric_break(link, "The device reports: %s", lib.ibv_wc_status_str(completion->status));
+        fabric_break(link, "The device reports: %s%s", lib.ibv_wc_status_str(completion->status),
+                     port_trouble);
     if (op->kind != FABRIC_RECEIVE) {
         fabric_complete(op, ok);
         return;
     }
     if (ok)
-        fabric_receive(op->data, completion->byte_len);
+        fabric_receive(op->data, completion->byte_len, NULL);
     if (link)
         link->holds--;
     if (link && (!ok || ((verbs_end *)link->end)->cut))
@@ -306,20 +417,28 @@ static void take_completion(const struct ibv_wc *completion)
 
 static int poll_completions(void)
 {
-    struct ibv_wc completions[COMPLETIONS_PER_TURN];
-    int count = ibv_poll_cq(verbs_port.completions, COMPLETIONS_PER_TURN, completions);
-    for (int i = 0; i < count; i++)
-        take_completion(&completions[i]);
-    return OPAL_MAX(count, 0);
+    int total = 0;
+    for (int rail = 0; rail < fabric_self.rails; rail++) {
+        struct ibv_wc completions[COMPLETIONS_PER_TURN];
+        int count = ibv_poll_cq(verbs_ports[rail].completions, COMPLETIONS_PER_TURN, completions);
+        for (int i = 0; i < count; i++)
+            take_completion(&completions[i]);
+        total += OPAL_MAX(count, 0);
+    }
+    return total;
 }
 
 static bool arm(void)
 {
-    struct ibv_cq *queue;
-    void *context;
-    while (lib.ibv_get_cq_event(verbs_port.channel, &queue, &context) == 0)
-        lib.ibv_ack_cq_events(queue, 1);
-    return ibv_req_notify_cq(verbs_port.completions, false) == 0;
+    bool armed = true;
+    for (const verbs_port *port = verbs_ports; port < verbs_ports + fabric_self.rails; port++) {
+        struct ibv_cq *queue;
+        void *context;
+        while (lib.ibv_get_cq_event(port->channel, &queue, &context) == 0)
+            lib.ibv_ack_cq_events(queue, 1);
+        armed &= ibv_req_notify_cq(port->completions, false) == 0;
+    }
+    return armed;
 }
 
 const fabric_driver fabric = {
@@ -331,9 +450,10 @@ const fabric_driver fabric = {
     .take_oob = take_call,
     .pin = pin,
     .unpin = unpin,
-    .key = write_key,
+    .pack_key = pack_key,
     .send = send_frame,
-    .read = read_piece,
+    .post = post,
+    .has_atomic = has_atomic,
     .poll = poll_completions,
     .arm = arm,
 };

@@ -1,21 +1,32 @@
-/* The transport over rdma-core, for InfiniBand and RoCE: chooses a port and opens its queues. */
+/* The transport over rdma-core, for InfiniBand and RoCE: chooses ports and opens their queues. */
 #include "mca/transport/verbs/verbs.h"
 
+#include <endian.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 
-#include "opal/param/text.h"
+#include "mca/common/fabric/adapter.h"
+#include "opal/progress/event.h"
 #include "opal/registry/loader.h"
 
-enum { MOST_READS = 16 };
+enum {
+    MOST_READS = 16,
+    FRAME_BYTES = 8 * OPAL_KIB + 256,
+    FULL_MEMBER = 0x8000,     /* of a partition; two limited members cannot communicate */
+    ROCE_TRAFFIC_CLASS = 106, /* DSCP 26 with ECN, which fabrics commonly make lossless */
+};
 
 struct verbs_functions lib;
-struct verbs_port verbs_port;
+verbs_port verbs_ports[FABRIC_RAILS_MAX];
+struct ibv_srq *verbs_shared;
+int verbs_shared_room;
 
 static const char *include, *exclude;
-static int64_t gid_index;
+static int64_t gid_index, partition, service_level, traffic_class;
 static bool shared_receives;
 
 static const opal_param params[] = {
@@ -25,28 +36,26 @@ static const opal_param params[] = {
      .help = "Devices or ports to leave out"},
     {"transport_verbs_gid_index", OPAL_PARAM_INT, &gid_index, "-1", .min = -1, .max = 255,
      .level = 3, .help = "Which of the port's addresses to use. -1 prefers RoCE v2 over IPv4"},
+    {"transport_verbs_partition", OPAL_PARAM_INT, &partition, "0", .min = 0, .max = 0xffff,
+     .level = 3, .help = "The partition key. 0 takes the first in which the port is a full member"},
+    {"transport_verbs_service_level", OPAL_PARAM_INT, &service_level, "0", .min = 0, .max = 15,
+     .level = 3, .help = "The InfiniBand service level, or the priority of RoCE v1"},
+    {"transport_verbs_traffic_class", OPAL_PARAM_INT, &traffic_class, "-1", .min = -1, .max = 255,
+     .level = 3, .help = "The traffic class. -1 means 106 for RoCE v2, and otherwise 0"},
     {"transport_verbs_shared_receives", OPAL_PARAM_BOOL, &shared_receives, "true", .level = 5,
      .help = "Whether all peers share one receive queue, if the device has them. Otherwise each "
-             "peer costs 256K more"},
+             "peer costs 132K more"},
     FABRIC_PARAMS("verbs"),
     {0}};
 
 static const fabric_symbol symbols[] = {VERBS_FUNCTIONS(FABRIC_SYMBOL){0}};
 
-static opal_verdict refusal(const char *call, int error)
+static opal_verdict refusal(const verbs_port *port, const char *call, int error)
 {
-    return opal_unavailable("%s on %s: %s", call, verbs_port.context->device->name,
-                            strerror(error));
+    return opal_unavailable("%s on %s: %s", call, port->context->device->name, strerror(error));
 }
 
-/* Choosing a port */
-
-static bool is_listed(const char *list, const char *device, int port)
-{
-    char name[IBV_SYSFS_NAME_MAX + 16];
-    snprintf(name, sizeof name, "%s:%d", device, port);
-    return opal_words_find(list, device) >= 0 || opal_words_find(list, name) >= 0;
-}
+/* A port's addresses */
 
 static int merit_of(const struct ibv_gid_entry *entry)
 {
@@ -58,149 +67,212 @@ static int merit_of(const struct ibv_gid_entry *entry)
     return memcmp(entry->gid.raw, link_local, sizeof link_local) == 0 ? 2 : 3;
 }
 
-static bool choose_gid(int table_length)
+static bool choose_gid(verbs_port *port, int table_length)
 {
     int best = 0;
     for (int i = 0; i < OPAL_MIN(table_length, UINT8_MAX + 1); i++) {
         struct ibv_gid_entry entry;
         if ((gid_index >= 0 && i != gid_index) ||
-            lib._ibv_query_gid_ex(verbs_port.context, verbs_port.number, i, &entry, 0,
-                                  sizeof entry) != 0 ||
+            lib._ibv_query_gid_ex(port->context, port->number, i, &entry, 0, sizeof entry) != 0 ||
             merit_of(&entry) <= best)
             continue;
         best = merit_of(&entry);
-        verbs_port.gid_index = i;
-        memcpy(verbs_port.address.gid, entry.gid.raw, sizeof entry.gid.raw);
+        port->gid_index = i;
+        memcpy(port->address.gid, entry.gid.raw, sizeof entry.gid.raw);
         /* Ports can communicate only within one InfiniBand subnet, or with the same RoCE version
          * and kind of IP address. */
-        fabric_self.network =
-            opal_mix(best, verbs_port.is_ethernet ? 0 : entry.gid.global.subnet_prefix);
+        port->network = opal_mix(best, port->is_ethernet ? 0 : entry.gid.global.subnet_prefix);
+        port->traffic_class = entry.gid_type == IBV_GID_TYPE_ROCE_V2 ? ROCE_TRAFFIC_CLASS : 0;
     }
+    if (traffic_class >= 0)
+        port->traffic_class = traffic_class;
     return best > 0;
 }
 
-static opal_verdict take_port(int number, bool ethernet)
+/* With no full membership, it takes a limited one, which reaches those that have. */
+static bool choose_partition(verbs_port *port, int table_length)
 {
-    const char *device = verbs_port.context->device->name;
-    struct ibv_port_attr port = {0};
-    int error = (lib.ibv_query_port)(verbs_port.context, number, (void *)&port);
+    unsigned chosen = 0;
+    for (int i = 0; i < table_length && !(chosen & FULL_MEMBER); i++) {
+        __be16 entry;
+        unsigned key =
+            lib.ibv_query_pkey(port->context, port->number, i, &entry) ? 0 : be16toh(entry);
+        bool fits = partition ? (key | FULL_MEMBER) == (partition | FULL_MEMBER)
+                              : (key & ~FULL_MEMBER) != 0;
+        if (fits && (!chosen || (key & FULL_MEMBER))) {
+            chosen = key;
+            port->partition_index = i;
+        }
+    }
+    port->network = opal_mix(port->network, chosen | FULL_MEMBER);
+    return chosen || !partition;
+}
+
+static opal_verdict query_port(verbs_port *port, const char *name)
+{
+    struct ibv_port_attr found = {0};
+    int error = lib.ibv_query_device(port->context, &port->limits);
     if (error)
-        return refusal("ibv_query_port", error);
-    if (port.state != IBV_PORT_ACTIVE)
-        return opal_unavailable("port %s:%d is not active", device, number);
-    verbs_port.number = number;
-    verbs_port.is_ethernet = port.link_layer == IBV_LINK_LAYER_ETHERNET;
-    verbs_port.address.lid = port.lid;
-    verbs_port.address.mtu = port.active_mtu;
-    fabric_self = (fabric_endpoint){.frame_bytes = FABRIC_FRAME_MAX,
-                                    .longest_read = verbs_port.address.reads ? port.max_msg_sz : 0,
-                                    .device_reads = true};
-    if (verbs_port.is_ethernet != ethernet)
-        return opal_unavailable("%s", "");
-    if (!choose_gid(port.gid_tbl_len))
-        return opal_unavailable("port %s:%d has no %saddress", device, number,
-                                gid_index < 0 ? "" : "such ");
+        return refusal(port, "ibv_query_device", error);
+    if ((error = (lib.ibv_query_port)(port->context, port->number, (void *)&found)))
+        return refusal(port, "ibv_query_port", error);
+    if (found.state != IBV_PORT_ACTIVE)
+        return opal_unavailable("port %s is not active", name);
+    int reads = OPAL_MIN(port->limits.max_qp_rd_atom, port->limits.max_qp_init_rd_atom);
+    port->is_ethernet = found.link_layer == IBV_LINK_LAYER_ETHERNET;
+    port->longest_op = found.max_msg_sz;
+    port->service_level = service_level;
+    port->address = (verbs_address){
+        .lid = found.lid,
+        .mtu = found.active_mtu,
+        .reads = OPAL_MIN(reads, MOST_READS),
+        .global = port->is_ethernet || (found.flags & IBV_QPF_GRH_REQUIRED) || traffic_class > 0};
+    if (!choose_gid(port, found.gid_tbl_len))
+        return opal_unavailable("port %s has no %saddress", name, gid_index < 0 ? "" : "such ");
+    if (!choose_partition(port, found.pkey_tbl_len))
+        return opal_unavailable("port %s is not in partition %#x", name, (unsigned)partition);
     return opal_available();
 }
 
 /* Opening and closing */
 
-static opal_verdict open_queues(void)
+/* Its buffers may take an eighth of the memory that we can lock, as the cache takes most. */
+static void open_shared_queue(const verbs_port *port)
 {
-    struct verbs_port *port = &verbs_port;
-    struct ibv_srq_init_attr shared = {.attr = {.max_wr = VERBS_SHARED_RECEIVES, .max_sge = 1}};
+    struct rlimit locked = {RLIM_INFINITY, RLIM_INFINITY};
+    getrlimit(RLIMIT_MEMLOCK, &locked);
+    rlim_t affordable = OPAL_MAX(locked.rlim_cur / 8 / FRAME_BYTES, VERBS_FIRST_RECEIVES);
+    int room = OPAL_MIN((int)OPAL_MIN(affordable, VERBS_MOST_RECEIVES), port->limits.max_srq_wr);
+    struct ibv_srq_init_attr options = {.attr = {.max_wr = room, .max_sge = 1}};
+    verbs_shared = lib.ibv_create_srq(port->domain, &options);
+    verbs_shared_room = verbs_shared ? room : 0;
+}
+
+static opal_verdict open_queues(verbs_port *port)
+{
     if (!(port->domain = lib.ibv_alloc_pd(port->context)))
-        return refusal("ibv_alloc_pd", errno);
+        return refusal(port, "ibv_alloc_pd", errno);
     if (!(port->channel = lib.ibv_create_comp_channel(port->context)))
-        return refusal("ibv_create_comp_channel", errno);
-    port->completions =
-        lib.ibv_create_cq(port->context, 4 * FABRIC_TOTAL_DEPTH - 1, NULL, port->channel, 0);
-    if (!port->completions)
-        return refusal("ibv_create_cq", errno);
-    if (shared_receives)
-        port->shared = lib.ibv_create_srq(port->domain, &shared);
-    fabric_self.wait_fd = port->channel->fd;
+        return refusal(port, "ibv_create_comp_channel", errno);
+    if (port == verbs_ports && shared_receives)
+        open_shared_queue(port);
+    int64_t peers = OPAL_MAX(opal_process.size, FABRIC_TOTAL_DEPTH / VERBS_OWN_RECEIVES);
+    int entries = (int)OPAL_MIN(verbs_completions_for(2 * peers), port->limits.max_cqe);
+    if (!(port->completions = lib.ibv_create_cq(port->context, entries, NULL, port->channel, 0)))
+        return refusal(port, "ibv_create_cq", errno);
     fcntl(port->channel->fd, F_SETFL, O_NONBLOCK);
-    fabric_self.address_bytes = sizeof port->address;
-    memcpy(fabric_self.address, &port->address, sizeof port->address);
-    return verbs_start();
+    fcntl(port->context->async_fd, F_SETFL, O_NONBLOCK);
+    port->events = opal_watch_new(port->context->async_fd, verbs_take_events, port);
+    opal_watch_set(port->events, OPAL_READABLE, 0);
+    return opal_available();
 }
 
-static void close_device(void)
+static void close_ports(void)
 {
-    if (verbs_port.shared)
-        lib.ibv_destroy_srq(verbs_port.shared);
+    if (verbs_shared)
+        lib.ibv_destroy_srq(verbs_shared);
+    verbs_shared = NULL;
+    verbs_shared_room = 0;
     fabric_free();
-    if (verbs_port.completions)
-        lib.ibv_destroy_cq(verbs_port.completions);
-    if (verbs_port.channel)
-        lib.ibv_destroy_comp_channel(verbs_port.channel);
-    if (verbs_port.domain)
-        lib.ibv_dealloc_pd(verbs_port.domain);
-    lib.ibv_close_device(verbs_port.context);
-    verbs_port = (struct verbs_port){0};
+    for (verbs_port *port = verbs_ports; port < verbs_ports + FABRIC_RAILS_MAX; port++) {
+        opal_watch_free(port->events);
+        if (port->completions)
+            lib.ibv_destroy_cq(port->completions);
+        if (port->channel)
+            lib.ibv_destroy_comp_channel(port->channel);
+        if (port->domain)
+            lib.ibv_dealloc_pd(port->domain);
+        if (port->context)
+            lib.ibv_close_device(port->context);
+        *port = (verbs_port){0};
+    }
 }
 
-static void keep_if_telling(opal_verdict *kept, opal_verdict next)
+static opal_verdict open_port(verbs_port *port, struct ibv_device **devices, const char *name)
 {
-    if (next.ok || *next.reason)
-        *kept = next;
+    size_t length = strcspn(name, ":");
+    while (*devices && (strncmp((*devices)->name, name, length) != 0 || (*devices)->name[length]))
+        devices++;
+    if (!*devices)
+        return opal_unavailable("rdma-core has no driver for %s", name);
+    if (!(port->context = lib.ibv_open_device(*devices)))
+        return opal_unavailable("ibv_open_device on %s: %s", (*devices)->name, strerror(errno));
+    port->number = strtol(name + length + 1, NULL, 10);
+    opal_verdict verdict = query_port(port, name);
+    if (verdict.ok && port->network != verbs_ports[0].network)
+        return opal_unavailable("port %s is on another network", name);
+    return verdict.ok ? open_queues(port) : verdict;
 }
 
-/* The reason is empty if the device has no port that we were looking for. */
-static opal_verdict open_first_port(const char *device, bool ethernet)
+static void describe(int rails)
 {
-    struct ibv_device_attr limits;
-    int error = lib.ibv_query_device(verbs_port.context, &limits);
-    if (error)
-        return refusal("ibv_query_device", error);
-    int reads = OPAL_MIN(limits.max_qp_rd_atom, limits.max_qp_init_rd_atom);
-    verbs_port.address.reads = OPAL_MIN(reads, MOST_READS);
-    opal_verdict verdict = opal_unavailable("%s", "");
-    for (int number = 1; !verdict.ok && number <= limits.phys_port_cnt; number++)
-        if (!is_listed(exclude, device, number) &&
-            (!*include || is_listed(include, device, number)))
-            keep_if_telling(&verdict, take_port(number, ethernet));
-    return verdict.ok ? open_queues() : verdict;
+    const verbs_port *first = &verbs_ports[0];
+    bool reads = first->address.reads;
+    fabric_self =
+        (fabric_endpoint){.address_bytes = sizeof first->address,
+                          .network = first->network,
+                          .frame_bytes = FRAME_BYTES,
+                          .rails = rails,
+                          .wait_fd_count = rails,
+                          .pins = true,
+                          .stoppable = true,
+                          .protocol = reads ? FABRIC_BY_READ : FABRIC_BY_PACKETS,
+                          .longest_op = first->longest_op,
+                          .rdma = {.offloaded = true,
+                                   .coherent_atomics = first->limits.atomic_cap == IBV_ATOMIC_GLOB,
+                                   .blocks = reads ? 1 : 0},
+                          .needs_flush = true,
+                          .orders_atomics = true};
+    memcpy(fabric_self.address, &first->address, sizeof first->address);
+    for (int rail = 0; rail < rails; rail++)
+        fabric_self.wait_fds[rail] = verbs_ports[rail].channel->fd;
 }
 
-static opal_verdict open_device(struct ibv_device *device, bool ethernet)
+static opal_verdict open_ports(struct ibv_device **devices, const fabric_adapter *ports, int rails)
 {
-    if (device->transport_type != IBV_TRANSPORT_IB)
-        return opal_unavailable("%s is neither InfiniBand nor RoCE", device->name);
-    if (!(verbs_port.context = lib.ibv_open_device(device)))
-        return opal_unavailable("ibv_open_device on %s: %s", device->name, strerror(errno));
-    opal_verdict verdict = open_first_port(device->name, ethernet);
-    if (verdict.ok)
-        return fabric_found("port %s:%d, GID %d, %s shared receives", device->name,
-                            verbs_port.number, verbs_port.gid_index,
-                            verbs_port.shared ? "with" : "without");
-    close_device();
-    return verdict;
+    opal_verdict verdict = opal_available();
+    for (int rail = 0; verdict.ok && rail < rails; rail++)
+        verdict = open_port(&verbs_ports[rail], devices, ports[rail].name);
+    if (verdict.ok) {
+        describe(rails);
+        verdict = verbs_start();
+    }
+    if (!verdict.ok) {
+        close_ports();
+        return verdict;
+    }
+    fabric_note_adapters(ports, rails);
+    return fabric_found("port %s, GID %d, %s shared receives", ports[0].name,
+                        verbs_ports[0].gid_index, verbs_shared ? "with" : "without");
 }
 
 static opal_verdict start(void)
 {
     opal_registry_note_library(lib.ibv_alloc_pd, "rdma-core");
-    int count = 0;
     opal_loading_begin(); /* it loads drivers */
-    struct ibv_device **devices = lib.ibv_get_device_list(&count);
-    int cause = errno;
+    struct ibv_device **devices = lib.ibv_get_device_list(NULL);
+    int cause = errno, count;
     opal_loading_end();
     if (!devices)
         return opal_unavailable("ibv_get_device_list: %s",
                                 cause == ENOSYS ? "the kernel has no RDMA" : strerror(cause));
-    /* InfiniBand goes first: beside it, an Ethernet port is for storage or management. */
-    opal_verdict verdict = opal_unavailable("ibv_get_device_list offered no device%s",
-                                            *include || *exclude ? " that may be used" : "");
-    for (int turn = 0; !verdict.ok && turn < 2 * count; turn++)
-        keep_if_telling(&verdict, open_device(devices[turn % count], turn >= count));
+    fabric_adapter *ports = fabric_list_ports(include, exclude, &count);
+    opal_verdict verdict =
+        opal_unavailable("ibv_get_device_list offered no active InfiniBand or RoCE port%s",
+                         *include || *exclude ? " that may be used" : "");
+    int rails = count ? fabric_choose_adapters(ports, count) : 0;
+    if (count)
+        verdict = open_ports(devices, ports, rails);
+    /* If our share of the ports does not open, any one will do. */
+    for (int i = rails == 1; !verdict.ok && i < count; i++)
+        verdict = open_ports(devices, &ports[i], 1);
+    free(ports);
     lib.ibv_free_device_list(devices);
     return verdict;
 }
 
 const fabric_library fabric_own_library = {
-    .soname = "libibverbs.so.1", .symbols = symbols, .open = start, .close = close_device};
+    .soname = "libibverbs.so.1", .symbols = symbols, .open = start, .close = close_ports};
 
 OPAL_COMPONENT(transport, verbs, .help = "rdma-core, for InfiniBand and RoCE", .priority = 40,
                .params = params, .open = fabric_open_if_needed, .close = fabric_close,

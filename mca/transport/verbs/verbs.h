@@ -12,42 +12,67 @@
 #define VERBS_FUNCTIONS(X)                                                                         \
     X(ibv_get_device_list) X(ibv_free_device_list) X(ibv_open_device) X(ibv_close_device)          \
     X(ibv_query_device) X(ibv_query_port) X(_ibv_query_gid_ex) X(ibv_alloc_pd) X(ibv_dealloc_pd)   \
-    X(ibv_reg_mr) X(ibv_dereg_mr) X(ibv_create_comp_channel) X(ibv_destroy_comp_channel)           \
+    X(ibv_reg_mr_iova2) X(ibv_dereg_mr) X(ibv_create_comp_channel) X(ibv_destroy_comp_channel)           \
     X(ibv_create_cq) X(ibv_resize_cq) X(ibv_destroy_cq) X(ibv_get_cq_event) X(ibv_ack_cq_events)   \
     X(ibv_create_srq) X(ibv_destroy_srq) X(ibv_create_qp) X(ibv_modify_qp) X(ibv_destroy_qp)       \
-    X(ibv_wc_status_str)
+    X(ibv_wc_status_str) X(ibv_query_pkey) X(ibv_get_async_event) X(ibv_ack_async_event)           \
+    X(ibv_event_type_str) X(ibv_reg_dmabuf_mr)
 /* clang-format on */
 
 extern struct verbs_functions {
     VERBS_FUNCTIONS(FABRIC_MEMBER)
 } lib;
 
-enum { VERBS_SHARED_RECEIVES = 128, VERBS_OWN_RECEIVES = 16 };
+/* The shared queue starts with the first number of receives, and gains a link's depth for each
+ * peer, up to the second. */
+enum { VERBS_FIRST_RECEIVES = 128, VERBS_MOST_RECEIVES = 4096, VERBS_OWN_RECEIVES = 16 };
 
 /* Where a port is, and what it can do. */
 typedef struct verbs_address {
     uint8_t gid[16];
     uint16_t lid;
-    uint8_t mtu;   /* an enum ibv_mtu */
-    uint8_t reads; /* that a queue pair may have under way, in either direction */
+    uint8_t mtu;    /* an enum ibv_mtu */
+    uint8_t reads;  /* that a queue pair may have under way, in either direction */
+    uint8_t global; /* its packets need a global route header */
+    uint8_t unused;
 } verbs_address;
 
 /* verbs.c */
 
-extern struct verbs_port {
+typedef struct verbs_port {
     struct ibv_context *context;
+    struct ibv_device_attr limits;
     struct ibv_pd *domain;
     struct ibv_comp_channel *channel;
     struct ibv_cq *completions;
-    struct ibv_srq *shared; /* NULL: each queue pair has receives of its own */
-    uint8_t number, gid_index;
+    struct opal_watch *events;
+    uint8_t number, gid_index, service_level, traffic_class;
+    uint16_t partition_index;
     bool is_ethernet;
+    uint64_t network;
+    size_t longest_op;
     verbs_address address;
 } verbs_port;
 
+extern verbs_port verbs_ports[FABRIC_RAILS_MAX];
+
+/* Of rail 0, or NULL if each queue pair has receives of its own. */
+extern struct ibv_srq *verbs_shared;
+extern int verbs_shared_room;
+
+/* The completions that so many queue pairs can have waiting in one queue. */
+static inline int64_t verbs_completions_for(int64_t pairs)
+{
+    return FABRIC_TOTAL_DEPTH + verbs_shared_room +
+           pairs * (1 + (verbs_shared ? 0 : VERBS_OWN_RECEIVES));
+}
+
 /* pair.c */
 
-/* Fills the shared receive queue, if there is one, and tries a queue pair. */
+/* Fills the shared receive queue, if there is one, and tries a queue pair on each rail. */
 opal_verdict verbs_start(void);
+
+/* A watch's callback, whose context is a port. */
+void verbs_take_events(void *port, int events);
 
 #endif

@@ -1,0 +1,70 @@
+/* The registration cache, which keeps the program's buffers registered between transfers.
+ *
+ * It patches no function. The kernel reports, through userfaultfd, when a range loses its pages
+ * (monitor.h). Memory that cannot be watched is not cached, unless its owner has retained it. All
+ * transports share one limit, which follows "ulimit -l". Callers hold the lock. */
+#ifndef OPAL_RCACHE_RCACHE_H
+#define OPAL_RCACHE_RCACHE_H
+
+#include "opal/util/list.h"
+
+/* One allocation in a GPU's memory. */
+typedef struct opal_device_buffer {
+    enum { OPAL_DEVICE_CUDA, OPAL_DEVICE_ROCM } vendor;
+    void *start;
+    size_t bytes;
+    uint64_t serial; /* not 0; a later allocation at the same address has another */
+    int dmabuf;      /* a descriptor that exports all of it and stays the caller's, or -1 */
+} opal_device_buffer;
+
+/* For the owner of memory that keeps its pages for long, as that of MPI_Alloc_mem or of a window
+ * does. The first transfer in the range registers all of it, even if it cannot be watched, and it
+ * is the last to be evicted. Release it, with the same arguments, before its pages are unmapped or
+ * replaced. Ranges may overlap. Neither call makes a system call unless a transport has used the
+ * range, and both work while MPI is not initialised. */
+OPAL_API void opal_rcache_retain(const void *start, size_t bytes);
+OPAL_API void opal_rcache_release(const void *start, size_t bytes);
+
+/* The rest is for transports. Each has one of these, in which it sets the two functions. */
+typedef struct opal_rcache {
+    /* Registers a range for writing, and for all else that a transfer may need. Returns a handle,
+     * or NULL. `device` is NULL for host memory. */
+    void *(*pin)(void *start, size_t bytes, const opal_device_buffer *device);
+    void (*unpin)(void *handle);
+    void *tree; /* the rest is private */
+    opal_list item;
+} opal_rcache;
+
+typedef struct opal_registration {
+    uintptr_t start, end; /* these two are first, for the trees */
+    void *handle;
+    opal_rcache *cache; /* the rest is private */
+    uint64_t serial;
+    int references;
+    bool cached, retained;
+    opal_list in_idle;
+} opal_registration;
+
+/* The monitor's thread starts with the first range that is cached, and ends with the last close.
+ * Every registration must have been put back by then. */
+OPAL_API void opal_rcache_open(opal_rcache *cache);
+OPAL_API void opal_rcache_close(opal_rcache *cache);
+
+/* A registration that covers the range, or all of the device's allocation. It is valid until it is
+ * put back. Returns NULL if the range cannot be cached or registered. */
+OPAL_API opal_registration *opal_rcache_get(opal_rcache *cache, const void *start, size_t bytes,
+                                            const opal_device_buffer *device);
+OPAL_API void opal_rcache_put(opal_registration *registration);
+
+/* Deregisters all that is not in use, to make room for some other registration that has failed.
+ * Returns whether there was any. */
+OPAL_API bool opal_rcache_flush(void);
+
+/* Deregisters what the program has unmapped, whose pages stay in memory until then. Call it now
+ * and then. */
+OPAL_API void opal_rcache_sweep(void);
+
+/* Says how much may be cached, or why nothing is. The caller frees the text. */
+OPAL_API char *opal_rcache_describe(void);
+
+#endif
