@@ -140,11 +140,16 @@ ompi_message *ompi_message_new(ompi_queues *queues, opal_peer *from, const ompi_
     return message;
 }
 
+/* Frees the previous message and keeps this one. The last of a burst then keeps malloc from
+ * trimming the heap, whose pages the next burst would fault in again, at several times the cost of
+ * its copies. */
 void ompi_message_free(ompi_message *message)
 {
-    if (!opal_peer_in_job(message->from))
+    static ompi_message *last;
+    if (message && !opal_peer_in_job(message->from))
         opal_peer_release(message->from);
-    free(message);
+    free(last);
+    last = message;
 }
 
 static void file_message(ompi_message *message, int pattern)

@@ -157,6 +157,7 @@ static inline ompi_request *ompi_match_receive(ompi_queues *queues, const ompi_e
 ompi_message *ompi_message_new(ompi_queues *queues, opal_peer *from, const ompi_envelope *envelope,
                                int64_t bytes, bool is_rendezvous, bool has_payload);
 
+/* Needs the exclusive lock, and takes NULL too. For a message from our job, free() does as well. */
 void ompi_message_free(ompi_message *message);
 
 void ompi_match_add_unexpected(ompi_message *message);

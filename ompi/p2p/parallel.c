@@ -116,7 +116,7 @@ OPAL_INLINE bool match(opal_thread *self, ompi_queues *queues, ompi_channel *cha
         ompi_match_unpost(queues, receive);
     opal_spin_unlock(&queues->lock);
     if (OPAL_UNLIKELY(copy))
-        ompi_message_free(copy);
+        free(copy);
 
     if (taken && !channel && message->bytes >= OPAL_UNLOCKED_BYTES) {
         fill_unlocked(self, receive, message);
@@ -254,7 +254,7 @@ OPAL_INLINE bool start_receive(opal_thread *self, ompi_request *receive)
                                  .envelope = message->nodes[0].envelope,
                                  .buffer = message->data,
                                  .bytes = message->bytes});
-        ompi_message_free(message);
+        free(message);
     }
     return started;
 }

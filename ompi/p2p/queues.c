@@ -135,6 +135,7 @@ void ompi_queues_close(void)
     ompi_queues *queues;
     for (size_t cursor = 0; (queues = ompi_queues_next(&cursor));)
         destroy(queues);
+    ompi_message_free(NULL);
     opal_map_clear(&by_context);
     opal_map_clear(&freed_set);
     freed_count = 0;
