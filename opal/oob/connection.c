@@ -199,16 +199,6 @@ opal_connection *opal_connection_open(const opal_dial *dial, opal_connection_fn 
     return connection;
 }
 
-opal_connection *opal_connection_send(const opal_listener_address *to, uint64_t key,
-                                      const void *data, size_t bytes, opal_connection_fn *ended,
-                                      void *context)
-{
-    opal_connection *connection =
-        opal_connection_heartbeat(to, OPAL_SERVICE_MESSAGE, ended, context);
-    set_message(connection, key, data, bytes);
-    return connection;
-}
-
 static void free_when_ended(void *context, opal_connection_end end, const char *detail)
 {
     opal_connection_free(context);
@@ -222,7 +212,9 @@ int opal_oob_post(const opal_contact *to, uint64_t key, const void *data, size_t
             *connection = NULL;
         return opal_oob_send(&to->oob, key, data, bytes, -1);
     }
-    opal_connection *remote = opal_connection_send(&to->listener, key, data, bytes, NULL, NULL);
+    opal_connection *remote =
+        opal_connection_heartbeat(&to->listener, OPAL_SERVICE_MESSAGE, NULL, NULL);
+    set_message(remote, key, data, bytes);
     if (connection) {
         *connection = remote;
     } else {

@@ -23,16 +23,13 @@ typedef struct opal_contact {
 } opal_contact;
 
 /* Sends an out-of-band message to any host. On ours, it returns what opal_oob_send() does and
- * stores NULL. Otherwise it stores the connection, or if `connection` is NULL frees that when it
- * ends. */
+ * stores NULL. Otherwise it stores a connection, which is done once the receiver's progress has put
+ * the message in its mailbox. If `connection` is NULL, that is freed when it ends. */
 OPAL_API int opal_oob_post(const opal_contact *to, uint64_t key, const void *data, size_t bytes,
                            opal_connection **connection);
 
-/* These are done once the message is in the receiver's mailbox, which needs its progress; once the
- * service has closed; and after the handshake. `ended` may be NULL. */
-OPAL_API opal_connection *opal_connection_send(const opal_listener_address *to, uint64_t key,
-                                               const void *data, size_t bytes,
-                                               opal_connection_fn *ended, void *context);
+/* The first is done once the service has closed, and the second after the handshake. `ended` may be
+ * NULL. */
 OPAL_API opal_connection *opal_connection_heartbeat(const opal_listener_address *to,
                                                     uint64_t service, opal_connection_fn *ended,
                                                     void *context);

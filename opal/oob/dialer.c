@@ -125,18 +125,17 @@ static void on_answer(struct bufferevent *stream, void *context)
     attempt *current = context;
     opal_dialer *dialer = current->dialer;
     const opal_listener_address *to = &dialer->dial.to;
-    opal_answer answer;
+    uint64_t answer;
     bufferevent_read(stream, &answer, sizeof answer);
-    if (answer.proof == opal_answer_proof(&current->request, to->secret)) {
-        opal_dial_result result = {
-            .end = OPAL_CONNECTION_DONE, .fd = opal_stream_release(stream), .reply = answer.reply};
+    if (answer == opal_answer(&current->request, to->secret)) {
+        opal_dial_result result = {.end = OPAL_CONNECTION_DONE, .fd = opal_stream_release(stream)};
         strcpy(result.detail, opal_ip_describe(current->request.dialled, to->port).text);
         opal_socket_limit_unacknowledged(result.fd, 0);
         current->stream = NULL;
         for (int i = 0; i < dialer->attempt_count; i++)
             dialer->attempts[i].trouble = NULL;
         finish(dialer, result);
-    } else if (answer.proof == opal_answer_proof(NULL, to->secret)) {
+    } else if (answer == opal_answer(NULL, to->secret)) {
         current->trouble = "it has closed";
         finish(dialer, (opal_dial_result){.end = OPAL_CONNECTION_REFUSED, .fd = -1});
     } else {
@@ -173,7 +172,7 @@ static void begin(attempt *current)
     opal_socket_configure(fd, current->request.dialled);
     opal_socket_limit_unacknowledged(fd, dial->timeout ? dial->timeout : opal_network_timeout);
     current->stream =
-        opal_stream_new(event_get_base(current->dialer->stagger), fd, sizeof(opal_answer));
+        opal_stream_new(event_get_base(current->dialer->stagger), fd, sizeof(uint64_t));
     bufferevent_setcb(current->stream, on_answer, NULL, on_event, current);
     bool started = connect(fd, &where.any, length) == 0 || errno == EINPROGRESS || errno == EINTR;
     int error = started ? send_request(current) : errno;

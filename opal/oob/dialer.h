@@ -24,8 +24,7 @@ typedef struct opal_dial {
 
 typedef struct opal_dial_result {
     opal_connection_end end;
-    int fd; /* for OPAL_CONNECTION_DONE, a socket like an opal_incoming's; otherwise -1 */
-    uint64_t reply;
+    int fd;           /* for OPAL_CONNECTION_DONE, a socket like an opal_incoming's; otherwise -1 */
     char detail[384]; /* the address that was reached, or what went wrong at each */
 } opal_dial_result;
 

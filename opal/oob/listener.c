@@ -90,24 +90,26 @@ uint64_t opal_request_signature(const opal_request *request, const uint64_t secr
     return opal_sign(secret, request, offsetof(opal_request, signature));
 }
 
-uint64_t opal_answer_proof(const opal_request *request, const uint64_t secret[2])
+uint64_t opal_answer(const opal_request *request, const uint64_t secret[2])
 {
     return request ? opal_sign(secret, &request->signature, sizeof request->signature)
                    : opal_sign(secret, NULL, 0);
 }
 
 /* A new socket has room for an answer. If it is broken, a read will report that. */
-void opal_incoming_welcome(const opal_incoming *incoming, uint64_t reply)
+static void answer(int fd, const opal_request *request, const uint64_t secret[2])
 {
-    opal_answer answer = {.proof = opal_answer_proof(&incoming->request, incoming->secret),
-                          .reply = reply};
-    send(incoming->fd, &answer, sizeof answer, MSG_NOSIGNAL);
+    send(fd, &(uint64_t){opal_answer(request, secret)}, sizeof(uint64_t), MSG_NOSIGNAL);
+}
+
+void opal_incoming_welcome(const opal_incoming *incoming)
+{
+    answer(incoming->fd, &incoming->request, incoming->secret);
 }
 
 static void refuse(int fd, const uint64_t secret[2])
 {
-    opal_answer answer = {.proof = opal_answer_proof(NULL, secret)};
-    send(fd, &answer, sizeof answer, MSG_NOSIGNAL);
+    answer(fd, NULL, secret);
     close(fd);
 }
 

@@ -54,8 +54,8 @@ typedef struct opal_incoming {
  * connection that is welcomed. So welcome one copy of a request, and close the others. */
 typedef void opal_incoming_fn(void *context, const opal_incoming *incoming);
 
-/* Completes the handshake. The dialer is given `reply`. */
-OPAL_API void opal_incoming_welcome(const opal_incoming *incoming, uint64_t reply);
+/* Completes the handshake. */
+OPAL_API void opal_incoming_welcome(const opal_incoming *incoming);
 
 /* Tells the dialer that the service is closed, and closes the socket. */
 OPAL_API void opal_incoming_refuse(const opal_incoming *incoming);
@@ -74,17 +74,13 @@ OPAL_API opal_listener_address opal_listener_get_address(const opal_listener *li
 OPAL_API void opal_listener_free(opal_listener *listener);
 
 /* For a forked child that does not exec: closes the listening sockets, and frees nothing. */
-OPAL_API void opal_listener_close_in_child(const opal_listener *listener);
+void opal_listener_close_in_child(const opal_listener *listener);
 
 /* The rest is for dialer.c. */
 
-typedef struct opal_answer {
-    uint64_t proof, reply;
-} opal_answer;
-
 uint64_t opal_request_signature(const opal_request *request, const uint64_t secret[2]);
 
-/* The proof in a welcome of this request, or in a refusal if it is NULL. */
-uint64_t opal_answer_proof(const opal_request *request, const uint64_t secret[2]);
+/* The answer that welcomes this request, or the refusal if it is NULL. */
+uint64_t opal_answer(const opal_request *request, const uint64_t secret[2]);
 
 #endif

@@ -24,7 +24,7 @@ OPAL_API bool opal_socket_is_silent(int fd);
 
 /* Has the kernel end a connection whose bytes wait this long (0: no limit), even if its reader is
  * only busy. */
-OPAL_API void opal_socket_limit_unacknowledged(int fd, int64_t seconds);
+void opal_socket_limit_unacknowledged(int fd, int64_t seconds);
 
 /* A bufferevent that reads exactly `bytes` before it calls back. Releasing returns the socket. */
 struct bufferevent *opal_stream_new(struct event_base *base, int fd, size_t bytes);

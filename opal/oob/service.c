@@ -48,14 +48,14 @@ static void serve(const opal_incoming *incoming)
 {
     opal_incoming_fn **accepted = opal_map_get(&services, incoming->request.service);
     if (incoming->request.service == OPAL_SERVICE_MESSAGE && listener) {
-        opal_incoming_welcome(incoming, 0);
+        opal_incoming_welcome(incoming);
         opal_oob_receive(incoming->fd, 0, true);
     } else if (!accepted) {
         opal_incoming_refuse(incoming);
     } else if (*accepted) {
         (*accepted)(NULL, incoming);
     } else {
-        opal_incoming_welcome(incoming, 0);
+        opal_incoming_welcome(incoming);
         keep_heartbeat(incoming);
     }
 }

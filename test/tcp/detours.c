@@ -65,7 +65,7 @@ static void *answer_once(void *argument)
     CHECK_EQ(recv(fd, &request, sizeof request, MSG_WAITALL), sizeof request);
     if (self == &mocks[RELAYING])
         a_request_is_good_only_where_it_was_sent(&request);
-    opal_answer answer = {.proof = self == &mocks[CHATTY] ? 'x' : request.signature};
+    uint64_t answer = self == &mocks[CHATTY] ? 'x' : request.signature;
     send(fd, &answer, sizeof answer, MSG_NOSIGNAL);
     CHECK(read(fd, &request, sizeof request) <= 0); /* an impostor gets only the request */
     close(fd);

@@ -62,7 +62,7 @@ static void accept_request(tcp_link *link, const opal_incoming *incoming)
     }
     link->last_serial = request[TCP_REQUEST_SERIAL];
     link->said_goodbye = false;
-    opal_incoming_welcome(incoming, 0);
+    opal_incoming_welcome(incoming);
     bool on_host = opal_ip_scope(incoming->request.dialled) == OPAL_SCOPE_LOOPBACK;
     tcp_connection *connection = tcp_connection_new(link, incoming->fd, on_host);
     connection->instance = request[TCP_REQUEST_INSTANCE];

@@ -126,7 +126,7 @@ static void on_child_end(tree_link *child, bool silent)
 static void on_incoming(void *unused, const opal_incoming *incoming)
 {
     static const link_callbacks from_child = {on_child_message, on_child_end};
-    opal_incoming_welcome(incoming, 0);
+    opal_incoming_welcome(incoming);
     if (incoming->request.service == SERVICE_LINK) {
         link_open(incoming->fd, &from_child);
         return;

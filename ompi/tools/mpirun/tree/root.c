@@ -385,7 +385,7 @@ static const link_callbacks from_child = {on_message, on_end};
 /* A dialer may connect twice, and keeps one connection. Only that one says hello. */
 static void on_incoming(void *unused, const opal_incoming *incoming)
 {
-    opal_incoming_welcome(incoming, 0);
+    opal_incoming_welcome(incoming);
     link_open(incoming->fd, &from_child);
 }
 
