@@ -91,6 +91,8 @@ static opal_verdict open_shm(void)
     if (!size)
         size = opal_process.local_size <= FEW_RANKS ? SIZE_FOR_FEW : SIZE_FOR_MANY;
     int error = shm_segment_create(size / SHM_SCALE_UNIT);
+    if (error && size > SIZE_FOR_MANY) /* as under "ulimit -f" */
+        error = shm_segment_create(SIZE_FOR_MANY / SHM_SCALE_UNIT);
     if (error)
         return opal_unavailable("cannot make shared memory: %s", strerror(error));
     open_counters();
