@@ -77,7 +77,7 @@ static inline void copy_dense(void *to, const void *from, int64_t bytes)
     if (OPAL_UNLIKELY(bytes >= 4 * OPAL_MIB))
         opal_copy_past_caches(to, from, bytes);
     else
-        opal_copy_to_own_lines(to, from, bytes);
+        opal_copy(to, from, bytes);
 }
 
 static inline void move(ompi_packing *state, const ompi_datatype *type, int64_t offset,

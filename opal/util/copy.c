@@ -1,13 +1,10 @@
-/* The copy kernels, chosen by CPU when the library loads. */
+/* The copy kernels, chosen by the CPU's instruction set when the library loads. */
 #include "opal/util/copy.h"
 
 static void copy_portably(void *to, const void *from, size_t bytes)
 {
     memcpy(to, from, bytes);
 }
-
-size_t opal_whole_lines_from = SIZE_MAX;
-bool opal_prefetch_wins_lines = true;
 
 void (*opal_copy_long)(void *to, const void *from, size_t bytes) = copy_portably;
 void (*opal_copy_whole_lines)(void *to, const void *from, size_t bytes) = copy_portably;
@@ -16,8 +13,9 @@ void (*opal_copy_past_caches)(void *to, const void *from, size_t bytes) = copy_p
 #if defined(__x86_64__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
 #include <immintrin.h>
 
-__attribute__((target("avx2"))) OPAL_INLINE void move_with_avx2(void *to, const void *from,
-                                                                size_t bytes, bool to_cold_lines)
+/* For long copies glibc uses REP MOVSB, which some CPUs run slowly on cache lines that another core
+ * holds. */
+__attribute__((target("avx2"))) static void copy_with_avx2(void *to, const void *from, size_t bytes)
 {
     enum { VECTOR = sizeof(__m256i), AHEAD = OPAL_KIB };
     char *out = to;
@@ -30,10 +28,6 @@ __attribute__((target("avx2"))) OPAL_INLINE void move_with_avx2(void *to, const 
             __builtin_prefetch(in + at + AHEAD);
             __builtin_prefetch(in + at + AHEAD + OPAL_CACHE_LINE);
         }
-        if (at + AHEAD < bytes && to_cold_lines) {
-            opal_prefetch_for_writing(out + at + AHEAD);
-            opal_prefetch_for_writing(out + at + AHEAD + OPAL_CACHE_LINE);
-        }
         MOVE(at);
         MOVE(at + VECTOR);
         MOVE(at + 2 * VECTOR);
@@ -45,37 +39,23 @@ __attribute__((target("avx2"))) OPAL_INLINE void move_with_avx2(void *to, const 
 #undef MOVE
 }
 
-/* For long copies glibc uses REP MOVSB, which some CPUs run slowly on cache lines that another core
- * holds. */
-__attribute__((target("avx2"))) static void copy_with_avx2(void *to, const void *from, size_t bytes)
-{
-    move_with_avx2(to, from, bytes, false);
-}
-
-__attribute__((target("avx2"))) static void fetch_with_avx2(void *to, const void *from,
-                                                            size_t bytes)
-{
-    move_with_avx2(to, from, bytes, true);
-}
-
 static void copy_as_string(void *to, const void *from, size_t bytes)
 {
     __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(bytes) : : "memory");
 }
 
 /* On most of these CPUs REP MOVSB is the faster once it has started, until the data outgrow a
- * packet. On Zen 4 it never is. */
-static size_t longest_string = 64 * OPAL_KIB;
-
+ * packet. */
 __attribute__((target("avx512f"))) static void copy_with_avx512(void *to, const void *from,
                                                                 size_t bytes)
 {
     enum { VECTOR = sizeof(__m512i), FROM = 8 * VECTOR, STRING_FROM = 7 * OPAL_KIB };
+    enum { LONGEST_STRING = 64 * OPAL_KIB };
     if (bytes < FROM) {
         copy_with_avx2(to, from, bytes);
         return;
     }
-    if (bytes >= STRING_FROM && bytes <= longest_string) {
+    if (bytes >= STRING_FROM && bytes <= LONGEST_STRING) {
         copy_as_string(to, from, bytes);
         return;
     }
@@ -122,15 +102,5 @@ __attribute__((constructor)) static void choose_kernel(void)
     /* The CPUs before VBMI2 slow their clocks for AVX-512, at the program's expense. */
     if (__builtin_cpu_supports("avx512vbmi2"))
         opal_copy_long = copy_with_avx512;
-    if (__builtin_cpu_is("intel") && __builtin_cpu_supports("avx2"))
-        opal_whole_lines_from = 12 * OPAL_KIB;
-    /* On these CPUs one core's non-temporal stores are slower than prefetching each line for
-     * writing and letting it be evicted. */
-    if (__builtin_cpu_is("skylake-avx512") || __builtin_cpu_is("cascadelake") ||
-        __builtin_cpu_is("cooperlake"))
-        opal_copy_past_caches = fetch_with_avx2;
-    if (__builtin_cpu_is("amdfam19h"))
-        longest_string = 0;
-    opal_prefetch_wins_lines = !__builtin_cpu_is("znver1");
 }
 #endif

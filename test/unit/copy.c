@@ -25,9 +25,7 @@ static void every_kernel_moves_exactly_its_bytes(void)
             int watched = bytes + 2 * OPAL_CACHE_LINE;
             memset(to, GUARD, watched);
             writer.kernel = kernel;
-            if (kernel == OPAL_KERNELS)
-                opal_copy_to_own_lines(to + out, from + in, bytes);
-            else if (opal_writer_wants(&writer, bytes))
+            if (kernel < OPAL_KERNELS && opal_writer_wants(&writer, bytes))
                 opal_write(&writer, to + out, from + in, bytes);
             else
                 opal_copy(to + out, from + in, bytes);
