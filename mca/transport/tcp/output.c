@@ -6,7 +6,7 @@
 
 /* With a fast reader the socket never fills, so sending pauses after a few chunks for us to read.
  */
-enum { CHUNK = 256 * OPAL_KIB, CHUNKS_PER_CALL = 8 };
+enum { CHUNK = OPAL_MIB, CHUNKS_PER_CALL = 4 };
 
 typedef struct tcp_loan {
     struct tcp_loan *next; /* in its output */
@@ -109,7 +109,7 @@ static void drop_first_loan(tcp_output *output)
 static void begin_chunk(tcp_output *output)
 {
     const tcp_loan *loan = output->first_loan;
-    size_t bytes = loan->bytes < CHUNK + CHUNK / 2 ? loan->bytes : CHUNK;
+    size_t bytes = OPAL_MIN(loan->bytes, CHUNK);
     tcp_output_control(output, loan->kind, (tcp_control){.id = loan->id, .bytes = bytes});
     output->chunk_left = bytes;
     output->chunk_place = output->filled;
@@ -130,9 +130,11 @@ bool tcp_output_send(tcp_output *output, int fd)
         size_t frame_bytes = frames_end - output->sent;
         struct iovec parts[] = {{output->bytes + output->sent, frame_bytes},
                                 {loan ? (void *)loan->start : NULL, output->chunk_left}};
+        /* Without MSG_MORE, each chunk would end in a short segment. */
+        int flags = MSG_NOSIGNAL | (loan && loan->bytes > output->chunk_left ? MSG_MORE : 0);
         ssize_t taken =
-            loan ? sendmsg(fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, MSG_NOSIGNAL)
-                 : send(fd, parts[0].iov_base, frame_bytes, MSG_NOSIGNAL);
+            loan ? sendmsg(fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, flags)
+                 : send(fd, parts[0].iov_base, frame_bytes, flags);
         if (taken < 0)
             return tcp_must_wait(taken);
         output->sent += OPAL_MIN((size_t)taken, frame_bytes);
