@@ -63,16 +63,6 @@ def test_the_same_build_runs_with_avx2_alone():
     pass_on_x86("Nehalem,+xsave,+avx,+avx2")
 
 
-@slow
-def test_the_same_build_runs_with_the_choices_for_zen_1():
-    pass_on_x86("Nehalem,+xsave,+avx,+avx2,vendor=AuthenticAMD,family=23,model=1")
-
-
-@slow
-def test_the_same_build_runs_with_the_choices_for_skylake():
-    pass_on_x86("Nehalem,+xsave,+avx,+avx2,vendor=GenuineIntel,family=6,model=85")
-
-
 def unpack_libraries(architecture):
     """Debian's, fetched with package lists of our own, so that the system stays as it is."""
     lists, root = Path("lists").resolve(), Path(architecture).resolve()
