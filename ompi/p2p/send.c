@@ -68,7 +68,12 @@ static int64_t next_piece(const ompi_transfer *transfer, const ompi_channel *cha
         piece = least + transfer->moved / 2;
     piece = OPAL_MAX(piece & -PIECE_ALIGNMENT, least);
     piece = left < piece + piece / 2 ? left : piece;
-    return OPAL_MIN(piece, (int64_t)(channel->limits.packet - sizeof(ompi_piece_packet)));
+    int64_t most = (int64_t)(channel->limits.packet - sizeof(ompi_piece_packet));
+    if (piece <= most)
+        return piece;
+    /* Equal pieces, since a short last one would leave most of a reused cell cold. */
+    int64_t pieces = (left + most - 1) / most;
+    return OPAL_MIN((left / pieces + OPAL_CACHE_LINE - 1) & -OPAL_CACHE_LINE, most);
 }
 
 static bool push_pieces(ompi_transfer *transfer, opal_peer *to)
