@@ -23,7 +23,7 @@ void opal_pm_close(void);
 void opal_pm_note_world(bool open);
 void opal_pm_note_alone(bool alone);
 
-/* Publishes up to OPAL_ENDPOINT_MAX bytes under a key of lower-case letters, once for each key. */
+/* Publishes up to OPAL_ENDPOINT_MAX bytes under a key of lower-case letters and digits, once for each key. */
 void opal_pm_put(const char *key, const void *data, size_t bytes);
 
 /* Copies what a rank put before a fence that has ended, and returns its size, or -1 if there is

@@ -123,7 +123,37 @@ void opal_failure_detector_forget(const opal_peer *peer)
         opal_watch_set(report_timer, 0, 0);
 }
 
-/* Processes on this host */
+/* Processes that leave in order */
+
+/* Survivors must not wait for a rank that has closed its transports and lives on. On other hosts
+ * they learn of that through the launcher. */
+static char *departure_key(uint32_t generation)
+{
+    return opal_format("closed%" PRIu32, generation);
+}
+
+void opal_peers_publish_departure(void)
+{
+    if (!opal_process.fault_tolerant || opal_process.local_size == opal_process.size)
+        return;
+    char *key = departure_key(opal_self->endpoint->generation);
+    opal_pm_put(key, "", 1);
+    free(key);
+}
+
+/* Callers ask in a loop, and each question goes all the way to mpirun. */
+static bool has_published_departure(const opal_peer *peer, uint32_t generation)
+{
+    static int64_t last_asked;
+    if (!opal_process.fault_tolerant || !opal_peer_in_job(peer) ||
+        opal_now() - last_asked < CHECK_EVERY)
+        return false;
+    char *key = departure_key(generation), value;
+    bool found = opal_pm_get((int)peer->name.rank, key, &value, sizeof value) > 0;
+    free(key);
+    last_asked = found ? 0 : opal_now();
+    return found;
+}
 
 bool opal_peer_has_departed(opal_peer *peer)
 {
@@ -133,7 +163,9 @@ bool opal_peer_has_departed(opal_peer *peer)
     uint32_t generation = endpoint->generation;
     if (opal_peer_in_job(peer))
         generation = OPAL_MAX(generation, opal_generation_of((int)peer->name.rank));
-    return opal_peer_on_host(peer) && !opal_oob_is_present(&endpoint->oob, generation);
+    if (!opal_peer_on_host(peer))
+        return has_published_departure(peer, generation);
+    return !opal_oob_is_present(&endpoint->oob, generation);
 }
 
 static void read_farewell(opal_oob_message *message)

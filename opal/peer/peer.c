@@ -164,6 +164,7 @@ void opal_peers_close(void)
 {
     opal_lookups_close();
     opal_oob_withdraw_presence();
+    opal_peers_publish_departure();
     opal_pm_report_deaths(false);
     size_t count = opal_peer_table.count, cursor = 0;
     opal_peer **all = opal_alloc(count, sizeof(opal_peer *));

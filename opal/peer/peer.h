@@ -76,8 +76,8 @@ bool opal_peers_idle(void);
  * adds them to our endpoint address. */
 void opal_peers_open_network(void);
 
-/* Whether a process on this host has closed the transports by which we know it, or belongs to
- * another job and has released us. Makes system calls, and nothing wakes us when it changes. */
+/* Whether a process on this host, or a rank of this job if that is fault-tolerant, has closed the
+ * transports by which we know it; or belongs to another job and has released us. Makes system calls, and nothing wakes us when it changes. */
 bool opal_peer_has_departed(opal_peer *peer);
 
 /* For MPI_Init. Publishes our endpoint address to the job, and waits until every rank has. */

@@ -55,7 +55,8 @@ void opal_peer_cut_links(opal_peer *peer);
 
 /* failure.c */
 
-void opal_failure_detector_start(void); /* once in a process */
+void opal_failure_detector_start(void);
+void opal_peers_publish_departure(void); /* once in a process */
 
 /* Ends the heartbeat connection, and withdraws a loss that has yet to be reported. */
 void opal_failure_detector_forget(const opal_peer *peer);

@@ -42,5 +42,5 @@ def add_test(file):
     globals()[name] = slow(lambda: run_on_three_hosts(file))
 
 
-for each in "launcher/jobs", "launcher/output", "launcher/signals", "dpm/dpm", "ft/ft":
+for each in "launcher/jobs launcher/output launcher/signals dpm/dpm ft/ft diagnose/deadlock".split():
     add_test(each)

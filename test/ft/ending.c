@@ -4,6 +4,7 @@
 #include <mpi-ext.h>
 #include <signal.h>
 #include <sys/time.h>
+#include <time.h>
 
 #include "mpi/dpm/talk.h"
 
@@ -27,9 +28,17 @@ static void stagger(void)
     }
 }
 
+/* MPI_Wtime has its own origin on each host, while the tests' hosts share one kernel. */
+static double now(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
+
 static void check_rank_1_left_after(double moment)
 {
-    double left = MPI_Wtime();
+    double left = now();
     if (rank == 1)
         MPI_Send(&left, 1, MPI_DOUBLE, 0, 0, WORLD);
     else
@@ -62,7 +71,7 @@ static void end_window(const char *flavour, MPI_Comm comm)
         MPI_Put(&value, 1, MPI_INT, 1, place, 1, MPI_INT, window);
         MPI_Win_unlock(1, window);
     }
-    double entered = MPI_Wtime();
+    double entered = now();
     MPI_Win_free(&window);
     CHECK(window == MPI_WIN_NULL);
     if (rank == 1 && base == &memory)
@@ -81,7 +90,7 @@ static void end_file(MPI_Comm comm)
     stagger();
     if (rank == 0)
         CHECK_EQ(MPI_File_write_at(file, 0, "late", 4, MPI_CHAR, MPI_STATUS_IGNORE), MPI_SUCCESS);
-    double entered = MPI_Wtime();
+    double entered = now();
     CHECK_CLASS(MPI_File_close(&file), MPIX_ERR_PROC_FAILED);
     CHECK(file == MPI_FILE_NULL && access("file", F_OK) != 0);
     check_rank_1_left_after(entered);
@@ -90,7 +99,7 @@ static void end_file(MPI_Comm comm)
 static void end_comm(MPI_Comm comm)
 {
     stagger();
-    double entered = MPI_Wtime();
+    double entered = now();
     MPI_Comm_disconnect(&comm);
     CHECK(comm == MPI_COMM_NULL);
     check_rank_1_left_after(entered);

@@ -94,6 +94,8 @@ def test_ending_an_object_waits_for_the_survivors():
     for transport in TRANSPORTS:
         for moment in ("before", "during"):
             for kind in ("create", "allocate", "shared", "dynamic", "file", "comm"):
+                if kind == "shared" and len(HOSTS) > 1:
+                    continue
                 settings = {"SONDE_MCA_transport": transport}
                 assert survive(3, "ft/ending.c", kind, moment, deaths=1, **settings) == ["done"] * 2
 
