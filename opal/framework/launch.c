@@ -67,14 +67,37 @@ void opal_command_free(opal_command *command)
     command->words = NULL;
 }
 
+int opal_command_add_file(opal_command *command)
+{
+    int fd = memfd_create("launch", MFD_CLOEXEC);
+    if (fd < 0)
+        opal_fatal("mpirun cannot make a file for its agent: %s.", strerror(errno));
+    opal_command_add(command, "/proc/%d/fd/%d", getpid(), fd);
+    return fd;
+}
+
 void opal_command_add_hostfile(opal_command *command, const opal_launch_host *hosts, int count)
 {
-    int fd = memfd_create("hosts", MFD_CLOEXEC);
-    if (fd < 0)
-        opal_fatal("mpirun cannot make the list of hosts: %s.", strerror(errno));
+    int fd = opal_command_add_file(command);
     for (int i = 0; i < count; i++)
         dprintf(fd, "%s\n", hosts[i].name);
-    opal_command_add(command, "/proc/%d/fd/%d", getpid(), fd);
+}
+
+char *opal_launch_quote(const char *word)
+{
+    static const char plain[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
+                                "0123456789_-+./,:@";
+    if (*word && !word[strspn(word, plain)])
+        return opal_strdup(word);
+    char *quoted = opal_alloc(strlen(word) + 1, strlen("'\\''")), *end = stpcpy(quoted, "'");
+    for (; *word; word++) {
+        if (*word == '\'')
+            end = stpcpy(end, "'\\''");
+        else
+            *end++ = *word;
+    }
+    *end = '\'';
+    return quoted;
 }
 
 /* The agent */
@@ -153,18 +176,4 @@ opal_verdict opal_launch_probe_agent(const char *component, const char *usual)
         verdict = opal_unavailable("launch_agent names %s", program);
     opal_command_free(&command);
     return verdict;
-}
-
-char *opal_launch_agent_text(void)
-{
-    opal_command command = {0};
-    opal_launch_add_agent(&command, "ssh");
-    char *text = opal_strdup(command.words[0]);
-    for (size_t i = 1; i < command.count; i++) {
-        char *longer = opal_format("%s %s", text, command.words[i]);
-        free(text);
-        text = longer;
-    }
-    opal_command_free(&command);
-    return text;
 }

@@ -64,11 +64,13 @@ OPAL_API void opal_command_free(opal_command *command);
     for (const char *const *word_ = (const char *const[]){__VA_ARGS__, NULL}; *word_; word_++)     \
     opal_command_add(command, "%s", *word_)
 
-/* Adds the name of a file with a line for each host, which our children can read until we exit. */
+/* Each adds the name of a file that our children can read until we exit. The first returns its
+ * descriptor, and the second writes a line for each host. */
+OPAL_API int opal_command_add_file(opal_command *command);
 OPAL_API void opal_command_add_hostfile(opal_command *command, const opal_launch_host *hosts,
                                         int count);
 
-/* The agent with its arguments as one text, to free(), for a launcher that runs it for us. */
-OPAL_API char *opal_launch_agent_text(void);
+/* The word in a form that a shell takes as it is, to free(). */
+OPAL_API char *opal_launch_quote(const char *word);
 
 #endif

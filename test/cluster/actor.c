@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <mpi.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <sys/wait.h>
 
 #include "check.h"
@@ -269,6 +270,30 @@ static void announce_readiness(void)
         write_port("ready", "");
 }
 
+/* A child disconnects and waits. The parent ends some time after the file "lost" has appeared. */
+static void outlive_child(void)
+{
+    MPI_Comm inter;
+    MPI_Comm_get_parent(&inter);
+    bool is_child = inter != MPI_COMM_NULL;
+    if (!is_child)
+        MPI_Comm_spawn(words[0], words + 1, 1, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &inter,
+                       MPI_ERRCODES_IGNORE);
+    MPI_Comm_disconnect(&inter);
+    if (is_child) {
+        char port[MPI_MAX_PORT_NAME];
+        MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+        MPI_Lookup_name("none", MPI_INFO_NULL,
+                        port); /* so mpirun has heard all that we have said */
+        announce_readiness();
+        pause();
+    }
+    while (access("lost", F_OK) != 0)
+        usleep(NAP_US);
+    usleep(50 * NAP_US);
+    puts("survived");
+}
+
 static void wait_for_ever(void)
 {
     announce_readiness();
@@ -332,6 +357,7 @@ static const struct {
     {"call", call},
     {"join", join},
     {"leaders", go_through_leaders},
+    {"outlive", outlive_child},
     {"wait", wait_for_ever},
     {"stream", stream_for_ever},
     {"compute", compute_for_ever},

@@ -45,6 +45,30 @@ def test_daemons_that_start_at_once_form_a_tree_too():
     assert hosts_of(job) == "h1 h2 h3 h4 h5" and not job.stderr
 
 
+def test_mpirun_and_the_daemons_listen_only_where_they_may():
+    settings = ["--mca", "transport_tcp_if_include", "eth0", "--mca", "tcp_port_range", "7000-7001"]
+    with Cluster(2) as cluster:
+        for number, host in enumerate(cluster.hosts, 1):
+            cluster.add_dead_end(host, "vpn", f"10.88.0.{number}/24")
+        job = cluster.run("h1", *launchers.mpirun(cluster, 1), *settings, "ss", "-Htln")
+    places = sorted(line.split()[3][:-1] for line in job.stdout.splitlines())
+    assert places == ["10.77.0.1:700", "10.77.0.2:700"]
+
+
+def test_a_host_of_disconnected_children_can_be_lost():
+    with Cluster(2) as cluster:
+        command = [*launchers.mpirun(cluster, 1), "-n", 1, program("cluster/actor.c"), "outlive"]
+
+        def lose_children():
+            cluster.kill("h2")
+            Path("lost").touch()
+
+        job = disturb(cluster, command, lose_children, status=1)
+    assert job.stdout == "survived\n" and len(said(job)) == 1 and "on h2 was lost" in job.stderr, (
+        job
+    )
+
+
 def test_only_hosts_that_get_ranks_get_daemons():
     with Cluster(2) as cluster:
         command = [*launchers.mpirun_through(cluster), "--host", "h2:2,nowhere", "-n", 2]

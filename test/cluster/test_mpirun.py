@@ -141,10 +141,11 @@ for each in ("ssh", "hydra", "prrte", "slurm"):
 
 def test_a_host_that_ssh_cannot_reach_ends_the_job():
     with Cluster(1) as cluster:
-        mpirun = launchers.mpirun_through(cluster)
-        job = cluster.run("h1", *mpirun, "--host", "h1,nowhere", "sleep", 100, status=1)
-    assert len(said(job)) == 1 and "cannot start a daemon on nowhere" in said(job)[0], job.stderr
-    assert "Could not resolve" in job.stderr
+        for component in "ssh", "hydra":
+            mpirun = [*launchers.mpirun_through(cluster, component), "--host", "h1,nowhere"]
+            job = cluster.run("h1", *mpirun, "sleep", 100, status=1, timeout=30)
+            assert len(said(job)) == 1 and "cannot start a daemon on nowhere" in job.stderr
+            assert "Could not resolve" in job.stderr, job.stderr
 
 
 def test_a_spawn_on_another_host_fails_like_one_here():
@@ -161,7 +162,7 @@ def test_a_slurm_allocation_needs_no_option():
         *salloc, mpirun = launchers.mpirun_through(cluster, "slurm")
         job = cluster.run("h1", *salloc, "--ntasks-per-node=2", mpirun, *WHERE)
         assert hosts_of(job) == "h1 h1 h2 h2"
-        pmix = ["--mca", "launch_slurm_mpi", "pmix", "-ppn", 1, program("cluster/actor.c"), "talk"]
-        assert hosts_of(cluster.run("h1", *salloc, mpirun, *pmix)) == "h1 h2"
+        talk = ["-ppn", 1, program("cluster/actor.c"), "talk"]
+        assert hosts_of(cluster.run("h1", *salloc, "-c", 2, mpirun, *talk)) == "h1 h2"
         shell = ["srun", "-N1", "-n1"]  # a step, which holds the host's processors
         assert hosts_of(cluster.run("h1", *salloc, *shell, mpirun, "-ppn", 1, *WHERE)) == "h1 h2"

@@ -42,5 +42,7 @@ def add_test(file):
     globals()[name] = slow(lambda: run_on_three_hosts(file))
 
 
-for each in "launcher/jobs launcher/output launcher/signals dpm/dpm ft/ft diagnose/deadlock".split():
+for (
+    each
+) in "launcher/jobs launcher/output launcher/signals dpm/dpm ft/ft diagnose/deadlock".split():
     add_test(each)

@@ -163,7 +163,7 @@ def test_a_shells_job_control_moves_the_terminal_to_and_from_a_rank():
 
 def test_a_rank_can_ask_for_a_password_or_a_key_and_the_terminal_recovers():
     Path("rank").write_text(
-        'stty -echo; printf "word? " >/dev/tty; read -r word </dev/tty; echo "<$word>"\n'
+        'stty -echo; printf "word? " >&0; read -r word; echo "<$word>"\n'
         'stty -icanon; echo "<$(head -c 1)>"'
     )
 
@@ -177,3 +177,11 @@ def test_a_rank_can_ask_for_a_password_or_a_key_and_the_terminal_recovers():
         wait_for(lambda: not has_mode(termios.ICANON))
         after = converse("k", "prompt>")
         assert b"<k>" in after and b" icanon " in after and b" echo " in after, after
+
+
+def test_on_a_terminal_a_program_outlives_its_script_to_checkpoint():
+    Path("rank").write_text(f"{actor()} checkpoint; exit")
+    with shell_on_a_terminal() as (_, converse):
+        converse('"$MPIRUN" -n 1 sh rank &\n', "ready")
+        converse("kill %1; wait\n", "saved")
+    assert_all_gone_soon()

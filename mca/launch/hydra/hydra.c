@@ -1,6 +1,6 @@
 /* Starts daemons through Hydra, MPICH's launcher. */
+#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "opal/framework/launch.h"
 
@@ -10,22 +10,47 @@ static const opal_param params[] = {{"launch_hydra_program", OPAL_PARAM_TEXT, &p
                                      "mpiexec.hydra", .level = 3, .help = "Hydra's command"},
                                     {0}};
 
+/* These make Hydra reach hosts in another way than through ssh. */
+static bool has_own_agent(void)
+{
+    static const char *const signs[] = {"HYDRA_LAUNCHER", "HYDRA_BOOTSTRAP", "SLURM_JOB_ID",
+                                        "PBS_JOBID",      "LSB_JOBID",       "PE_HOSTFILE",
+                                        "LOADL_HOSTFILE"};
+    for (size_t i = 0; i < OPAL_LENGTH(signs); i++)
+        if (getenv(signs[i]))
+            return true;
+    return false;
+}
+
+/* Hydra waits for ever for a host where ssh fails, so a script around ssh kills it. */
+static void add_agent(opal_command *command)
+{
+    OPAL_COMMAND_ADD_WORDS(command, "-launcher", "ssh", "-launcher-exec");
+    int script = opal_command_add_file(command);
+    opal_command agent = {0};
+    opal_launch_add_agent(&agent, "ssh");
+    dprintf(script, "#!/bin/sh\n");
+    for (size_t i = 0; i < agent.count; i++) {
+        char *quoted = opal_launch_quote(agent.words[i]);
+        dprintf(script, "%s ", quoted);
+        free(quoted);
+    }
+    dprintf(script,
+            "\"$@\"\n"
+            "status=$?\n"
+            "case $status in 126 | 127 | 255) ;; *) exit $status ;; esac\n"
+            "grep -q \"^PPid:.$PPID$\" /proc/$$/status && kill -9 $PPID\n"); /* if it runs */
+    opal_command_free(&agent);
+}
+
 static void begin_command(const opal_launch_host *hosts, int count, opal_command *command)
 {
     OPAL_COMMAND_ADD_WORDS(command, program, "-f");
     opal_command_add_hostfile(command, hosts, count);
     OPAL_COMMAND_ADD_WORDS(command, "-genvall", "-bind-to", "none", "-n");
     opal_command_add(command, "%d", count);
-    opal_command agent = {0};
-    opal_launch_add_agent(&agent, "ssh");
-    if (strcmp(agent.words[0], "ssh") != 0)
-        OPAL_COMMAND_ADD_WORDS(command, "-launcher", "ssh", "-launcher-exec", agent.words[0]);
-    if (agent.count > 1) {
-        char *text = opal_launch_agent_text();
-        setenv("HYDRA_LAUNCHER_EXTRA_ARGS", text + strlen(agent.words[0]) + 1, true);
-        free(text);
-    }
-    opal_command_free(&agent);
+    if (*opal_launch_params.agent || !has_own_agent())
+        add_agent(command);
 }
 
 static opal_verdict probe(void)

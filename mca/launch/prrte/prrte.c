@@ -20,10 +20,17 @@ static void begin_command(const opal_launch_host *hosts, int count, opal_command
         OPAL_LAUNCH_CONTACT, "-x",
         getenv("LD_LIBRARY_PATH") ? "LD_LIBRARY_PATH" : "LD_LIBRARY_PATH=", "-n");
     opal_command_add(command, "%d", count);
-    char *agent = opal_launch_agent_text();
-    if (strcmp(agent, "ssh") != 0)
-        OPAL_COMMAND_ADD_WORDS(command, "--prtemca", "plm_ssh_agent", agent);
-    free(agent);
+    opal_command agent = {0};
+    opal_launch_add_agent(&agent, "ssh");
+    if (agent.count > 1 || strcmp(agent.words[0], "ssh") != 0) {
+        OPAL_COMMAND_ADD_WORDS(command, "--prtemca", "plm_ssh_agent", agent.words[0]);
+        for (size_t i = 1; i < agent.count; i++) { /* it takes them all in one word */
+            char **last = &command->words[command->count - 1], *shorter = *last;
+            *last = opal_format("%s %s", shorter, agent.words[i]);
+            free(shorter);
+        }
+    }
+    opal_command_free(&agent);
 }
 
 static opal_verdict probe(void)

@@ -8,7 +8,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -122,8 +121,8 @@ static bool prepare(const child_request *request)
             return false;
     if (request->group == CHILD_OWN_GROUP)
         setpgid(0, 0);
-    if (request->group == CHILD_OWN_TERMINAL && setsid() > 0)
-        ioctl(STDIN_FILENO, TIOCSCTTY, 0);
+    if (request->group == CHILD_OWN_SESSION)
+        setsid();
     if (request->cpus &&
         sched_setaffinity(0, request->cpus_bytes, (const cpu_set_t *)request->cpus) != 0)
         return false;

@@ -44,7 +44,7 @@ typedef struct child_request {
     const char *wdir; /* or NULL */
     int streams[3];   /* become descriptors 0 to 2; each is that number or above 2 */
     int inherited;    /* a close-on-exec descriptor that stays open under its number, or -1 */
-    enum { CHILD_OUR_GROUP, CHILD_OWN_GROUP, CHILD_OWN_TERMINAL /* its input */ } group;
+    enum { CHILD_OUR_GROUP, CHILD_OWN_GROUP, CHILD_OWN_SESSION } group;
     const unsigned long *cpus; /* NULL: not bound */
     size_t cpus_bytes;
 } child_request;

@@ -143,8 +143,8 @@ void rank_ended(local_rank *rank, int wait_status)
 static void note_stop(const local_rank *rank, int signal)
 {
     if (signal == SIGTTIN || signal == SIGTTOU)
-        node_say("rank %d on %s has been stopped for using the terminal, which only the rank that "
-                 "gets standard input can.",
+        node_say("rank %d on %s has been stopped for using /dev/tty. A rank can reach the terminal "
+                 "only through its standard streams.",
                  rank->number, this_host());
 }
 

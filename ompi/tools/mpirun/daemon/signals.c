@@ -7,11 +7,13 @@
 #include "ompi/tools/mpirun/pmi/connection.h"
 #include "ompi/tools/mpirun/tree/agent.h"
 
+static pid_t own_session;
+
 /* A wrapper such as "timeout" moves its program to another group. What has left the session, and is
  * not the MPI process, has detached itself on purpose. */
 static bool belongs_to(const process *member, const local_rank *rank)
 {
-    pid_t session = rank->group == terminal_session ? terminal_session : getsid(0);
+    pid_t session = rank->group == terminal_session ? terminal_session : own_session;
     return member->group == rank->group || (rank->client && member->pid == rank->client->pid) ||
            (member->top == rank->pid && member->session == session);
 }
@@ -37,7 +39,7 @@ static void deliver(const local_rank *rank, const process *family, int signal)
         if (!belongs_to(member, rank))
             continue;
         /* In a session of its own, the kernel lets SIGTSTP stop no process. */
-        if (signal == SIGTSTP && member->session != getsid(0) && !process_takes(member, signal) &&
+        if (signal == SIGTSTP && member->session != own_session && !process_takes(member, signal) &&
             !process_ignores(member, signal))
             kill(member->pid, SIGSTOP);
         else if (member->group != rank->group)
@@ -55,6 +57,7 @@ static bool is_for_whole_group(int signal)
 void signals_take_signal(message *in)
 {
     int signal = unpack_int(in, 1, NSIG - 1);
+    own_session = getsid(0);
     process *family = family_list(is_agent);
     EACH_LOCAL_RANK(rank)
     {

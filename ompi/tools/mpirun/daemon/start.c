@@ -170,7 +170,7 @@ static int start_connected(local_rank *rank, ready_app *ready, child_request *re
         return -pid;
     }
     rank->pid = rank->group = pid;
-    if (request->group == CHILD_OWN_TERMINAL)
+    if (request->group == CHILD_OWN_SESSION)
         terminal_session = pid;
     streams_note_pid(pid);
     connection_open(pmi[0], rank);
@@ -188,7 +188,9 @@ static int start_rank(local_rank *rank, const job_app *app, ready_app *ready)
         return error;
     bool has_terminal;
     request.streams[STDIN_FILENO] = feed_connect(number, rank->number, &has_terminal);
-    request.group = has_terminal ? CHILD_OWN_TERMINAL : CHILD_OWN_GROUP;
+    /* With no /dev/tty, a prompt for a password falls back on the pty. That must not be its
+     * controlling terminal: a script's end would then hang up on the program below it. */
+    request.group = has_terminal ? CHILD_OWN_SESSION : CHILD_OWN_GROUP;
     error = request.streams[STDIN_FILENO] < 0 ? errno : start_connected(rank, ready, &request);
     for (size_t i = 0; i < OPAL_LENGTH(request.streams); i++)
         if (request.streams[i] >= 0)

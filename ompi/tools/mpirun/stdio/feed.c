@@ -124,7 +124,7 @@ static void send_end(int fd, short kinds, void *unused)
     flush(terminal.reader);
 }
 
-/* Returns whether there may be more. A rank's output comes this way if it opens /dev/tty. */
+/* Returns whether there may be more. A rank may write to its input, as to prompt. */
 static bool read_packet(void)
 {
     char packet[PIPE_BUF];

@@ -68,13 +68,15 @@ static void finish(int daemon, const char *failure)
     finished(daemon, failure);
 }
 
-static void fail(int daemon, const char *reason, const char *advice)
+/* `others` says that its agent was starting further daemons, any of which may be the cause. */
+static void fail(int daemon, bool others, const char *reason, const char *advice)
 {
     if (root_state(daemon) == DAEMON_JOINED)
         root_drop(daemon);
     pool_at(daemon)->lost |= root_state(daemon) == DAEMON_LOST;
-    char *text = opal_format("cannot start a daemon on %s: %s%s%s", pool_at(daemon)->name, reason,
-                             advice ? "\n  " : "", advice ? advice : "");
+    char *text = opal_format("cannot start a daemon on %s%s: %s%s%s", pool_at(daemon)->name,
+                             others ? " or on further hosts" : "", reason, advice ? "\n  " : "",
+                             advice ? advice : "");
     finish(daemon, text);
     free(text);
 }
@@ -100,8 +102,18 @@ static bool switch_to_file(void)
     return !stopped && prepare().ok;
 }
 
+/* How many daemons of an agent that starts several are not ready yet, counting up to 2. */
+static int count_running(int agent)
+{
+    int count = 0;
+    for (int daemon = host_count - 1; ops->all_at_once && daemon >= 0 && count < 2; daemon--)
+        count += hosts[daemon].stage == START_RUNNING && hosts[daemon].agent == agent;
+    return count;
+}
+
 static void on_agent_failed(int ticket, int wait_status, const char *reason)
 {
+    bool others = count_running(ticket) > 1;
     char *advice = opal_format("%s, and that Sonde is in %s there.", ops->advice, prefix);
     for (int daemon = 0; daemon < host_count; daemon++) {
         host_start *host = &hosts[daemon];
@@ -114,7 +126,7 @@ static void on_agent_failed(int ticket, int wait_status, const char *reason)
         else if (absent && host->runner != ROOT)
             retry_from_root(host);
         else
-            fail(daemon, reason, advice);
+            fail(daemon, others, reason, advice);
     }
     free(advice);
     start_waiting();
@@ -125,14 +137,6 @@ void starter_take_failure(message *in)
     int ticket = unpack_int(in, 0, INT_MAX);
     int wait_status = unpack_int(in, 0, INT_MAX);
     on_agent_failed(ticket, wait_status, unpack_text(in));
-}
-
-static bool has_running_daemons(int agent)
-{
-    for (int daemon = host_count - 1; ops->all_at_once && daemon >= 0; daemon--)
-        if (hosts[daemon].stage == START_RUNNING && hosts[daemon].agent == agent)
-            return true;
-    return false;
 }
 
 void starter_take_ready(message *in)
@@ -150,7 +154,7 @@ void starter_take_ready(message *in)
     host_start host = hosts[in->daemon];
     finish(in->daemon, NULL);
     if (host.runner == ROOT)
-        agent_note_progress(host.agent, !has_running_daemons(host.agent));
+        agent_note_progress(host.agent, count_running(host.agent) == 0);
     else
         root_send(host.runner, MESSAGE(MESSAGE_AGENT_WORKED, host.agent));
     start_waiting();
@@ -163,7 +167,7 @@ bool starter_note_loss(int lost, const char *reason)
             root_state(daemon) == DAEMON_ABSENT)
             retry_from_root(&hosts[daemon]);
     if (lost < host_count && hosts[lost].stage == START_RUNNING)
-        fail(lost, reason, NULL);
+        fail(lost, false, reason, NULL);
     start_waiting();
     return lost == LOCAL_DAEMON || hosts[lost].was_ready;
 }
@@ -187,7 +191,7 @@ int starter_identify(int ticket, const char *name, const char *version)
             return daemon;
         char *reason = opal_format("it has version %.40s of Sonde, and mpirun has %s.", version,
                                    link_version());
-        fail(daemon, reason, NULL);
+        fail(daemon, false, reason, NULL);
         free(reason);
         break;
     }
@@ -196,23 +200,10 @@ int starter_identify(int ticket, const char *name, const char *version)
 
 /* Commands */
 
-/* Quotes the word if the agent gives it to a shell. */
 static void add_remote_word(opal_command *command, const char *word)
 {
-    static const char plain[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
-                                "0123456789_-+./,:@";
-    if (!ops->uses_shell || !word[strspn(word, plain)]) {
-        opal_command_add(command, "%s", word);
-        return;
-    }
-    char *quoted = opal_alloc(strlen(word) + 1, strlen("'\\''")), *end = quoted;
-    for (; *word; word++) {
-        if (*word == '\'')
-            end = stpcpy(end, "'\\''");
-        else
-            *end++ = *word;
-    }
-    opal_command_add(command, "'%s'", quoted);
+    char *quoted = opal_launch_quote(word);
+    opal_command_add(command, "%s", ops->uses_shell ? quoted : word);
     free(quoted);
 }
 
