@@ -242,7 +242,13 @@ int ompi_info_delete(ompi_info *info, const char *key)
     entry *found = find(info, key);
     if (!found)
         return ompi_error(MPI_ERR_INFO_NOKEY, "info has no key \"%s\"", key);
-    info->cursor = info->cursor == &found->link ? found->link.next : NULL;
+    /* The cursor steps back, since a place after the last entry is wrong once another is added. */
+    if (info->cursor == &found->link) {
+        info->cursor = found->link.prev;
+        info->cursor_index--;
+    } else {
+        info->cursor = NULL;
+    }
     tdelete(found, &info->tree, compare_keys);
     opal_list_remove(&found->link);
     free_entry(found);

@@ -136,8 +136,25 @@ static void the_environment_is_known_with_or_without_arguments(int argc, char **
     }
 }
 
+static void a_key_that_replaces_the_last_is_found_by_its_index(void)
+{
+    MPI_Info info;
+    MPI_Info_create(&info);
+    for (int last = 0; last < 3; last++) {
+        char key[MPI_MAX_INFO_KEY], kept[] = {(char)('a' + last), '\0'};
+        MPI_Info_set(info, "gone", "value");
+        MPI_Info_get_nthkey(info, last, key);
+        MPI_Info_delete(info, key);
+        MPI_Info_set(info, kept, "value");
+        CHECK_EQ(MPI_Info_get_nthkey(info, last, key), MPI_SUCCESS);
+        CHECK_TEXT(key, kept);
+    }
+    MPI_Info_free(&info);
+}
+
 static void at_any_time(int argc, char **argv)
 {
+    a_key_that_replaces_the_last_is_found_by_its_index();
     random_changes_match_a_list_and_spare_a_duplicate();
     values_are_cut_to_the_buffer();
     bad_arguments_have_their_classes();
