@@ -87,6 +87,12 @@ static inline void pack(void *to, coll_data data, int64_t bytes)
         ompi_gather_bytes(to, data.buffer, data.type, 0, bytes);
 }
 
+static inline void wake_peer(const coll_mailbox *mailbox)
+{
+    if (OPAL_UNLIKELY(opal_sleep_flag_take(&mailbox->theirs->sleeping)))
+        opal_oob_wake(&mailbox->address);
+}
+
 static inline void write_cell(coll_mailbox *mailbox, coll_message *message)
 {
     coll_direction *out = &mailbox->out;
@@ -108,7 +114,7 @@ static inline void write_cell(coll_mailbox *mailbox, coll_message *message)
     atomic_store_explicit(&out->cells[out->next].header, header, memory_order_release);
     out->next ^= 1;
     passed->value++;
-    opal_peer_wake(mailbox->peer, &mailbox->theirs->sleeping);
+    wake_peer(mailbox);
 }
 
 static int write_cells(coll_mailbox *mailbox)
@@ -213,7 +219,7 @@ static inline void free_cell(coll_mailbox *mailbox)
     in->next ^= 1;
     /* Only a sender that has filled both cells can be waiting for this one. */
     if (atomic_load(&in->cells[in->next].header))
-        opal_peer_wake(mailbox->peer, &mailbox->theirs->sleeping);
+        wake_peer(mailbox);
 }
 
 /* Cells stay where they are while no receive waits, which holds the sender back. */

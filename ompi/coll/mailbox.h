@@ -72,11 +72,12 @@ typedef struct coll_mailbox {
     opal_list in_active; /* while a queue is not empty */
     opal_map unexpected; /* from a key to the oldest cell that was read before its receive */
     opal_peer *peer;
+    opal_address address; /* the peer's, from its handshake, so that waking it needs no look-up */
     coll_segment *theirs;
 } coll_mailbox;
 
-/* mailbox_connect.c. The mailbox with a peer, or NULL if the two will use ordinary messages. The
- * first call starts to connect. */
+/* mailbox_connect.c. The mailbox with a peer. If it is NULL or is refused, the two use ordinary
+ * messages. The first call starts to connect, and does not wait. */
 coll_mailbox *coll_mailbox_with(opal_peer *peer);
 
 /* mailbox.c. Starting a send may give up the lock. `previous` is NULL, or a send of the same data

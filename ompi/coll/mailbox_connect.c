@@ -48,10 +48,14 @@ static connection *connection_with(int rank)
     opal_list_init(&found->mailbox.in.queue);
     opal_list_init(&found->mailbox.in_active);
     found->index = (int)connections.count;
-    if (!coll_own_segment || found->index >= COLL_MAILBOXES)
-        found->ours = FAILED;
     opal_map_put(&connections, rank, found);
     return found;
+}
+
+static void check_room(connection *pair)
+{
+    if (!coll_own_segment || pair->index >= COLL_MAILBOXES)
+        pair->ours = FAILED;
 }
 
 /* The cells are in the segment of the lower rank, and each side's slots in its own. */
@@ -111,6 +115,8 @@ static void take_handshake(opal_oob_message *message)
     connection *pair = connection_with(heard.rank);
     if (pair->mailbox.state != COLL_CONNECTING)
         return;
+    check_room(pair);
+    pair->mailbox.address = message->from;
     if (heard.outcome != UNKNOWN)
         pair->theirs = heard.outcome == MAPPED ? MAPPED : FAILED;
     if (message->fd >= 0 && pair->ours == UNKNOWN)
@@ -136,18 +142,37 @@ static void open_once(void)
     opal_oob_subscribe(OPAL_OOB_MAILBOX, take_handshake);
 }
 
+static bool needs_greeting(const connection *pair)
+{
+    return !pair->greeted && pair->mailbox.state == COLL_CONNECTING;
+}
+
+/* The peer has been looked up. */
+static void greet(opal_peer *peer)
+{
+    bool shares_memory = peer->endpoint && opal_peer_shares_memory(peer);
+    if (shares_memory)
+        open_once();
+    connection *pair = connection_with((int)peer->name.rank);
+    if (!needs_greeting(pair))
+        return;
+    check_room(pair);
+    if (shares_memory)
+        tell(pair, &peer->endpoint->oob, false);
+    else
+        pair->theirs = FAILED;
+    conclude(pair);
+}
+
 /* A process of another job is forgotten when nothing refers to it, and not at the same time by the
  * other side. So such pairs have no mailbox. */
 coll_mailbox *coll_mailbox_with(opal_peer *peer)
 {
-    if (peer == opal_self || !opal_peer_in_job(peer) || !opal_peer_shares_memory(peer))
+    if (peer == opal_self || !opal_peer_in_job(peer))
         return NULL;
-    open_once();
     connection *pair = connection_with((int)peer->name.rank);
-    if (!pair->greeted && pair->mailbox.state == COLL_CONNECTING) {
-        tell(pair, &opal_peer_endpoint(peer)->oob, false);
-        conclude(pair);
-    }
+    if (needs_greeting(pair))
+        opal_peer_look_up(peer, greet);
     return &pair->mailbox;
 }
 

@@ -38,7 +38,7 @@ static void reclaim(void)
 /* The lowest free units are the likeliest to be in a cache. */
 coll_loan coll_pool_lend(int64_t bytes, const ompi_comm *comm)
 {
-    if (bytes > (int64_t)COLL_BLOCK_UNITS * COLL_UNIT_BYTES)
+    if (!coll_own_segment || bytes > (int64_t)COLL_BLOCK_UNITS * COLL_UNIT_BYTES)
         return (coll_loan){0};
     reclaim();
     int units = (int)(bytes + COLL_UNIT_BYTES - 1) / COLL_UNIT_BYTES;

@@ -23,9 +23,11 @@ static int all_agree(ompi_comm *comm, bool *yes)
 
 static bool each_member(const ompi_comm *comm, bool (*qualifies)(opal_peer *peer))
 {
-    for (int rank = 0; rank < comm->size; rank++)
-        if (!qualifies(ompi_comm_peer(comm, rank)))
+    for (int rank = 0; rank < comm->size; rank++) {
+        opal_peer *peer = ompi_comm_peer(comm, rank);
+        if (!opal_peer_await_endpoint(peer) || !qualifies(peer))
             return false;
+    }
     return true;
 }
 

@@ -26,7 +26,8 @@ enum {
 typedef struct opal_lookup {
     opal_list link; /* in one of the three lists below */
     opal_peer *peer;
-    void (*then)(opal_peer *peer);
+    void (**callbacks)(opal_peer *peer);
+    size_t callback_count;
     opal_pm_request request;
     bool asks_peer;
     opal_connection *query;
@@ -81,8 +82,9 @@ static void finish(opal_peer *peer)
     peer->lookup = NULL;
     opal_list_remove(&ended->link);
     opal_connection_free(ended->query);
-    if (ended->then)
-        ended->then(peer);
+    for (size_t i = 0; i < ended->callback_count; i++)
+        ended->callbacks[i](peer);
+    free(ended->callbacks);
     free(ended);
 }
 
@@ -325,10 +327,14 @@ void opal_peer_look_up(opal_peer *peer, void (*then)(opal_peer *peer))
 {
     if (!peer->lookup && !peer->endpoint_is_current && !peer->unpublished && opal_peer_in_job(peer))
         begin(peer, !peer->endpoint);
-    if (then && peer->lookup)
-        peer->lookup->then = then;
-    else if (then)
+    lookup *pending = peer->lookup;
+    if (then && pending) {
+        pending->callbacks =
+            opal_resize(pending->callbacks, pending->callback_count + 1, sizeof then);
+        pending->callbacks[pending->callback_count++] = then;
+    } else if (then) {
         then(peer);
+    }
 }
 
 bool opal_peer_await_endpoint(opal_peer *peer)
@@ -442,7 +448,7 @@ void opal_lookups_close(void)
     opal_oob_subscribe(OPAL_OOB_ENDPOINT, NULL);
     opal_oob_subscribe(OPAL_OOB_ENDPOINT_QUERY, NULL);
     OPAL_LIST_EACH (asking, &at_peer, lookup, link) {
-        asking->then = NULL;
+        asking->callback_count = 0;
         finish(asking->peer);
     }
     opal_watch_free(check_timer);

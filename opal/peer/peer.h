@@ -134,7 +134,7 @@ opal_peer *opal_peer_introduce(const void *endpoint, size_t available, size_t *u
 bool opal_peer_introduced(const opal_peer *peer);
 
 /* Starts the look-up of an introduced peer, unless it is needless or under way. Never waits. `then`
- * is optional, replaces an earlier one, and is called once that is over, which may be at once. */
+ * is optional, and is called once that is over, which may be at once. */
 void opal_peer_look_up(opal_peer *peer, void (*then)(opal_peer *peer));
 
 /* While this holds, the `introduced` hook is still to come. */

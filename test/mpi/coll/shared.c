@@ -2,6 +2,7 @@
  * memory, the same calls must work and no segment may appear. */
 /* test: ranks=2,3,8,11 */
 /* test: ranks=3 SONDE_MCA_wait_sleep_after=0 */
+/* test: ranks=5 SONDE_MCA_comm_prefetch_limit=0 SONDE_MCA_wait_sleep_after=0 */
 /* test: ranks=17,70 slow timeout=600 */
 #include "trial.h"
 

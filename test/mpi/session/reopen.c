@@ -2,6 +2,7 @@
  * prefetching, each address is looked up at first use, as in a large job. */
 /* test: ranks=6 */
 /* test: ranks=6 SONDE_MCA_comm_prefetch_limit=0 */
+/* test: ranks=6 SONDE_MCA_comm_prefetch_limit=0 SONDE_MCA_transport=tcp */
 /* test: ranks=6 SONDE_MCA_comm_prefetch_limit=0 args=world */
 #include <mpi.h>
 #include <stdbool.h>
@@ -29,6 +30,18 @@ static void all_reach_all(MPI_Comm comm, int round)
     MPI_Waitall(size, sends, MPI_STATUSES_IGNORE);
 }
 
+/* It comes first, so that it has to look its peers up. */
+static void a_collective_reaches_all(MPI_Comm comm, int round)
+{
+    enum { COUNT = 4096 };
+    int numbers[COUNT];
+    for (int i = 0; i < COUNT; i++)
+        numbers[i] = i + round;
+    MPI_Allreduce(MPI_IN_PLACE, numbers, COUNT, MPI_INT, MPI_SUM, comm);
+    for (int i = 0; i < COUNT; i++)
+        CHECK_EQ(numbers[i], (long long)all * (i + round));
+}
+
 /* The two ranks are not neighbours in the tree on which the communicator was made. */
 static void a_short_send_does_not_wait_for_a_receiver_outside_mpi(MPI_Comm comm, int round)
 {
@@ -48,7 +61,9 @@ static void meet_as_one_group(MPI_Group world, int round)
 {
     MPI_Comm comm;
     MPI_Comm_create_from_group(world, "one", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
-    if (!getenv("TEST_SPANS_HOSTS"))
+    if (round % 4 == 0)
+        a_collective_reaches_all(comm, round);
+    else if (!getenv("TEST_SPANS_HOSTS"))
         a_short_send_does_not_wait_for_a_receiver_outside_mpi(comm, round);
     all_reach_all(comm, round);
     MPI_Comm_disconnect(&comm);
