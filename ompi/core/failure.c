@@ -36,10 +36,16 @@ opal_peer *ft_member(const ompi_comm *comm, int index)
     return ompi_group_peer(group, index);
 }
 
-bool ft_member_has_failed(const ompi_comm *comm, int index)
+opal_peer *ft_member_if_used(const ompi_comm *comm, int index)
 {
     const ompi_group *group = group_of(comm, &index);
-    return ompi_group_has_failed(group, index);
+    return ompi_group_peer_if_used(group, index);
+}
+
+bool ft_member_has_failed(const ompi_comm *comm, int index)
+{
+    const opal_peer *peer = ft_member_if_used(comm, index);
+    return peer && peer->failed;
 }
 
 int ft_first_member(const ompi_comm *comm, const ompi_group *group)

@@ -72,6 +72,7 @@ ft_state *ft_state_of(ompi_comm *comm);
 /* The members of both groups, numbered in the same way in every process. */
 int ft_member_count(const ompi_comm *comm);
 opal_peer *ft_member(const ompi_comm *comm, int index); /* makes the peer if need be */
+opal_peer *ft_member_if_used(const ompi_comm *comm, int index);
 bool ft_member_has_failed(const ompi_comm *comm, int index);
 
 /* A process's number among the members, or -1. */

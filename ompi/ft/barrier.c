@@ -38,11 +38,11 @@ static ft_arrival *arrivals_of(ompi_comm *comm)
 static void answer_if_due(const ompi_comm *comm, int member)
 {
     ft_arrival *arrival = &comm->ft->arrivals[member];
-    opal_peer *peer = ft_member(comm, member);
-    if (!arrival->asks || arrival->barriers > comm->ft->barriers || peer->failed)
+    if (!arrival->asks || arrival->barriers > comm->ft->barriers ||
+        ft_member_has_failed(comm, member))
         return;
     arrival->asks = false;
-    tell(peer, FT_ARRIVED, comm->context, comm->ft->barriers);
+    tell(ft_member(comm, member), FT_ARRIVED, comm->context, comm->ft->barriers);
 }
 
 static void arrive(ompi_comm *comm, uint32_t barriers)
@@ -178,8 +178,8 @@ void ompi_ft_leave(ompi_comm *comm)
 static void answer_unasked(const ompi_comm *comm)
 {
     for (int member = 0; member < ft_member_count(comm); member++) {
-        opal_peer *peer = ft_member(comm, member);
-        if (peer->transport && can_answer(peer))
+        opal_peer *peer = ft_member_if_used(comm, member);
+        if (peer && peer->transport && can_answer(peer))
             tell(peer, FT_ARRIVED, comm->context, GONE);
     }
 }

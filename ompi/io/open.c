@@ -158,25 +158,13 @@ static int open_everywhere(ompi_file *file, int permissions)
 }
 
 /* Fills ranks_by_host, so that any number of aggregators spreads evenly over the hosts. */
-static int order_ranks(ompi_file *file, int *hosts)
+static void order_ranks(ompi_file *file, const opal_hostmap *hosts)
 {
-    ompi_comm *comm = file->comm;
-    int place = opal_hostmap_local_rank(ompi_group_hostmap(comm->group), comm->rank);
-    int *places = opal_alloc(comm->size, sizeof *places);
-    ompi_datatype *type = ompi_type(MPI_INT);
-    int error = ompi_allgather(&place, 1, type, places, 1, type, comm, OMPI_BLOCKING);
-
-    file->ranks_by_host = opal_alloc(comm->size, sizeof *file->ranks_by_host);
-    int ordered = 0;
-    for (place = 0; place < comm->size && ordered < comm->size; place++) {
-        for (int rank = 0; rank < comm->size; rank++)
-            if (places[rank] == place)
-                file->ranks_by_host[ordered++] = rank;
-        if (place == 0)
-            *hosts = ordered;
-    }
-    free(places);
-    return error;
+    int *next = file->ranks_by_host = opal_alloc(hosts->size, sizeof *file->ranks_by_host);
+    for (int local_rank = 0; local_rank < hosts->most; local_rank++)
+        for (int host = 0; host < hosts->count; host++)
+            if (local_rank < opal_hostmap_local_size(hosts, host))
+                *next++ = opal_hostmap_rank(hosts, host, local_rank);
 }
 
 /* No rank leaves, and so none writes, before all have seen the size. */
@@ -191,17 +179,16 @@ static int move_to_end(ompi_file *file)
 static int set_up(ompi_file *file, ompi_info *info)
 {
     int permissions = ompi_io_permissions(info);
-    int hosts = 1;
+    const opal_hostmap *hosts = ompi_group_hostmap(file->comm->group);
+    order_ranks(file, hosts);
     int error = open_everywhere(file, permissions);
-    if (!error)
-        error = order_ranks(file, &hosts);
     if (!error)
         error = ompi_shared_pointer_open(file);
     if (!error && (file->amode & MPI_MODE_APPEND))
         error = move_to_end(file);
     if (error)
         return error;
-    ompi_io_default_hints(file, hosts);
+    ompi_io_default_hints(file, hosts->count);
     file->hints.permissions = permissions;
     file->memory_kinds = ompi_info_new();
     ompi_memory_kinds_inherit(file->memory_kinds, info, file->comm->session);
