@@ -5,7 +5,7 @@ import socket
 from pathlib import Path
 
 from harness import MPIRUN, run
-from launcher.maps import hosts, refusal
+from launcher.maps import dry_run, hosts, refusal
 
 SLURM = {"SLURM_JOB_ID": 1, "SLURM_JOB_NODELIST": "n[1-2]", "SLURM_TASKS_PER_NODE": "2,1"}
 PBS = {"PBS_JOBID": "1.server", "PBS_NODEFILE": "nodes"}
@@ -23,6 +23,9 @@ def test_each_system_gives_its_hosts_and_slots():
         {"LSB_JOBID": 1, "LSB_DJOB_HOSTFILE": "nodes"},
         {"LSB_JOBID": 1, "LSB_HOSTS": "n1 n1 n2"},
         {"JOB_ID": 1, "PE_HOSTFILE": "queues"},
+        {"PBS_NODEFILE": "nodes"},
+        {"LSB_HOSTS": "n1 n1 n2"},
+        {"PE_HOSTFILE": "queues"},
         {"COBALT_NODEFILE": "nodes"},
         {"LOADL_HOSTFILE": "nodes"},
         {"OMPI_MCA_orte_default_hostfile": "operator"},
@@ -48,11 +51,18 @@ def test_flux_is_asked_and_comes_before_the_system_that_it_runs_in():
 def test_options_choose_within_an_allocation_or_do_without_it():
     assert hosts("-H +n1", SLURM) == "n2"
     assert hosts("-n 1 -rmk user", SLURM) == HERE
+    assert hosts("-rmk pbs", SLURM) == "n1 n1 n2"
+    assert hosts("-n 1 -rmk pbs") == HERE
     assert hosts("-n 1 --mca ras ^slurm", SLURM) == HERE
     assert hosts("-n 1 --mca ras ^gridengine", SLURM) == "n1"
     Path("default").write_text("# no host\n")
     assert hosts("-n 1 --default-hostfile default", SLURM) == "n1"
     assert hosts("-n 1 --default-hostfile default") == HERE
+
+
+def test_a_launcher_that_only_other_mpis_have_is_warned_of():
+    assert "ignores -bootstrap" in dry_run("-bootstrap pdsh", SLURM).stderr
+    assert "Valid values" in refusal("-bootstrap shh")
 
 
 def test_an_allocation_that_cannot_be_read_is_no_reason_to_stay_on_this_host():

@@ -101,6 +101,7 @@ def members(text):
 
 
 def test_default_shares_cover_the_cores_and_keep_to_numa_nodes():
+    assert processors("-n 3") == "0-1 2-3 4-5"
     generator = random.Random(int(os.environ.get("TEST_SEED", "1")))
     for _ in range(60):
         packages, nodes, cores = (generator.randint(1, most) for most in (3, 3, 6))
@@ -111,8 +112,12 @@ def test_default_shares_cover_the_cores_and_keep_to_numa_nodes():
         words = f"-n {count} --cpu-list {','.join(map(str, allowed))}"
         shares = [members(cpus) for _, cpus in places(words, machine)]
         case = machine, words, shares
-        assert sorted(cpu for share in shares for cpu in share) == sorted(allowed), case
         touched = [{cpu // cores for cpu in share} for share in shares]
+        if count < len({cpu // cores for cpu in allowed}) < 2 * count:
+            assert all(len(nodes) == 1 for nodes in touched), case
+            allowed = [cpu for cpu in allowed if {cpu // cores} in touched]
+            assert len(set().union(*touched)) == count, case
+        assert sorted(cpu for share in shares for cpu in share) == sorted(allowed), case
         # Either no rank has two nodes, or no node has two ranks.
         assert sum(map(len, touched)) == max(count, len(set().union(*touched))), case
 
@@ -212,6 +217,7 @@ def test_parameters_and_variables_stand_for_options():
     ):
         assert processors("-n 2", {name: value, "OMP_NUM_THREADS": 3}) == expected, (name, value)
     assert processors("--mca orte_rankfile ranks") == "6"
+    assert processors("--map-by ppr:1:package", {"I_MPI_PERHOST": 1}) == "0-3 4-7"
     assert processors("-n 2 -genv I_MPI_PIN_DOMAIN core") == "0 1"
     assert processors("-binding domain=omp", {"OMP_NUM_THREADS": 4}) == "0-3 4-7"
     wrong = {"OMPI_MCA_rmaps_base_mapping_policy": "chip"}

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "ompi/tools/mpirun/cli/table.h"
+#include "opal/param/text.h"
 
 /* Hydra's and Intel MPI's names for the ways to start daemons. */
 static void set_launcher(const char *name, char **values)
@@ -10,6 +11,10 @@ static void set_launcher(const char *name, char **values)
         "--mca launch ssh", "--mca launch ssh",  "--mca launch slurm",
         "--mca launch pbs", "--mca launch pbs",  "--mca launch gridengine",
         "--mca launch lsf", "--mca launch flux", "--mca launch local"};
+    if (opal_words_find("ll,pdsh,jmi,manual,persist,service", values[0]) >= 0) {
+        options_ignore(name, "Sonde lacks that launcher, and chooses one of its own");
+        return;
+    }
     int index =
         options_choose(name, values[0], "ssh, rsh, slurm, pbs, pbsdsh, sge, lsf, flux, fork");
     options_apply(meanings[index], NULL);

@@ -259,7 +259,7 @@ void read_settings(void)
 
     /* These may also be set through an option other than the one that the command line has. */
     placement_policy *policy = &options.placement;
-    if (given.ranks_per_host)
+    if (given.ranks_per_host || given.ranks_per_unit)
         policy->ranks_per_host = given.ranks_per_host;
     if (given.cpus_per_rank)
         policy->cpus_per_rank = given.cpus_per_rank;

@@ -116,21 +116,17 @@ static opal_verdict read_cobalt(host_list *list)
 /* In the order of trial. Flux often runs inside another system's job. */
 static const struct batch_system {
     const char *name, *keywords;
-    const char *job_signs, *host_signs; /* one variable of each list is set in a job */
+    const char *signs; /* one of these variables is set in a job */
     opal_verdict (*read)(host_list *list);
 } systems[] = {
     [ALLOCATION_NONE] = {.keywords = "user,none"},
-    [ALLOCATION_FLUX] = {"Flux", "flux", "FLUX_URI", "FLUX_URI", read_flux},
-    [ALLOCATION_SLURM] = {"Slurm", "slurm", "SLURM_JOB_ID SLURM_JOBID",
-                          "SLURM_JOB_NODELIST SLURM_NODELIST", read_slurm},
-    [ALLOCATION_PBS] = {"PBS", "pbs,tm", "PBS_JOBID PBS_ENVIRONMENT", "PBS_NODEFILE", read_pbs},
-    [ALLOCATION_LSF] = {"LSF", "lsf", "LSB_JOBID", "LSB_MCPU_HOSTS LSB_DJOB_HOSTFILE LSB_HOSTS",
-                        read_lsf},
-    [ALLOCATION_GRID_ENGINE] = {"Grid Engine", "sge,gridengine", "JOB_ID SGE_ROOT", "PE_HOSTFILE",
-                                read_grid_engine},
-    [ALLOCATION_LOADLEVELER] = {"LoadLeveler", "ll", "LOADL_HOSTFILE", "LOADL_HOSTFILE",
-                                read_loadleveler},
-    [ALLOCATION_COBALT] = {"Cobalt", "cobalt", "COBALT_NODEFILE", "COBALT_NODEFILE", read_cobalt},
+    [ALLOCATION_FLUX] = {"Flux", "flux", "FLUX_URI", read_flux},
+    [ALLOCATION_SLURM] = {"Slurm", "slurm", "SLURM_JOB_NODELIST SLURM_NODELIST", read_slurm},
+    [ALLOCATION_PBS] = {"PBS", "pbs,tm", "PBS_NODEFILE", read_pbs},
+    [ALLOCATION_LSF] = {"LSF", "lsf", "LSB_MCPU_HOSTS LSB_DJOB_HOSTFILE LSB_HOSTS", read_lsf},
+    [ALLOCATION_GRID_ENGINE] = {"Grid Engine", "sge,gridengine", "PE_HOSTFILE", read_grid_engine},
+    [ALLOCATION_LOADLEVELER] = {"LoadLeveler", "ll", "LOADL_HOSTFILE", read_loadleveler},
+    [ALLOCATION_COBALT] = {"Cobalt", "cobalt", "COBALT_NODEFILE", read_cobalt},
 };
 
 static const struct batch_system *chosen;
@@ -151,7 +147,10 @@ static bool is_present(allocation_kind kind)
     /* A task of "flux run" sees the broker too, whose other hosts are not its own. */
     if (kind == ALLOCATION_FLUX && variable("FLUX_JOB_ID"))
         return false;
-    return any_is_set(systems[kind].job_signs) && any_is_set(systems[kind].host_signs);
+    /* Scripts unset these to keep a launcher from using Slurm. */
+    if (kind == ALLOCATION_SLURM && !any_is_set("SLURM_JOB_ID SLURM_JOBID"))
+        return false;
+    return any_is_set(systems[kind].signs);
 }
 
 allocation_kind allocation_find(void)
@@ -180,9 +179,9 @@ opal_verdict allocation_choose(const char *name)
     for (allocation_kind kind = ALLOCATION_NONE; kind < OPAL_LENGTH(systems); kind++) {
         if (!allocation_is_among(kind, name))
             continue;
-        /* A script that names its batch system also runs outside a job. */
-        bool usable = kind != ALLOCATION_NONE && any_is_set(systems[kind].host_signs);
-        chosen = &systems[usable ? kind : ALLOCATION_NONE];
+        /* A script that names its batch system also runs outside a job, or under another. */
+        bool usable = kind == ALLOCATION_NONE || any_is_set(systems[kind].signs);
+        chosen = usable ? &systems[kind] : NULL;
         return opal_available();
     }
     return opal_unavailable("does not take \"%.80s\". Valid values: user, slurm, pbs, lsf, sge, "

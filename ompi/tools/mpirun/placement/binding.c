@@ -152,6 +152,18 @@ static void share_out(const binder *host, thread_range range, int count, thread_
     }
 }
 
+/* A second NUMA node for only some of the ranks would not speed the job up, so none gets one. */
+static void share_domain(const binder *host, thread_range domain, int count, thread_range *shares)
+{
+    int nodes = hardware_count(host->usable, domain, LEVEL_NUMA);
+    if (nodes <= count || nodes >= 2 * count) {
+        share_out(host, domain, count, shares);
+        return;
+    }
+    for (int i = 0; i < count; i++)
+        shares[i] = hardware_part(host->usable, domain, LEVEL_NUMA, i * nodes / count, 1);
+}
+
 /* Each of these adds the processors of the rank with an index in its domain, and returns where the
  * rank is. */
 
@@ -262,7 +274,7 @@ static opal_verdict bind_by_domain(const binder *host, int count, rank_binding *
         int ranks = domains[i].ranks, slots = slots_in(host, domain_at(host, i));
         domains[i].shares = shares + before;
         if (shares_slots && ranks > 0 && ranks <= slots)
-            share_out(host, domain_at(host, i), ranks, domains[i].shares);
+            share_domain(host, domain_at(host, i), ranks, domains[i].shares);
         verdict = check_room(host, ranks, slots);
     }
     for (int i = 0; verdict.ok && i < count; i++) {
