@@ -62,6 +62,7 @@ typedef struct ompi_transfer {
     uint64_t ticket;      /* of a send's RTS, or 0; see ompi/p2p/ticket.c */
     struct ompi_device_stage *stage; /* see ompi/p2p/device.h; NULL unless under way */
     int device_code;                 /* the cause of an OMPI_ERR_DEVICE */
+    int bounce_bytes;
     union {
         struct {
             ompi_match_node node;

@@ -4,22 +4,41 @@
 
 #include "ompi/p2p/protocol.h"
 
-enum { LONGEST = 16 * OPAL_MIB }; /* a longer message goes in packets, which take no memory */
+/* Beyond these, a message goes in packets, which take no memory. */
+enum { LONGEST = 16 * OPAL_MIB, MOST_IN_ALL = 32 * OPAL_MIB };
+
+static int64_t bytes_in_use;
 
 static opal_list unpacking = OPAL_LIST_INIT(unpacking); /* linked by transfer.read.link */
 
 /* Only the user's own calls send at this offset, and those may give up the lock. */
 static bool suits(const ompi_request *request, int64_t bytes)
 {
-    return bytes >= OPAL_UNLOCKED_BYTES && bytes <= LONGEST && !opal_accelerator &&
+    return bytes >= OPAL_UNLOCKED_BYTES && bytes <= LONGEST &&
+           bytes_in_use + bytes <= MOST_IN_ALL && !opal_accelerator &&
            request->transfer.context_offset == OMPI_CONTEXT_POINT &&
            request->owner->kind == OMPI_COMM;
+}
+
+static char *allocate(ompi_transfer *transfer, int64_t bytes)
+{
+    transfer->bounce = malloc(bytes);
+    transfer->bounce_bytes = transfer->bounce ? (int)bytes : 0;
+    bytes_in_use += transfer->bounce_bytes;
+    return transfer->bounce;
+}
+
+void ompi_bounce_free(ompi_transfer *transfer)
+{
+    bytes_in_use -= transfer->bounce_bytes;
+    free(transfer->bounce);
+    transfer->bounce = NULL;
 }
 
 void ompi_bounce_pack(ompi_request *send)
 {
     ompi_transfer *transfer = &send->transfer;
-    if (!suits(send, transfer->bytes) || !(transfer->bounce = malloc(transfer->bytes)))
+    if (!suits(send, transfer->bytes) || !allocate(transfer, transfer->bytes))
         return;
     bool unlocked = opal_unlocked_begin(transfer->bytes);
     ompi_gather_bytes(transfer->bounce, transfer->buffer, transfer->type, 0, transfer->bytes);
@@ -31,7 +50,7 @@ void ompi_bounce_prepare(ompi_request *receive)
 {
     int64_t bytes = ompi_status_bytes(&receive->status);
     if (suits(receive, bytes) && bytes == receive->transfer.total)
-        receive->transfer.plain = receive->transfer.bounce = malloc(bytes);
+        receive->transfer.plain = allocate(&receive->transfer, bytes);
 }
 
 static int unpack_one(void);

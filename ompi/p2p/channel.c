@@ -9,6 +9,8 @@
 #include "opal/util/copy.h"
 #include "opal/util/message.h"
 
+enum { STALL = 3000000 /* ns */, LONGEST_BUFFERED_BACKLOG = 1024 };
+
 static opal_list busy = OPAL_LIST_INIT(busy);
 static opal_list awaiting_address = OPAL_LIST_INIT(awaiting_address); /* busy, but not polled */
 
@@ -49,6 +51,7 @@ static bool unqueue(ompi_channel *channel, ompi_outgoing *item)
 {
     opal_list_remove(&item->link);
     opal_outstanding_work--;
+    channel->stalled_since = 0;
     OPAL_ASSERT(channel->backlog_length > 0 &&
                 (channel->backlog_length == 1) == opal_list_empty(&channel->backlog));
     if (--channel->backlog_length == 0)
@@ -97,15 +100,42 @@ static int push_backlog(ompi_channel *channel)
     return finished;
 }
 
+/* A receiver that computes makes no room, and within a host others may have taken all of it. Sends
+ * that have credit do not wait for that for long: they complete from copies. Returns whether this
+ * is still to come. */
+static bool buffer_if_stalled(ompi_channel *channel)
+{
+    if (!channel->has_new_items || !channel->peer->transport ||
+        channel->backlog_length > LONGEST_BUFFERED_BACKLOG || opal_in_progress_thread())
+        return false;
+    int64_t now = opal_now();
+    if (!channel->stalled_since)
+        channel->stalled_since = now;
+    if (now - channel->stalled_since < STALL)
+        return true;
+    channel->has_new_items = false;
+    ompi_send_buffer_backlog(channel);
+    return false;
+}
+
+static bool buffering_is_due;
+
+static int64_t limit_sleep(bool sleeping)
+{
+    return buffering_is_due ? STALL : 0;
+}
+
 static int push_backlogs(void);
-static const opal_poller pusher = {push_backlogs, NULL};
+static const opal_poller pusher = {push_backlogs, limit_sleep};
 
 static int push_backlogs(void)
 {
     /* Finishing an item may add or remove any channel, so rotate the list up to a marker. */
     uint64_t pieces_before = ompi_pieces_pushed;
     int finished = 0;
+    unsigned completions = ompi_completions;
     static opal_list turn;
+    buffering_is_due = false;
     opal_list_append(&busy, &turn);
     while (busy.next != &turn) {
         ompi_channel *channel = OPAL_CONTAINER(busy.next, ompi_channel, busy);
@@ -115,12 +145,15 @@ static int push_backlogs(void)
             continue;
         }
         opal_list_append(&busy, &channel->busy);
-        finished += push_backlog(channel);
+        int pushed = push_backlog(channel);
+        if (!pushed) /* or else it may be gone */
+            buffering_is_due |= buffer_if_stalled(channel);
+        finished += pushed;
     }
     opal_list_remove(&turn);
     if (opal_list_empty(&busy))
         opal_poller_remove(&pusher);
-    return finished + (ompi_pieces_pushed != pieces_before);
+    return finished + (ompi_pieces_pushed != pieces_before || ompi_completions != completions);
 }
 
 void ompi_channel_introduced(opal_peer *peer)
@@ -147,6 +180,7 @@ void ompi_channel_send(opal_peer *to, ompi_outgoing *item)
     }
     opal_list_append(&channel->backlog, &item->link);
     opal_outstanding_work++;
+    channel->has_new_items = true;
     if (channel->backlog_length++ == 0) {
         opal_peer_retain(to);
         opal_list_append(&busy, &channel->busy);

@@ -14,7 +14,9 @@ typedef struct ompi_channel {
     opal_list backlog;       /* of ompi_outgoing; holds a reference to the peer unless empty */
     size_t backlog_length;
     opal_list busy;
-    opal_writer writer; /* if the transport shares memory */
+    int64_t stalled_since; /* when the backlog was first found stuck, or 0 */
+    bool has_new_items;    /* since its sends were last buffered */
+    opal_writer writer;    /* if the transport shares memory */
 
     /* Flow control, in the units of credit.h. As a sender, we may send `credit` more eagerly, and
      * `window` once all credit is returned. As a receiver, we have yet to return `owed`, and have

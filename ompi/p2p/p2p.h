@@ -25,10 +25,6 @@ ompi_request *ompi_post_blocking_send(const void *buffer, int64_t count, ompi_da
 ompi_request *ompi_post_spoiled_send(int64_t bytes, int dest, int tag, ompi_comm *comm,
                                      ompi_context_offset context_offset);
 
-/* Whether such a message has arrived; if so, fills the status. Never runs progress. */
-bool ompi_peek(int source, int tag, ompi_comm *comm, ompi_context_offset context_offset,
-               MPI_Status *status);
-
 /* Drops the unreceived messages of a communicator that is being destroyed, now and from now on. */
 void ompi_p2p_forget(ompi_comm *comm);
 

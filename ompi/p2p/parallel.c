@@ -1,6 +1,8 @@
 /* Eager sends and receives for threads that work in parallel. */
 #include "ompi/p2p/parallel.h"
 
+#include <stdlib.h>
+
 #include "generated/request.h"
 #include "ompi/core/call.h"
 #include "opal/progress/lock.h"
@@ -129,7 +131,8 @@ OPAL_INLINE bool match(opal_thread *self, ompi_queues *queues, ompi_channel *cha
 
 bool ompi_parallel_deliver(opal_peer *from, const void *packet, size_t bytes)
 {
-    if (bytes < sizeof(ompi_eager_packet) || ompi_events_heard || ompi_checking)
+    if (bytes < sizeof(ompi_eager_packet) || ompi_events_heard || ompi_checking ||
+        ompi_credit_is_short())
         return false;
     const ompi_eager_packet header = *(const ompi_eager_packet *)packet;
     ompi_channel *channel = from->channel;

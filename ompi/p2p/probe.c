@@ -11,8 +11,7 @@ __attribute__((constructor)) static void predefine(void)
     ompi_object_predefine(&no_process, OMPI_MESSAGE, MPI_MESSAGE_NO_PROC, NULL);
 }
 
-static ompi_message *peek(int source, int tag, ompi_comm *comm, ompi_context_offset context_offset,
-                          bool claim, MPI_Status *status)
+static ompi_message *peek(int source, int tag, ompi_comm *comm, bool claim, MPI_Status *status)
 {
     if (source == MPI_PROC_NULL) {
         ompi_status_fill(status, MPI_PROC_NULL, MPI_ANY_TAG, 0);
@@ -21,19 +20,13 @@ static ompi_message *peek(int source, int tag, ompi_comm *comm, ompi_context_off
     ompi_queues *queues = ompi_queues_of(comm);
     if (!queues->unreceived)
         return NULL;
-    ompi_envelope wanted = {comm->context + context_offset, source, tag};
+    ompi_envelope wanted = {comm->context + OMPI_CONTEXT_POINT, source, tag};
     ompi_message *message = ompi_message_find(queues, &wanted, claim);
     if (message) {
         const ompi_envelope *envelope = &message->nodes[0].envelope;
         ompi_status_fill(status, envelope->source, envelope->tag, message->bytes);
     }
     return message;
-}
-
-bool ompi_peek(int source, int tag, ompi_comm *comm, ompi_context_offset context_offset,
-               MPI_Status *status)
-{
-    return peek(source, tag, comm, context_offset, false, status);
 }
 
 enum { BLOCKING = 1, MATCHING = 2 };
@@ -52,9 +45,7 @@ static int probe(int source, int tag, ompi_comm *comm, int flags, ompi_message *
 {
     opal_waiter waiter = {0};
     for (bool polled = false;; polled = true) {
-        *found = comm->revoked
-                     ? NULL
-                     : peek(source, tag, comm, OMPI_CONTEXT_POINT, flags & MATCHING, status);
+        *found = comm->revoked ? NULL : peek(source, tag, comm, flags & MATCHING, status);
         if (*found)
             return MPI_SUCCESS;
         int error = ompi_source_error(comm, source, OMPI_CONTEXT_POINT);

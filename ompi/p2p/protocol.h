@@ -11,8 +11,6 @@
 #ifndef OMPI_P2P_PROTOCOL_H
 #define OMPI_P2P_PROTOCOL_H
 
-#include <stdlib.h>
-
 #include "ompi/datatype/datatype.h"
 #include "ompi/p2p/credit.h"
 #include "ompi/p2p/device.h"
@@ -189,14 +187,14 @@ static inline void ompi_receive_address(ompi_transfer *transfer, const ompi_comm
     transfer->peer = transfer->rank == MPI_ANY_SOURCE ? NULL : ompi_comm_peer(comm, transfer->rank);
 }
 
+void ompi_bounce_free(ompi_transfer *transfer);
+
 /* Ends a transfer that was started, and returns its outcome. */
 static inline int ompi_transfer_end(ompi_transfer *transfer, int error)
 {
     transfer->state = OMPI_TRANSFER_NONE;
-    if (OPAL_UNLIKELY(transfer->bounce)) {
-        free(transfer->bounce);
-        transfer->bounce = NULL;
-    }
+    if (OPAL_UNLIKELY(transfer->bounce))
+        ompi_bounce_free(transfer);
     return OPAL_UNLIKELY(transfer->stage) ? ompi_stage_close(transfer, error) : error;
 }
 
@@ -220,6 +218,8 @@ int ompi_send_start(ompi_request *request);
 bool ompi_send_at_once(const void *buffer, int64_t count, ompi_datatype *type, int dest, int tag,
                        ompi_comm *comm, ompi_context_offset context_offset);
 void ompi_send_withdraw(ompi_request *request, int outcome); /* MPI_SUCCESS: as cancelled */
+/* Completes the eager sends in a backlog from copies, as far as the credit goes. */
+void ompi_send_buffer_backlog(ompi_channel *channel);
 void ompi_send_finish(ompi_request *request, int error);
 
 /* bounce.c, for transfers with no `plain`. Packing and preparing set that to a bounce buffer, if

@@ -142,7 +142,7 @@ static void fetch(ompi_request *request, uint64_t token, const opal_region *regi
     if (OPAL_UNLIKELY(opal_threaded)) {
         if (!transfer->plain && region)
             ompi_bounce_prepare(request);
-        if (request->waiter) /* so that each thread copies its own message */
+        if (request->waiter) /* so that there is a thread for each copy */
             opal_wake_follower(request->waiter);
     }
     if (bytes == 0) {

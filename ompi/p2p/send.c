@@ -317,8 +317,7 @@ static void free_copy(ompi_request *successor)
     ompi_request_abandon(successor);
 }
 
-/* It is too late to cancel an eager message of which part has left. But the wait after MPI_Cancel
- * must not depend on the receiver, so the rest is sent from a copy. */
+/* Completes an eager send that is in the backlog, and leaves a copy there in its place. */
 static void finish_from_copy(ompi_request *request)
 {
     ompi_transfer *transfer = &request->transfer;
@@ -330,16 +329,46 @@ static void finish_from_copy(ompi_request *request)
     successor->on_complete = free_copy;
     ompi_transfer *rest = &successor->transfer;
     ompi_transfer_rewind_to(rest, copy);
+    rest->blocking = true; /* nobody can cancel it */
     rest->ticket = 0;
     rest->peer = transfer->peer;
     rest->total = transfer->total;
     rest->moved = transfer->moved;
-    begin(successor, OMPI_TRANSFER_SPILLING);
+    begin(successor, transfer->state);
     rest->outgoing = transfer->outgoing;
     ompi_channel_replace(&transfer->outgoing, &rest->outgoing);
     ompi_send_finish(request, MPI_SUCCESS);
 }
 
+static bool may_buffer(const ompi_request *request, const ompi_channel *channel)
+{
+    const ompi_transfer *transfer = &request->transfer;
+    bool is_eager = transfer->state == OMPI_TRANSFER_SPILLING ||
+                    (transfer->state == OMPI_TRANSFER_QUEUED && !transfer->synchronous &&
+                     (size_t)transfer->bytes <= channel->limits.eager);
+    return is_eager && !transfer->stage && !transfer->registered && !transfer->withdrawn &&
+           !request->on_complete && !request->abandoned;
+}
+
+void ompi_send_buffer_backlog(ompi_channel *channel)
+{
+    int64_t credit = channel->credit;
+    OPAL_LIST_EACH (item, &channel->backlog, ompi_outgoing, link) {
+        if (item->push != push)
+            continue;
+        ompi_request *request = request_of(item);
+        if (credit <= 0)
+            return;
+        if (request->transfer.state == OMPI_TRANSFER_QUEUED &&
+            (size_t)request->transfer.bytes <= channel->limits.eager)
+            credit -= ompi_credit_cost(request->transfer.bytes);
+        if (may_buffer(request, channel))
+            finish_from_copy(request);
+    }
+}
+
+/* It is too late to cancel an eager message of which part has left. But the wait after MPI_Cancel
+ * must not depend on the receiver. */
 static int cancel(ompi_request *request)
 {
     if (request->transfer.state == OMPI_TRANSFER_SPILLING && !request->transfer.stage)

@@ -9,7 +9,8 @@
 #include "opal/progress/lock.h"
 #include "opal/progress/shared.h"
 
-static bool has_leader;
+static opal_waiter *leader;
+static void *leaders_thread;
 static opal_list followers = OPAL_LIST_INIT(followers);
 
 static void wake(opal_thread *thread)
@@ -48,19 +49,25 @@ static void follow(opal_thread *self)
 
 bool opal_lead_or_follow(opal_waiter *waiter)
 {
-    if (has_leader && !waiter->leads)
+    if (leader && !waiter->leads)
         follow(opal_thread_enrol(opal_thread_pointer()));
     /* A follower that was woken to take over does so even if its own wait is over. It then resigns,
      * and so passes the role on. */
     bool led_before = waiter->leads;
-    if (!has_leader)
-        has_leader = waiter->leads = true;
+    if (!leader) {
+        leader = waiter;
+        leaders_thread = opal_thread_pointer();
+        waiter->leads = true;
+    }
     return led_before;
 }
 
-void opal_resign(opal_waiter *waiter)
+void opal_resign(void)
 {
-    has_leader = waiter->leads = false;
+    if (!leader || leaders_thread != opal_thread_pointer())
+        return;
+    leader->leads = false;
+    leader = NULL;
     if (!opal_list_empty(&followers))
         wake(OPAL_CONTAINER(followers.next, opal_thread, in_followers));
 }

@@ -9,13 +9,14 @@
  * until the thread is woken or is to take over. Returns whether the waiter leads. */
 bool opal_lead_or_follow(opal_waiter *waiter);
 
-void opal_resign(opal_waiter *waiter);
+/* If the caller is the leader, has a follower take over. */
+void opal_resign(void);
 
 /* Ends a wait whose waiter has `by_name` set. */
 static inline void opal_wait_end(opal_waiter *waiter)
 {
     if (OPAL_UNLIKELY(waiter->leads))
-        opal_resign(waiter);
+        opal_resign();
 }
 
 /* Wakes the thread with this opal_thread_pointer() if it is a follower, or keeps it from becoming

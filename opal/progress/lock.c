@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "opal/progress/leader.h"
 #include "opal/progress/shared.h"
 #include "opal/progress/wait.h"
 
@@ -14,7 +15,8 @@ opal_lock_state opal_the_lock;
 atomic_bool opal_threaded;
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static bool claimed; /* there is, or has been, a favourite */
+static bool claimed;      /* there is, or has been, a favourite */
+static void *sole_caller; /* the former favourite, once a loan has ended the bias */
 static atomic_int wanting;
 static atomic_uint handovers;
 
@@ -58,6 +60,7 @@ bool opal_lock_borrow(void (*recall)(void))
     void *lender = opal_the_lock.favourite;
     if (lender && !suspend_favour()) {
         await_former_favourite();
+        sole_caller = lender;
         lender = NULL; /* a mutex costs less than such a wait each time */
     }
     if (lender && atomic_load(&opal_the_lock.skipped)) {
@@ -128,6 +131,10 @@ static void hold_as_mutex(void *self)
         await_former_favourite();
         opal_threaded = true;
     }
+    if (sole_caller && self != sole_caller && self != loan.borrower) {
+        sole_caller = NULL;
+        opal_threaded = true;
+    }
     opal_end_admissions(self);
     claimed = opal_the_lock.mutex_held = true;
     if (loan.borrower && loan.borrower != self)
@@ -177,10 +184,12 @@ opal_thread *opal_lock_shared_slowly(bool insisting)
 void opal_lock_suspend(void)
 {
     opal_thread *self = opal_thread_find(opal_thread_pointer());
-    if (self && (self->suspended = self->inside))
+    if (self && (self->suspended = self->inside)) {
         opal_unlock_shared(self);
-    else
+    } else {
+        opal_resign(); /* since it stops polling */
         opal_unlock_mutex();
+    }
 }
 
 void opal_lock_resume(void)
@@ -200,6 +209,7 @@ static void reset_in_child(void)
     opal_the_lock.skipped = false;
     opal_the_lock.mutex_held = claimed = false;
     opal_threaded = false;
+    sole_caller = NULL;
     opal_forget_admissions();
     loan = (struct loan){0};
     wanting = 0;

@@ -124,8 +124,11 @@ static inline int run_pollers(bool brief)
     int events = 0;
     opal_turn_is_brief = brief;
     opal_progressing++;
-    for (int i = 0; i < poller_count; i++)
-        events += pollers[i]->poll();
+    for (int i = 0; i < poller_count;) {
+        const opal_poller *poller = pollers[i];
+        events += poller->poll();
+        i += pollers[i] == poller; /* another has its place if it has been removed */
+    }
     opal_progressing--;
     OPAL_ASSERT(opal_progressing >= 0 && opal_outstanding_work >= 0);
     if (events && OPAL_UNLIKELY(armed || opal_sleeping_threads))

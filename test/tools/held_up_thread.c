@@ -1,6 +1,6 @@
 /* A thread that is held up in the middle of a copy does not hold up the others. It touches a page
  * that it may not, and its signal handler waits until another thread has made its calls. */
-/* test: ranks=2 SONDE_MCA_transport=shm SONDE_MCA_accelerator=null */
+/* test: ranks=1,2 SONDE_MCA_transport=shm SONDE_MCA_accelerator=null */
 #include <mpi.h>
 #include <pthread.h>
 #include <semaphore.h>
@@ -103,9 +103,10 @@ static void any_calls(void)
 
 int main(int argc, char **argv)
 {
-    int provided;
+    int provided, size;
     MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &provided);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
     MPI_Comm_dup(MPI_COMM_WORLD, &ours);
     MPI_Comm_dup(MPI_COMM_WORLD, &theirs);
     MPI_Type_create_resized(MPI_INT, 0, 2 * sizeof(int), &spaced);
@@ -115,13 +116,14 @@ int main(int argc, char **argv)
     sem_init(&released, 0, 0);
     signal(SIGSEGV, hold_up);
 
-    if (rank == 0) {
-        /* A thread's first calls, and a communicator's, take the lock exclusively. */
-        pthread_t thread;
-        CHECK(pthread_create(&thread, NULL, call, (void *)messages) == 0);
-        pthread_join(thread, NULL);
-        messages();
+    /* A thread's first calls, and a communicator's, take the lock exclusively. */
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, call, (void *)messages) == 0);
+    pthread_join(thread, NULL);
+    messages();
+    if (size == 1) { /* with no peer, nothing else asks for the exclusive lock meanwhile */
         run_beside(short_message, messages);
+    } else if (rank == 0) {
         void (*const long_copies[])(void) = {long_message, pack, reduce, send_spaced,
                                              receive_spaced};
         for (int i = 0; i < LENGTH(long_copies); i++)

@@ -37,14 +37,15 @@ static long long sleeps(void)
     return thread_status("\nvoluntary_ctxt_switches:", 10);
 }
 
+/* A sender that ran far ahead of its receiver would leave buffered messages outstanding. */
 static void blocking_calls_start_none(void)
 {
     for (int bytes = 1; bytes <= BYTES; bytes *= 4) {
         for (int i = 0; i < 1 + 2000 / bytes; i++)
-            if (rank == 0)
-                MPI_Send(data, bytes, MPI_BYTE, 1, 0, WORLD);
+            if (rank == i % 2)
+                MPI_Send(data, bytes, MPI_BYTE, !rank, 0, WORLD);
             else
-                MPI_Recv(data, bytes, MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE);
+                MPI_Recv(data, bytes, MPI_BYTE, !rank, 0, WORLD, MPI_STATUS_IGNORE);
         MPI_Bcast(data, bytes, MPI_BYTE, 0, WORLD);
     }
     CHECK_EQ(sleeps(), -1);
