@@ -12,7 +12,9 @@
 #include "mca/transport/tcp/tcp.h"
 
 enum {
-    INPUT_CAPACITY = 2 * TCP_PACKET,
+    /* One read empties a socket's first buffer of 128 KiB. So what a dead peer's kernel still holds
+     * can follow before we answer, which would reset the connection. */
+    INPUT_CAPACITY = 3 * TCP_PACKET,
     LOOKAHEAD = 512, /* read past the current frame while data for the user's buffer is due */
     BURST = 4,       /* packets in one turn of progress, after which the kernel gathers them */
     LONGEST_IN_BURST = 8 * OPAL_KIB, /* longer packets fill segments by themselves */
