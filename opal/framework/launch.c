@@ -129,8 +129,10 @@ static const char *users_choice(const char *parameter, const char *const *variab
     for (size_t i = 0; i < OPAL_LENGTH(kinds); i++)
         if (kinds[i] && strcmp(kinds[i], "slurm") == 0)
             return parameter;
-    for (; !*parameter && *variables; variables++)
-        parameter = getenv(*variables) ? getenv(*variables) : "";
+    for (; !*parameter && *variables; variables++) {
+        const char *value = getenv(*variables);
+        parameter = value ? value : "";
+    }
     return parameter;
 }
 

@@ -90,7 +90,7 @@ def start_slurm(cluster):
 
 
 def start_sshd(cluster):
-    """Starts OpenSSH on port 2222 of each host. Returns the command that logs in, but for the port."""
+    """Starts OpenSSH on port 2222 of each host. Returns the command to log in, with no port."""
     need("ssh", "ssh-keygen", "sshd")
     folder = cluster.folder
     run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / "key")

@@ -1,5 +1,7 @@
-"""The tree of daemons: its shape, what it carries to each host, and what happens when one is lost."""
+"""The tree of daemons: its shape, what it carries to each host, and the loss of one."""
 
+import os
+import random
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -131,7 +133,7 @@ def test_nothing_outlives_a_killed_mpirun_even_with_a_daemon_killed_too():
 
 
 def survive(cluster, action, lost, *options, launcher=None):
-    """The survivors' output must be complete, though some of it was on its way through a lost host."""
+    """The survivors' output must be whole, though some was on its way through a lost host."""
     kept = [host for host in cluster.hosts if host not in lost]
     command = [*(launcher or launchers.mpirun(cluster, 2)), *CHAIN, *options, "--with-ft", "ulfm"]
     job = disturb(cluster, [*command, program("cluster/survivor.c"), 2 * len(kept)], action)
@@ -150,6 +152,22 @@ def test_with_fault_tolerance_the_subtree_of_a_killed_host_goes_on():
         for lost in ["h2"], ["h2", "h3"]:
             job = survive(cluster, lambda lost=lost: cluster.kill(*lost), lost)
             assert len(said(job)) == len(lost), job.stderr
+
+
+@slow
+def test_with_fault_tolerance_hosts_may_be_killed_in_any_order():
+    first = int(os.environ.get("TEST_SEED", "1"))
+    with Cluster(7) as cluster:
+        for seed in range(first, first + 12):
+            chance = random.Random(seed)
+            lost = chance.sample(cluster.hosts[1:], chance.randint(1, 4))
+            together = chance.randint(1, len(lost))
+
+            def kill(groups=(lost[:together], *([host] for host in lost[together:]))):
+                for hosts in groups:
+                    cluster.kill(*hosts)
+
+            survive(cluster, kill, lost, "--mca", "launch_fanout", chance.randint(1, 2))
 
 
 @slow

@@ -374,7 +374,8 @@ int control_run(int fd, pid_t daemon, job_map *first)
     local_pid = daemon;
     loop_watch_signals(&handled, on_signal);
     if (options.timeout > 0)
-        loop_after(loop_event(-1, 0, on_timeout, NULL), options.timeout * 1000L);
+        event_base_once(loop_base(), -1, EV_TIMEOUT, on_timeout, NULL,
+                        &(struct timeval){.tv_sec = options.timeout});
     launch_open(first && first->needs_topology);
     root_open(fd, &callbacks);
     if (first)
