@@ -247,16 +247,17 @@ static void go_through_leaders(void)
     MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
     MPI_Comm_rank(host, &local_rank);
     uint64_t before = counter("transport_tcp_bytes");
+    MPI_Allgather(&rank, 1, MPI_INT, all, 1, MPI_INT, MPI_COMM_WORLD);
+    CHECK_EQ(all[size - 1], size - 1);
     for (int count = 1; count <= LONG; count *= 1024) {
         values[count - 1] = 1;
         MPI_Allreduce(MPI_IN_PLACE, values, count, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
         MPI_Bcast(values, count, MPI_INT, 0, MPI_COMM_WORLD);
         CHECK_EQ(values[count - 1], size);
         MPI_Barrier(MPI_COMM_WORLD);
+        if (count < LONG) /* every rank carries a slice of a long one */
+            CHECK_EQ(counter("transport_tcp_bytes") > before, local_rank == 0);
     }
-    MPI_Allgather(&rank, 1, MPI_INT, all, 1, MPI_INT, MPI_COMM_WORLD);
-    CHECK_EQ(all[size - 1], size - 1);
-    CHECK_EQ(counter("transport_tcp_bytes") > before, local_rank == 0);
     free(values);
     free(all);
 }

@@ -1,9 +1,11 @@
 /* Host files, and Slurm's counts of tasks. */
-/* fuzz: ompi/tools/mpirun/placement/hostfile.c ompi/tools/mpirun/daemon/job.c
+/* fuzz: ompi/tools/mpirun/placement/hostfile.c ompi/tools/mpirun/placement/lines.c
+ * ompi/tools/mpirun/placement/this_host.c
  * ompi/tools/mpirun/texts.c opal/util/text_file.c */
 #include "ompi/tools/mpirun/placement/hostfile.h"
 
 #include "check.h"
+#include "opal/util/text_file.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes);
 
@@ -24,8 +26,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
     host_list list = {0};
     opal_text_file file;
     CHECK(opal_text_file_decode(&file, data, bytes));
-    if (hosts_read_file(&list, &file).ok)
-        CHECK(list.count > 0);
+    for (char *line; (line = opal_text_file_next(&file)) && hosts_read_line(&list, line).ok;)
+        continue;
     free(file.text);
     char *text = memcpy(allocate(bytes + 1, 1), data, bytes);
     hosts_read_slurm_counts(&list, text);
