@@ -1,8 +1,5 @@
 /* Out-of-band messages to peers, including ranks that have not been introduced. */
-#include <inttypes.h>
-
 #include "opal/peer/table.h"
-#include "opal/util/message.h"
 
 bool opal_peer_write(opal_peer *peer, uint64_t key, const void *data, size_t bytes)
 {
@@ -12,12 +9,18 @@ bool opal_peer_write(opal_peer *peer, uint64_t key, const void *data, size_t byt
     opal_connection *connection;
     if (opal_oob_post(&to, key, data, bytes, &connection) != 0)
         return false;
-    if (opal_connection_wait(connection) != OPAL_CONNECTION_DONE) {
-        if (!peer->failed)
-            opal_warn("cannot reach rank %" PRIu64 " on another host (%s).\n"
-                      "If it is running, check the link and the firewall.",
-                      peer->name.rank, opal_connection_detail(connection));
-        opal_peer_fail(peer);
+    opal_waiter waiter = {0};
+    while (opal_connection_state(connection) == OPAL_CONNECTION_UNDER_WAY && !peer->failed)
+        opal_wait(&waiter);
+    opal_connection_end end = opal_connection_state(connection);
+    if (end != OPAL_CONNECTION_DONE && !peer->failed) {
+        bool ended = end == OPAL_CONNECTION_BROKEN ||
+                     (end == OPAL_CONNECTION_REFUSED && opal_peer_in_job(peer));
+        opal_peer_lose(peer, ended,
+                       " on another host (%s).\nIf it is running, check the link and the firewall.",
+                       opal_connection_detail(connection));
+        while (!peer->failed) /* it is vital, and the job is about to end */
+            opal_wait(&waiter);
     }
     opal_connection_free(connection);
     return !peer->failed;

@@ -77,7 +77,8 @@ bool opal_peers_idle(void);
 void opal_peers_open_network(void);
 
 /* Whether a process on this host, or a rank of this job if that is fault-tolerant, has closed the
- * transports by which we know it; or belongs to another job and has released us. Makes system calls, and nothing wakes us when it changes. */
+ * transports by which we know it; or belongs to another job and has released us. Makes system
+ * calls, and nothing wakes us when it changes. */
 bool opal_peer_has_departed(opal_peer *peer);
 
 /* For MPI_Init. Publishes our endpoint address to the job, and waits until every rank has. */
@@ -166,7 +167,6 @@ bool opal_peer_write(opal_peer *peer, uint64_t key, const void *data, size_t byt
  * that: call it again after the `introduced` hook. */
 void opal_peer_connect(opal_peer *peer);
 
-/* This and the next call opal_peer_endpoint(). */
 /* The entry of an open transport in the endpoint address of a peer that has been looked up,
  * whichever transport the pair uses. It is unchecked, and NULL if that one cannot reach the peer.
  */
@@ -177,6 +177,7 @@ OPAL_API const void *opal_peer_address(opal_peer *peer, const opal_transport_ops
  * has none. The answer may change from NULL when opal_peers_widen() opens such transports. */
 OPAL_API const opal_rdma_ops *opal_peers_rdma(void);
 
+/* This and the next call opal_peer_endpoint(). */
 bool opal_peer_on_host(opal_peer *peer);
 
 /* Whether the pair's transport is one through shared memory. Both get the same answer, and a

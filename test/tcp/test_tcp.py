@@ -115,6 +115,18 @@ def test_a_lost_link_ends_the_job_though_its_errors_return():
     assert errors.count("cannot reach rank") == 1, errors
 
 
+def test_a_lost_out_of_band_message_ends_the_job_though_its_errors_return():
+    job = mpirun(2, program("tcp/unreachable.c"), env={"SONDE_MCA_transport": "tcp"}, status=1)
+    assert job.stderr.count("cannot reach rank 0 on another host") == 1, job.stderr
+
+
+def test_a_buffer_that_is_partly_inaccessible_ends_the_job_with_the_cause():
+    env = {"SONDE_MCA_transport": "tcp"}
+    for operation in ("send", "receive"):
+        errors = mpirun(2, program("tcp/bad_buffer.c"), operation, env=env, status=1).stderr
+        assert f"cannot access all of the buffer of a {operation}" in errors, errors
+
+
 @contextlib.contextmanager
 def waiting_job(*wrapper, timeout):
     """Yields the two ranks' ports before they have connected. Afterwards the job must succeed."""

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "mca/transport/tcp/tcp.h"
+#include "opal/util/message.h"
 
 enum {
     /* One read empties a socket's first buffer of 128 KiB. So what a dead peer's kernel still holds
@@ -69,14 +70,27 @@ static void set_option(int fd, int option, int value)
     setsockopt(fd, IPPROTO_TCP, option, &value, sizeof value);
 }
 
+/* After a socket call has failed. A copy of our own would have crashed on such a buffer. */
+static void refuse_bad_buffer(const char *operation)
+{
+    if (errno == EFAULT)
+        opal_fatal("cannot access all of the buffer of a %s.\nCheck its address, count and "
+                   "datatype, and that it is not freed before the %s is complete.",
+                   operation, operation);
+}
+
 /* Writing */
 
 void tcp_connection_flush(tcp_connection *connection)
 {
     note_traffic();
-    /* Reading tells later whether a broken connection ended in order. */
-    if (!tcp_output_send(&connection->output, connection->fd))
+    if (!tcp_output_send(&connection->output, connection->fd)) {
+        refuse_bad_buffer("send");
+        /* Nothing may follow the bytes that we drop, even if the socket still works. Reading tells
+         * later whether the connection ended in order. */
         tcp_output_clear(&connection->output);
+        shutdown(connection->fd, SHUT_WR);
+    }
     update_watch(connection);
 }
 
@@ -331,6 +345,8 @@ static bool receive(tcp_connection *connection)
                              input_wanted(connection), 0);
     if (tcp_must_wait(got))
         return false;
+    if (got < 0)
+        refuse_bad_buffer("receive");
     if (got <= 0) {
         end(connection, got ? describe_error(errno) : "it was closed without a goodbye");
         return true;

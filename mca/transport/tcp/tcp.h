@@ -58,7 +58,7 @@ void tcp_recall_loans(uint64_t id);
 /* Queues the last frame, which overtakes nothing. */
 void tcp_output_goodbye(tcp_output *output);
 
-/* Sends as much as the socket accepts. Returns false if the socket is broken. */
+/* Sends as much as the socket accepts. Returns false, with errno set, if that fails. */
 bool tcp_output_send(tcp_output *output, int fd);
 void tcp_output_clear(tcp_output *output);
 
