@@ -14,7 +14,9 @@
 
 enum {
     STAGGER = 100000, /* us; the shortest that RFC 8305 recommends */
-    MAX_TRIES = 3,    /* for an address that hangs up, as a listener does if the request is late */
+    /* For an address that hangs up. A listener does if the request is late, and when thousands dial
+     * it at once, a moment is late. */
+    MAX_TRIES = 16,
 };
 
 typedef struct attempt {
@@ -178,6 +180,8 @@ static void begin(attempt *current)
     int error = started ? send_request(current) : errno;
     if (error)
         fail(current, error);
+    else if (current->sent) /* libevent's check would see the reset after a refusal first */
+        bufferevent_enable(current->stream, EV_READ);
     else
         bufferevent_socket_connect(current->stream, NULL, 0);
 }
