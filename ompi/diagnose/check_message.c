@@ -29,7 +29,7 @@ typedef enum subject {
 } subject;
 
 typedef struct header {
-    uint8_t type, subject;
+    uint8_t type, subject, unused[6];
     uint64_t ticket; /* 0 if the sender wants no acknowledgement */
 } header;
 
@@ -68,7 +68,7 @@ static void set_mark(int mark, uint64_t what)
 
 static void tell(opal_peer *peer, subject about, uint64_t ticket, const note_body *body)
 {
-    header head = {OMPI_PACKET_CHECK, about, ticket};
+    header head = {.type = OMPI_PACKET_CHECK, .subject = about, .ticket = ticket};
     ompi_packet_send(peer, &head, sizeof head, body, body ? sizeof *body : 0);
 }
 

@@ -15,7 +15,7 @@ enum { STAGGER = 200000000, ANSWER_TIMEOUT = 1000000000 /* ns */ };
 
 /* A question, or an answer if a state follows. */
 typedef struct header {
-    uint8_t type;
+    uint8_t type, unused[7];
     uint64_t serial;
 } header;
 
@@ -53,7 +53,7 @@ static void ask(int rank)
         survey.states[rank].presence = OMPI_EXITED;
     } else if (ompi_world_session && opal_peer_introduced(peer)) {
         /* With sessions alone, the peer may have closed its transports. */
-        header question = {OMPI_PACKET_SURVEY, survey.serial};
+        header question = {.type = OMPI_PACKET_SURVEY, .serial = survey.serial};
         ompi_packet_send(peer, &question, sizeof question, NULL, 0);
         survey.missing++;
     }

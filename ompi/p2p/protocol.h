@@ -16,10 +16,14 @@
 #include "ompi/p2p/device.h"
 #include "ompi/p2p/p2p.h"
 
+/* An initialiser leaves padding as it was, and old memory must not go out on the wire. */
+#pragma GCC diagnostic push
+#pragma GCC diagnostic error "-Wpadded"
+
 /* After the shared-memory transport's slot header and this, the first cache line has room for 32
  * bytes of payload. */
 typedef struct ompi_eager_packet {
-    uint8_t type;
+    uint8_t type, unused;
     uint16_t credit; /* piggybacked credit for the other direction */
     uint32_t bytes;  /* of the whole message */
     ompi_envelope envelope;
@@ -31,8 +35,9 @@ enum { OMPI_TICKET_BITS = 48 };
 typedef struct ompi_rts_packet {
     uint8_t type;
     bool registered : 1;
-    bool starved : 1;                   /* of eager size, but there was no credit */
-    bool has_data : 1;                  /* it lies in the place of `region`, and has cost credit */
+    bool starved : 1;  /* of eager size, but there was no credit */
+    bool has_data : 1; /* it lies in the place of `region`, and has cost credit */
+    uint8_t unused : 5;
     uint64_t ticket : OMPI_TICKET_BITS; /* or 0 */
     ompi_envelope envelope;
     int64_t bytes;
@@ -43,14 +48,14 @@ typedef struct ompi_rts_packet {
 enum { OMPI_RTS_DATA = offsetof(ompi_rts_packet, region) };
 
 typedef struct ompi_credit_packet {
-    uint8_t type;
+    uint8_t type, unused[3];
     uint32_t credit;
     uint32_t growth; /* of the window */
 } ompi_credit_packet;
 
 /* FIN, CTS, WRITTEN and RETURNED. */
 typedef struct ompi_control_packet {
-    uint8_t type;
+    uint8_t type, unused[7];
     uint64_t token, own_token;
     int64_t amount;
 } ompi_control_packet;
@@ -58,11 +63,11 @@ typedef struct ompi_control_packet {
 /* MORE and DATA. With the header of a shared-memory cell it fills a cache line, so that the
  * payload starts on the next. */
 typedef struct ompi_piece_packet {
-    uint8_t type;
-    uint8_t spoiled;
+    uint8_t type, spoiled, unused[22];
     uint64_t token;
-    char unused[16];
 } ompi_piece_packet;
+
+#pragma GCC diagnostic pop
 
 enum { OMPI_LONGEST_EAGER = OPAL_MIB };
 

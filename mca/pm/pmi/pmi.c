@@ -3,6 +3,7 @@
 #include <stdio_ext.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "opal/framework/pm.h"
@@ -35,9 +36,13 @@ static void buffer_by_line(void)
     if (!line_buffered || fstat(fileno(stdout), &file) != 0 || !S_ISFIFO(file.st_mode))
         return;
     size_t present = __fbufsize(stdout);
-    /* Only a new buffer changes the mode of a stream that is in use. It lasts until exit. */
-    if (!__flbf(stdout) && (present == 0 || present == (size_t)file.st_blksize))
-        setvbuf(stdout, opal_alloc(BUFSIZ, 1), _IOLBF, BUFSIZ);
+    if (__flbf(stdout) || (present != 0 && present != (size_t)file.st_blksize))
+        return;
+    /* Only a new buffer changes the mode of a stream that is in use. It must outlive this plugin,
+     * and on the heap valgrind would report it as lost. */
+    char *buffer = mmap(NULL, BUFSIZ, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (buffer != MAP_FAILED)
+        setvbuf(stdout, buffer, _IOLBF, BUFSIZ);
 }
 
 static void greet_ours(opal_process_info *process)
