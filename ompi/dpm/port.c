@@ -144,8 +144,8 @@ int ompi_port_from_argument(ompi_port *port, const char *name)
 {
     if (!name)
         return ompi_bad_pointer("port_name");
-    if (!ompi_port_read_name(port, name))
-        return ompi_error(MPI_ERR_PORT, "port_name is \"%.80s\", which MPI_Open_port did not make",
+    if (!ompi_port_read_name(port, name)) /* a damaged name is shown only up to its secrets */
+        return ompi_error(MPI_ERR_PORT, "port_name is \"%.39s\", which MPI_Open_port did not make",
                           name);
     return MPI_SUCCESS;
 }
