@@ -59,6 +59,12 @@ def test_a_link_that_loses_everything_is_named():
     assert any("the link between h2 and h3" in line for line in failures), job
 
 
+def test_ranks_that_are_dealt_out_to_hosts_in_turn_are_refused():
+    with Cluster(2) as cluster:
+        job, _, _ = check(cluster, "--rank-by", "node")
+    assert job.returncode == 1 and "consecutive ranks" in job.stderr, job
+
+
 def test_wrong_use_is_refused_at_once():
     for options, words in (
         (["--ranks-per-host", "0"], "from 1 to"),

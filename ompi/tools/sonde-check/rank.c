@@ -296,12 +296,18 @@ static void check_collectives(void)
     free(received);
 }
 
+static bool launcher_contradicts(const char *variable, int value)
+{
+    const char *text = getenv(variable);
+    return text && strtol(text, NULL, 10) != value;
+}
+
 static void check_all(void)
 {
-    const char *local_size = getenv("OMPI_COMM_WORLD_LOCAL_SIZE");
-    if (size % per_host || (local_size && strtol(local_size, NULL, 10) != per_host))
-        opal_fatal("needs %d ranks on every host.\nGive sonde-check no options that count or map "
-                   "ranks, but --ranks-per-host.",
+    if (size % per_host || launcher_contradicts("OMPI_COMM_WORLD_LOCAL_SIZE", per_host) ||
+        launcher_contradicts("OMPI_COMM_WORLD_LOCAL_RANK", rank % per_host))
+        opal_fatal("needs %d consecutive ranks on every host.\nGive sonde-check no options that "
+                   "count, map or number ranks, but --ranks-per-host.",
                    per_host);
     out = opal_alloc(1, LONGEST);
     in = opal_alloc(1, LONGEST);
