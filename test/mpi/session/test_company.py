@@ -1,5 +1,6 @@
 """What other threads and ranks do outside MPI hangs nobody inside it."""
 
+import os
 import platform
 
 from fabric.common import need
@@ -44,6 +45,8 @@ def test_the_loader_is_never_called_under_the_lock():
 
 
 def test_the_loader_is_not_called_under_the_lock_for_a_fabric():
+    if "SONDE_MCA_transport" in os.environ:
+        raise Skip("this run is to use only the transport that it names")
     for transport in ("ucx", "ofi"):
         need(transport)
         watch_the_loader(SONDE_MCA_transport=transport)
