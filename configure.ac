@@ -69,6 +69,7 @@ SONDE_COMPONENT([launch], [local])
 SONDE_COMPONENT([launch], [slurm])
 SONDE_COMPONENT([launch], [prrte])
 SONDE_COMPONENT([launch], [hydra])
+SONDE_COMPONENT([coll], [ucc])
 
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT

@@ -4,3 +4,4 @@ include mca/smsc/local.mk
 include mca/accelerator/local.mk
 include mca/pm/local.mk
 include mca/launch/local.mk
+include mca/coll/local.mk

@@ -72,6 +72,7 @@ lib_libsonde_so_SOURCES += \
 
 lib_libsonde_so_SOURCES += \
 	opal/framework/accelerator.c opal/framework/accelerator.h \
+	opal/framework/coll.h \
 	opal/framework/launch.c opal/framework/launch.h \
 	opal/framework/pm.c opal/framework/pm.h \
 	opal/framework/pm_locate.c \
@@ -127,6 +128,7 @@ PLUGIN_INTERFACE = opal/util/base.h opal/util/hex.h opal/util/hostmap.h opal/uti
 	opal/oob/connection.h opal/oob/dialer.h opal/oob/service.h \
 	opal/oob/network.h opal/oob/oob.h opal/pmi/wire.h opal/framework/accelerator.h \
 	opal/framework/launch.h opal/framework/pm.h opal/framework/shmem.h opal/framework/smsc.h \
+	opal/framework/coll.h \
 	opal/rcache/rcache.h opal/framework/rdma.h opal/framework/transport.h opal/peer/peer.h
 pluginincludedir = $(includedir)/sonde/opal
 nodist_plugininclude_HEADERS = $(addprefix include/sonde/opal/,$(notdir $(PLUGIN_INTERFACE)))

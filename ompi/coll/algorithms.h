@@ -21,10 +21,12 @@ typedef struct coll_path {
     coll_shape shape;
 } coll_path;
 
-static inline coll_path coll_path_of(coll_algorithm algorithm, int first_lane, int64_t index)
+/* For a segment of a root that has so many lanes, from `first_lane` on. */
+static inline coll_path coll_path_of(coll_algorithm algorithm, int first_lane, int64_t lanes,
+                                     int64_t index)
 {
     coll_shape tree = (first_lane + index) % 2 ? COLL_SECOND_TREE : COLL_FIRST_TREE;
-    return (coll_path){.lane = first_lane + index * COLL_LANE_STRIDE,
+    return (coll_path){.lane = first_lane + index % lanes * COLL_LANE_STRIDE,
                        .shape = algorithm == COLL_CHAINED ? COLL_CHAIN : tree};
 }
 

@@ -2,6 +2,7 @@
 #include "ompi/coll/coll.h"
 #include "ompi/coll/exchange.h"
 #include "ompi/coll/input.h"
+#include "ompi/coll/offload.h"
 
 /* Recursive doubling, which sends more than the circulant algorithm unless the members number a
  * power of two. But each message has an answer on the same connection, with its acknowledgement. */
@@ -136,6 +137,7 @@ typedef struct gathering {
     coll_blocks all;
     coll_pieces pieces;
     coll_algorithm algorithm;
+    int64_t lanes;
 } gathering;
 
 static bool plan_segment(coll_schedule *segment, void *state, int64_t index)
@@ -146,7 +148,7 @@ static bool plan_segment(coll_schedule *segment, void *state, int64_t index)
         return false;
     coll_data block = piece.rank == segment->rank ? call->own : coll_block(&call->all, piece.rank);
     coll_bcast_segment(segment, block, piece.first, piece.count, piece.rank,
-                       coll_path_of(call->algorithm, piece.lane, piece.number));
+                       coll_path_of(call->algorithm, piece.lane, call->lanes, piece.number));
     return true;
 }
 
@@ -165,7 +167,8 @@ static void plan_pipeline(coll_schedule *schedule, coll_data own, const coll_blo
     gathering call = {.own = own,
                       .all = coll_keep_blocks(schedule, all, schedule->size),
                       .pieces = coll_cut_pieces(schedule, lengths, cut.bytes),
-                      .algorithm = choice.algorithm};
+                      .algorithm = choice.algorithm,
+.lanes = OPAL_MAX(cut.lanes / schedule->size, 1)};
     coll_hold(schedule, own.type);
     coll_segments(schedule, plan_segment, cut.window, &call, sizeof call);
     coll_copy(schedule, place, own);
@@ -247,6 +250,13 @@ static int launch(coll_data own, const coll_blocks *all, ompi_comm *comm, ompi_f
     int64_t total = total_bytes(all, comm->peer_count);
     if (!coll_bytes(own) && !comm->remote && !total)
         return coll_launch_empty(comm, form);
+    if (coll_is_offered(comm, form) && all->layout == COLL_EQUAL &&
+        coll_bytes(own) == coll_bytes(all->base)) {
+        coll_offer offer = {OPAL_COLL_ALLGATHER, own, coll_row_of(all->base, comm->size).whole,
+                            .bytes = coll_bytes(own)};
+        if (coll_offload(comm, &offer, &error))
+            return error;
+    }
 
     coll_room room;
     coll_schedule *schedule = coll_begin(&room, comm, COLL_ALLGATHER, NULL, form);

@@ -1,5 +1,7 @@
 /* Allreduce. */
 #include "ompi/coll/coll.h"
+#include "ompi/coll/offload.h"
+#include "ompi/coll/reuse.h"
 #include "ompi/coll/reduction.h"
 
 /* Results go up the tree of each host, across the top, and down again. The top is the hosts, or
@@ -104,10 +106,18 @@ int ompi_allreduce(const void *sendbuf, void *recvbuf, int64_t count, ompi_datat
         return error;
     if (!coll_bytes(send))
         return coll_launch_empty(comm, form);
-    coll_order order = coll_order_for(op, datatype, coll_bytes(send));
+    if (coll_is_offered(comm, form)) {
+        coll_offer offer = {OPAL_COLL_ALLREDUCE, send, recv, .bytes = coll_bytes(send), .op = op};
+        if (coll_offload(comm, &offer, &error))
+            return error;
+    }
 
     coll_room room;
-    coll_schedule *schedule = coll_begin(&room, comm, COLL_ALLREDUCE, op, form);
+    coll_schedule *schedule;
+    coll_arguments call = {comm, COLL_ALLREDUCE, .data = send, .recvbuf = recvbuf, .op = op};
+    if (coll_begin_again(&room, &call, form, &schedule))
+        return coll_launch(schedule);
+    coll_order order = coll_order_for(op, datatype, coll_bytes(send));
     coll_data in = coll_operand(schedule, send);
     if (!comm->remote) {
         coll_data out = send.buffer == recv.buffer ? in : coll_result(schedule, recv);

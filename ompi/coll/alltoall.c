@@ -2,6 +2,7 @@
 #include "ompi/coll/coll.h"
 #include "ompi/coll/exchange.h"
 #include "ompi/coll/input.h"
+#include "ompi/coll/offload.h"
 
 static void plan_alltoall(coll_schedule *schedule, const coll_blocks *send, const coll_blocks *recv,
                           bool in_place)
@@ -49,6 +50,14 @@ static int launch(const coll_blocks *send, const coll_blocks *recv, ompi_comm *c
     if (recv->layout == COLL_EQUAL && !comm->remote && !coll_bytes(send->base) &&
         !coll_bytes(recv->base))
         return coll_launch_empty(comm, form);
+    if (coll_is_offered(comm, form) && recv->layout == COLL_EQUAL &&
+        coll_bytes(send->base) == coll_bytes(recv->base)) {
+        coll_offer offer = {OPAL_COLL_ALLTOALL, coll_row_of(send->base, comm->size).whole,
+                            coll_row_of(recv->base, comm->size).whole,
+                            .bytes = coll_bytes(recv->base)};
+        if (coll_offload(comm, &offer, &error))
+            return error;
+    }
 
     coll_room room;
     coll_schedule *schedule = coll_begin(&room, comm, COLL_ALLTOALL, NULL, form);

@@ -1,5 +1,7 @@
 /* The barrier, which is an allreduce of nothing. */
 #include "ompi/coll/coll.h"
+#include "ompi/coll/offload.h"
+#include "ompi/coll/reuse.h"
 #include "ompi/coll/reduction.h"
 
 void coll_plan_barrier(coll_schedule *schedule)
@@ -20,8 +22,15 @@ void coll_plan_barrier(coll_schedule *schedule)
 
 int ompi_barrier(ompi_comm *comm, ompi_form form)
 {
+    int error;
+    if (coll_is_offered(comm, form) && coll_offload(comm, &(coll_offer){OPAL_COLL_BARRIER}, &error))
+        return error;
+
     coll_room room;
-    coll_schedule *schedule = coll_begin(&room, comm, COLL_BARRIER, NULL, form);
+    coll_schedule *schedule;
+    coll_arguments call = {comm, COLL_BARRIER, .data = coll_raw(NULL, 0)};
+    if (coll_begin_again(&room, &call, form, &schedule))
+        return coll_launch(schedule);
     coll_plan_barrier(schedule);
     return coll_launch(schedule);
 }

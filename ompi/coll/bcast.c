@@ -2,6 +2,8 @@
 #include "ompi/coll/algorithms.h"
 #include "ompi/coll/coll.h"
 #include "ompi/coll/input.h"
+#include "ompi/coll/offload.h"
+#include "ompi/coll/reuse.h"
 
 void coll_bcast_by_tree(coll_schedule *schedule, coll_data data, int root)
 {
@@ -50,17 +52,17 @@ typedef struct broadcast {
     coll_data data;
     int root;
     coll_algorithm algorithm;
-    int64_t segment_bytes;
+    coll_cut cut;
 } broadcast;
 
 static bool plan_segment(coll_schedule *segment, void *state, int64_t index)
 {
     const broadcast *call = state;
-    int64_t offset = index * call->segment_bytes;
-    int64_t bytes = OPAL_MIN(call->segment_bytes, coll_bytes(call->data) - offset);
+    int64_t offset = index * call->cut.bytes;
+    int64_t bytes = OPAL_MIN(call->cut.bytes, coll_bytes(call->data) - offset);
     if (bytes > 0)
         coll_bcast_segment(segment, call->data, offset, bytes, call->root,
-                           coll_path_of(call->algorithm, 0, index));
+                           coll_path_of(call->algorithm, 0, call->cut.lanes, index));
     return bytes > 0;
 }
 
@@ -72,7 +74,7 @@ void coll_plan_bcast(coll_schedule *schedule, coll_data data, int root)
         coll_bcast_by_tree(schedule, data, root);
     } else {
         coll_cut cut = coll_cut_for(schedule, choice, bytes);
-        broadcast call = {data, root, choice.algorithm, cut.bytes};
+        broadcast call = {data, root, choice.algorithm, cut};
         coll_hold(schedule, data.type);
         coll_segments(schedule, plan_segment, cut.window, &call, sizeof call);
     }
@@ -91,9 +93,17 @@ int ompi_bcast(void *buffer, int64_t count, ompi_datatype *datatype, int root, o
         return error;
     if (root == MPI_PROC_NULL || !coll_bytes(data))
         return coll_launch_empty(comm, form);
+    if (coll_is_offered(comm, form)) {
+        coll_offer offer = {OPAL_COLL_BCAST, .recv = data, .bytes = coll_bytes(data), .root = root};
+        if (coll_offload(comm, &offer, &error))
+            return error;
+    }
 
     coll_room room;
-    coll_schedule *schedule = coll_begin(&room, comm, COLL_BCAST, NULL, form);
+    coll_schedule *schedule;
+    coll_arguments call = {comm, COLL_BCAST, root, data};
+    if (coll_begin_again(&room, &call, form, &schedule))
+        return coll_launch(schedule);
     if (coll_is_root(comm, root))
         data = coll_input(schedule, data);
     if (!comm->remote) {

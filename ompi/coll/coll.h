@@ -36,9 +36,12 @@ void ompi_coll_visit_awaited(const ompi_object *comm,
 void ompi_coll_print_hierarchy(FILE *out, ompi_comm *comm);
 void ompi_coll_print_algorithms(FILE *out, ompi_comm *comm);
 
-/* These are called when a communicator or a group is destroyed, and when the runtime closes. */
+/* These are called when a communicator or a group is destroyed. */
 void ompi_coll_forget(ompi_comm *comm);
 void ompi_coll_free_hierarchy(ompi_group *group);
+
+/* And these when the runtime opens and closes. */
+opal_verdict ompi_coll_open(void);
 void ompi_coll_close(void);
 
 #endif

@@ -13,13 +13,22 @@ enum { KIB = OPAL_KIB };
 typedef enum placement {
     ANYWHERE,
     ONE_HOST,
-    SEVERAL_HOSTS,
+    FEW_HOSTS,    /* so few that a chain of them fills quickly */
     SHARED_HOSTS, /* several, of which some has more ranks than one */
 } placement;
 
-/* A pipeline has `count` segments if those are of `least` to `most` bytes. */
+enum {
+    MOST_CHAINED = 16,
+    /* Connections that share a link take time to find their shares of it, and lose more than a
+     * second core gains unless each has this much to carry. */
+    LANE_BYTES = 2 * OPAL_MIB,
+};
+
+/* A pipeline has `count` segments if those are of `least` to `most` KiB. Its window is wider than
+ * `window` only to give each rank of a host some segments. */
 typedef struct segments {
     int count, least, most;
+    int window;
 } segments;
 
 /* A limit of 0 is none. */
@@ -45,25 +54,26 @@ static const rule barrier_rules[] = {
 
 static const rule bcast_rules[] = {
     {COLL_TREE, .most_bytes = 32 * KIB},
-    {COLL_PIPELINED, ONE_HOST, .shared = true, .cut = {32, 32 * KIB, 512 * KIB}},
-    {COLL_PIPELINED, .shared = true, .cut = {128, 8 * KIB, 256 * KIB}},
-    {COLL_CHAINED, .shared = true, .cut = {128, 8 * KIB, 256 * KIB}},
+    {COLL_PIPELINED, ONE_HOST, .shared = true, .cut = {32, 32, 512, 8}},
+    {COLL_PIPELINED, .most_bytes = 128 * KIB, .shared = true, .cut = {8, 16, 16, 8}},
+    {COLL_CHAINED, FEW_HOSTS, .shared = true, .cut = {128, 32, 256, 32}},
+    {COLL_PIPELINED, .shared = true, .cut = {256, 16, 256, 32}},
     {0},
 };
 
 static const rule gather_rules[] = {
-    {COLL_TREE, SHARED_HOSTS, .most_bytes = 2 * KIB, .least_ranks = 17},
-    {COLL_TREE, .most_bytes = 2 * KIB, .least_ranks = 17, .equal_only = true},
+    {COLL_TREE, SHARED_HOSTS, .least_ranks = 17, .most_bytes = 2 * KIB},
+    {COLL_TREE, .least_ranks = 17, .most_bytes = 2 * KIB, .equal_only = true},
     {COLL_DIRECT},
     {0},
 };
 
 static const rule allgather_rules[] = {
     {COLL_DIRECT, ONE_HOST, .most_ranks = 8, .most_bytes = 128 * KIB, .shared = true},
-    {COLL_TREE, .most_bytes = 2 * KIB, .shared = true},
-    {COLL_PIPELINED, ONE_HOST, .shared = true, .cut = {32, 64 * KIB, 256 * KIB}},
-    {COLL_CHAINED, .most_ranks = 0, .shared = true, .cut = {128, 16 * KIB, 256 * KIB}},
-    {COLL_PIPELINED, .shared = true, .cut = {128, 16 * KIB, 256 * KIB}},
+    {COLL_TREE, .most_bytes = 4 * KIB, .shared = true},
+    {COLL_PIPELINED, ONE_HOST, .shared = true, .cut = {32, 64, 256, 8}},
+    {COLL_CHAINED, FEW_HOSTS, .shared = true, .cut = {64, 32, 256, 64}},
+    {COLL_PIPELINED, .shared = true, .cut = {64, 32, 256, 64}},
     {0},
 };
 
@@ -78,11 +88,12 @@ static const rule alltoall_rules[] = {
 
 static const rule reduce_rules[] = {
     {COLL_TREE, .most_bytes = 32 * KIB},
-    {COLL_ORDERED, .most_bytes = 32 * KIB, .cut = {1, 32 * KIB, 32 * KIB}},
-    {COLL_PIPELINED, ONE_HOST, .shared = true, .cut = {32, 16 * KIB, 64 * KIB}},
-    {COLL_PIPELINED, .shared = true, .cut = {128, 8 * KIB, 128 * KIB}},
-    {COLL_CHAINED, .shared = true, .cut = {128, 8 * KIB, 128 * KIB}},
-    {COLL_ORDERED, .shared = true, .cut = {128, 8 * KIB, 128 * KIB}},
+    {COLL_ORDERED, .most_bytes = 32 * KIB, .cut = {1, 32, 32, 1}},
+    {COLL_PIPELINED, ONE_HOST, .shared = true, .cut = {32, 16, 64, 8}},
+    {COLL_PIPELINED, .most_bytes = 128 * KIB, .shared = true, .cut = {8, 16, 16, 8}},
+    {COLL_CHAINED, FEW_HOSTS, .shared = true, .cut = {128, 32, 128, 16}},
+    {COLL_PIPELINED, .shared = true, .cut = {256, 16, 128, 32}},
+    {COLL_ORDERED, .shared = true, .cut = {128, 16, 128, 32}},
     {0},
 };
 
@@ -90,26 +101,26 @@ static const rule allreduce_rules[] = {
     {COLL_TREE, .most_bytes = 8 * KIB, .shared = true},
     {COLL_TREE, ONE_HOST, .most_ranks = 3, .most_bytes = 32 * KIB, .shared = true},
     {COLL_DOUBLING, .most_bytes = COLL_LONGEST_LISTED, .shared = true},
-    {COLL_PIPELINED, ONE_HOST, .shared = true, .cut = {8, 4 * KIB, 64 * KIB}},
-    {COLL_PIPELINED, .shared = true, .cut = {16, 32 * KIB, 128 * KIB}},
-    {COLL_ORDERED, .shared = true, .cut = {128, 8 * KIB, 128 * KIB}},
+    {COLL_PIPELINED, ONE_HOST, .shared = true, .cut = {8, 4, 64, 8}},
+    {COLL_PIPELINED, .shared = true, .cut = {8, 32, 128, 8}},
+    {COLL_ORDERED, .shared = true, .cut = {128, 16, 128, 32}},
     {0},
 };
 
 static const rule reduce_scatter_rules[] = {
     {COLL_BY_ALLREDUCE, .most_bytes = KIB},
-    {COLL_PIPELINED, ONE_HOST, .shared = true, .cut = {8, 32 * KIB, 64 * KIB}},
-    {COLL_CHAINED, .shared = true, .cut = {128, 16 * KIB, 128 * KIB}},
-    {COLL_PIPELINED, .shared = true, .cut = {128, 16 * KIB, 128 * KIB}},
-    {COLL_ORDERED, .shared = true, .cut = {128, 16 * KIB, 128 * KIB}},
+    {COLL_PIPELINED, ONE_HOST, .shared = true, .cut = {8, 32, 64, 8}},
+    {COLL_CHAINED, FEW_HOSTS, .shared = true, .cut = {256, 32, 128, 64}},
+    {COLL_PIPELINED, .shared = true, .cut = {256, 32, 128, 64}},
+    {COLL_ORDERED, .shared = true, .cut = {256, 32, 128, 64}},
     {0},
 };
 
 static const rule scan_rules[] = {
     {COLL_TREE, .most_bytes = 32 * KIB},
     {COLL_DOUBLING, .most_bytes = 32 * KIB},
-    {COLL_PIPELINED, .shared = true, .cut = {128, 8 * KIB, 64 * KIB}},
-    {COLL_ORDERED, .shared = true, .cut = {128, 8 * KIB, 64 * KIB}},
+    {COLL_PIPELINED, .shared = true, .cut = {64, 16, 64, 16}},
+    {COLL_ORDERED, .shared = true, .cut = {64, 16, 64, 16}},
     {0},
 };
 
@@ -241,7 +252,9 @@ static inline bool is_placed(const rule *row, const opal_hostmap *hosts)
         return true;
     if (row->where == ONE_HOST)
         return hosts->count == 1;
-    return hosts->count > 1 && (row->where == SEVERAL_HOSTS || hosts->most > 1);
+    if (row->where == FEW_HOSTS)
+        return hosts->count <= MOST_CHAINED;
+    return hosts->count > 1 && hosts->most > 1;
 }
 
 static inline bool fits(const rule *row, const opal_hostmap *hosts, const coll_facts *facts)
@@ -314,15 +327,21 @@ coll_choice coll_choose(coll_schedule *schedule, coll_facts facts)
     return (coll_choice){.algorithm = row->algorithm, .limit = row->most_bytes, .rule = row};
 }
 
+bool coll_choices_last(void)
+{
+    return shared_after == 0;
+}
+
 /* Powers of two, so that ranks whose counts differ by mistake mostly still agree on the segments,
  * and report a truncation where they would hang. */
 coll_cut coll_cut_for(const coll_schedule *schedule, coll_choice choice, int64_t total)
 {
     segments wanted = choice.rule->cut;
-    int64_t bytes = wanted.least;
-    while (bytes < wanted.most && 2 * bytes * wanted.count <= total + total / 4)
+    int64_t bytes = (int64_t)wanted.least * KIB;
+    while (bytes < (int64_t)wanted.most * KIB && 2 * bytes * wanted.count <= total + total / 4)
         bytes *= 2;
-    const opal_hostmap *hosts = schedule->hierarchy->hosts;
-    int window = hosts->count > 1 ? COLL_MOST_WINDOW : OPAL_MIN(4 * hosts->size, 32);
-    return (coll_cut){.bytes = segment_size ? segment_size : bytes, .window = window};
+    int busy = 2 * OPAL_MIN(schedule->hierarchy->hosts->most, COLL_MOST_WINDOW / 4);
+    return (coll_cut){.bytes = segment_size ? segment_size : bytes,
+                      .window = OPAL_MAX(wanted.window, busy),
+                      .lanes = OPAL_MAX(total / LANE_BYTES, 1)};
 }

@@ -41,10 +41,14 @@ typedef struct coll_choice {
 /* Also sets schedule->shared. */
 coll_choice coll_choose(coll_schedule *schedule, coll_facts facts);
 
+/* Whether the same call gets the same choice until a parameter is written. */
+bool coll_choices_last(void);
+
 /* How a pipeline cuts so many bytes, and how many of its segments run at once. */
 typedef struct coll_cut {
     int64_t bytes;
     int window;
+    int64_t lanes; /* that are worth using, if there is one root */
 } coll_cut;
 
 coll_cut coll_cut_for(const coll_schedule *schedule, coll_choice choice, int64_t total);

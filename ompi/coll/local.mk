@@ -22,6 +22,7 @@ lib_libsonde_so_SOURCES += \
 	ompi/coll/memory.c ompi/coll/memory.h \
 	ompi/coll/message.h \
 	ompi/coll/neighbor.c \
+	ompi/coll/offload.c ompi/coll/offload.h \
 	ompi/coll/operand.c \
 	ompi/coll/partials.c ompi/coll/partials.h \
 	ompi/coll/pieces.c \
@@ -29,6 +30,7 @@ lib_libsonde_so_SOURCES += \
 	ompi/coll/reduce.c \
 	ompi/coll/reduce_scatter.c \
 	ompi/coll/reduction.c ompi/coll/reduction.h \
+	ompi/coll/reuse.c ompi/coll/reuse.h \
 	ompi/coll/run.c \
 	ompi/coll/scan.c \
 	ompi/coll/schedule.c ompi/coll/schedule.h \

@@ -8,12 +8,19 @@
 #include "opal/util/copy.h"
 #include "opal/util/counter.h"
 #include "opal/util/message.h"
+#include "opal/util/writer.h"
 
 /* A cell's header has the key of the route in its upper bits, then one of these, and then the
  * length of a message that is in the cell or its slot. */
-typedef enum cell_kind { SHORT = 1, IN_POOL, FOLLOWS } cell_kind;
+typedef enum cell_kind {
+    SHORT = 1,
+    FOLLOWS,    /* as an ordinary message */
+    FOR_MANY,   /* in a block of the sender's, which others read too */
+    OUR_BLOCK,  /* in one for the receiver alone */
+    YOUR_BLOCK, /* in one of the receiver's own */
+} cell_kind;
 
-enum { KIND_SHIFT = 12, KEY_SHIFT = KIND_SHIFT + 2, LENGTH_MASK = (1 << KIND_SHIFT) - 1 };
+enum { KIND_SHIFT = 12, KEY_SHIFT = KIND_SHIFT + 3, LENGTH_MASK = (1 << KIND_SHIFT) - 1 };
 
 /* The payload of a cell whose message is in the pool. */
 typedef struct block_name {
@@ -25,6 +32,8 @@ typedef struct unexpected {
     uint64_t header;
     char payload[];
 } unexpected;
+
+coll_mailbox *coll_written_mailboxes;
 
 static opal_list active = OPAL_LIST_INIT(active);
 static bool polling;
@@ -61,11 +70,41 @@ static inline char *payload_of(const coll_direction *direction, size_t length)
                                      : direction->slots[direction->next];
 }
 
+/* Waking */
+
+static inline void note_written(coll_mailbox *mailbox)
+{
+    if (mailbox->is_written)
+        return;
+    mailbox->is_written = true;
+    mailbox->next_written = coll_written_mailboxes;
+    coll_written_mailboxes = mailbox;
+}
+
+void coll_mailbox_wake_peers(void)
+{
+    atomic_thread_fence(memory_order_seq_cst);
+    for (coll_mailbox *next = coll_written_mailboxes; next; next = next->next_written) {
+        next->is_written = false;
+        /* The fence orders the load; see opal/progress/sleep.h. */
+        opal_sleep_flag *flag = &next->theirs->sleeping;
+        if (atomic_load_explicit(flag, memory_order_relaxed) && opal_sleep_flag_take(flag))
+            opal_oob_wake(&next->address);
+    }
+    coll_written_mailboxes = NULL;
+}
+
+static inline void free_cell(coll_mailbox *mailbox, int index)
+{
+    /* The release pairs with the acquire in has_room(). */
+    atomic_store_explicit(&mailbox->in.cells[index].header, 0, memory_order_release);
+}
+
 /* Sending */
 
 static inline bool has_room(const coll_mailbox *mailbox)
 {
-    /* The acquire pairs with the store in free_cell(). */
+    /* The acquire pairs with the release in free_cell(). */
     return !atomic_load_explicit(&mailbox->out.cells[mailbox->out.next].header,
                                  memory_order_acquire);
 }
@@ -87,12 +126,6 @@ static inline void pack(void *to, coll_data data, int64_t bytes)
         ompi_gather_bytes(to, data.buffer, data.type, 0, bytes);
 }
 
-static inline void wake_peer(const coll_mailbox *mailbox)
-{
-    if (OPAL_UNLIKELY(opal_sleep_flag_take(&mailbox->theirs->sleeping)))
-        opal_oob_wake(&mailbox->address);
-}
-
 static inline void write_cell(coll_mailbox *mailbox, coll_message *message)
 {
     coll_direction *out = &mailbox->out;
@@ -102,7 +135,8 @@ static inline void write_cell(coll_mailbox *mailbox, coll_message *message)
     if (message->loan.segment) {
         block_name name = {message->loan.ticket, message->loan.bytes};
         memcpy(payload_of(out, sizeof name), &name, sizeof name);
-        header |= IN_POOL << KIND_SHIFT | sizeof name;
+        cell_kind kind = message->loan.segment == coll_own_segment ? OUR_BLOCK : YOUR_BLOCK;
+        header |= (message->sole_reader ? kind : FOR_MANY) << KIND_SHIFT | sizeof name;
     } else if (bytes > COLL_SLOT_BYTES || needs_request(message)) {
         coll_post_send(message);
         header |= FOLLOWS << KIND_SHIFT;
@@ -110,11 +144,14 @@ static inline void write_cell(coll_mailbox *mailbox, coll_message *message)
         pack(payload_of(out, bytes), message->data, bytes);
         header |= SHORT << KIND_SHIFT | bytes;
     }
+    if (mailbox->owes_cell)
+        free_cell(mailbox, mailbox->in.next ^ 1);
+    mailbox->owes_cell = false;
     /* The release pairs with the acquire in read_cells(). */
     atomic_store_explicit(&out->cells[out->next].header, header, memory_order_release);
     out->next ^= 1;
     passed->value++;
-    wake_peer(mailbox);
+    note_written(mailbox);
 }
 
 static int write_cells(coll_mailbox *mailbox)
@@ -128,19 +165,35 @@ static int write_cells(coll_mailbox *mailbox)
     return written;
 }
 
-static void fill_block(coll_message *message, const coll_message *previous)
+static bool take_warm_block(coll_mailbox *mailbox, int64_t bytes, coll_loan *taken)
 {
-    if (previous && previous->loan.segment) {
-        message->loan = previous->loan;
-        coll_pool_add_reader(message->loan);
-        return;
+    while (mailbox->warm_count > 0) {
+        coll_loan loan = mailbox->warm[--mailbox->warm_count];
+        loan.bytes = (uint32_t)bytes;
+        if (coll_loan_room(loan) >= bytes && coll_loan_renew(loan)) {
+            *taken = loan;
+            return true;
+        }
     }
+    return false;
+}
+
+static void fill_block(coll_message *message)
+{
+    static opal_writer writer;
     int64_t bytes = coll_bytes(message->data);
-    message->loan = coll_pool_lend(bytes, message->route->comm);
+    bool is_warm = message->sole_reader && take_warm_block(message->sole_reader, bytes, &message->loan);
+    if (!is_warm)
+        message->loan = coll_pool_lend(bytes, message->route->comm);
     if (!message->loan.segment)
         return;
+    coll_mailbox_flush();
+    const void *plain = coll_plain(message->data);
     bool unlocked = opal_unlocked_begin(bytes);
-    pack(coll_loan_data(message->loan), message->data, bytes);
+    if (plain && !is_warm && !unlocked && opal_writer_wants(&writer, bytes))
+        opal_write(&writer, coll_loan_data(message->loan), plain, bytes);
+    else
+        pack(coll_loan_data(message->loan), message->data, bytes);
     opal_unlocked_end(unlocked);
 }
 
@@ -149,7 +202,7 @@ static void fill_block(coll_message *message, const coll_message *previous)
 static inline void deliver(coll_mailbox *mailbox, coll_message *message, uint64_t header,
                            const char *payload)
 {
-    cell_kind kind = header >> KIND_SHIFT & 3;
+    cell_kind kind = header >> KIND_SHIFT & 7;
     message->request = &ompi_request_done;
     if (OPAL_LIKELY(kind == SHORT)) {
         coll_data data = message->data;
@@ -163,10 +216,12 @@ static inline void deliver(coll_mailbox *mailbox, coll_message *message, uint64_
         }
         if (OPAL_UNLIKELY(bytes < length))
             message->error = MPI_ERR_TRUNCATE;
-    } else if (kind == IN_POOL) {
+    } else if (kind != FOLLOWS) {
         block_name name;
         memcpy(&name, payload, sizeof name);
-        message->loan = (coll_loan){mailbox->theirs, name.ticket, name.bytes};
+        coll_segment *owner = kind == YOUR_BLOCK ? coll_own_segment : mailbox->theirs;
+        message->loan = (coll_loan){owner, name.ticket, name.bytes};
+        message->sole_reader = kind == FOR_MANY ? NULL : mailbox;
         if (!coll_loan_is_valid(message->loan))
             opal_fatal("found the shared memory of its collectives overwritten.");
     } else {
@@ -212,14 +267,17 @@ static inline coll_message *find_receive(coll_mailbox *mailbox, uint64_t key)
     return NULL;
 }
 
-static inline void free_cell(coll_mailbox *mailbox)
+/* Freeing a cell takes the line from the sender. So it waits until we write a cell ourselves, or
+ * until the sender has none left. */
+static inline void finish_cell(coll_mailbox *mailbox)
 {
-    coll_direction *in = &mailbox->in;
-    atomic_store(&in->cells[in->next].header, 0);
-    in->next ^= 1;
-    /* Only a sender that has filled both cells can be waiting for this one. */
-    if (atomic_load(&in->cells[in->next].header))
-        wake_peer(mailbox);
+    mailbox->in.next ^= 1;
+    mailbox->owes_cell = !mailbox->owes_cell;
+    if (mailbox->owes_cell)
+        return;
+    free_cell(mailbox, 0);
+    free_cell(mailbox, 1);
+    note_written(mailbox);
 }
 
 /* Cells stay where they are while no receive waits, which holds the sender back. */
@@ -240,7 +298,7 @@ static inline int read_cells(coll_mailbox *mailbox)
         } else {
             hold_unexpected(mailbox, header, payload);
         }
-        free_cell(mailbox);
+        finish_cell(mailbox);
     }
     return read;
 }
@@ -278,6 +336,7 @@ static int poll_mailboxes(void)
         if (opal_list_empty(&mailbox->out.queue) && opal_list_empty(&mailbox->in.queue))
             opal_list_remove(&mailbox->in_active);
     }
+    coll_mailbox_flush();
     return events;
 }
 
@@ -290,11 +349,19 @@ static inline void activate(coll_mailbox *mailbox)
     polling = true;
 }
 
-void coll_mailbox_send(coll_mailbox *mailbox, coll_message *message, const coll_message *previous)
+void coll_mailbox_send(coll_mailbox *mailbox, coll_message *message, const coll_message *previous,
+                       bool is_first_of_many)
 {
-    if (coll_bytes(message->data) > COLL_SLOT_BYTES && !needs_request(message))
-        fill_block(message, previous);
+    message->sole_reader = previous || is_first_of_many ? NULL : mailbox;
+    if (previous && previous->loan.segment) {
+        message->loan = previous->loan;
+        coll_pool_add_reader(message->loan);
+    } else if (coll_bytes(message->data) > COLL_SLOT_BYTES && !needs_request(message)) {
+        fill_block(message);
+    }
     bool connected = mailbox->state == COLL_CONNECTED;
+    if (connected) /* or looking for room would fetch the line only to read it */
+        opal_prefetch_for_writing(mailbox->out.cells);
     if (OPAL_LIKELY(connected && opal_list_empty(&mailbox->out.queue) && has_room(mailbox))) {
         write_cell(mailbox, message);
         return;
@@ -309,28 +376,40 @@ void coll_mailbox_recv(coll_mailbox *mailbox, coll_message *message)
     if (OPAL_UNLIKELY(mailbox->unexpected.count) && take_unexpected(mailbox, message))
         return;
     opal_list_append(&mailbox->in.queue, &message->link);
-    if (OPAL_UNLIKELY(mailbox->state == COLL_CONNECTING))
-        return;
-    if (read_cells(mailbox) && OPAL_UNLIKELY(opal_sleeping_threads))
-        opal_wake_threads();
-    if (!message->request)
+    if (OPAL_LIKELY(mailbox->state == COLL_CONNECTED))
         activate(mailbox);
+}
+
+/* A process that fails must not take the blocks of others with it. */
+bool coll_mailbox_release(coll_message *message)
+{
+    coll_loan loan = message->loan;
+    coll_mailbox *mailbox = message->sole_reader;
+    message->loan.segment = NULL;
+    if (mailbox && mailbox->warm_count < COLL_WARM_BLOCKS && !opal_process.fault_tolerant)
+        mailbox->warm[mailbox->warm_count++] = loan;
+    return coll_loan_return(loan);
+}
+
+static void take_back_block(coll_message *message)
+{
+    if (message->loan.segment)
+        coll_loan_return(message->loan);
+    message->loan.segment = NULL;
 }
 
 void coll_mailbox_cancel(coll_message *message)
 {
     opal_list_remove(&message->link);
     message->request = &ompi_request_done;
-    if (message->loan.segment)
-        coll_loan_return(&message->loan);
+    take_back_block(message);
 }
 
 static void post_all(opal_list *queue, void (*post)(coll_message *message))
 {
     OPAL_LIST_EACH (message, queue, coll_message, link) {
         dequeue(message);
-        if (message->loan.segment)
-            coll_loan_return(&message->loan);
+        take_back_block(message);
         post(message);
     }
 }
@@ -345,4 +424,5 @@ void coll_mailbox_resume(coll_mailbox *mailbox)
     if (write_cells(mailbox) && opal_sleeping_threads)
         opal_wake_threads();
     activate(mailbox);
+    coll_mailbox_flush();
 }

@@ -66,14 +66,24 @@ typedef struct coll_direction {
     opal_list queue; /* the messages that wait for it */
 } coll_direction;
 
+enum { COLL_WARM_BLOCKS = 8 };
+
 typedef struct coll_mailbox {
     coll_mailbox_state state;
     coll_direction out, in;
+    bool owes_cell; /* the one before `in.next` has been read, and is not yet free */
+    bool is_written;
+    struct coll_mailbox *next_written;
     opal_list in_active; /* while a queue is not empty */
     opal_map unexpected; /* from a key to the oldest cell that was read before its receive */
     opal_peer *peer;
     opal_address address; /* the peer's, from its handshake, so that waking it needs no look-up */
     coll_segment *theirs;
+
+    /* The blocks that we have read last, and alone. We have their lines, so our next messages to
+     * the peer go there, where a fresh block's lines would first have to be taken from a reader. */
+    int warm_count;
+    coll_loan warm[COLL_WARM_BLOCKS];
 } coll_mailbox;
 
 /* mailbox_connect.c. The mailbox with a peer. If it is NULL or is refused, the two use ordinary
@@ -81,12 +91,28 @@ typedef struct coll_mailbox {
 coll_mailbox *coll_mailbox_with(opal_peer *peer);
 
 /* mailbox.c. Starting a send may give up the lock. `previous` is NULL, or a send of the same data
- * that has just started, whose block it shares. A receive may be complete with a loan, which holds
- * its data. */
-void coll_mailbox_send(coll_mailbox *mailbox, coll_message *message, const coll_message *previous);
+ * that has just started, whose block it shares. `is_first_of_many` says that such sends follow. */
+void coll_mailbox_send(coll_mailbox *mailbox, coll_message *message, const coll_message *previous,
+                       bool is_first_of_many);
+
+/* A receive may be complete with a loan, which holds its data until it is released. Releasing
+ * returns false if the block was recalled, so that the data were bad. */
 void coll_mailbox_recv(coll_mailbox *mailbox, coll_message *message);
+bool coll_mailbox_release(coll_message *message);
+
 void coll_mailbox_cancel(coll_message *message); /* one that is queued */
 void coll_mailbox_resume(coll_mailbox *mailbox); /* once it is no longer connecting */
+
+/* Must follow sends and receives, before their caller waits or returns. Waking the peers takes a
+ * fence, for which one does for them all. */
+extern OPAL_NEAR coll_mailbox *coll_written_mailboxes;
+void coll_mailbox_wake_peers(void);
+
+static inline void coll_mailbox_flush(void)
+{
+    if (coll_written_mailboxes)
+        coll_mailbox_wake_peers();
+}
 
 /* pool.c. Takes a block of our pool for one reader, or returns a loan of nothing. */
 coll_loan coll_pool_lend(int64_t bytes, const ompi_comm *comm);
@@ -95,13 +121,23 @@ void coll_pool_add_reader(coll_loan loan);
 /* Checks a loan that came from another process. */
 bool coll_loan_is_valid(coll_loan loan);
 
+/* A ticket has a block's first unit in its lowest bits, then its units less one, and then a serial
+ * number. */
 static inline char *coll_loan_data(coll_loan loan)
 {
     return loan.segment->pool[loan.ticket % COLL_POOL_UNITS];
 }
 
-/* Ends one reader's use. Returns false if the block was recalled, so that its data were bad. */
-bool coll_loan_return(coll_loan *loan);
+static inline int64_t coll_loan_room(coll_loan loan)
+{
+    return (int64_t)(loan.ticket / COLL_POOL_UNITS % COLL_BLOCK_UNITS + 1) * COLL_UNIT_BYTES;
+}
+
+/* Ends one reader's use. Returns false if the block was recalled. */
+bool coll_loan_return(coll_loan loan);
+
+/* Takes a block that we have returned, for one new reader, unless its owner has taken it back. */
+bool coll_loan_renew(coll_loan loan);
 
 /* Takes back the blocks of a broken communicator, whose readers may never come. */
 void coll_pool_recall(const ompi_comm *comm);

@@ -33,6 +33,7 @@ typedef struct coll_message {
     ompi_request *request; /* ompi_request_done if it needs none, and NULL while it is queued */
     opal_list link;        /* in a mailbox's queue */
     coll_loan loan;
+    struct coll_mailbox *sole_reader; /* of a receive's loan, if no other rank reads it */
 } coll_message;
 
 /* Start it as an ordinary message. A send whose `error` is set fails, and so does its receive. */

@@ -1,5 +1,7 @@
 /* Reduce. */
 #include "ompi/coll/coll.h"
+#include "ompi/coll/offload.h"
+#include "ompi/coll/reuse.h"
 #include "ompi/coll/reduction.h"
 
 static void reduce_by_tree(coll_schedule *schedule, coll_data in, coll_data out, int root,
@@ -18,33 +20,27 @@ static void reduce_by_tree(coll_schedule *schedule, coll_data in, coll_data out,
     coll_reduction_end(&reduction, out);
 }
 
-/* Ends a reduction whose result `collector` has. */
-static void hand_to_root(coll_reduction *reduction, coll_data out, int collector, int root)
-{
-    coll_schedule *schedule = reduction->schedule;
-    if (collector == root) {
-        coll_reduction_end(reduction, out);
-    } else if (schedule->rank == collector) {
-        coll_send(schedule, reduction->partial, root);
-    } else if (schedule->rank == root) {
-        coll_wait(schedule);
-        coll_recv(schedule, out, collector);
-    }
-}
-
 void coll_reduce_segment(coll_schedule *segment, coll_data in, coll_data out, int root,
-                         coll_path path)
+                         int64_t reducer, coll_path path)
 {
-    int root_host = coll_place_of(segment->hierarchy, root).host;
+    const coll_hierarchy *hierarchy = segment->hierarchy;
+    int root_host = coll_place_of(hierarchy, root).host;
     coll_team host = coll_on_host(segment), hosts = coll_among_hosts(segment, path.lane);
-    coll_branch local = coll_trunk(&host, coll_lane_position(segment->hierarchy, path.lane));
+    coll_branch local = coll_trunk(&host, coll_lane_position(hierarchy, reducer));
+    int holder = coll_member_rank(&host, local.head);
     coll_reduction reduction;
     coll_reduction_begin(&reduction, segment, in, out, false);
     coll_tree_reduce(&reduction, &host, &local);
-    if (host.self == local.head)
-        coll_links_reduce(&reduction, &hosts, coll_find_links(&hosts, root_host, path.shape));
+    if (hosts.size > 1) {
+        int carrier = coll_member_rank(&hosts, hosts.self);
+        coll_reduction_move(&reduction, holder, carrier);
+        if (segment->rank == carrier)
+            coll_links_reduce(&reduction, &hosts, coll_find_links(&hosts, root_host, path.shape));
+        holder = carrier;
+    }
     if (hosts.self == root_host)
-        hand_to_root(&reduction, out, coll_member_rank(&host, local.head), root);
+        coll_reduction_move(&reduction, holder, root);
+    coll_reduction_end(&reduction, out);
 }
 
 /* The subtrees that lie within a host are reduced there, whichever rank collects. */
@@ -56,7 +52,8 @@ void coll_reduce_in_order(coll_schedule *segment, coll_data in, coll_data out, i
     coll_reduction reduction;
     coll_reduction_begin(&reduction, segment, in, out, false);
     coll_tree_reduce(&reduction, &team, &all);
-    hand_to_root(&reduction, out, collector, root);
+    coll_reduction_move(&reduction, collector, root);
+    coll_reduction_end(&reduction, out);
 }
 
 static bool plan_segment(coll_schedule *segment, void *state, int64_t index)
@@ -67,15 +64,16 @@ static bool plan_segment(coll_schedule *segment, void *state, int64_t index)
         return false;
     /* Among a few ranks, passing a result on costs more than combining at the root. */
     enum { FEW_RANKS = 4 };
-    int64_t turn = segment->size < FEW_RANKS ? 0 : index;
     if (vector->algorithm == COLL_ORDERED) {
+        int64_t turn = segment->size < FEW_RANKS ? 0 : index;
         int collector = (int)((vector->root + turn * COLL_LANE_STRIDE) % segment->size);
         coll_reduce_in_order(segment, in, out, vector->root, collector, vector->order);
     } else {
         int lane = coll_place_of(segment->hierarchy, vector->root).lane;
-        coll_path path = coll_path_of(vector->algorithm, lane, index);
-        path.lane = lane + turn * COLL_LANE_STRIDE;
-        coll_reduce_segment(segment, in, out, vector->root, path);
+        int64_t lanes = segment->hierarchy->hosts->count > 1 ? vector->lanes : 1;
+        coll_path path = coll_path_of(vector->algorithm, lane, lanes, index);
+        int64_t reducer = segment->hierarchy->local_size < FEW_RANKS ? path.lane : lane + index * COLL_LANE_STRIDE;
+        coll_reduce_segment(segment, in, out, vector->root, reducer, path);
     }
     return true;
 }
@@ -140,10 +138,20 @@ int ompi_reduce(const void *sendbuf, void *recvbuf, int64_t count, ompi_datatype
         return error;
     if (root == MPI_PROC_NULL || !coll_bytes(send))
         return coll_launch_empty(comm, form);
-    coll_order order = coll_order_for(op, datatype, coll_bytes(send));
+    if (coll_is_offered(comm, form)) {
+        coll_offer offer = {
+            OPAL_COLL_REDUCE,          send,     comm->rank == root ? recv : COLL_NO_DATA,
+            .bytes = coll_bytes(send), .op = op, .root = root};
+        if (coll_offload(comm, &offer, &error))
+            return error;
+    }
 
     coll_room room;
-    coll_schedule *schedule = coll_begin(&room, comm, COLL_REDUCE, op, form);
+    coll_schedule *schedule;
+    coll_arguments call = {comm, COLL_REDUCE, root, send, recvbuf, op};
+    if (coll_begin_again(&room, &call, form, &schedule))
+        return coll_launch(schedule);
+    coll_order order = coll_order_for(op, datatype, coll_bytes(send));
     if (!comm->remote)
         plan_within(schedule, send, recv, root, order);
     else if (root == MPI_ROOT)

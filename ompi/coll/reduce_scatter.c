@@ -56,9 +56,8 @@ static bool plan_segment(coll_schedule *segment, void *state, int64_t index)
     if (call->algorithm == COLL_ORDERED) {
         coll_reduce_in_order(segment, in, out, piece.rank, piece.rank, call->order);
     } else {
-        coll_path path = coll_path_of(call->algorithm, piece.lane, piece.number);
-        path.lane = piece.lane;
-        coll_reduce_segment(segment, in, out, piece.rank, path);
+        coll_path path = coll_path_of(call->algorithm, piece.lane, 1, piece.number);
+        coll_reduce_segment(segment, in, out, piece.rank, piece.lane, path);
     }
     return true;
 }

@@ -44,6 +44,20 @@ static inline coll_data spare(coll_reduction *reduction, int index)
     return reduction->spares[index];
 }
 
+void coll_reduction_move(coll_reduction *reduction, int from, int to)
+{
+    coll_schedule *schedule = reduction->schedule;
+    if (from != to && schedule->rank == from) {
+        coll_send(schedule, reduction->partial, to);
+    } else if (from != to && schedule->rank == to) {
+        if (!reduction->out.type)
+            reduction->out = like_partial(reduction);
+        reduction->partial = reduction->out;
+        coll_wait(schedule);
+        coll_recv(schedule, reduction->out, from);
+    }
+}
+
 /* Receives the other terms, waits, and makes the result of all our partial result. */
 static void fold(coll_reduction *reduction, const term *terms, int count)
 {
@@ -151,6 +165,7 @@ void coll_links_reduce(coll_reduction *reduction, const coll_team *team, coll_li
         terms[i + 1] = (term){coll_member_rank(team, links.children[i]), links.child_count - i};
     if (links.child_count)
         fold(reduction, terms, links.child_count + 1);
+    coll_wait(reduction->schedule);
     if (links.parent >= 0)
         coll_send(reduction->schedule, reduction->partial, coll_member_rank(team, links.parent));
 }
@@ -168,6 +183,7 @@ void coll_vector_pipeline(coll_schedule *schedule, coll_planner *plan, coll_vect
 {
     coll_cut cut = coll_cut_for(schedule, choice, coll_bytes(vector.in));
     vector.items = OPAL_MAX(cut.bytes / vector.in.type->size, 1);
+    vector.lanes = cut.lanes;
     coll_hold(schedule, vector.in.type);
     coll_segments(schedule, plan, cut.window, &vector, sizeof vector);
 }

@@ -44,6 +44,9 @@ void coll_reduction_begin(coll_reduction *reduction, coll_schedule *schedule, co
 /* Waits for the steps so far, and puts our partial result in `out` unless that is COLL_NO_DATA. */
 void coll_reduction_end(coll_reduction *reduction, coll_data out);
 
+/* Passes a partial result to another rank, which has no more use for its own. */
+void coll_reduction_move(coll_reduction *reduction, int from, int to);
+
 /* Reduces to the head of a subtree. It does not wait for the last send. */
 void coll_tree_reduce(coll_reduction *reduction, const coll_team *team, const coll_branch *subtree);
 
@@ -63,21 +66,22 @@ coll_team coll_ordered_team(const coll_schedule *schedule, coll_order order);
 typedef struct coll_vector {
     coll_data in, out;
     int64_t items; /* in a segment */
+    int64_t lanes;
     coll_algorithm algorithm;
     coll_order order;
     int root;
 } coll_vector;
 
-/* Fills in `items`, and runs the segments with the vector as their state. */
+/* Fills in `items` and `lanes`, and runs the segments with the vector as their state. */
 void coll_vector_pipeline(coll_schedule *schedule, coll_planner *plan, coll_vector vector,
                           coll_choice choice);
 
 /* Cuts a segment's operand and result out of the vector, or returns false after the last. */
 bool coll_vector_segment(const coll_vector *vector, int64_t index, coll_data *in, coll_data *out);
 
-/* reduce.c. Reduces one segment of a pipeline to `root`. */
-void coll_reduce_segment(coll_schedule *segment, coll_data in, coll_data out, int root,
-                         coll_path path);
+/* reduce.c. Reduces one segment of a pipeline to `root`. On each host, that is done by the rank
+ * that has the lane `reducer`. */
+void coll_reduce_segment(coll_schedule *segment, coll_data in, coll_data out, int root, int64_t reducer, coll_path path);
 void coll_reduce_in_order(coll_schedule *segment, coll_data in, coll_data out, int root,
                           int collector, coll_order order);
 

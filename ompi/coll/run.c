@@ -1,5 +1,6 @@
 /* Runs schedules, in the blocking, nonblocking and persistent forms. */
 #include "ompi/coll/coll.h"
+#include "ompi/coll/reuse.h"
 #include "ompi/coll/step.h"
 #include "ompi/core/failure.h"
 #include "opal/progress/thread.h"
@@ -34,6 +35,16 @@ OPAL_COLD static int explain(coll_schedule *schedule)
     return cause ? cause : ompi_error(schedule->error, "a message of the collective failed");
 }
 
+static int finish(coll_schedule *schedule)
+{
+    int error = OPAL_UNLIKELY(schedule->error) ? explain(schedule) : MPI_SUCCESS;
+    if (schedule->kept)
+        coll_keep(schedule);
+    else
+        coll_discard(schedule);
+    return error;
+}
+
 static int run_blocking(coll_schedule *schedule)
 {
     reset(schedule);
@@ -50,9 +61,7 @@ static int run_blocking(coll_schedule *schedule)
     } else if (schedule->shared) {
         opal_progress(); /* or the other work of a rank that always comes last would stand still */
     }
-    int error = schedule->error ? explain(schedule) : MPI_SUCCESS;
-    coll_discard(schedule);
-    return error;
+    return finish(schedule);
 }
 
 /* The nonblocking runs. One that a thread is advancing is on no list. */
@@ -166,9 +175,7 @@ int coll_launch(coll_schedule *schedule)
     if (OPAL_UNLIKELY(schedule->out_of_memory)) {
         schedule->error = MPI_ERR_NO_MEM;
         schedule->started = 0;
-        int error = explain(schedule);
-        coll_discard(schedule);
-        return error;
+        return finish(schedule);
     }
     if (!form.request)
         return run_blocking(schedule);

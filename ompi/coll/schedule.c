@@ -32,7 +32,7 @@ typedef struct coll_hold {
 /* A schedule that outlives its call, or a segment. */
 typedef struct small_room {
     coll_schedule schedule;
-    coll_step steps[14];
+    coll_step steps[13];
     _Alignas(SCRATCH_ALIGNMENT) char scratch[512];
 } small_room;
 
@@ -103,20 +103,22 @@ static int first_tag(ompi_comm *comm, coll_kind kind, ompi_form form)
 coll_schedule *coll_begin(coll_room *room, ompi_comm *comm, coll_kind kind, ompi_op *op,
                           ompi_form form)
 {
-    small_room *lasting = form.request ? need(sizeof *lasting) : NULL;
+    small_room *lasting = form.request || !room ? need(sizeof *lasting) : NULL;
     coll_schedule *schedule = lasting ? FURNISH(lasting) : FURNISH(room);
     schedule->rank = comm->rank;
     schedule->size = comm->size;
     schedule->hierarchy = coll_hierarchy_of(comm->group);
     schedule->across = (coll_route){.comm = ompi_retain(comm),
                                     .tag = first_tag(comm, kind, form),
-                                    .owner = lasting ? schedule : NULL};
+                                    .owner = form.request ? schedule : NULL};
     schedule->within = schedule->across;
     if (comm->remote)
         schedule->within.comm = comm->local;
     schedule->op = ompi_retain(op);
     schedule->shared = false;
     schedule->form = form;
+    schedule->is_on_stack = !lasting;
+    schedule->kept = NULL;
     schedule->whole = schedule;
     return schedule;
 }
@@ -126,6 +128,7 @@ coll_schedule *coll_segment_new(coll_schedule *whole, const coll_step *step, int
     small_room *room = need(sizeof *room);
     room->schedule = *whole;
     room->schedule.shared = step->shared;
+    room->schedule.is_on_stack = false;
     room->schedule.within.tag += 1 + place;
     room->schedule.across = room->schedule.within;
     return FURNISH(room);
@@ -149,7 +152,7 @@ void coll_discard(coll_schedule *schedule)
         ompi_release(schedule->op);
         ompi_release(schedule->across.comm);
     }
-    if (schedule->form.request || schedule != schedule->whole)
+    if (!schedule->is_on_stack)
         coll_memory_put(schedule, sizeof(small_room));
 }
 

@@ -110,6 +110,8 @@ struct coll_schedule {
     int after;     /* for the next step */
     int essential; /* errors after this many steps are ignored */
     bool out_of_memory;
+    bool is_on_stack;
+    struct coll_kept *kept; /* see reuse.h */
     char *scratch; /* what is left of the memory that came with the schedule */
     size_t scratch_bytes;
     struct coll_hold *holds;
@@ -134,7 +136,8 @@ typedef struct coll_room {
     _Alignas(OPAL_CACHE_LINE) char scratch[4 * OPAL_KIB];
 } coll_room;
 
-/* Starts a plan, once the arguments have been checked. coll_launch() must follow. */
+/* Starts a plan, once the arguments have been checked. coll_launch() must follow. With no
+ * room, a blocking call's schedule can outlast it. */
 coll_schedule *coll_begin(coll_room *room, ompi_comm *comm, coll_kind kind, ompi_op *op,
                           ompi_form form);
 

@@ -90,13 +90,14 @@ static inline coll_mailbox *prepare(coll_schedule *schedule, coll_step *step)
     return local->mailbox && local->mailbox->state != COLL_REFUSED ? local->mailbox : NULL;
 }
 
-/* The step before, if it has just sent the same data. */
-static const coll_message *twin_of(const coll_schedule *schedule, const coll_step *step)
+/* Whether a step sends the same data as the one before it, at the same time. */
+static bool is_twin(const coll_schedule *schedule, const coll_step *step)
 {
-    if (step == schedule->steps || step[-1].action != COLL_SEND || step[-1].after != step->after)
-        return NULL;
-    const coll_message *previous = &step[-1].message;
-    return memcmp(&previous->data, &step->message.data, sizeof previous->data) ? NULL : previous;
+    if (step == schedule->steps || step == schedule->steps + schedule->count)
+        return false;
+    return step[-1].action == COLL_SEND && step->action == COLL_SEND && !step->is_list &&
+           step[-1].after == step->after &&
+           memcmp(&step[-1].message.data, &step->message.data, sizeof(coll_data)) == 0;
 }
 
 static inline void start_send(coll_schedule *schedule, coll_step *step)
@@ -110,9 +111,10 @@ static inline void start_send(coll_schedule *schedule, coll_step *step)
     if (!mailbox)
         coll_post_send(message);
     else if (coll_bytes(message->data) > COLL_SLOT_BYTES)
-        coll_mailbox_send(mailbox, message, twin_of(schedule, step));
+        coll_mailbox_send(mailbox, message, is_twin(schedule, step) ? &step[-1].message : NULL,
+                          is_twin(schedule, step + 1));
     else
-        coll_mailbox_send(mailbox, message, NULL);
+        coll_mailbox_send(mailbox, message, NULL, false);
 }
 
 static inline void start_recv(coll_schedule *schedule, coll_step *step)
@@ -126,9 +128,9 @@ static inline void start_recv(coll_schedule *schedule, coll_step *step)
         coll_post_recv(&step->message);
 }
 
-static void return_loan(coll_schedule *schedule, coll_loan *loan)
+static void return_loan(coll_schedule *schedule, coll_message *message)
 {
-    if (!coll_loan_return(loan))
+    if (!coll_mailbox_release(message))
         coll_note_error(schedule, MPIX_ERR_PROC_FAILED);
 }
 
@@ -146,7 +148,7 @@ static void copy_from_loan(coll_schedule *schedule, coll_message *message)
     check_device(schedule);
     if (bytes < message->loan.bytes)
         coll_note_error(schedule, MPI_ERR_TRUNCATE);
-    return_loan(schedule, &message->loan);
+    return_loan(schedule, message);
 }
 
 static void request_completed(ompi_request *request)
@@ -212,14 +214,14 @@ static inline void apply(const ompi_op *op, const void *left, const void *right,
 static void combine_loans(coll_schedule *schedule, const coll_step *step)
 {
     const void *operands[2];
-    coll_loan *loans[2] = {NULL, NULL};
+    coll_message *loans[2] = {NULL, NULL};
     for (int i = 0; i < 2; i++) {
         int receive = step->combine.receives[i];
         operands[i] = step->combine.operands[i];
         if (receive != COLL_NO_STEP && schedule->steps[receive].message.loan.segment) {
-            loans[i] = &schedule->steps[receive].message.loan;
+            loans[i] = &schedule->steps[receive].message;
             operands[i] =
-                ompi_displace(coll_loan_data(*loans[i]), -step->combine.out.type->true_lb);
+                ompi_displace(coll_loan_data(loans[i]->loan), -step->combine.out.type->true_lb);
         }
     }
     apply(schedule->op, operands[0], operands[1], step->combine.out);
@@ -360,10 +362,10 @@ OPAL_COLD static void return_operands(coll_schedule *schedule)
 {
     for (coll_step *step = schedule->steps; step < schedule->steps + schedule->started; step++)
         if (step->is_operand && step->message.loan.segment)
-            coll_loan_return(&step->message.loan);
+            coll_mailbox_release(&step->message);
 }
 
-bool coll_advance(coll_schedule *schedule)
+static inline bool run_steps(coll_schedule *schedule)
 {
     for (;;) {
         coll_step *next = &schedule->steps[schedule->started];
@@ -384,4 +386,11 @@ bool coll_advance(coll_schedule *schedule)
             start_step(schedule, next);
         }
     }
+}
+
+bool coll_advance(coll_schedule *schedule)
+{
+    bool complete = run_steps(schedule);
+    coll_mailbox_flush();
+    return complete;
 }

@@ -127,7 +127,7 @@ static void print_single_copy(FILE *out, ompi_comm *job)
 
 static void print_components(FILE *out, ompi_comm *job)
 {
-    static const opal_framework shown[] = {OPAL_ACCELERATOR, OPAL_PM, OPAL_SHMEM};
+    static const opal_framework shown[] = {OPAL_ACCELERATOR, OPAL_COLL, OPAL_PM, OPAL_SHMEM};
     for (size_t i = 0; i < OPAL_LENGTH(shown); i++) {
         const opal_component *open = opal_registry_component(shown[i], 0);
         if (open)

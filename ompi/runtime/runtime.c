@@ -37,6 +37,11 @@ static opal_verdict open_above_pm(void)
     if (!verdict.ok)
         return verdict;
     verdict = ompi_p2p_open();
+    if (verdict.ok) {
+        verdict = ompi_coll_open();
+        if (!verdict.ok)
+            ompi_p2p_close();
+    }
     if (!verdict.ok)
         opal_accelerator_close();
     return verdict;

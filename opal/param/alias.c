@@ -28,6 +28,12 @@ static const translation smsc_words[] = {{"xpmem,knem,accelerator", ""}, {0}};
 /* Naming CMA here does not make it required: it is the default where it works. */
 static const translation mechanism_words[] = {
     {"none,emulated", "^cma"}, {"cma,xpmem,knem", ""}, {0}};
+static const translation coll_words[] = {
+    {"accelerator,acoll,adapt,basic,cuda,fca,ftagree,han,hcoll,hierarch,inter,libnbc,ml,monitoring,"
+     "portals4,self,sm,sync,tuned,xhc",
+     ""},
+    {0}};
+static const translation ucc_words[] = {{"1,true,yes", "ucc"}, {"0,false,no", "^ucc"}, {0}};
 static const translation verbose_words[] = {
     {"none,error,stdout,stderr", "0"}, {"component,warn,info,trace,debug,max", "100"}, {0}};
 static const translation plm_words[] = {
@@ -46,6 +52,9 @@ static const alias aliases[] = {
     {{"btl", "transport"}, btl_words},
     {{"shmem", "shmem"}, shmem_words},
     {{"smsc", "smsc"}, smsc_words},
+    {{"coll", "coll"}, coll_words},
+    {{"coll_ucc_enable", "coll"}, ucc_words},
+    {{"coll_base_verbose", "coll_base_verbose"}, verbose_words},
     {{"btl_vader_single_copy_mechanism", "smsc"}, mechanism_words},
     {{"btl_sm_single_copy_mechanism", "smsc"}, mechanism_words},
     {{"btl_vader_eager_limit", "transport_shm_eager_limit"}, NULL},

@@ -161,8 +161,11 @@ void opal_params_unbind(const opal_param *params)
     }
 }
 
+unsigned opal_param_writes;
+
 opal_verdict opal_param_write(int index, const char *text)
 {
+    opal_param_writes++;
     opal_param_info *row = rows[index];
     opal_setting setting = {
         .value = (char *)text, .origin = "the program", .source = OPAL_SOURCE_PROGRAM};

@@ -76,6 +76,9 @@ OPAL_API int opal_param_find(const char *name);
  * text at once, and a number when it is next loaded. */
 OPAL_API opal_verdict opal_param_write(int index, const char *text);
 
+/* Counts those calls, for code that keeps what it has worked out from parameters. */
+extern OPAL_NEAR unsigned opal_param_writes;
+
 /* Describes the values that a parameter takes, in a text that the caller frees. */
 OPAL_API char *opal_param_valid_values(const opal_param *param);
 

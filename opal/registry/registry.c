@@ -244,7 +244,8 @@ static opal_verdict open_framework(opal_framework framework)
     verdict = opal_selection_check(framework, false);
     if (verdict.ok)
         verdict = open_candidates(framework);
-    if (verdict.ok && opal_frameworks[framework].local && states[framework].open.count == 0) {
+    const opal_framework_info *info = &opal_frameworks[framework];
+    if (verdict.ok && info->local && !info->optional && states[framework].open.count == 0) {
         states[framework].widened = true;
         verdict = open_candidates(framework);
     }

@@ -17,6 +17,7 @@ typedef enum opal_framework {
     OPAL_ACCELERATOR, /* the best one opens */
     OPAL_TRANSPORT,   /* all open; needs pm, shmem and smsc */
     OPAL_LAUNCH,      /* the best one opens */
+    OPAL_COLL,        /* all may open, and the first serves */
     OPAL_FRAMEWORKS
 } opal_framework;
 

@@ -124,6 +124,8 @@ const option job_options[] = {
      .same_as = "--mca diagnose_check true"},
     {"--explain", NULL, "Print what the job chose, and why",
      .same_as = "--mca diagnose_explain true"},
+    {"--reproducible", NULL, "Make reductions of every length round alike on any placement",
+     .same_as = "--mca coll_reproducible true"},
     {"--profile", "FILE", "Write where the time went, as .html or .json", .apply = set_profile},
     {"--with-ft", "ulfm", "Let the job go on when ranks die", .apply = set_fault_tolerance,
      .job_wide = true},

@@ -21,6 +21,7 @@
 #include "ompi/tools/mpirun/tree/node.h"
 #include "opal/param/param.h"
 #include "opal/util/clock.h"
+#include "opal/util/process.h"
 
 enum { NOT_EXECUTABLE = 126, NOT_FOUND = 127 };
 
@@ -198,6 +199,32 @@ static int start_rank(local_rank *rank, const job_app *app, ready_app *ready)
     return error;
 }
 
+/* The setting that tells the collectives which ranks share a cache, so that no rank needs to load
+ * the topology. A few ranks talk to each other directly, and are not worth hwloc's time. */
+static char *describe_localities(const local_job *job)
+{
+    enum { FEW_RANKS = 8 };
+    bool any_bound = false;
+    for (int i = 0; i < job->count; i++)
+        any_bound |= job->ranks[i].cpus != NULL;
+    char *description =
+        any_bound && job->count > 2 ? hardware_describe(job->count > FEW_RANKS) : NULL;
+    const host_hardware *hardware = description ? hardware_from(description) : NULL;
+    free(description);
+
+    char *setting;
+    size_t length;
+    FILE *out = hardware ? open_memstream(&setting, &length) : NULL;
+    if (!out)
+        return opal_strdup(OPAL_LOCALITY_VARIABLE "=");
+    for (int i = 0; i < job->count; i++) {
+        fputs(i ? "," : OPAL_LOCALITY_VARIABLE "=", out);
+        hardware_print_locality(out, hardware, job->ranks[i].cpus);
+    }
+    fclose(out);
+    return setting;
+}
+
 /* Nothing starts unless every program of this host's ranks is there. */
 static opal_verdict start_ranks(local_job *job, ready_app *ready, int *status)
 {
@@ -209,6 +236,7 @@ static opal_verdict start_ranks(local_job *job, ready_app *ready, int *status)
             prepare_app(&ready[rank->appnum], &job->spec, &apps[rank->appnum], status);
         if (!verdict.ok)
             return verdict;
+        texts_set(&ready[rank->appnum].environment, describe_localities(job));
     }
     for (local_rank *rank = job->ranks; rank < job->ranks + job->count; rank++) {
         int error = start_rank(rank, &apps[rank->appnum], &ready[rank->appnum]);

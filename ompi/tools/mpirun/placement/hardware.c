@@ -223,13 +223,38 @@ const host_hardware *hardware_restrict(const host_hardware *whole, hwloc_const_b
     return result;
 }
 
+static hwloc_bitmap_t read_set(const char *cpus)
+{
+    hwloc_bitmap_t set = hwloc_bitmap_alloc();
+    for (int first, last; *cpus && hardware_next_range(&cpus, &first, &last); cpus += *cpus == ',')
+        hwloc_bitmap_set_range(set, (unsigned)first, last);
+    return set;
+}
+
+void hardware_print_locality(FILE *out, const host_hardware *hardware, const char *cpus)
+{
+    static const hardware_level shown[] = {LEVEL_PACKAGE, LEVEL_NUMA, LEVEL_L3};
+    hwloc_bitmap_t set = read_set(cpus ? cpus : "");
+    int first = -1, last = -1;
+    for (int thread = 0; thread < hardware->levels[LEVEL_THREAD].count; thread++) {
+        if (hwloc_bitmap_isset(set, (unsigned)hardware->numbers[thread])) {
+            first = first < 0 ? thread : first;
+            last = thread;
+        }
+    }
+    hwloc_bitmap_free(set);
+    for (size_t i = 0; i < OPAL_LENGTH(shown); i++) {
+        const int *unit_of = hardware->levels[shown[i]].unit_of;
+        bool is_within_one = first >= 0 && unit_of[first] == unit_of[last];
+        fprintf(out, "%s%d", i ? "." : "", is_within_one ? unit_of[first] + 1 : 0);
+    }
+}
+
 hwloc_bitmap_t hardware_binding(const char *cpus)
 {
     if (!cpus || is_imagined())
         return NULL;
-    hwloc_bitmap_t set = hwloc_bitmap_alloc();
-    for (int first, last; *cpus && hardware_next_range(&cpus, &first, &last); cpus += *cpus == ',')
-        hwloc_bitmap_set_range(set, (unsigned)first, last);
+    hwloc_bitmap_t set = read_set(cpus);
     if (!hwloc_bitmap_iszero(set))
         return set;
     hwloc_bitmap_free(set);

@@ -4,6 +4,7 @@
 
 #include <hwloc.h>
 #include <stdbool.h>
+#include <stdio.h>
 
 enum { CPUS_MAX = 16384 };
 
@@ -44,6 +45,9 @@ const host_hardware *hardware_restrict(const host_hardware *whole, hwloc_const_b
 /* On a rank's own host: turns its `cpus` (map.h) into a set to bind it to, which the caller frees.
  * NULL means no binding, as also when hwloc's variables describe another machine. */
 hwloc_bitmap_t hardware_binding(const char *cpus);
+
+/* Writes where a rank with these `cpus` is, as an item of OPAL_LOCALITY_VARIABLE. */
+void hardware_print_locality(FILE *out, const host_hardware *hardware, const char *cpus);
 
 /* Consecutive threads, at least one. */
 typedef struct thread_range {
