@@ -14,6 +14,7 @@ enum {
     LONG_YIELD = 700000, /* ns: another task ran for a time slice */
     RUN = 4,             /* this many such slices show that we are starved */
     MOST_SLICES = 8,     /* the most slices that pass before we yield again */
+    RANKS_PER_SLICE = 4,
     LONGEST_SLICE = 10000000,
     SAMPLE = 64, /* yields between checks that the core is still oversubscribed */
 };
@@ -50,11 +51,14 @@ static int64_t starvation(int64_t began, int64_t away)
 bool opal_yield(int64_t now, bool always)
 {
     static bool quota_read;
-    static int64_t starved_until;
+    static int64_t starved_until, long_yield = LONG_YIELD;
     static unsigned yields;
     if (!quota_read && opal_process.rank >= 0) {
         quota_read = true;
-        opal_ranks_outnumber_cores = opal_process.local_size > sysconf(_SC_NPROCESSORS_ONLN);
+        long cores = OPAL_MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
+        opal_ranks_outnumber_cores = opal_process.local_size > cores;
+        /* The turns of many ranks of our own add up to a slice, with no rank keeping the core. */
+        long_yield *= OPAL_MAX(opal_process.local_size / cores / RANKS_PER_SLICE, 1);
         if (opal_core_quota() < opal_process.local_size) {
             opal_own_core = OPAL_STARVED;
             starved_until = INT64_MAX;
@@ -71,7 +75,7 @@ bool opal_yield(int64_t now, bool always)
 
     if (now < starved_until)
         return true;
-    int64_t hunger = away > LONG_YIELD ? starvation(now, away) : 0;
+    int64_t hunger = away > long_yield ? starvation(now, away) : 0;
     if (hunger) {
         opal_own_core = OPAL_STARVED;
         starved_until = now + away + hunger;
