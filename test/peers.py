@@ -14,6 +14,7 @@ PACKAGES = {
     "metis": "metis=5.2",
     "gfortran": "gfortran=15",
     "glibc": "sysroot_linux-64=2.39",
+    "ucc": "ucc",
     "pmix6": "libpmix=6",
     "fabrics": "libfabric1>=2 ucx>=1.18",
 }

@@ -168,7 +168,7 @@ static void plan_pipeline(coll_schedule *schedule, coll_data own, const coll_blo
                       .all = coll_keep_blocks(schedule, all, schedule->size),
                       .pieces = coll_cut_pieces(schedule, lengths, cut.bytes),
                       .algorithm = choice.algorithm,
-.lanes = OPAL_MAX(cut.lanes / schedule->size, 1)};
+                      .lanes = OPAL_MAX(cut.lanes / schedule->size, 1)};
     coll_hold(schedule, own.type);
     coll_segments(schedule, plan_segment, cut.window, &call, sizeof call);
     coll_copy(schedule, place, own);

@@ -1,8 +1,8 @@
 /* Allreduce. */
 #include "ompi/coll/coll.h"
 #include "ompi/coll/offload.h"
-#include "ompi/coll/reuse.h"
 #include "ompi/coll/reduction.h"
+#include "ompi/coll/reuse.h"
 
 /* Results go up the tree of each host, across the top, and down again. The top is the hosts, or
  * with only one, its highest tier. */

@@ -1,8 +1,8 @@
 /* The barrier, which is an allreduce of nothing. */
 #include "ompi/coll/coll.h"
 #include "ompi/coll/offload.h"
-#include "ompi/coll/reuse.h"
 #include "ompi/coll/reduction.h"
+#include "ompi/coll/reuse.h"
 
 void coll_plan_barrier(coll_schedule *schedule)
 {

@@ -3,6 +3,7 @@
 
 #include <ctype.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "ompi/coll/coll.h"
 #include "opal/framework/pm.h"
@@ -204,6 +205,11 @@ coll_hierarchy *coll_survey(ompi_group *group)
     coll_locality *localities = find_localities(group, hosts, told);
     coll_hierarchy *made = coll_hierarchy_new(hosts, group->rank, localities);
     made->own_map = own_map;
+    /* Not the processors that are online, as some C libraries give each rank its own binding. */
+    static long processors;
+    if (!processors)
+        processors = sysconf(_SC_NPROCESSORS_CONF);
+    made->is_oversubscribed = made->local_size > processors;
     free(localities);
     free(told.items);
     return group->hierarchy = made;

@@ -32,6 +32,7 @@ typedef struct coll_hierarchy {
     int middle;                       /* where the whole host is split */
     bool in_rank_order;               /* positions are local ranks */
     bool is_canonical;                /* its trees are the canonical one, below */
+    bool is_oversubscribed;
     coll_position *positions;
     coll_local *locals; /* by local rank */
     opal_hostmap *own_map;

@@ -182,7 +182,8 @@ static void fill_block(coll_message *message)
 {
     static opal_writer writer;
     int64_t bytes = coll_bytes(message->data);
-    bool is_warm = message->sole_reader && take_warm_block(message->sole_reader, bytes, &message->loan);
+    bool is_warm =
+        message->sole_reader && take_warm_block(message->sole_reader, bytes, &message->loan);
     if (!is_warm)
         message->loan = coll_pool_lend(bytes, message->route->comm);
     if (!message->loan.segment)

@@ -1,8 +1,8 @@
 /* Reduce. */
 #include "ompi/coll/coll.h"
 #include "ompi/coll/offload.h"
-#include "ompi/coll/reuse.h"
 #include "ompi/coll/reduction.h"
+#include "ompi/coll/reuse.h"
 
 static void reduce_by_tree(coll_schedule *schedule, coll_data in, coll_data out, int root,
                            coll_order order)
@@ -72,7 +72,9 @@ static bool plan_segment(coll_schedule *segment, void *state, int64_t index)
         int lane = coll_place_of(segment->hierarchy, vector->root).lane;
         int64_t lanes = segment->hierarchy->hosts->count > 1 ? vector->lanes : 1;
         coll_path path = coll_path_of(vector->algorithm, lane, lanes, index);
-        int64_t reducer = segment->hierarchy->local_size < FEW_RANKS ? path.lane : lane + index * COLL_LANE_STRIDE;
+        int64_t reducer = segment->hierarchy->local_size < FEW_RANKS
+                              ? path.lane
+                              : lane + index * COLL_LANE_STRIDE;
         coll_reduce_segment(segment, in, out, vector->root, reducer, path);
     }
     return true;

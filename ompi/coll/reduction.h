@@ -81,7 +81,8 @@ bool coll_vector_segment(const coll_vector *vector, int64_t index, coll_data *in
 
 /* reduce.c. Reduces one segment of a pipeline to `root`. On each host, that is done by the rank
  * that has the lane `reducer`. */
-void coll_reduce_segment(coll_schedule *segment, coll_data in, coll_data out, int root, int64_t reducer, coll_path path);
+void coll_reduce_segment(coll_schedule *segment, coll_data in, coll_data out, int root,
+                         int64_t reducer, coll_path path);
 void coll_reduce_in_order(coll_schedule *segment, coll_data in, coll_data out, int root,
                           int collector, coll_order order);
 

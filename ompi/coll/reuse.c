@@ -18,8 +18,9 @@ static entry table[1 << TABLE_BITS];
 
 static inline entry *entry_for(const coll_arguments *call)
 {
-    uint64_t sum = (uintptr_t)call->comm + 3 * (uintptr_t)call->data.buffer + (uintptr_t)call->recvbuf +
-                   5 * (uintptr_t)call->op + call->data.count + (call->root * 16 + call->kind);
+    uint64_t sum = (uintptr_t)call->comm + 3 * (uintptr_t)call->data.buffer +
+                   (uintptr_t)call->recvbuf + 5 * (uintptr_t)call->op + call->data.count +
+                   (call->root * 16 + call->kind);
     return &table[sum * UINT64_C(0x9e3779b97f4a7c15) >> (64 - TABLE_BITS)];
 }
 

@@ -1,6 +1,6 @@
-/* Keeps the schedules of short blocking calls, for when they are made again with the same arguments,
- * as an iterative solver's are. Planning takes as long as such a call's messages. Private to
- * ompi/coll. */
+/* Keeps the schedules of short blocking calls, for when they are made again with the same
+ * arguments, as an iterative solver's are. Planning takes as long as such a call's messages.
+ * Private to ompi/coll. */
 #ifndef OMPI_COLL_REUSE_H
 #define OMPI_COLL_REUSE_H
 

@@ -83,7 +83,10 @@ static coll_data scan_by_host(coll_schedule *schedule, coll_data in, const scan 
     coll_team ranks = coll_ranks(schedule, schedule->rank - hierarchy->local_rank, host.size);
     bool has_total = ranks.self == ranks.size - 1, sends_total = hosts.self < hosts.size - 1;
     prefix local = {how->exclusive, !how->exclusive || (has_total && sends_total), .through = in};
-    scan_team(schedule, &ranks, how, &local);
+    if (hierarchy->is_oversubscribed) /* the number of messages then counts, and not their depth */
+        scan_by_chain(schedule, &ranks, &local);
+    else
+        scan_team(schedule, &ranks, how, &local);
     prefix remote = {.wants_before = true, .through = local.through};
     if (has_total)
         scan_team(schedule, &hosts, how, &remote);

@@ -112,7 +112,7 @@ struct coll_schedule {
     bool out_of_memory;
     bool is_on_stack;
     struct coll_kept *kept; /* see reuse.h */
-    char *scratch; /* what is left of the memory that came with the schedule */
+    char *scratch;          /* what is left of the memory that came with the schedule */
     size_t scratch_bytes;
     struct coll_hold *holds;
 

@@ -1,5 +1,5 @@
 /* The part of the binary interface of UCC 1.x that the component uses, so that it builds where UCC
- * is not installed. test/coll/declarations.c compares it with UCC's own header. */
+ * is not installed. test/coll/declarations.in compares it with UCC's own header. */
 #ifndef MCA_COLL_UCC_INTERFACE_H
 #define MCA_COLL_UCC_INTERFACE_H
 
