@@ -32,7 +32,7 @@ SONDE_PACKAGE([libevent], [LIBEVENT], [event2/event.h], [event_core], [event_bas
   [libevent-dev], [required])
 SONDE_PACKAGE([ofi], [OFI], [rdma/fabric.h], [fabric], [fi_getinfo], [libfabric-dev])
 SONDE_PACKAGE([ucx], [UCX], [ucp/api/ucp.h], [ucp], [ucp_am_recv_data_nbx], [libucx-dev])
-SONDE_PACKAGE([verbs], [VERBS], [infiniband/verbs.h], [ibverbs], [_ibv_query_gid_ex],
+SONDE_PACKAGE([verbs], [VERBS], [infiniband/verbs.h], [ibverbs], [ibv_reg_dmabuf_mr],
   [libibverbs-dev])
 
 AC_PROG_FC([gfortran])

@@ -16,6 +16,7 @@
 #include "opal/framework/pm.h"
 #include "opal/progress/lock.h"
 #include "opal/progress/thread.h"
+#include "opal/rcache/rcache.h"
 
 enum { MOST_SHOWN = 3 };
 
@@ -33,7 +34,7 @@ bool ompi_has_other_threads(void)
 {
     struct stat tasks; /* a folder has two links, and one more for each folder in it */
     return stat("/proc/self/task", &tasks) != 0 ||
-           tasks.st_nlink != 3U + opal_progress_thread_exists();
+           tasks.st_nlink != 3U + opal_progress_thread_exists() + opal_rcache_has_thread();
 }
 
 /* A callback that calls MPI clears ompi_current_call, which is common in MPI_Finalize. */

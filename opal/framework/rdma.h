@@ -120,7 +120,7 @@ typedef struct opal_rdma_ops {
     /* Takes an unchecked key, and sends nothing. The peer's address must be current, so call
      * opal_peer_await_endpoint() first. The peer may be this process, or one whose packets take
      * another transport. Returns NULL if this transport does not reach the peer, or if the job can
-     * outlive the peer and the library cannot stop an operation that is under way. The caller holds
+     * outlive the peer and the library cannot cope with that. The caller holds
      * a reference to the peer until it detaches. Operations that are pending then go on. */
     opal_rdma_remote *(*attach)(opal_peer *peer, const opal_rdma_key *key);
     void (*detach)(opal_rdma_remote *remote);

@@ -73,6 +73,7 @@ static const alias aliases[] = {
     {{"btl_openib_if_include", "transport_verbs_if_include"}, NULL},
     {{"btl_openib_if_exclude", "transport_verbs_if_exclude"}, NULL},
     {{"btl_openib_gid_index", "transport_verbs_gid_index"}, NULL},
+    {{"btl_openib_ib_service_level", "transport_verbs_service_level"}, NULL},
     {{"plm_ssh_agent", "launch_agent"}, NULL},
     {{"plm_rsh_agent", "launch_agent"}, NULL},
     {{"orte_rsh_agent", "launch_agent"}, NULL},

@@ -187,27 +187,44 @@ static bool yield(int64_t now, bool always)
     return yielded;
 }
 
-/* Returns whether an event on a descriptor woke us. */
+static void sleep_on_futex(int64_t timeout)
+{
+    uint32_t before = wakings;
+    struct timespec limit = {timeout / SECOND, timeout % SECOND};
+    opal_sleeping_threads++;
+    opal_unlock();
+    syscall(SYS_futex, &wakings, FUTEX_WAIT_PRIVATE, before, &limit, NULL, 0);
+    opal_lock();
+    if (wakings == before)
+        opal_sleeping_threads--;
+}
+
+/* This and the next return whether an event on a descriptor woke us. */
 static bool sleep_for(int64_t timeout)
 {
     uint32_t before = wakings;
     opal_sleeping_threads++;
     int64_t began = opal_now();
     bool watched = opal_event_gather(timeout);
-    if (watched) {
-        slept_from = began;
-        slept_until = opal_now();
-    } else {
-        struct timespec limit = {timeout / SECOND, timeout % SECOND};
-        opal_unlock();
-        syscall(SYS_futex, &wakings, FUTEX_WAIT_PRIVATE, before, &limit, NULL, 0);
-        opal_lock();
-    }
     if (wakings == before)
         opal_sleeping_threads--;
-    if (watched && opal_sleeping_threads)
+    if (!watched) {
+        sleep_on_futex(timeout);
+        return false;
+    }
+    slept_from = began;
+    slept_until = opal_now();
+    if (opal_sleeping_threads)
         opal_wake_threads(); /* we may return, and another must then watch the descriptors */
-    return watched && run_watches();
+    return run_watches();
+}
+
+/* The event loop's timers are too coarse for a sleep of less than a millisecond, and a descriptor
+ * can wait that long. */
+static bool nap_for(int64_t timeout)
+{
+    sleep_on_futex(timeout);
+    return opal_event_gather(0) && run_watches();
 }
 
 /* Going to sleep takes two turns. The first raises the sleep flags, and returns so that the pollers
@@ -226,7 +243,10 @@ static void doze(opal_waiter *waiter, int64_t waited)
         timeout = OPAL_MIN(waited < OPAL_LONG_WAIT ? OPAL_LONG_WAIT - waited : waited, timeout);
         opal_progress_thread_relieve();
     }
-    if (sleep_for(waiter->nap ? OPAL_MIN(timeout, waiter->nap) : timeout))
+    bool is_brief = !waiter->idler && longest_sleep < MILLISECOND;
+    if (waiter->nap)
+        timeout = OPAL_MIN(timeout, waiter->nap);
+    if (is_brief ? nap_for(timeout) : sleep_for(timeout))
         waiter->since = 0;
 }
 

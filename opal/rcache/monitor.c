@@ -21,6 +21,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "opal/rcache/rcache.h"
+
 #ifndef UFFD_USER_MODE_ONLY /* Linux 5.11 */
 #define UFFD_USER_MODE_ONLY 1
 #endif
@@ -185,6 +187,11 @@ static bool start(void)
     pthread_setname_np(monitor.thread, "sonde-monitor");
     monitor.running = true;
     return true;
+}
+
+bool opal_rcache_has_thread(void)
+{
+    return monitor.running;
 }
 
 const char *opal_monitor_refusal(void)

@@ -25,6 +25,9 @@ typedef struct opal_device_buffer {
 OPAL_API void opal_rcache_retain(const void *start, size_t bytes);
 OPAL_API void opal_rcache_release(const void *start, size_t bytes);
 
+/* Whether the monitor's thread exists. */
+bool opal_rcache_has_thread(void);
+
 /* The rest is for transports. Each has one of these, in which it sets the two functions. */
 typedef struct opal_rcache {
     /* Registers a range for writing, and for all else that a transfer may need. Returns a handle,

@@ -36,7 +36,7 @@ static void pass_on(const unsigned char *out, unsigned char *in, int bytes, int 
 
 static void each_size_arrives(void)
 {
-    static const int sizes[] = {0, 1, 200, 16256, 16257, 65536, 65537, LONG};
+    static const int sizes[] = {0, 1, 200, 8320, 8321, 16256, 16257, 65536, 65537, LONG};
     unsigned char *out = allocate(LONG, 1), *in = allocate(LONG, 1);
     for (int i = 0; i < LENGTH(sizes); i++) {
         fill(out, sizes[i], i);
@@ -62,6 +62,51 @@ static void a_burst_keeps_its_order_while_the_receiver_is_away(void)
         CHECK_EQ(got, i);
     }
     MPI_Waitall(COUNT, requests, MPI_STATUSES_IGNORE);
+}
+
+/* More than the receiver has receives posted, and each longer than a library's own buffers. */
+static void a_burst_of_the_longest_eager_messages_arrives(void)
+{
+    enum { COUNT = 40, BYTES = 65536 };
+    unsigned char *out = allocate(BYTES, 1), *in = allocate(BYTES, 1);
+    MPI_Request requests[COUNT];
+    fill(out, BYTES, 0);
+    for (int i = 0; i < COUNT; i++)
+        MPI_Isend(out, BYTES, MPI_BYTE, right, 0, MPI_COMM_WORLD, &requests[i]);
+    for (int i = 0; i < COUNT; i++) {
+        MPI_Recv(in, BYTES, MPI_BYTE, left, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        CHECK(in[0] == byte_of(left, 0, 0) && in[BYTES - 1] == byte_of(left, 0, BYTES - 1));
+        in[0] = in[BYTES - 1] = ~in[0];
+    }
+    MPI_Waitall(COUNT, requests, MPI_STATUSES_IGNORE);
+    free(out);
+    free(in);
+}
+
+/* The receiver declines the library's transfer for these, and asks for packets. */
+static void long_messages_arrive_in_strided_and_in_short_buffers(void)
+{
+    unsigned char *out = allocate(LONG, 1), *in = allocate(LONG + 1, 1);
+    MPI_Datatype gapped;
+    MPI_Comm comm;
+    MPI_Type_vector(2, LONG / 2, LONG / 2 + 1, MPI_BYTE, &gapped);
+    MPI_Type_commit(&gapped);
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    fill(out, LONG, 1);
+    MPI_Sendrecv(out, LONG, MPI_BYTE, right, 0, in, 1, gapped, left, 0, comm, MPI_STATUS_IGNORE);
+    memmove(in + LONG / 2, in + LONG / 2 + 1, LONG / 2);
+    check_from_left(in, LONG, 1);
+    memset(in, 0, LONG);
+    CHECK_CLASS(MPI_Sendrecv(out, LONG, MPI_BYTE, right, 0, in, LONG / 2, MPI_BYTE, left, 0, comm,
+                             MPI_STATUS_IGNORE),
+                MPI_ERR_TRUNCATE);
+    check_from_left(in, LONG / 2, 1);
+    CHECK_EQ(in[LONG / 2], 0);
+    MPI_Comm_free(&comm);
+    MPI_Type_free(&gapped);
+    free(out);
+    free(in);
 }
 
 /* A stale registration would send the old pages, or fill them. */
@@ -152,9 +197,11 @@ int main(int argc, char **argv)
         counters[i] = start_counter(session, argv[i]);
     each_size_arrives();
     a_burst_keeps_its_order_while_the_receiver_is_away();
+    a_burst_of_the_longest_eager_messages_arrives();
     new_memory_at_an_old_address_is_used();
     collectives_agree();
     windows_take_puts_and_gets();
+    long_messages_arrive_in_strided_and_in_short_buffers();
     for (int i = 1; i < argc; i++)
         print_counter(session, counters[i], argv[i]);
     MPI_T_pvar_session_free(&session);

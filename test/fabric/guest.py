@@ -10,7 +10,7 @@ from harness import WORK, Skip, locked, missing, run
 
 HOME = WORK / "guest"
 MODULES = (
-    "virtio_pci 9pnet_virtio 9p crc32_generic crc32c_generic dummy rdma_rxe rdma_ucm ib_uverbs"
+    "virtio_pci 9pnet_virtio 9p crc32_generic crc32c_generic dummy veth rdma_rxe rdma_ucm ib_uverbs"
 )
 
 INIT = f"""#!/busybox sh
@@ -73,7 +73,7 @@ def run_in_guest(commands, timeout=600):
         if not shutil.which(tool):
             missing(tool)
     with locked(HOME):
-        if not (HOME / "kernel").exists():
+        if not (HOME / "kernel").exists() or (HOME / "root/init").read_text() != INIT:
             prepare()
     script = Path("guest.sh").resolve()
     steps = "".join(

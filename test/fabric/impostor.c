@@ -17,7 +17,7 @@ int main(void)
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
     if (rank == 0) {
         ((fabric_identity *)address_in_endpoint(1))->secret[0] ^= 1;
-        CHECK_CLASS(MPI_Send(&rank, 1, MPI_INT, 1, 0, WORLD), MPIX_ERR_PROC_FAILED);
+        CHECK_CLASS(MPI_Ssend(&rank, 1, MPI_INT, 1, 0, WORLD), MPIX_ERR_PROC_FAILED);
         CHECK_EQ(close(creat("over", 0600)), 0);
         pause();
     }

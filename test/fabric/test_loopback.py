@@ -3,7 +3,7 @@
 import os
 from tempfile import mkdtemp
 
-from fabric.common import exercise, need, ways
+from fabric.common import counts, exercise, need, ways
 from harness import OMPI_INFO, mpirun, program, run, slow
 from peers import prefix_of
 from traffic import run_only_over
@@ -80,14 +80,13 @@ def put_and_get(name, *words, env=None):
         counters = [f"transport_{name}_{kind}_bytes" for kind in ("put", "get")]
         command = [program("fabric/rdma.c"), *words, *counters]
         job = mpirun(3, "--mca", "transport", transports, *command, env=env)
-        counts = dict(map(str.split, job.stdout.splitlines()))
-        assert not job.stderr and all(int(counts[counter]) for counter in counters), job
+        assert not job.stderr and all(counts(job.stdout)[counter] for counter in counters), job
 
 
 def test_puts_gets_and_atomics_give_what_a_plain_array_does():
     need("ofi", "ucx")
     put_and_get("ofi")
-    put_and_get("ucx", env=UCX_OVER_TCP)
+    put_and_get("ucx", "atomics", env=UCX_OVER_TCP)
 
 
 def leave_the_process_as_found(env):
@@ -167,7 +166,7 @@ def test_newer_libraries_leave_the_process_as_found():
 def test_puts_and_gets_over_newer_libraries():
     need("ofi", "ucx")
     put_and_get("ofi", env=newer_libraries())
-    put_and_get("ucx", env=newer_libraries() | UCX_OVER_TCP)
+    put_and_get("ucx", "atomics", env=newer_libraries() | UCX_OVER_TCP)
 
 
 @slow

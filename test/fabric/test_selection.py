@@ -1,11 +1,10 @@
 """What two hosts choose, and say, when their fabrics differ or lead nowhere."""
 
 import shutil
-from pathlib import Path
 
 from cluster.hosts import Cluster
-from fabric.common import exercise, need, ways
-from harness import SANITIZED, SOURCE, Skip, missing, program, run, slow
+from fabric.common import exercise, need, stand_in, ways
+from harness import missing, program, slow
 
 ETHERNET = {"FI_TCP_IFACE": "eth0", "UCX_NET_DEVICES": "eth0"}
 WARNING = "falls back to TCP"
@@ -30,13 +29,10 @@ def launch(cluster, *command, env=None, **options):
 
 def add_efa(cluster, *hosts):
     """Gives the hosts a device, and returns the settings under which UCX fails on it."""
-    if SANITIZED:
-        raise Skip("a sanitizer must be the first library to load")
     need("ofi", "ucx")
     for host in hosts:
         cluster.run(host, "sh", "-ec", ADD_DEVICE)
-    run("cc", "-shared", "-fPIC", SOURCE / "test/fabric/efa.c", "-o", "efa.so")
-    return {"LD_PRELOAD": Path("efa.so").resolve()}
+    return stand_in("efa") | {"STAND_IN_HOSTS": ""}
 
 
 def networks(job):
@@ -45,7 +41,7 @@ def networks(job):
 
 def test_efa_hosts_take_ofi_and_say_nothing_of_ucxs_failure():
     with Cluster(2) as cluster:
-        env = add_efa(cluster, "h1", "h2") | {"EFA_HOSTS": "h1,h2"}
+        env = add_efa(cluster, "h1", "h2") | {"STAND_IN_HOSTS": "h1,h2"}
         job = launch(cluster, *exercise(), env=env)
     assert (networks(job), job.stderr) == ({"ofi", "ofi_rdma"}, "")
     assert "shm" in ways(job.stdout)
@@ -53,7 +49,7 @@ def test_efa_hosts_take_ofi_and_say_nothing_of_ucxs_failure():
 
 def test_efa_on_one_host_only_gives_tcp_and_one_warning_with_the_reasons():
     with Cluster(2) as cluster:
-        env = add_efa(cluster, "h1", "h2") | {"EFA_HOSTS": "h1"}
+        env = add_efa(cluster, "h1", "h2") | {"STAND_IN_HOSTS": "h1"}
         job = launch(cluster, *exercise(), env=env)
     said = job.stderr
     assert networks(job) == {"tcp"}
@@ -78,7 +74,10 @@ def test_the_warning_comes_from_any_host_unless_tcp_was_chosen():
 @slow
 def test_different_providers_are_no_transport_in_common():
     with Cluster(2) as cluster:
-        env = add_efa(cluster, "h1") | {"EFA_HOSTS": "h1", "SONDE_MCA_transport": "shm,ofi,tcp"}
+        env = add_efa(cluster, "h1") | {
+            "STAND_IN_HOSTS": "h1",
+            "SONDE_MCA_transport": "shm,ofi,tcp",
+        }
         assert networks(launch(cluster, *exercise(), env=env)) == {"tcp"}
 
 

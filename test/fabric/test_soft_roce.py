@@ -2,7 +2,7 @@
 
 import re
 
-from fabric.common import exercise, need, ways
+from fabric.common import counts, exercise, need, ways
 from fabric.guest import run_in_guest
 from harness import MPIRUN, OMPI_INFO, SANITIZED, Skip, program, slow
 
@@ -28,28 +28,33 @@ def pass_in_guest(*commands):
 
 
 def serve(transport, *more, **parameters):
-    """Runs the tests of messages, collectives, windows and a kill. Returns what `more` prints."""
+    """Runs tests of messages, windows, the cache and a kill. Returns what `more` prints."""
     need(transport)
     parameters["transport"] = transport
     tests = ["mpi/p2p/modes.c", "mpi/coll/neighbor.c", "mpi/rma/objects.c", "fabric/untouched.c"]
     kill = [program("ft/kill.c"), "collectives", "1:500000"]
-    toured, survived, *outputs = pass_in_guest(
+    counters = [f"transport_{transport}_{kind}_bytes" for kind in ("put", "get")]
+    toured, survived, one_sided, reused, *outputs = pass_in_guest(
         job(3, *exercise(), **parameters),
         job(3, "--with-ft", "ulfm", *kill, **parameters),
+        job(2, program("fabric/rdma.c"), *counters, **parameters),
+        job(2, program("fabric/reuse.c"), 5, "malloc", **parameters),
         *(job(2, program(test), **parameters) for test in tests),
+        job(2, program("fabric/churn.c"), 60, **parameters),
         *more,
     )
     assert ways(toured) == {transport, f"{transport}_rdma"}
     assert [line for line in survived.splitlines() if "SIGKILL" not in line] == ["2", "2"], survived
-    assert not any(outputs[: len(tests)]), outputs
-    return outputs[len(tests) :]
+    assert all(counts(one_sided).values()) and int(reused) == 2, (one_sided, reused)
+    assert not any(outputs[: len(tests) + 1]), outputs
+    return outputs[len(tests) + 1 :]
 
 
 @slow
 def test_verbs_with_and_without_shared_receives():
     alone = job(3, *exercise(), transport="verbs", transport_verbs_shared_receives="false")
     probe = [*SETTINGS, OMPI_INFO, "--probe"]
-    only_receives_fit = ["prlimit", f"--memlock={2300 * 1024}", *NOBODY, *probe]
+    only_receives_fit = ["prlimit", f"--memlock={1200 * 1024}", *NOBODY, *probe]
     toured, probed, refused = serve("verbs", alone, probe, only_receives_fit)
     assert re.search("verbs .*cannot register memory", refused), refused
     assert ways(toured) == {"verbs", "verbs_rdma"}
@@ -64,6 +69,39 @@ def test_ucx():
 @slow
 def test_ofi():
     serve("ofi", transport_ofi_provider_include="verbs")
+
+
+# Two cables, from a0 to b0 and from a1 to b1. Packets between our own addresses must cross them.
+TWO_RAILS = """
+ip rule add pref 100 lookup local; ip rule del pref 0
+ip rule add pref 10 iif lo to 10.8.0.0/16 lookup main
+rdma link delete rxe0
+for rail in 0 1; do
+    ip link add name a$rail type veth peer name b$rail
+    ip addr add 10.8.$rail.1/24 dev a$rail; ip addr add 10.8.$rail.2/24 dev b$rail
+    for end in a$rail b$rail; do
+        echo 1 >/proc/sys/net/ipv4/conf/$end/accept_local
+        ip link set $end up
+    done
+done
+for end in a0 a1 b0 b1; do rdma link add rxe_$end type rxe netdev $end; done
+sleep 2
+"""
+SENT = ["cat", *(f"/sys/class/net/a{rail}/statistics/tx_bytes" for rail in (0, 1))]
+
+
+@slow
+def test_two_ranks_with_four_adapters_stripe_over_two_each():
+    need("verbs")
+    reuse = ["--explain", program("fabric/reuse.c"), 1, "malloc"]
+    _, explained, sent, _ = pass_in_guest(
+        ["sh", "-ec", TWO_RAILS],
+        job(2, *reuse, transport="verbs"),
+        SENT,
+        job(2, program("fabric/rdma.c"), transport="verbs"),
+    )
+    assert re.search(r"rank 1: verbs: rxe_b0:1 .*, rxe_b1:1", explained), explained
+    assert all(2 << 20 < int(count) < 3 << 20 for count in sent.split()), sent
 
 
 @slow

@@ -96,6 +96,7 @@ typedef struct fabric_pin {
     int vendor; /* as in opal_device_buffer */
     uintptr_t start;
     opal_registration *cached; /* or NULL */
+    opal_list item;
 } fabric_pin;
 
 /* A range in the peer's memory. */
@@ -215,6 +216,7 @@ typedef struct fabric_endpoint {
     opal_rdma_traits rdma; /* with no blocks, it has no one-sided operations */
     bool needs_flush;      /* a put that has completed may not be visible yet */
     bool orders_atomics;
+    bool attaches_only_vital; /* its atomics do not work with a peer that the job can outlive */
 } fabric_endpoint;
 
 extern fabric_endpoint fabric_self;
@@ -247,6 +249,9 @@ extern int64_t fabric_eager_limit, fabric_timeout, fabric_rails;
 
 /* Unpins what is left, once the endpoint is closed. It is safe after an opening that failed. */
 void fabric_free(void);
+
+/* For a library that wants its registrations gone before the endpoint. The memory stays. */
+void fabric_unpin_all(void);
 
 /* For poll(). The frame is unchecked, aligned to 8, and valid during the call. The descriptor is
  * NULL, or names the data that the library holds for a FABRIC_BY_MESSAGE transfer. */

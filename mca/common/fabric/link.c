@@ -425,9 +425,11 @@ void fabric_stop(void)
     opal_poller_remove(&poller);
     for (int i = 0; i < fabric_self.wait_fd_count; i++)
         opal_watch_free(wait_watches[i]);
-    OPAL_LIST_EACH (link, &fabric_links, fabric_link, in_all)
+    OPAL_LIST_EACH (link, &fabric_links, fabric_link, in_all) {
+        fabric_rendezvous_end(link); /* so that the peer's library gets its sends back */
         if (link->greeted)
             fabric_send(link, FABRIC_BYE, "", 0);
+    }
     for (int64_t end = opal_now() + GOODBYE_TIME; !goodbyes_have_left() && opal_now() < end;)
         if (!progress())
             sched_yield();

@@ -8,14 +8,29 @@
 
 bool fabric_may_cache;
 
+static opal_list pins = OPAL_LIST_INIT(pins);
 static fabric_pin no_pin; /* for what the driver need not register */
+
+static void drop_handles(fabric_pin *pin)
+{
+    for (int rail = 0; rail < FABRIC_RAILS_MAX; rail++) {
+        if (pin->handles[rail])
+            fabric.unpin(pin->handles[rail]);
+        pin->handles[rail] = NULL;
+    }
+}
+
+void fabric_unpin_all(void)
+{
+    OPAL_LIST_EACH (pin, &pins, fabric_pin, item)
+        drop_handles(pin);
+}
 
 static void destroy(void *destroyed)
 {
     fabric_pin *pin = destroyed;
-    for (int rail = 0; rail < FABRIC_RAILS_MAX; rail++)
-        if (pin->handles[rail])
-            fabric.unpin(pin->handles[rail]);
+    drop_handles(pin);
+    opal_list_remove(&pin->item);
     free(pin);
 }
 
@@ -25,6 +40,7 @@ static fabric_pin *create(void *start, size_t bytes, unsigned access,
     fabric_pin *pin = opal_alloc(1, sizeof *pin);
     *pin = (fabric_pin){
         .start = (uintptr_t)start, .on_device = device, .vendor = device ? (int)device->vendor : 0};
+    opal_list_append(&pins, &pin->item);
     for (int rail = 0; rail < fabric_self.rails; rail++) {
         if (!(pin->handles[rail] = fabric.pin(rail, start, bytes, access, device))) {
             destroy(pin);

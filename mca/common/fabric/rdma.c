@@ -533,7 +533,8 @@ static opal_rdma_remote *attach(opal_peer *peer, const opal_rdma_key *given)
     fabric_link *link = NULL;
     if (!address || !fabric_key_read(&key, given->data, OPAL_MIN(given->bytes, sizeof key)) ||
         !fabric_key_is_whole(&key) || !fabric_link_of(peer, address, address_bytes, &link).ok ||
-        link->instance != key.instance || !fabric_allows_direct(link))
+        link->instance != key.instance || !fabric_allows_direct(link) ||
+        (fabric_self.attaches_only_vital && !opal_is_vital(peer->name)))
         return NULL;
     return fabric_remote_new(link, &key);
 }

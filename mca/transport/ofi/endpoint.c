@@ -157,13 +157,11 @@ static void close_object(void *object)
  * cannot close while a receive is posted in it. */
 void ofi_endpoint_close(void)
 {
-    bool regions_are_bound = ofi_rails[0].info && ofi_has_mr_mode(FI_MR_ENDPOINT);
-    if (regions_are_bound)
-        fabric_free();
+    if (ofi_rails[0].info && ofi_has_mr_mode(FI_MR_ENDPOINT))
+        fabric_unpin_all();
     for (int i = 0; i < FABRIC_RAILS_MAX; i++)
         close_object(ofi_rails[i].endpoint);
-    if (!regions_are_bound)
-        fabric_free();
+    fabric_free();
     for (ofi_rail *rail = ofi_rails; rail < ofi_rails + FABRIC_RAILS_MAX; rail++) {
         close_object(rail->completions);
         close_object(rail->addresses);

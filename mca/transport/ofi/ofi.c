@@ -21,6 +21,8 @@ static const opal_param params[] = {
 
 static const fabric_symbol symbols[] = {OFI_FUNCTIONS(FABRIC_SYMBOL){0}};
 
+_Static_assert(FABRIC_FRAME_MAX == 65792, "it is among the settings");
+
 static const fabric_setting settings[] = {
     /* Each of these would install signal handlers: the two PSM libraries, and the shm provider
      * inside efa. */
@@ -33,6 +35,8 @@ static const fabric_setting settings[] = {
     /* Otherwise, if a connection closes with a message unread, rxm posts the buffer again to the
      * endpoint that it has just freed. Over tcp this is the default. */
     {"FI_OFI_RXM_USE_SRX", "1"},
+    /* Over tcp, before libfabric 2, rxm would send our longer frames by rendezvous. */
+    {"FI_OFI_RXM_EAGER_LIMIT", "65792"},
     /* psm2 connects inside the first send, and by default aborts if the peer is 5 s late. */
     {"FI_PSM2_CONN_TIMEOUT", "3600"},
     {0}};

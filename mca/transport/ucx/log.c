@@ -18,13 +18,13 @@ static ucs_log_func_rc_t take_line(const char *file, unsigned line, const char *
                                    ucs_log_level_t level, const ucs_log_component_config_t *part,
                                    const char *format, va_list arguments)
 {
-    if (level != UCS_LOG_LEVEL_ERROR ||
+    if ((level != UCS_LOG_LEVEL_ERROR && level != UCS_LOG_LEVEL_WARN) ||
         !pthread_equal(atomic_load_explicit(&hushed, memory_order_relaxed), pthread_self()))
         return UCS_LOG_FUNC_RC_CONTINUE;
     char text[1024];
     vsnprintf(text, sizeof text, format, arguments);
     opal_verbose(OPAL_TRANSPORT, 1, "ucx says: %s", text);
-    if (!*complaint)
+    if (!*complaint && level == UCS_LOG_LEVEL_ERROR)
         snprintf(complaint, sizeof complaint, ", after \"%.140s\"", text);
     return UCS_LOG_FUNC_RC_STOP;
 }

@@ -16,7 +16,6 @@ enum {
 
 struct ucx_functions lib;
 uint64_t ucx_memory_types;
-bool ucx_has_atomics;
 ucp_context_h ucx_context;
 ucp_worker_h ucx_worker;
 
@@ -134,7 +133,8 @@ static void describe(const rdma_resource *rdma)
                                                     : FABRIC_BY_READ,
                                     .longest_op = SIZE_MAX,
                                     .rdma = {.offloaded = rdma->offloaded, .blocks = 1},
-                                    .needs_flush = true};
+                                    .needs_flush = true,
+                                    .attaches_only_vital = !opal_process.fault_tolerant};
     fabric_self.wait_fd_count = lib.ucp_worker_get_efd(ucx_worker, fabric_self.wait_fds) == UCS_OK;
 }
 
@@ -164,22 +164,14 @@ static opal_verdict open_worker(const rdma_resource *rdma)
 static void close_context(void)
 {
     ucx_drop_arrivals();
+    ucx_hush(); /* it warns of each send that a peer, which has closed first, never took up */
     if (ucx_worker)
         lib.ucp_worker_destroy(ucx_worker);
+    ucx_unhush();
     ucx_worker = NULL;
     fabric_free();
     lib.ucp_cleanup(ucx_context);
     ucx_log_close();
-}
-
-/* The protocols that are UCX's default from 1.16 on have no atomics for an endpoint that reports
- * errors, and trying one breaks the endpoint. */
-static bool offers_atomics(void)
-{
-    unsigned major, minor, release;
-    lib.ucp_get_version(&major, &minor, &release);
-    const char *newer_protocols = getenv("UCX_PROTO_ENABLE");
-    return newer_protocols ? *newer_protocols == 'n' : major == 1 && minor < 16;
 }
 
 static opal_verdict start(void)
@@ -196,7 +188,7 @@ static opal_verdict start(void)
                                 UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_ESTIMATED_NUM_EPS,
                             .features = UCP_FEATURE_AM | UCP_FEATURE_RMA | UCP_FEATURE_WAKEUP,
                             .estimated_num_eps = OPAL_MAX(opal_process.size, 1)};
-    if ((ucx_has_atomics = offers_atomics()))
+    if (!opal_process.fault_tolerant)
         options.features |= UCP_FEATURE_AMO32 | UCP_FEATURE_AMO64;
     opal_loading_begin(); /* it loads modules */
     ucs_status_t status =

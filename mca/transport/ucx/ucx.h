@@ -17,7 +17,7 @@
     X(ucp_am_send_nbx) X(ucp_get_nbx) X(ucp_request_free) X(ucp_mem_map) X(ucp_mem_unmap)          \
     X(ucp_rkey_pack) X(ucp_rkey_buffer_release) X(ucp_ep_rkey_unpack) X(ucp_rkey_destroy)          \
     X(ucp_put_nbx) X(ucp_atomic_op_nbx) X(ucp_ep_flush_nbx) X(ucp_am_recv_data_nbx)                \
-    X(ucp_am_data_release) X(ucp_context_query) X(ucp_get_version)                                 \
+    X(ucp_am_data_release) X(ucp_context_query)                                 \
     X(ucs_log_push_handler) X(ucs_log_pop_handler) X(ucs_log_num_handlers)
 /* clang-format on */
 
@@ -30,14 +30,13 @@ extern struct ucx_functions {
 extern ucp_context_h ucx_context;
 extern ucp_worker_h ucx_worker;
 extern uint64_t ucx_memory_types; /* a bit for each ucs_memory_type_t that the context knows */
-extern bool ucx_has_atomics;
 
 /* log.c */
 
 void ucx_log_open(void);
 void ucx_log_close(void);
 
-/* Between these calls, UCX prints no errors for this thread. */
+/* Between these calls, UCX prints no errors or warnings for this thread. */
 void ucx_hush(void);
 void ucx_unhush(void);
 

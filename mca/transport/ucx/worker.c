@@ -9,7 +9,7 @@
 
 #include "mca/transport/ucx/ucx.h"
 
-enum { FRAME_HANDLER = 0 };
+enum { FRAME_HANDLER = 0, LONGEST_COPIED_FRAME = 2 * OPAL_KIB };
 
 typedef struct ucx_end {
     ucp_ep_h endpoint; /* NULL once it is cut */
@@ -112,14 +112,22 @@ static void note_loss(void *link, ucp_ep_h endpoint, ucs_status_t status)
     ucx_break(link, "UCX reports", status);
 }
 
+/* A link that must outlive its peer takes UCX's mode for that, which alone can cancel operations.
+ * It costs the atomics from 1.16 on, and long messages without copies over TCP. The other mode
+ * reports errors too. Both ends choose alike, as UCX requires. */
+static bool handles_failure(const fabric_link *link)
+{
+    return !opal_is_vital(link->name);
+}
+
 static void connect_link(fabric_link *link)
 {
-    ucp_ep_params_t options = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS |
-                                             UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
-                                             UCP_EP_PARAM_FIELD_ERR_HANDLER,
-                               .address = link->address,
-                               .err_mode = UCP_ERR_HANDLING_MODE_PEER,
-                               .err_handler = {note_loss, link}};
+    ucp_ep_params_t options = {
+        .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
+                      UCP_EP_PARAM_FIELD_ERR_HANDLER,
+        .address = link->address,
+        .err_mode = handles_failure(link) ? UCP_ERR_HANDLING_MODE_PEER : UCP_ERR_HANDLING_MODE_NONE,
+        .err_handler = {note_loss, link}};
     ucp_ep_h endpoint;
     ucx_hush();
     ucs_status_t status = lib.ucp_ep_create(ucx_worker, &options, &endpoint);
@@ -136,7 +144,7 @@ static void cut_link(fabric_link *link)
 {
     ucx_end *end = link->end;
     ucp_request_param_t options = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
-                                   .flags = UCP_EP_CLOSE_FLAG_FORCE};
+                                   .flags = handles_failure(link) ? UCP_EP_CLOSE_FLAG_FORCE : 0};
     ucx_hush();
     ucs_status_ptr_t request = lib.ucp_ep_close_nbx(end->endpoint, &options);
     ucx_unhush();
@@ -205,6 +213,8 @@ static ucs_status_ptr_t send_message(fabric_op *op, ucp_request_param_t *options
     const fabric_copy *header = op->kind == FABRIC_LONG_SEND ? op->frame : NULL;
     options->op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
     options->flags = header ? UCP_AM_SEND_FLAG_RNDV : UCP_AM_SEND_FLAG_EAGER;
+    if (!header && op->bytes <= LONGEST_COPIED_FRAME)
+        options->op_attr_mask |= UCP_OP_ATTR_FLAG_FAST_CMPL;
     return lib.ucp_am_send_nbx(endpoint_of(op), FRAME_HANDLER, header ? header->data : NULL,
                                header ? header->bytes : 0, op->data, op->bytes, options);
 }
@@ -212,8 +222,9 @@ static ucs_status_ptr_t send_message(fabric_op *op, ucp_request_param_t *options
 static bool has_atomic(opal_rdma_operator op, opal_rdma_type type)
 {
     bool is_integer = type != OPAL_RDMA_FLOAT && type != OPAL_RDMA_DOUBLE;
-    return ucx_has_atomics && (op == OPAL_RDMA_FETCH || op == OPAL_RDMA_SWAP ||
-                               (is_integer && op != OPAL_RDMA_MIN && op != OPAL_RDMA_MAX));
+    return fabric_self.attaches_only_vital &&
+           (op == OPAL_RDMA_FETCH || op == OPAL_RDMA_SWAP ||
+            (is_integer && op != OPAL_RDMA_MIN && op != OPAL_RDMA_MAX));
 }
 
 /* A fetch adds 0. A compare-and-swap takes its new value from the buffer of the reply. */
