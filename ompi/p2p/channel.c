@@ -214,7 +214,11 @@ static bool write_packet(opal_peer *to, const void *header, size_t header_bytes,
     if (!room)
         return false;
     opal_copy(room, header, header_bytes);
-    opal_copy(room + header_bytes, payload, payload_bytes);
+    opal_writer *writer = &((ompi_channel *)to->channel)->writer;
+    if (to->transport->shares_memory && !to->warm_room && opal_writer_wants(writer, payload_bytes))
+        opal_write(writer, room + header_bytes, payload, payload_bytes);
+    else
+        opal_copy(room + header_bytes, payload, payload_bytes);
     to->transport->commit(to, header_bytes + payload_bytes);
     return true;
 }

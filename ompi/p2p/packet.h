@@ -30,7 +30,8 @@ typedef bool ompi_packet_handler(opal_peer *from, const void *packet, size_t byt
 /* The handlers by packet type, defined in ompi/runtime/hooks.c. */
 extern OPAL_NEAR ompi_packet_handler *const ompi_packet_handlers[OMPI_PACKET_TYPES];
 
-/* Sends a header and a payload of at most OPAL_PACKET_MIN bytes together, or queues a copy. Packets
+/* Sends a header and a payload of at most OPAL_PACKET_MIN bytes together, or of as many as the
+ * peer's link takes if there is one, or queues a copy. Packets
  * to one peer arrive in order. Those to this process arrive in later progress, and those to a
  * failed one are dropped. Never runs progress. */
 void ompi_packet_send(opal_peer *to, const void *header, size_t header_bytes, const void *payload,

@@ -81,13 +81,24 @@ static bool lies_within(const ompi_rma_buffer *buffer, int64_t offset, int64_t s
            high <= size - type->true_extent;
 }
 
+static bool is_inside(const ompi_rma_member *target, int64_t disp, int64_t size,
+                      ompi_rma_access *access)
+{
+    return target->unit && !__builtin_mul_overflow(disp, target->unit, &access->offset) &&
+           lies_within(&access->target, access->offset, size);
+}
+
 static int locate(ompi_win *win, ompi_rma_member *target, int64_t disp, ompi_rma_access *access)
 {
     bool dynamic = win->flavour == MPI_WIN_FLAVOR_DYNAMIC;
-    int64_t offset;
-    bool inside = !__builtin_mul_overflow(disp, target->unit, &offset) &&
-                  lies_within(&access->target, offset, dynamic ? INT64_MAX : target->size);
-    access->target.address = (void *)(target->base + offset);
+    bool inside = is_inside(target, disp, dynamic ? INT64_MAX : target->size, access);
+    if (!inside && !target->described) {
+        int error = ompi_rma_ask(target);
+        if (error)
+            return error;
+        inside = is_inside(target, disp, target->size, access);
+    }
+    access->target.address = (void *)(target->base + access->offset);
     if (inside && (!dynamic || ompi_rma_attached(win, target, access)))
         return MPI_SUCCESS;
     if (dynamic)
@@ -108,12 +119,12 @@ static int check_and_issue(ompi_win *win, int rank, int64_t disp, ompi_rma_acces
         return MPI_SUCCESS;
     if (rank < 0 || rank >= win->size)
         return ompi_rma_bad_rank(win, "target_rank", rank);
-    ompi_rma_member *target = &win->members[rank];
+    ompi_rma_member *target = ompi_rma_target(win, rank);
     int error = measure(access);
     if (error || (error = ompi_rma_enter(win, target)) || !access->bytes ||
         (error = choose_element(access)) || (error = locate(win, target, disp, access)))
         return error;
-    return ompi_rma_issue(win, target, access);
+    return ompi_rma_issue(target, access);
 }
 
 /* The general path. `request` is NULL except in a request-based call. */

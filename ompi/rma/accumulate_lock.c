@@ -20,16 +20,17 @@ static bool give_time(const ompi_win *win, int rank, int64_t turn)
     return !peer->failed && opal_oob_alive(&opal_peer_endpoint(peer)->oob);
 }
 
-static void await_atomic_section(ompi_win *win, const ompi_rma_member *atomic_origin, int target)
+static void await_atomic_section(const ompi_win *win, int local_rank, int target)
 {
-    atomic_int *atomic_target = &atomic_origin->control->atomic_target;
+    atomic_int *atomic_target = &ompi_rma_control_of(win, local_rank)->atomic_target;
     for (int64_t turn = 0; atomic_load(atomic_target) == target + 1; turn++)
-        if (!give_time(win, atomic_origin->rank, turn))
+        if (!give_time(win, ompi_host_member(&win->host, local_rank), turn))
             atomic_store(atomic_target, 0);
 }
 
-void ompi_rma_accumulate_lock_take(ompi_win *win, ompi_rma_member *target)
+void ompi_rma_accumulate_lock_take(ompi_rma_member *target)
 {
+    const ompi_win *win = target->win;
     atomic_int *accumulate_lock = &target->control->accumulate_lock;
     int holder = 0;
     for (int64_t turn = 0;
@@ -38,6 +39,11 @@ void ompi_rma_accumulate_lock_take(ompi_win *win, ompi_rma_member *target)
         while (holder && give_time(win, holder - 1, turn++))
             holder = atomic_load(accumulate_lock);
     }
-    for (int rank = 0; win->mapped && rank < win->size; rank++)
-        await_atomic_section(win, &win->members[rank], target->rank);
+    _Atomic uint64_t *origins = ompi_rma_atomic_origins(target->control);
+    for (int word = 0; word < ompi_rma_bitmap_words(win->host.size); word++) {
+        uint64_t bits = atomic_load(&origins[word]) ? atomic_exchange(&origins[word], 0) : 0;
+        for (; bits; bits &= bits - 1)
+            await_atomic_section(win, word * OMPI_RMA_WORD_BITS + __builtin_ctzll(bits),
+                                 target->rank);
+    }
 }

@@ -1,16 +1,19 @@
 /* The accumulate lock, which makes accumulates atomic.
  *
- * An accumulate of one aligned word in a mapped window is a CPU atomic. It runs in an atomic
+ * An accumulate of one aligned word in mapped memory is a CPU atomic. It runs in an atomic
  * section, and any number of those run at once. Every other accumulate holds its target's
  * accumulate lock, which keeps out both kinds. So the two mix freely, and long accumulates use
  * vector loops. Neither kind waits or runs progress half-way, so even a packet handler may take the
- * lock. */
+ * lock.
+ *
+ * An origin marks itself in the target's bitmap before its section, so that whoever takes the lock
+ * need look only at the sections of those who are marked. */
 #ifndef OMPI_RMA_ACCUMULATE_LOCK_H
 #define OMPI_RMA_ACCUMULATE_LOCK_H
 
 #include "ompi/rma/window.h"
 
-void ompi_rma_accumulate_lock_take(ompi_win *win, ompi_rma_member *target);
+void ompi_rma_accumulate_lock_take(ompi_rma_member *target);
 
 static inline void ompi_rma_accumulate_lock_drop(ompi_rma_member *target)
 {
@@ -30,6 +33,11 @@ static inline void ompi_rma_leave(ompi_win *win)
 static inline bool ompi_rma_atomic_section(ompi_win *win, ompi_rma_member *target)
 {
     atomic_store(&win->self->control->atomic_target, target->rank + 1);
+    unsigned local_rank = win->host.rank;
+    _Atomic uint64_t *origins =
+        &ompi_rma_atomic_origins(target->control)[local_rank / OMPI_RMA_WORD_BITS];
+    if (OPAL_UNLIKELY(!(atomic_load(origins) & ompi_rma_bit(win->host.rank))))
+        atomic_fetch_or(origins, ompi_rma_bit(win->host.rank));
     if (OPAL_LIKELY(!atomic_load(&target->control->accumulate_lock)))
         return true;
     ompi_rma_leave(win);

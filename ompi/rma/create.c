@@ -1,15 +1,15 @@
-/* Making a window: its memory, its control words, and the route to each member. */
+/* Making a window: its control words, its memory, and the few facts that all members share. With
+ * the program's own memory, that usually takes one reduction and no system call. */
 #include <inttypes.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "ompi/coll/coll.h"
 #include "ompi/comm/life.h"
 #include "ompi/core/info.h"
 #include "ompi/ft/ft.h"
-#include "ompi/rma/window.h"
-#include "opal/util/message.h"
+#include "ompi/rma/pending.h"
+#include "opal/progress/thread.h"
 
 static bool direct;
 
@@ -22,26 +22,21 @@ OPAL_CORE_PARAMS(params)
 
 static const char alignment_key[] = "mpi_minimum_memory_alignment";
 
-/* What each member tells the others before memory is allocated. */
-typedef struct wish {
-    int64_t size, alignment;
-    bool apart;  /* its memory need not be contiguous with the previous rank's */
-    bool direct; /* its value of rma_direct */
-    char padding[6];
-} wish;
+/* The members find the greatest value of each field. The greatest complement gives the least. */
+typedef struct facts {
+    int64_t size, size_complement;
+    int64_t unit, unit_complement;
+    int64_t rank_complement; /* of a rank that has memory */
+    int64_t alignment;
+    int64_t contiguous; /* from here on they are booleans */
+    int64_t indirect, on_device;
+    int64_t no_adapter_atomics;
+} facts;
 
-/* What each member tells the others once its memory is ready. */
-typedef struct description {
-    uint64_t base, cookie, cookie_address;
-    int64_t size, unit;
-    int32_t pid; /* 0: no single copies */
-    int32_t error;
-} description;
-
-static int exchange(ompi_comm *comm, const void *mine, void *all, size_t bytes)
+static int find_greatest(ompi_comm *comm, void *values, size_t bytes)
 {
-    ompi_datatype *byte = ompi_type(MPI_BYTE);
-    return ompi_allgather(mine, bytes, byte, all, bytes, byte, comm, OMPI_BLOCKING);
+    return ompi_allreduce(MPI_IN_PLACE, values, (int64_t)(bytes / sizeof(int64_t)),
+                          ompi_type(MPI_INT64_T), ompi_operator(MPI_MAX), comm, OMPI_BLOCKING);
 }
 
 static bool allocates(const ompi_win *win)
@@ -49,199 +44,197 @@ static bool allocates(const ompi_win *win)
     return win->flavour == MPI_WIN_FLAVOR_ALLOCATE || win->flavour == MPI_WIN_FLAVOR_SHARED;
 }
 
-static size_t control_bytes(const ompi_win *win)
+static size_t control_block_bytes(int local_size)
 {
-    return win->size * sizeof(ompi_rma_control);
+    return sizeof(ompi_rma_host_words) + local_size * ompi_rma_control_bytes(local_size);
 }
 
-/* Where the members' memory goes in a segment, after the control words. */
-typedef struct layout {
-    int64_t bytes;     /* negative if that overflows */
-    int64_t alignment; /* the strictest that anyone asked for */
-} layout;
-
-/* Stores each member's offset as its base. */
-static layout lay_out(ompi_win *win, const wish *wishes)
+static int place_controls(ompi_win *win, ompi_comm *comm)
 {
-    layout plan = {control_bytes(win), OPAL_CACHE_LINE};
-    bool apart = true;
-    for (int rank = 0; rank < win->size; rank++) {
-        apart = apart && wishes[rank].apart;
-        plan.alignment = OPAL_MAX(plan.alignment, wishes[rank].alignment);
-    }
-    for (int rank = 0; rank < win->size; rank++) {
-        int64_t start = plan.bytes, gap = apart || rank == 0 ? -start & (plan.alignment - 1) : 0;
-        if (__builtin_add_overflow(start, gap, &start) ||
-            __builtin_add_overflow(start, wishes[rank].size, &plan.bytes))
-            return (layout){-1, plan.alignment};
-        win->members[rank].base = start;
-    }
-    return plan;
-}
-
-/* Moves a mapping to an address with an alignment beyond a page's. */
-static bool realign(opal_segment *segment, size_t alignment)
-{
-    if ((uintptr_t)segment->start % alignment == 0)
-        return true;
-    size_t page = sysconf(_SC_PAGESIZE), bytes = (segment->bytes + page - 1) / page * page;
-    char *room = mmap(NULL, bytes + alignment, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (room == MAP_FAILED)
-        return false;
-    size_t before = -(uintptr_t)room % alignment;
-    void *moved =
-        mremap(segment->start, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, room + before);
-    if (moved == MAP_FAILED) {
-        munmap(room, bytes + alignment);
-        return false;
-    }
-    munmap(room, before);
-    munmap(room + before + bytes, alignment - before);
-    segment->start = moved;
-    return true;
-}
-
-static bool all_on_host(const ompi_comm *comm)
-{
-    for (int rank = 0; rank < comm->size; rank++) {
-        opal_peer *peer = ompi_comm_peer(comm, rank);
-        if (!opal_peer_await_endpoint(peer) || !opal_peer_on_host(peer))
-            return false;
-    }
-    return true;
-}
-
-/* Collectively gets a segment with everyone's memory, or else one with only the control words, or
- * else none. Sets win->mapped in the first case. */
-static int share(ompi_win *win, ompi_comm *comm, const wish *wishes, layout plan)
-{
-    bool all_direct = true;
-    for (int rank = 0; rank < win->size; rank++)
-        all_direct = all_direct && wishes[rank].direct;
+    ompi_host host = ompi_host_of(comm);
     int error = MPI_SUCCESS;
-    if (win->flavour == MPI_WIN_FLAVOR_SHARED) {
-        if (!all_on_host(comm))
-            return ompi_error(MPI_ERR_RMA_SHARED, "comm spans hosts, which cannot share memory");
-        error =
-            plan.bytes < 0 ? MPI_SUCCESS : ompi_coll_share_on_host(comm, plan.bytes, &win->segment);
-        if (!error && !win->segment.start)
-            error = ompi_error(MPI_ERR_NO_MEM, "the host cannot provide that much shared memory");
-    } else if (all_direct && win->flavour == MPI_WIN_FLAVOR_ALLOCATE && plan.bytes >= 0) {
-        error = ompi_coll_share_segment(comm, plan.bytes, &win->segment);
+    if (host.most > 1)
+        error = ompi_share_block(comm, control_block_bytes(host.size),
+                                 control_block_bytes(host.most), &win->control_block);
+    if (win->control_block.start) {
+        win->host = host;
+        win->host_words = (ompi_rma_host_words *)win->control_block.start;
+    } else {
+        win->host = (ompi_host){.size = 1, .most = 1};
+        win->host_words = win->private_control = opal_alloc_lines(1, control_block_bytes(1));
     }
-    win->mapped = win->segment.start;
-    if (!error && !win->mapped && all_direct)
-        error = ompi_coll_share_segment(comm, control_bytes(win), &win->segment);
+    win->self = ompi_rma_member_of(win, comm->rank);
+    win->self->control = ompi_rma_control_of(win, win->host.rank);
     return error;
 }
 
-static int no_memory(int64_t size)
+/* Shows our memory to the host's members, who look after the next reduction. From then on packets
+ * may come, even before it has ended here. */
+static void publish(ompi_win *win, void *base)
 {
-    return ompi_error(MPI_ERR_NO_MEM, "size is %" PRId64 ", which is more than there is", size);
-}
-
-/* Sets the base of our own memory, and of everyone's if it is in the segment. Does not
- * communicate. */
-static int place_memory(ompi_win *win, layout plan, const wish *mine)
-{
-    if (win->mapped) {
-        bool aligned = realign(&win->segment, plan.alignment);
-        for (int rank = 0; rank < win->size; rank++)
-            win->members[rank].base += (uintptr_t)win->segment.start;
-        return aligned ? MPI_SUCCESS : no_memory(mine->size);
-    }
-    if (posix_memalign(&win->private_memory, mine->alignment, OPAL_MAX(mine->size, 1)) != 0)
-        return no_memory(mine->size);
-    win->self->base = (uintptr_t)win->private_memory;
-    win->mapped = win->size == 1;
-    return MPI_SUCCESS;
-}
-
-static void place_controls(ompi_win *win)
-{
-    win->controls = win->segment.start;
-    if (!win->controls) {
-        win->private_control = aligned_alloc(OPAL_CACHE_LINE, sizeof(ompi_rma_control));
-        if (!win->private_control)
-            opal_fatal("is out of memory.");
-        win->self->control = memset(win->private_control, 0, sizeof(ompi_rma_control));
-        win->controls = win->size == 1 ? win->self->control : NULL;
-    }
-    for (int rank = 0; win->controls && rank < win->size; rank++)
-        win->members[rank].control = &win->controls[rank];
-}
-
-static void take_description(ompi_win *win, ompi_rma_member *member, const description *told)
-{
-    member->size = told->size;
-    member->unit = told->unit;
-    if (win->mapped || member == win->self)
-        return;
-    member->route = win->controls && told->pid ? OMPI_RMA_UNPROVEN : OMPI_RMA_PACKETS;
-    member->base = told->base;
-    member->pid = told->pid;
-    member->cookie = told->cookie;
-    member->cookie_address = told->cookie_address;
-}
-
-/* Tells all members how to reach our memory, or that we failed with `error`. Their packets may
- * arrive before this returns. */
-static int introduce(ompi_win *win, ompi_comm *comm, int error)
-{
+    static uint64_t cookie;
+    if (!cookie)
+        cookie = opal_random();
     ompi_rma_member *self = win->self;
-    bool on_device = self->size > 0 && opal_on_device((void *)self->base);
-    self->cookie = opal_random();
-    description mine = {.base = self->base,
-                        .cookie = self->cookie,
-                        .cookie_address = (uintptr_t)&self->cookie,
-                        .size = self->size,
-                        .unit = self->unit,
-                        .pid = on_device ? 0 : getpid(),
-                        .error = error};
-    description *all = opal_alloc(win->size, sizeof *all);
-    int exchange_error = exchange(comm, &mine, all, sizeof mine);
-    error = exchange_error ? exchange_error : error;
-    for (int rank = 0; rank < win->size && !error; rank++) {
-        if (all[rank].error)
-            error = ompi_error(all[rank].error, "rank %d could not make its window", rank);
-        take_description(win, &win->members[rank], &all[rank]);
-    }
-    free(all);
-    return error;
+    ompi_rma_control *control = self->control;
+    control->base = self->base = (uintptr_t)base;
+    control->cookie = cookie;
+    control->cookie_address = (uintptr_t)&cookie;
+    control->pid = self->size > 0 && opal_on_device(base) ? 0 : getpid();
+    if (self->size > 0)
+        control->heap = ompi_heap_locate(base, self->size);
+    self->route = OMPI_RMA_MAPPED;
+    self->described = true;
 }
 
-static wish make_wish(ompi_win *win, const ompi_info *info)
+/* The host's members use each other's memory only if their packets go through memory too. */
+static bool shares_memory(const ompi_win *win)
 {
-    wish mine = {.size = win->self->size, .alignment = OPAL_CACHE_LINE, .direct = direct};
-    mine.apart = win->flavour != MPI_WIN_FLAVOR_SHARED ||
-                 ompi_info_bool(info, "alloc_shared_noncontig", false);
+    const ompi_host *host = &win->host;
+    if (host->size == 1)
+        return true;
+    opal_peer *peer = ompi_comm_peer(win->comm, ompi_host_member(host, host->rank == 0 ? 1 : 0));
+    return opal_peer_await_endpoint(peer) && opal_peer_shares_memory(peer);
+}
+
+static int64_t wanted_alignment(ompi_win *win, const ompi_info *info)
+{
     int64_t asked = ompi_info_integer(info, alignment_key, 0);
-    if (allocates(win) && asked > 0 && (asked & (asked - 1)) == 0) {
-        mine.alignment = OPAL_MAX(mine.alignment, asked);
-        ompi_info_put_integer(win->hints, alignment_key, asked);
-    }
-    return mine;
+    if (!allocates(win) || asked <= 0 || (asked & (asked - 1)) != 0)
+        return OPAL_CACHE_LINE;
+    ompi_info_put_integer(win->hints, alignment_key, asked);
+    return OPAL_MAX(asked, OPAL_CACHE_LINE);
 }
 
-static int set_up(ompi_win *win, ompi_comm *comm, ompi_info *info)
+static facts own_facts(ompi_win *win, const void *base, const ompi_info *info)
 {
-    wish mine = make_wish(win, info);
-    wish *wishes = opal_alloc(win->size, sizeof *wishes);
-    int error = exchange(comm, &mine, wishes, sizeof mine);
-    layout plan = !error && allocates(win) ? lay_out(win, wishes) : (layout){0};
-    if (!error && win->size > 1)
-        error = share(win, comm, wishes, plan);
-    free(wishes);
+    const ompi_rma_member *self = win->self;
+    bool shared = win->flavour == MPI_WIN_FLAVOR_SHARED;
+    return (facts){.size = self->size,
+                   .size_complement = ~self->size,
+                   .unit = self->unit,
+                   .unit_complement = ~self->unit,
+                   .rank_complement = ~(int64_t)(self->size > 0 ? self->rank : win->size),
+                   .alignment = wanted_alignment(win, info),
+                   .contiguous = shared && !ompi_info_bool(info, "alloc_shared_noncontig", false),
+                   .indirect = !shared && !(direct && shares_memory(win)),
+                   .on_device = !allocates(win) && self->size > 0 && opal_on_device(base),
+                   .no_adapter_atomics =
+                       !win->rdma || !ompi_info_bool(info, "acc_single_intrinsic", false)};
+}
+
+static void adopt(ompi_win *win, const facts *all)
+{
+    win->least_size = ~all->size_complement;
+    win->same_size = win->least_size == all->size;
+    win->common_unit = all->unit == ~all->unit_complement ? all->unit : 0;
+    win->first_with_memory = ~all->rank_complement < win->size ? (int)~all->rank_complement : 0;
+    win->direct = !all->indirect;
+    win->may_refuse = all->on_device || win->flavour == MPI_WIN_FLAVOR_DYNAMIC;
+}
+
+/* Stores our offset in the host's block, and returns the block's size. That is SIZE_MAX if it
+ * overflows. */
+static size_t lay_out(const ompi_win *win, const facts *all)
+{
+    int64_t end = 0;
+    for (int local = 0; local < win->host.size; local++) {
+        int64_t start, gap = all->contiguous ? 0 : -end & (all->alignment - 1);
+        if (__builtin_add_overflow(end, gap, &start) ||
+            __builtin_add_overflow(start, ompi_rma_control_of(win, local)->size, &end))
+            return SIZE_MAX;
+        if (local == win->host.rank)
+            win->self->control->block_offset = start;
+    }
+    return end;
+}
+
+static int share_memory(ompi_win *win, ompi_comm *comm, const facts *all)
+{
+    size_t most_bytes;
+    if (all->alignment > OPAL_CACHE_LINE ||
+        __builtin_mul_overflow((size_t)all->size + OPAL_CACHE_LINE, win->host.most, &most_bytes))
+        most_bytes = SIZE_MAX;
+    size_t bytes = lay_out(win, all);
+    return ompi_share_block(comm, bytes, bytes == SIZE_MAX ? bytes : most_bytes,
+                            &win->memory_block);
+}
+
+/* Returns NULL if there is none. Does not communicate. */
+static void *find_own_memory(ompi_win *win, const facts *all)
+{
+    if (win->memory_block.start)
+        return ompi_align_block(&win->memory_block, all->alignment)
+                   ? win->memory_block.start + win->self->control->block_offset
+                   : NULL;
+    if (posix_memalign(&win->private_memory, all->alignment, OPAL_MAX(win->self->size, 1)) != 0)
+        win->private_memory = NULL;
+    return win->private_memory;
+}
+
+/* Gets one block for each host's memory, or else private memory for each rank. */
+static int allocate(ompi_win *win, ompi_comm *comm, const facts *all)
+{
+    bool must_share = win->flavour == MPI_WIN_FLAVOR_SHARED && win->size > 1;
+    bool may_share = win->direct && win->control_block.start && !(must_share && win->host.map);
+    int error = may_share ? share_memory(win, comm, all) : MPI_SUCCESS;
     if (error)
         return error;
+    if (must_share && !win->memory_block.start)
+        return ompi_all_on_host(comm)
+                   ? ompi_error(MPI_ERR_NO_MEM, "the host cannot provide that much shared memory")
+                   : ompi_error(MPI_ERR_RMA_SHARED, "comm spans hosts, which cannot share memory");
 
-    /* From here on, an error may be local to this rank, so introduce() shares it. */
-    if (allocates(win))
-        error = place_memory(win, plan, &mine);
-    place_controls(win);
-    if (!error && win->flavour != MPI_WIN_FLAVOR_DYNAMIC)
-        ompi_rma_register(win, (void *)win->self->base, win->self->size);
-    return introduce(win, comm, error ? error : ompi_win_set_info(win, info));
+    void *base = find_own_memory(win, all);
+    if (base)
+        publish(win, base);
+    int64_t failed_rank = base ? -1 : comm->rank;
+    if ((error = find_greatest(comm, &failed_rank, sizeof failed_rank)) || failed_rank < 0)
+        return error;
+    if (base)
+        return ompi_error(MPI_ERR_NO_MEM, "rank %" PRId64 " could not make its window",
+                          failed_rank);
+    return ompi_error(MPI_ERR_NO_MEM, "size is %" PRId64 ", which is more than there is",
+                      win->self->size);
+}
+
+/* The adapters get the atomics of a size only if all can compare and swap it, in all windows. */
+static int agree_on_adapter_atomics(ompi_win *win, ompi_comm *comm)
+{
+    const ompi_rma_member *self = win->self;
+    bool usable = !opal_process.fault_tolerant &&
+                  (self->size == 0 || (self->base % sizeof(uint64_t) == 0 && ompi_rma_expose(win)));
+    int64_t lacking[] = {
+        !usable || !win->rdma->has_atomic(OPAL_RDMA_COMPARE_SWAP, OPAL_RDMA_UINT64),
+        !usable || !win->rdma->has_atomic(OPAL_RDMA_COMPARE_SWAP, OPAL_RDMA_UINT32)};
+    int error = find_greatest(comm, lacking, sizeof lacking);
+    win->adapter_atomics = !lacking[0];
+    win->narrow_adapter_atomics = !lacking[1];
+    return error;
+}
+
+static int set_up(ompi_win *win, ompi_comm *comm, void *base, int64_t size, int64_t unit,
+                  const ompi_info *info)
+{
+    int error = place_controls(win, comm);
+    if (error)
+        return error;
+    win->self->size = win->self->control->size = size;
+    win->self->unit = win->self->control->unit = unit;
+    if (direct && win->flavour != MPI_WIN_FLAVOR_DYNAMIC)
+        win->rdma = ompi_rma_usable_rdma();
+    if (!allocates(win))
+        publish(win, base);
+
+    facts all = own_facts(win, base, info);
+    if ((error = find_greatest(comm, &all, sizeof all)))
+        return error;
+    adopt(win, &all);
+    if (allocates(win) && (error = allocate(win, comm, &all)))
+        return error;
+    bool all_local = win->direct && win->host.size == win->size;
+    win->mapped = win->size == 1 || (all_local && win->memory_block.start);
+    return all.no_adapter_atomics || all_local ? MPI_SUCCESS : agree_on_adapter_atomics(win, comm);
 }
 
 int ompi_rma_check_memory(const void *base, int64_t size)
@@ -261,15 +254,18 @@ int ompi_rma_create(int flavour, void *base, int64_t size, int64_t unit, ompi_in
         (error = ompi_comm_check_parent(comm)))
         return error;
     ompi_win *win = ompi_rma_new(comm, flavour, info);
-    win->self->base = allocates(win) ? 0 : (uintptr_t)base;
-    win->self->size = size;
-    win->self->unit = unit;
-    if ((error = set_up(win, comm, info))) {
+    if ((error = set_up(win, comm, base, size, unit, info))) {
         ompi_rma_discard(win);
         return error;
     }
     ompi_coll_confirm(comm);
-    win->quick = win->mapped && ompi_ft_check_usable(win->comm) == MPI_SUCCESS;
+    ompi_win_set_info(win, info);
+    win->quick = !win->may_refuse && !win->adapter_atomics && !win->narrow_adapter_atomics &&
+                 ompi_ft_check_usable(win->comm) == MPI_SUCCESS;
+    /* Any origin may need us to serve its packets, if only because the kernel refuses its copies.
+     */
+    win->holds_thread = !win->mapped;
+    opal_outstanding_work += win->holds_thread;
     ompi_rma_define_attributes(win);
     if (allocates(win))
         memcpy(base, &win->self->base, sizeof(void *));

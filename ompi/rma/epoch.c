@@ -4,7 +4,7 @@
 #include "ompi/coll/coll.h"
 #include "ompi/core/call.h"
 #include "ompi/ft/ft.h"
-#include "ompi/rma/window.h"
+#include "ompi/rma/pending.h"
 
 static int check_assertion(int assertion, int allowed)
 {
@@ -42,7 +42,7 @@ static int check_may_open(const ompi_win *win)
 static int check_not_accessing(const ompi_win *win)
 {
     OPAL_ASSERT(win->locks >= 0 && win->locks <= win->size);
-    OPAL_ASSERT(win->started + win->locked_all + (win->locks > 0) <= 1);
+    OPAL_ASSERT(win->started + (win->locked_all != OMPI_RMA_NOT_ALL) + (win->locks > 0) <= 1);
     if (win->started)
         return out_of_turn("MPI_Win_start has not been followed by MPI_Win_complete");
     if (win->locked_all)
@@ -70,24 +70,36 @@ int ompi_rma_check_closed(const ompi_win *win)
     return error ? error : check_not_posted(win);
 }
 
-/* Waits until the operations so far on these members are complete here, or at the targets too. */
-static inline int finish(ompi_win *win, ompi_rma_member *first, int count, bool at_target)
+/* Completes the operations so far on one target, which may be unknown, or on all. */
+static inline int finish(ompi_win *win, ompi_rma_member *target, ompi_rma_completion completion)
 {
     atomic_thread_fence(memory_order_seq_cst); /* our puts come before our later gets */
-    int error = win->mapped ? MPI_SUCCESS : ompi_rma_await_packets(win, first, count, at_target);
+    bool touched = target && !opal_list_empty(&target->in_touched);
+    int error = touched ? ompi_rma_complete(target, completion) : MPI_SUCCESS;
     return error ? error : ompi_ft_check_usable(win->comm);
 }
 
-/* Takes the lock, and leaves the epoch as it was if that fails. */
-static int lock_target(ompi_win *win, ompi_rma_member *target, int lock_type)
+static inline int finish_all(ompi_win *win, ompi_rma_completion completion)
 {
-    ompi_rma_epoch before = target->epoch;
-    OPAL_ASSERT(before == OMPI_RMA_CLOSED || before == OMPI_RMA_DEFERRED);
+    int error =
+        opal_list_empty(&win->touched) ? MPI_SUCCESS : ompi_rma_complete_all(win, completion);
+    return first_of(error, finish(win, NULL, completion));
+}
+
+static void set_epoch(ompi_rma_member *target, ompi_rma_epoch epoch)
+{
+    target->epoch = epoch;
+    opal_list_remove(&target->in_epoch);
+    if (epoch != OMPI_RMA_CLOSED)
+        opal_list_append(&target->win->opened, &target->in_epoch);
+}
+
+static int lock_target(ompi_rma_member *target, int lock_type)
+{
+    OPAL_ASSERT(target->epoch == OMPI_RMA_CLOSED);
     target->epoch = OMPI_RMA_ACQUIRING;
-    int error = ompi_rma_acquire(win, target, lock_type);
-    target->epoch = error ? before : OMPI_RMA_LOCKED;
-    if (before == OMPI_RMA_DEFERRED)
-        opal_wake_threads();
+    int error = ompi_rma_acquire(target, lock_type);
+    set_epoch(target, error ? OMPI_RMA_CLOSED : OMPI_RMA_LOCKED);
     return error;
 }
 
@@ -98,8 +110,9 @@ static int take_deferred_lock(ompi_win *win, ompi_rma_member *target)
     static const ompi_function locking = {OMPI_CALL_WAITS | OMPI_CALL_TARGETS, OMPI_PATTERN_NONE,
                                           "MPI_Win_lock_all's deferred lock"};
     ompi_current_call = (ompi_call){&locking, &win->object, .dest = target->rank};
-    int error = lock_target(win, target, MPI_LOCK_SHARED);
+    int error = lock_target(target, MPI_LOCK_SHARED);
     ompi_current_call.function = NULL;
+    opal_wake_threads();
     return error;
 }
 
@@ -109,10 +122,12 @@ int ompi_rma_enter(ompi_win *win, ompi_rma_member *target)
     while (target->epoch == OMPI_RMA_ACQUIRING)
         opal_wait(&waiter);
     OPAL_ASSERT(target->epoch != OMPI_RMA_STARTED || win->started);
-    if (target->epoch == OMPI_RMA_DEFERRED)
-        return take_deferred_lock(win, target);
     if (target->epoch >= OMPI_RMA_LOCKED)
         return MPI_SUCCESS;
+    if (win->locked_all) {
+        bool covered = win->locked_all == OMPI_RMA_ALL_UNCHECKED || target->control;
+        return covered ? MPI_SUCCESS : take_deferred_lock(win, target);
+    }
     if (win->fence == OMPI_RMA_NO_FENCE)
         return ompi_error(MPI_ERR_RMA_SYNC,
                           "no fence, start or lock has opened an epoch to rank %d", target->rank);
@@ -126,12 +141,23 @@ int ompi_win_fence(int assert, ompi_win *win)
                                             MPI_MODE_NOSUCCEED);
     if (error || (error = check_no_locks(win)) || (error = check_not_posted(win)))
         return error;
-    error = finish(win, win->members, win->size, true);
+    error = finish_all(win, OMPI_RMA_AT_TARGET);
     win->fence = assert &MPI_MODE_NOSUCCEED ? OMPI_RMA_NO_FENCE : OMPI_RMA_FENCE_IDLE;
     return first_of(error, ompi_barrier(win->comm, OMPI_BLOCKING));
 }
 
 /* Post, start, complete and wait are empty messages on the window's communicator. */
+
+static void notify(ompi_win *win, int rank, int tag)
+{
+    ompi_request_abandon(
+        ompi_post_send(NULL, 0, ompi_type(MPI_BYTE), rank, tag, win->comm, OMPI_CONTEXT_POINT));
+}
+
+static ompi_request *expect_notice(ompi_win *win, int rank, int tag)
+{
+    return ompi_post_recv(NULL, 0, ompi_type(MPI_BYTE), rank, tag, win->comm, OMPI_CONTEXT_POINT);
+}
 
 static int rank_in_window(const ompi_win *win, const ompi_group *group, int index)
 {
@@ -180,9 +206,9 @@ int ompi_win_post(ompi_group *group, int assert, ompi_win *win)
     win->completion_count = group->size;
     for (int i = 0; i < group->size; i++) {
         int origin = rank_in_window(win, group, i);
-        win->completions[i] = ompi_rma_expect_notice(win, origin, OMPI_RMA_TAG_COMPLETE);
+        win->completions[i] = expect_notice(win, origin, OMPI_RMA_TAG_COMPLETE);
         if (!(assert &MPI_MODE_NOCHECK))
-            ompi_rma_notify(win->comm, origin, OMPI_RMA_TAG_POST);
+            notify(win, origin, OMPI_RMA_TAG_POST);
     }
     return MPI_SUCCESS;
 }
@@ -197,10 +223,10 @@ int ompi_win_start(ompi_group *group, int assert, ompi_win *win)
     win->started = true;
     for (int i = 0; i < group->size; i++) {
         int target = rank_in_window(win, group, i);
-        win->members[target].epoch = OMPI_RMA_STARTED;
+        set_epoch(ompi_rma_target(win, target), OMPI_RMA_STARTED);
         if (!(assert &MPI_MODE_NOCHECK))
-            error = first_of(
-                error, await_notice(win, ompi_rma_expect_notice(win, target, OMPI_RMA_TAG_POST)));
+            error =
+                first_of(error, await_notice(win, expect_notice(win, target, OMPI_RMA_TAG_POST)));
     }
     return error;
 }
@@ -209,11 +235,11 @@ int ompi_win_complete(ompi_win *win)
 {
     if (!win->started)
         return out_of_turn("MPI_Win_start has not been called");
-    int error = finish(win, win->members, win->size, true);
-    for (int rank = 0; rank < win->size; rank++) {
-        if (win->members[rank].epoch == OMPI_RMA_STARTED)
-            ompi_rma_notify(win->comm, rank, OMPI_RMA_TAG_COMPLETE);
-        win->members[rank].epoch = OMPI_RMA_CLOSED;
+    /* The notice follows the packets, so their replies matter only if they can bring an error. */
+    int error = finish_all(win, win->may_refuse ? OMPI_RMA_AT_TARGET : OMPI_RMA_IN_ORDER);
+    OPAL_LIST_EACH (target, &win->opened, ompi_rma_member, in_epoch) {
+        notify(win, target->rank, OMPI_RMA_TAG_COMPLETE);
+        set_epoch(target, OMPI_RMA_CLOSED);
     }
     win->started = false;
     return error;
@@ -255,31 +281,31 @@ int ompi_win_lock(int lock_type, int rank, int assert, ompi_win *win)
         return ompi_rma_bad_rank(win, "rank", rank);
     if ((error = check_may_open(win)) || (error = check_not_accessing(win)))
         return error;
-    ompi_rma_member *target = &win->members[rank];
+    ompi_rma_member *target = ompi_rma_target(win, rank);
     if (target->epoch != OMPI_RMA_CLOSED)
         return ompi_error(MPI_ERR_RMA_SYNC, "rank %d is locked already", rank);
     win->fence = OMPI_RMA_NO_FENCE;
     win->locks++;
     if (assert & MPI_MODE_NOCHECK)
-        target->epoch = OMPI_RMA_UNCHECKED;
-    else if ((error = lock_target(win, target, lock_type)))
+        set_epoch(target, OMPI_RMA_UNCHECKED);
+    else if ((error = lock_target(target, lock_type)))
         win->locks--;
     return error;
 }
 
-static void unlock_target(ompi_win *win, ompi_rma_member *target)
+static void unlock_target(ompi_rma_member *target)
 {
     if (target->epoch == OMPI_RMA_LOCKED)
-        ompi_rma_release(win, target);
-    target->epoch = OMPI_RMA_CLOSED;
+        ompi_rma_release(target);
+    set_epoch(target, OMPI_RMA_CLOSED);
 }
 
 static inline int check_locked(const ompi_win *win, int rank)
 {
     if (OPAL_UNLIKELY((unsigned)rank >= (unsigned)win->size))
         return ompi_rma_bad_rank(win, "rank", rank);
-    ompi_rma_epoch epoch = win->members[rank].epoch;
-    if (OPAL_UNLIKELY(epoch == OMPI_RMA_CLOSED || epoch == OMPI_RMA_STARTED))
+    ompi_rma_epoch epoch = win->members[rank] ? win->members[rank]->epoch : OMPI_RMA_CLOSED;
+    if (OPAL_UNLIKELY(!win->locked_all && (epoch == OMPI_RMA_CLOSED || epoch == OMPI_RMA_STARTED)))
         return ompi_error(MPI_ERR_RMA_SYNC, "rank %d is not locked", rank);
     return MPI_SUCCESS;
 }
@@ -291,8 +317,8 @@ int ompi_win_unlock(int rank, ompi_win *win)
     int error = check_locked(win, rank);
     if (error || (error = check_not_accessing(win)))
         return error;
-    error = finish(win, &win->members[rank], 1, true);
-    unlock_target(win, &win->members[rank]);
+    error = finish(win, win->members[rank], OMPI_RMA_AT_TARGET);
+    unlock_target(win->members[rank]);
     win->locks--;
     ompi_rma_tick(win, false);
     return error;
@@ -300,9 +326,23 @@ int ompi_win_unlock(int rank, ompi_win *win)
 
 static void unlock_all(ompi_win *win)
 {
-    for (int rank = 0; rank < win->size; rank++)
-        unlock_target(win, &win->members[rank]);
-    win->locked_all = false;
+    OPAL_LIST_EACH (target, &win->opened, ompi_rma_member, in_epoch)
+        unlock_target(target);
+    if (win->locked_all == OMPI_RMA_ALL_TOGETHER)
+        ompi_rma_unshare_host(win);
+    win->locked_all = OMPI_RMA_NOT_ALL;
+}
+
+/* Takes the locks whose words are within reach, in rank order. */
+static int lock_separately(ompi_win *win)
+{
+    if (!win->direct || win->host.size == 1)
+        return lock_target(win->self, MPI_LOCK_SHARED);
+    int error = MPI_SUCCESS;
+    for (int local = 0; local < win->host.size && !error; local++)
+        error =
+            lock_target(ompi_rma_target(win, ompi_host_member(&win->host, local)), MPI_LOCK_SHARED);
+    return error;
 }
 
 /* A lock that needs a packet is deferred until the first access, so the call waits for no target
@@ -313,16 +353,12 @@ int ompi_win_lock_all(int assert, ompi_win *win)
     if (error || (error = check_may_open(win)) || (error = check_no_locks(win)))
         return error;
     win->fence = OMPI_RMA_NO_FENCE;
-    win->locked_all = true;
-    for (int rank = 0; rank < win->size && !error; rank++) {
-        ompi_rma_member *target = &win->members[rank];
-        if (assert & MPI_MODE_NOCHECK)
-            target->epoch = OMPI_RMA_UNCHECKED;
-        else if (target->control)
-            error = lock_target(win, target, MPI_LOCK_SHARED);
-        else
-            target->epoch = OMPI_RMA_DEFERRED;
-    }
+    if (assert & MPI_MODE_NOCHECK)
+        win->locked_all = OMPI_RMA_ALL_UNCHECKED;
+    else if (ompi_rma_share_host(win))
+        win->locked_all = OMPI_RMA_ALL_TOGETHER;
+    else if (!(error = lock_separately(win)))
+        win->locked_all = OMPI_RMA_ALL_SEPARATELY;
     if (error)
         unlock_all(win);
     return error;
@@ -332,7 +368,7 @@ int ompi_win_unlock_all(ompi_win *win)
 {
     if (!win->locked_all)
         return out_of_turn("MPI_Win_lock_all has not been called");
-    int error = finish(win, win->members, win->size, true);
+    int error = finish_all(win, OMPI_RMA_AT_TARGET);
     unlock_all(win);
     ompi_rma_tick(win, false);
     return error;
@@ -342,7 +378,7 @@ void ompi_rma_close_epochs(ompi_win *win)
 {
     if (win->started)
         ompi_win_complete(win);
-    finish(win, win->members, win->size, true);
+    finish_all(win, OMPI_RMA_AT_TARGET);
     unlock_all(win);
     win->locks = 0;
     win->fence = OMPI_RMA_NO_FENCE;
@@ -356,7 +392,7 @@ int ompi_win_flush(int rank, ompi_win *win, bool at_target)
     if (OPAL_UNLIKELY(error))
         return error;
     ompi_rma_tick(win, false);
-    return finish(win, &win->members[rank], 1, at_target);
+    return finish(win, win->members[rank], at_target ? OMPI_RMA_AT_TARGET : OMPI_RMA_AT_ORIGIN);
 }
 
 int ompi_rma_flush_all(ompi_win *win, bool at_target)
@@ -364,7 +400,7 @@ int ompi_rma_flush_all(ompi_win *win, bool at_target)
     if (!win->locks && !win->locked_all)
         return out_of_turn("no rank is locked");
     ompi_rma_tick(win, false);
-    return finish(win, win->members, win->size, at_target);
+    return finish_all(win, at_target ? OMPI_RMA_AT_TARGET : OMPI_RMA_AT_ORIGIN);
 }
 
 int ompi_win_sync(ompi_win *win)

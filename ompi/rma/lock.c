@@ -1,12 +1,43 @@
-/* The passive-target lock. An origin updates a target's lock words itself if they are in shared
- * memory. Otherwise it sends a packet, and the target runs the same code on its behalf.
+/* The passive-target lock. An origin updates a target's lock words itself if they are within reach.
+ * Otherwise it sends a packet, and the target runs the same code on its behalf.
  *
  * The first origin to find the lock taken claims the next turn, so a loop of locks starves nobody.
  * But a holder may be waiting for a rank that could share the lock with it and is held back only by
- * such a claim. So after PATIENCE_NS, a waiter bypasses claims. */
-#include "ompi/rma/batch.h"
+ * such a claim. So a waiter bypasses the claim after PATIENCE_NS plus the age that the claim had
+ * when it came. Each generation of readers thus waits twice as long as the last, and the claimant
+ * gets in once that exceeds the time for which they hold the lock.
+ *
+ * Until someone first wants an exclusive lock on a member of the host, MPI_Win_lock_all takes all
+ * the host's locks by counting itself in one word. */
+#include "ompi/core/failure.h"
+#include "ompi/rma/packet.h"
 
 enum { EXCLUSIVE = -1, PATIENCE_NS = 10 * 1000 * 1000 };
+
+bool ompi_rma_share_host(ompi_win *win)
+{
+    ompi_rma_host_words *words = win->host_words;
+    if (!win->direct || atomic_load(&words->exclusive_wanted))
+        return false;
+    atomic_fetch_add(&words->sharers, 1);
+    if (!atomic_load(&words->exclusive_wanted))
+        return true;
+    ompi_rma_unshare_host(win);
+    return false;
+}
+
+/* Wakes nobody, as a waiter sleeps for at most PATIENCE_NS, and no new sharer can come. */
+void ompi_rma_unshare_host(ompi_win *win)
+{
+    atomic_fetch_sub(&win->host_words->sharers, 1);
+}
+
+static bool host_is_shared(ompi_rma_host_words *words)
+{
+    if (!atomic_load(&words->exclusive_wanted))
+        atomic_store(&words->exclusive_wanted, true);
+    return atomic_load(&words->sharers) > 0;
+}
 
 static void withdraw_claim(ompi_rma_control *lock, const ompi_rma_member *origin)
 {
@@ -22,17 +53,63 @@ static bool try_lock(ompi_rma_control *lock, const ompi_rma_member *origin, int 
     if (claimant && claimant != origin->rank + 1 && !bypasses)
         return false;
     bool shared = lock_type == MPI_LOCK_SHARED;
+    bool possible = shared || !host_is_shared(origin->win->host_words);
     int holders = atomic_load(&lock->holders);
-    while (shared ? holders != EXCLUSIVE : holders == 0) {
+    while (possible && (shared ? holders != EXCLUSIVE : holders == 0)) {
         if (atomic_compare_exchange_weak(&lock->holders, &holders,
                                          shared ? holders + 1 : EXCLUSIVE)) {
             withdraw_claim(lock, origin);
             return true;
         }
     }
-    if (!claimant)
+    if (!claimant) {
+        atomic_store(&lock->claimed_at, opal_now());
         atomic_compare_exchange_strong(&lock->claimant, &claimant, origin->rank + 1);
+    }
     return false;
+}
+
+/* For an origin that has just failed to get the lock. */
+static int64_t time_to_bypass(const ompi_rma_control *lock)
+{
+    int64_t now = opal_now();
+    int64_t age = atomic_load(&lock->claimant) ? now - atomic_load(&lock->claimed_at) : 0;
+    return now + PATIENCE_NS + OPAL_MAX(age, 0);
+}
+
+/* The bit after those of the local ranks stands for the origins in the owner's queue. */
+static void set_waiting(const ompi_win *win, ompi_rma_control *lock, int index, bool waiting)
+{
+    _Atomic uint64_t *word =
+        &ompi_rma_lock_waiters(lock, win->host.size)[index / OMPI_RMA_WORD_BITS];
+    if (waiting)
+        atomic_fetch_or(word, ompi_rma_bit(index));
+    else
+        atomic_fetch_and(word, ~ompi_rma_bit(index));
+    atomic_fetch_add(&lock->waiters, waiting ? 1 : -1);
+}
+
+static void wake_local_rank(const ompi_win *win, int local_rank)
+{
+    if (local_rank == win->host.rank)
+        opal_wake_threads();
+    else
+        opal_peer_wake(ompi_comm_peer(win->comm, ompi_host_member(&win->host, local_rank)),
+                       &ompi_rma_control_of(win, local_rank)->sleeping);
+}
+
+static void wake_waiters(const ompi_rma_member *owner)
+{
+    const ompi_win *win = owner->win;
+    if (atomic_load(&owner->control->waiters) == 0)
+        return;
+    _Atomic uint64_t *waiters = ompi_rma_lock_waiters(owner->control, win->host.size);
+    for (int word = 0; word < ompi_rma_bitmap_words(win->host.size); word++) {
+        for (uint64_t bits = atomic_load(&waiters[word]); bits; bits &= bits - 1) {
+            int index = word * OMPI_RMA_WORD_BITS + __builtin_ctzll(bits);
+            wake_local_rank(win, index == win->host.size ? owner->local_rank : index);
+        }
+    }
 }
 
 static void unlock(ompi_rma_control *lock)
@@ -45,132 +122,171 @@ static void unlock(ompi_rma_control *lock)
         atomic_fetch_sub(&lock->holders, 1);
 }
 
-static void grant_waiting(ompi_win *win)
+/* The target's side */
+
+static opal_list granting = OPAL_LIST_INIT(granting); /* the windows that have a queue */
+
+void ompi_rma_stop_granting(ompi_win *win)
 {
-    OPAL_LIST_EACH (origin, &win->lock_queue, ompi_rma_member, waiting) {
-        OPAL_ASSERT(!origin->holds_lock);
-        if (try_lock(win->self->control, origin, origin->lock_type, origin->bypasses)) {
-            opal_list_remove(&origin->waiting);
-            origin->holds_lock = true;
-            ompi_rma_notify(win->comm, origin->rank, origin->grant_tag);
-        }
-    }
+    if (opal_list_empty(&win->in_granting))
+        return;
+    opal_list_remove(&win->in_granting);
+    set_waiting(win, win->self->control, win->host.size, false);
 }
 
-bool ompi_rma_serve_lock(ompi_win *win, ompi_rma_member *origin, int lock_type, int tag)
+static bool try_to_grant(ompi_rma_member *origin, bool bypasses)
 {
-    if (origin->holds_lock || !opal_list_empty(&origin->waiting))
+    OPAL_ASSERT(!origin->holds_lock);
+    if (!try_lock(origin->win->self->control, origin, origin->lock_type, bypasses))
         return false;
-    origin->lock_type = lock_type;
-    origin->grant_tag = tag;
-    origin->bypasses = false;
-    opal_list_append(&win->lock_queue, &origin->waiting);
-    grant_waiting(win);
+    opal_list_remove(&origin->in_lock_queue);
+    origin->holds_lock = true;
+    ompi_rma_send(origin, OMPI_RMA_GRANT, origin->grant_serial, NULL, 0);
     return true;
 }
 
-void ompi_rma_serve_bypass(ompi_win *win, ompi_rma_member *origin)
+/* Goes through the queue up to the first origin that must wait, or with `now` through all of it. */
+static int grant_waiting(ompi_win *win, int64_t now)
 {
-    origin->bypasses = true;
-    grant_waiting(win);
+    int granted = 0;
+    OPAL_LIST_EACH (origin, &win->lock_queue, ompi_rma_member, in_lock_queue) {
+        if (try_to_grant(origin, now > origin->bypass_at))
+            granted++;
+        else if (!now)
+            break;
+    }
+    if (opal_list_empty(&win->lock_queue))
+        ompi_rma_stop_granting(win);
+    if (granted) /* a claim may have held back others who can share the lock */
+        wake_waiters(win->self);
+    return granted;
 }
 
-/* An unlock from an origin that is still queued withdraws its lock request. */
-void ompi_rma_serve_unlock(ompi_win *win, ompi_rma_member *origin)
+static int poll_queues(void);
+
+static int64_t arm_queues(bool sleeping)
 {
+    OPAL_LIST_EACH (win, &granting, ompi_win, in_granting)
+        if (sleeping)
+            opal_sleep_flag_raise(&win->self->control->sleeping);
+    return PATIENCE_NS;
+}
+
+static const opal_poller poller = {.poll = poll_queues, .arm = arm_queues};
+
+/* Local ranks release the lock without telling us. */
+static int poll_queues(void)
+{
+    static int64_t last_full_pass;
+    int64_t now = opal_now();
+    bool full = now - last_full_pass >= PATIENCE_NS / 2;
+    if (full)
+        last_full_pass = now;
+    int events = 0;
+    OPAL_LIST_EACH (win, &granting, ompi_win, in_granting)
+        events += grant_waiting(win, full ? now : 0);
+    if (opal_list_empty(&granting))
+        opal_poller_remove(&poller);
+    return events;
+}
+
+bool ompi_rma_serve_lock(ompi_rma_member *origin, int lock_type, uint32_t serial)
+{
+    ompi_win *win = origin->win;
+    if (origin->holds_lock || !opal_list_empty(&origin->in_lock_queue))
+        return false;
+    origin->lock_type = lock_type;
+    origin->grant_serial = serial;
+    grant_waiting(win, 0); /* those in the queue go first */
+    if (try_to_grant(origin, false))
+        return true;
+    origin->bypass_at = time_to_bypass(win->self->control);
+    opal_list_append(&win->lock_queue, &origin->in_lock_queue);
+    if (opal_list_empty(&win->in_granting)) {
+        opal_list_append(&granting, &win->in_granting);
+        set_waiting(win, win->self->control, win->host.size, true);
+        opal_poller_add(&poller);
+    }
+    return true;
+}
+
+/* An unlock from an origin that is still queued withdraws its request. */
+void ompi_rma_serve_unlock(ompi_rma_member *origin)
+{
+    ompi_win *win = origin->win;
     if (origin->holds_lock)
         unlock(win->self->control);
     origin->holds_lock = false;
-    opal_list_remove(&origin->waiting);
+    opal_list_remove(&origin->in_lock_queue);
     withdraw_claim(win->self->control, origin);
-    grant_waiting(win);
+    grant_waiting(win, 0);
+    wake_waiters(win->self);
 }
 
-static void wake_waiters(ompi_win *win, ompi_rma_control *lock)
+/* The origin's side */
+
+/* After PATIENCE_NS a wait fails if any member has died, since that one may hold the lock. */
+static int check_members(ompi_win *win, int64_t since)
 {
-    if (atomic_load(&lock->waiters) == 0)
-        return;
-    for (int rank = 0; rank < win->size; rank++)
-        if (rank != win->self->rank)
-            opal_peer_wake(ompi_comm_peer(win->comm, rank), &win->controls[rank].sleeping);
+    if (OPAL_LIKELY(!opal_peer_failures) || opal_now() - since < PATIENCE_NS)
+        return MPI_SUCCESS;
+    return ompi_ft_check(win->comm);
 }
 
-typedef struct lock_waiter {
-    opal_waiter waiter;
-    int64_t deadline;
-    bool bypasses;
-} lock_waiter;
-
-static lock_waiter start_waiting(opal_sleep_flag *flag)
+static OPAL_NOINLINE int await_lock_words(ompi_rma_member *target, int lock_type)
 {
-    return (lock_waiter){.waiter = {.flag = flag, .nap = PATIENCE_NS},
-                         .deadline = opal_now() + PATIENCE_NS};
+    ompi_win *win = target->win;
+    ompi_rma_control *lock = target->control;
+    int64_t since = opal_now(), bypass_at = time_to_bypass(lock);
+    opal_waiter waiter = {.flag = &win->self->control->sleeping, .nap = PATIENCE_NS};
+    int error = MPI_SUCCESS;
+    set_waiting(win, lock, win->host.rank, true);
+    while (!try_lock(lock, win->self, lock_type, opal_now() > bypass_at) &&
+           !(error = check_members(win, since)))
+        opal_wait(&waiter);
+    set_waiting(win, lock, win->host.rank, false);
+    withdraw_claim(lock, win->self);
+    wake_waiters(target); /* our claim may have held back others who can share the lock */
+    return error;
 }
 
-/* Waits once. After PATIENCE_NS it fails if any member has died, since that one may hold the
- * lock. */
-static int wait_a_turn(ompi_win *win, lock_waiter *wait)
+static int acquire_by_packet(ompi_rma_member *target, int lock_type)
 {
-    opal_wait(&wait->waiter);
-    wait->bypasses = wait->bypasses || opal_now() > wait->deadline;
-    for (int rank = 0; wait->bypasses && rank < win->size; rank++)
-        if (ompi_group_has_failed(win->comm->group, rank))
-            return ompi_rma_failed(rank);
+    target->granted = false;
+    ompi_rma_send(target,
+                  lock_type == MPI_LOCK_SHARED ? OMPI_RMA_LOCK_SHARED : OMPI_RMA_LOCK_EXCLUSIVE,
+                  ++target->lock_serial, NULL, 0);
+    int64_t since = opal_now();
+    for (opal_waiter waiter = {0}; !target->granted; opal_wait(&waiter)) {
+        int error = target->peer->failed ? ompi_rma_failed(target->rank)
+                                         : check_members(target->win, since);
+        if (error) {
+            ompi_rma_send(target, OMPI_RMA_UNLOCK, 0, NULL, 0);
+            return error;
+        }
+        waiter.nap = opal_peer_failures ? PATIENCE_NS : 0;
+    }
     return MPI_SUCCESS;
 }
 
-static int acquire_shared_words(ompi_win *win, ompi_rma_control *lock, int lock_type)
+int ompi_rma_acquire(ompi_rma_member *target, int lock_type)
 {
-    if (OPAL_LIKELY(try_lock(lock, win->self, lock_type, false)))
+    if (!target->control)
+        return acquire_by_packet(target, lock_type);
+    if (OPAL_LIKELY(try_lock(target->control, target->win->self, lock_type, false)))
         return MPI_SUCCESS;
-    lock_waiter wait = start_waiting(&win->self->control->sleeping);
-    int error = MPI_SUCCESS;
-    atomic_fetch_add(&lock->waiters, 1);
-    while (!error && !try_lock(lock, win->self, lock_type, wait.bypasses))
-        error = wait_a_turn(win, &wait);
-    atomic_fetch_sub(&lock->waiters, 1);
-    withdraw_claim(lock, win->self);
-    wake_waiters(win, lock); /* our claim may have held back others who can share the lock */
-    return error;
+    return await_lock_words(target, lock_type);
 }
 
-static int acquire_by_packet(ompi_win *win, ompi_rma_member *target, int lock_type)
-{
-    int tag = ompi_rma_next_tag(win);
-    ompi_request *grant = ompi_rma_expect_notice(win, target->rank, tag);
-    bool shared = lock_type == MPI_LOCK_SHARED;
-    ompi_rma_signal(win, target, shared ? OMPI_RMA_LOCK_SHARED : OMPI_RMA_LOCK_EXCLUSIVE, tag);
-    lock_waiter wait = start_waiting(NULL);
-    int error = MPI_SUCCESS;
-    while (!grant->complete && !error) {
-        bool bypassed = wait.bypasses;
-        error = wait_a_turn(win, &wait);
-        if (wait.bypasses && !bypassed)
-            ompi_rma_signal(win, target, OMPI_RMA_BYPASS, 0);
-    }
-    if (grant->complete)
-        return ompi_request_retire(grant, NULL);
-    ompi_rma_signal(win, target, OMPI_RMA_UNLOCK, 0);
-    ompi_request_cancel(grant);
-    ompi_request_abandon(grant);
-    return error;
-}
-
-int ompi_rma_acquire(ompi_win *win, ompi_rma_member *target, int lock_type)
-{
-    return win->controls ? acquire_shared_words(win, target->control, lock_type)
-                         : acquire_by_packet(win, target, lock_type);
-}
-
-void ompi_rma_release(ompi_win *win, ompi_rma_member *target)
+void ompi_rma_release(ompi_rma_member *target)
 {
     OPAL_ASSERT(target->epoch == OMPI_RMA_LOCKED);
-    if (win->controls) {
-        unlock(target->control);
-        wake_waiters(win, target->control);
-    } else if (target == win->self) { /* no packet, as we may not run progress again soon */
-        ompi_rma_serve_unlock(win, target);
-    } else {
-        ompi_rma_signal(win, target, OMPI_RMA_UNLOCK, 0);
+    if (!target->control) {
+        ompi_rma_send(target, OMPI_RMA_UNLOCK, 0, NULL, 0);
+        return;
     }
+    unlock(target->control);
+    if (target == target->win->self) /* we may not run progress again soon */
+        grant_waiting(target->win, 0);
+    wake_waiters(target);
 }

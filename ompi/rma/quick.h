@@ -8,16 +8,25 @@
 #include "ompi/rma/accumulate_lock.h"
 #include "opal/util/copy.h"
 
+/* The target, if we have used it before and its memory is mapped, or NULL. MPI_Win_lock_all takes
+ * the locks of all such targets at once. */
+OPAL_INLINE ompi_rma_member *ompi_rma_mapped_target(const ompi_win *win, int rank)
+{
+    if (OPAL_UNLIKELY((unsigned)rank >= (unsigned)win->size || !win->quick))
+        return NULL;
+    ompi_rma_member *target = win->members[rank];
+    return OPAL_LIKELY(target && target->route == OMPI_RMA_MAPPED) ? target : NULL;
+}
+
 /* The target buffer, if it is plain mapped memory that an open epoch lets us touch, or NULL. */
 OPAL_INLINE void *ompi_rma_plain_target(ompi_win *win, int rank, int64_t disp, int64_t count,
                                         const ompi_datatype *type)
 {
-    if (OPAL_UNLIKELY((unsigned)rank >= (unsigned)win->size))
-        return NULL;
-    const ompi_rma_member *target = &win->members[rank];
+    const ompi_rma_member *target = ompi_rma_mapped_target(win, rank);
     uint64_t offset, bytes, end;
-    if (OPAL_UNLIKELY(!win->quick || !type->dense || type->true_lb != 0 ||
-                      (target->epoch < OMPI_RMA_LOCKED && win->fence != OMPI_RMA_FENCE_USED) ||
+    if (OPAL_UNLIKELY(!target || !type->dense || type->true_lb != 0 ||
+                      (!win->locked_all && target->epoch < OMPI_RMA_LOCKED &&
+                       win->fence != OMPI_RMA_FENCE_USED) ||
                       __builtin_mul_overflow((uint64_t)disp, (uint64_t)target->unit, &offset) ||
                       __builtin_mul_overflow((uint64_t)count, (uint64_t)type->size, &bytes) ||
                       __builtin_add_overflow(offset, bytes, &end) || end > (uint64_t)target->size))
@@ -80,7 +89,7 @@ OPAL_INLINE bool ompi_rma_update_word(const void *origin, void *result, ompi_dat
     void *place = ompi_rma_plain_word(win, rank, disp, type);
     bool adds = ompi_handle(op) == MPI_SUM && type->element.family & OMPI_INTEGER;
     if (OPAL_UNLIKELY(!place || (!adds && ompi_rma_check_op(op, type) != MPI_SUCCESS) ||
-                      !ompi_rma_atomic_section(win, &win->members[rank])))
+                      !ompi_rma_atomic_section(win, win->members[rank])))
         return false;
     bool wide = type->size == sizeof(uint64_t), reads = ompi_handle(op) == MPI_NO_OP;
     ompi_rma_word operand = reads ? (ompi_rma_word){.wide = 0} : ompi_rma_load_word(origin, wide);
@@ -126,7 +135,7 @@ OPAL_INLINE bool ompi_quick_compare_and_swap(const void *origin_addr, const void
     if (OPAL_UNLIKELY(!place || !ompi_rma_is_comparable(datatype) ||
                       !ompi_rma_is_element(origin_addr) || !ompi_rma_is_element(compare_addr) ||
                       !ompi_rma_is_element(result_addr) ||
-                      !ompi_rma_atomic_section(win, &win->members[target_rank])))
+                      !ompi_rma_atomic_section(win, win->members[target_rank])))
         return false;
     bool wide = datatype->size == sizeof(uint64_t);
     ompi_rma_word old = ompi_rma_load_word(compare_addr, wide);
@@ -138,9 +147,9 @@ OPAL_INLINE bool ompi_quick_compare_and_swap(const void *origin_addr, const void
 
 OPAL_INLINE bool ompi_quick_win_flush(int rank, ompi_win *win, bool at_target)
 {
-    if (OPAL_UNLIKELY((unsigned)rank >= (unsigned)win->size || !win->quick ||
-                      win->members[rank].epoch == OMPI_RMA_CLOSED ||
-                      win->members[rank].epoch == OMPI_RMA_STARTED ||
+    const ompi_rma_member *target = ompi_rma_mapped_target(win, rank);
+    if (OPAL_UNLIKELY(!target || (!win->locked_all && target->epoch == OMPI_RMA_CLOSED) ||
+                      target->epoch == OMPI_RMA_STARTED ||
                       win->effort + 1 >= OMPI_RMA_EFFORT_PER_POLL))
         return false;
     win->effort++;

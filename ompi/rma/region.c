@@ -1,10 +1,11 @@
-/* The memory that a window exposes: attaching and detaching it, and checking ranges against it. */
+/* The memory that a dynamic window exposes: attaching and detaching it, and checking ranges against
+ * it. */
 #include <inttypes.h>
 #include <search.h>
 #include <stdlib.h>
 
 #include "ompi/rma/accumulate_lock.h"
-#include "ompi/rma/batch.h"
+#include "ompi/rma/pending.h"
 #include "opal/util/message.h"
 
 typedef struct region {
@@ -46,12 +47,10 @@ static void apply(ompi_rma_regions *regions, ompi_rma_change change)
     regions->log.length++;
 }
 
-void ompi_rma_free_regions(ompi_win *win)
+void ompi_rma_free_regions(ompi_rma_member *member)
 {
-    for (int rank = 0; rank < win->size; rank++)
-        tdestroy(win->members[rank].regions.tree, free);
-    free(win->self->regions.log.changes);
-    opal_map_clear(&win->empty_regions);
+    tdestroy(member->regions.tree, free);
+    free(member->regions.log.changes);
 }
 
 /* A range may run on from one region into the next. */
@@ -67,14 +66,20 @@ static bool covers_range(const ompi_rma_regions *regions, uint64_t start, uint64
     return false;
 }
 
-bool ompi_rma_covers(const ompi_rma_regions *regions, uint64_t address, const ompi_run *run)
+/* Whether the blocks are covered together with their gaps. */
+static bool covers_span(const ompi_rma_regions *regions, uint64_t address, const ompi_run *run)
 {
     int64_t reach; /* from the first block to the last */
-    if (__builtin_mul_overflow(run->count - 1, run->stride, &reach) || reach == INT64_MIN)
-        return false;
-    uint64_t first = address + run->displacement;
-    if (covers_range(regions, first + OPAL_MIN(reach, 0), (uint64_t)imaxabs(reach) + run->length))
+    return !__builtin_mul_overflow(run->count - 1, run->stride, &reach) && reach != INT64_MIN &&
+           covers_range(regions, address + run->displacement + OPAL_MIN(reach, 0),
+                        (uint64_t)imaxabs(reach) + run->length);
+}
+
+bool ompi_rma_covers(const ompi_rma_regions *regions, uint64_t address, const ompi_run *run)
+{
+    if (covers_span(regions, address, run))
         return true;
+    uint64_t first = address + run->displacement;
     for (int64_t i = 0; i < run->count; i++)
         if (!covers_range(regions, first + i * run->stride, run->length))
             return false;
@@ -92,7 +97,7 @@ static bool refresh(ompi_win *win, ompi_rma_member *target)
     const ompi_rma_control *control = target->control;
     if (known->version == atomic_load(&control->region_version))
         return true;
-    ompi_rma_accumulate_lock_take(win, target);
+    ompi_rma_accumulate_lock_take(target);
     ompi_rma_log log = control->region_log;
     if (log.generation != known->log.generation) {
         tdestroy(known->tree, free);
@@ -101,9 +106,9 @@ static bool refresh(ompi_win *win, ompi_rma_member *target)
     known->version = atomic_load(&control->region_version);
     size_t count = log.length - known->log.length;
     ompi_rma_change *changes = opal_alloc(count, sizeof *changes);
-    bool read = count == 0 ||
-                ompi_rma_read(win, target, changes, (uintptr_t)&log.changes[known->log.length],
-                              count * sizeof *changes);
+    bool read =
+        count == 0 || ompi_rma_read(target, changes, (uintptr_t)&log.changes[known->log.length],
+                                    count * sizeof *changes);
     ompi_rma_accumulate_lock_drop(target);
     for (size_t i = 0; read && i < count; i++)
         apply(known, changes[i]);
@@ -125,9 +130,14 @@ static bool covers_run(void *context, const ompi_run *run)
 
 bool ompi_rma_attached(ompi_win *win, ompi_rma_member *target, const ompi_rma_access *access)
 {
-    placement place = {&target->regions, (uintptr_t)access->target.address};
-    return !refresh(win, target) ||
-           ompi_walk(access->target.type, 0, access->bytes, covers_run, &place);
+    const ompi_rma_buffer *buffer = &access->target;
+    placement place = {&target->regions, (uintptr_t)buffer->address};
+    ompi_run items = {.displacement = buffer->type->true_lb,
+                      .length = buffer->type->true_extent,
+                      .stride = buffer->type->extent,
+                      .count = buffer->count};
+    return !refresh(win, target) || covers_span(place.regions, place.address, &items) ||
+           ompi_walk(buffer->type, 0, access->bytes, covers_run, &place);
 }
 
 /* Drops all entries of our log but the attaches of present regions. */
@@ -154,7 +164,7 @@ static void record(ompi_win *win, ompi_rma_change change)
     ompi_rma_member *self = win->self;
     ompi_rma_regions *regions = &self->regions;
     ompi_rma_log *log = &regions->log;
-    ompi_rma_accumulate_lock_take(win, self);
+    ompi_rma_accumulate_lock_take(self);
     if (log->length == regions->capacity) {
         if (log->length > 2 * regions->count)
             rewrite_log(regions);
@@ -173,7 +183,7 @@ static uintptr_t empty_regions_at(const ompi_win *win, const void *base)
     return (uintptr_t)opal_map_get(&win->empty_regions, (uintptr_t)base);
 }
 
-void ompi_rma_register(ompi_win *win, const void *start, int64_t bytes)
+static void add_region(ompi_win *win, const void *start, int64_t bytes)
 {
     if (bytes)
         record(win, (ompi_rma_change){(uintptr_t)start, bytes});
@@ -201,7 +211,7 @@ int ompi_win_attach(ompi_win *win, void *base, MPI_Aint size)
         return ompi_error(MPI_ERR_RMA_ATTACH,
                           "the memory overlaps the %" PRIu64 " bytes attached at %#" PRIx64,
                           near->bytes, near->start);
-    ompi_rma_register(win, base, size);
+    add_region(win, base, size);
     return MPI_SUCCESS;
 }
 

@@ -1,195 +1,242 @@
-/* The target's side of the packet route: checks each packet, performs it and replies. */
-#include <stdlib.h>
+/* Takes in a window's packets. As a target, it checks their operations, applies them and replies.
+ */
+#include "ompi/rma/pending.h"
+#include "opal/progress/oversubscription.h"
+#include "opal/progress/thread.h"
 
-#include "ompi/p2p/packet.h"
-#include "ompi/rma/batch.h"
-
-void ompi_rma_notify(ompi_comm *comm, int rank, int tag)
+void ompi_rma_send(ompi_rma_member *to, ompi_rma_subject subject, uint32_t number, const void *body,
+                   size_t bytes)
 {
-    ompi_request_abandon(
-        ompi_post_send(NULL, 0, ompi_type(MPI_BYTE), rank, tag, comm, OMPI_CONTEXT_POINT));
+    ompi_rma_header header = {.packet_type = OMPI_PACKET_RMA,
+                              .subject = subject,
+                              .sender = to->win->self->rank,
+                              .number = number,
+                              .context = to->win->comm->context};
+    ompi_packet_send(to->peer, &header, sizeof header, body, bytes);
 }
 
-/* Sends `data`, and frees it when that is done. */
-static void reply(ompi_win *win, const ompi_rma_header *header, void *data, int64_t bytes)
+/* Within a host, packets of a few fragments let the two ranks' copies overlap. */
+size_t ompi_rma_longest_body(const ompi_rma_member *to)
 {
-    ompi_request *send = ompi_post_send(data, bytes, ompi_type(MPI_BYTE), header->origin,
-                                        header->tag, win->comm, OMPI_CONTEXT_POINT);
-    ompi_request_abandon_with(send, data);
+    opal_link_limits limits = {.packet = OPAL_PACKET_MIN, .fragment = OPAL_PACKET_MIN};
+    if (to->peer->transport)
+        to->peer->transport->limits(to->peer, &limits);
+    size_t bytes = OPAL_MIN(limits.packet - sizeof(ompi_rma_header),
+                            2 * limits.fragment + OMPI_RMA_LEAST_ROOM);
+    return OPAL_MIN(bytes, OMPI_RMA_LONGEST_BODY) / 8 * 8;
 }
 
-static void reply_spoiled(ompi_win *win, const ompi_rma_header *header, int64_t bytes)
+/* The mark that we are absent (see queue.c) */
+
+static opal_list absent_windows = OPAL_LIST_INIT(absent_windows);
+
+/* The progress thread answers late, and so does a rank that shares its core. */
+static bool answers_promptly(void)
 {
-    ompi_request_abandon(
-        ompi_post_spoiled_send(bytes, header->origin, header->tag, win->comm, OMPI_CONTEXT_POINT));
+    return opal_has_own_core() && !opal_in_progress_thread();
 }
 
-static bool in_range(const ompi_win *win, const ompi_rma_batch *batch)
+static int poll_for_return(void);
+
+static int poll_for_return_shared(void)
 {
-    for (int i = 0; i < batch->header.run_count; i++)
-        if (!ompi_rma_covers(&win->self->regions, 0, &batch->runs[i]))
-            return false;
-    return true;
+    return answers_promptly() ? OPAL_NEEDS_EXCLUSIVE : 0;
 }
 
-static void serve_batch(ompi_win *win, const ompi_rma_batch *batch, const void *operand)
+static const opal_poller return_poller = {.poll = poll_for_return,
+                                          .poll_shared = poll_for_return_shared};
+
+static int poll_for_return(void)
 {
-    const ompi_rma_header *header = &batch->header;
-    if (!in_range(win, batch)) {
-        if (header->tag)
-            ompi_rma_notify(win->comm, header->origin, header->tag);
-        else
-            win->members[header->origin].refused = true;
-        return;
+    OPAL_LIST_EACH (win, &absent_windows, ompi_win, in_absent) {
+        if (!answers_promptly())
+            return 0;
+        opal_list_remove(&win->in_absent);
+        atomic_store(&win->self->control->absent, false);
     }
-    void *fetched = header->tag ? opal_resize(NULL, header->bytes, 1) : NULL;
-    ompi_rma_perform(win, win->self, batch, operand, fetched);
-    bool spoiled = ompi_device_error();
-    if (!fetched) {
-        win->members[header->origin].spoiled |= spoiled;
-    } else if (spoiled) {
-        free(fetched);
-        reply_spoiled(win, header, header->bytes);
-    } else {
-        reply(win, header, fetched, header->bytes);
+    opal_poller_remove(&return_poller);
+    return 0;
+}
+
+void ompi_rma_stop_serving(ompi_win *win)
+{
+    opal_list_remove(&win->in_absent);
+    ompi_rma_stop_granting(win);
+}
+
+static bool claim_ticket(const ompi_rma_member *origin, uint32_t ticket)
+{
+    ompi_win *win = origin->win;
+    ompi_rma_control *control = win->self->control;
+    uint32_t previous = ticket - 1;
+    bool claimed = atomic_compare_exchange_strong(
+        &ompi_rma_claims(control, win->host.size)[origin->local_rank], &previous, ticket);
+    if (OPAL_UNLIKELY(atomic_load(&control->absent)) && opal_list_empty(&win->in_absent)) {
+        opal_list_append(&absent_windows, &win->in_absent);
+        opal_poller_add(&return_poller);
     }
+    return claimed;
 }
 
-/* The reply's tag is the stream's minus one. It carries one byte, so that a spoiled send can report
- * a failed device copy in its place. */
-static void acknowledge_stream(ompi_request *receive)
+/* Operations */
+
+bool ompi_rma_is_exposed(const ompi_win *win, int64_t offset, int64_t bytes)
 {
-    ompi_comm *comm = (ompi_comm *)receive->owner;
-    int origin = receive->transfer.rank;
-    int tag = receive->transfer.tag - 1;
-    ompi_request *send;
-    if (receive->status.MPI_ERROR == OMPI_ERR_DEVICE)
-        send = ompi_post_spoiled_send(1, origin, tag, comm, OMPI_CONTEXT_POINT);
-    else
-        send = ompi_post_send("", 1, ompi_type(MPI_BYTE), origin, tag, comm, OMPI_CONTEXT_POINT);
-    ompi_request_abandon(send);
-    ompi_request_retire(receive, NULL);
+    if (win->flavour == MPI_WIN_FLAVOR_DYNAMIC)
+        return ompi_rma_covers(&win->self->regions, offset,
+                               &(ompi_run){.length = bytes, .count = 1});
+    return offset >= 0 && bytes <= win->self->size - offset;
 }
 
-/* If the block is out of range, the message is still sent or received, with no data. */
-static void serve_stream(ompi_win *win, const ompi_rma_batch *batch)
+static bool is_sound_update(const ompi_rma_operation *operation)
 {
-    const ompi_rma_header *header = &batch->header;
-    void *block = ompi_displace(NULL, batch->runs[0].displacement);
-    int64_t bytes = in_range(win, batch) ? header->bytes : 0;
-    if (header->kind == OMPI_RMA_STREAM_GET) {
-        ompi_request_abandon(ompi_post_send(block, bytes, ompi_type(MPI_BYTE), header->origin,
-                                            header->tag, win->comm, OMPI_CONTEXT_POINT));
-        return;
-    }
-    win->members[header->origin].refused |= bytes == 0;
-    ompi_request *receive = ompi_post_recv(block, bytes, ompi_type(MPI_BYTE), header->origin,
-                                           header->tag + 1, win->comm, OMPI_CONTEXT_POINT);
-    if (receive->complete)
-        acknowledge_stream(receive);
-    else
-        receive->on_complete = acknowledge_stream;
-}
-
-static bool serve_signal(ompi_win *win, const ompi_rma_header *header)
-{
-    ompi_rma_member *origin = &win->members[header->origin];
-    if (header->kind == OMPI_RMA_FLUSH) {
-        if (origin->spoiled)
-            reply_spoiled(win, header, 1);
-        else
-            reply(win, header, opal_alloc(1, 1), !origin->refused);
-        origin->refused = origin->spoiled = false;
-        return true;
-    }
-    if (win->controls) /* its locks are in shared memory */
-        return false;
-    if (header->kind == OMPI_RMA_BYPASS)
-        ompi_rma_serve_bypass(win, origin);
-    else if (header->kind == OMPI_RMA_UNLOCK)
-        ompi_rma_serve_unlock(win, origin);
-    else if (header->kind == OMPI_RMA_LOCK_SHARED)
-        return ompi_rma_serve_lock(win, origin, MPI_LOCK_SHARED, header->tag);
-    else
-        return ompi_rma_serve_lock(win, origin, MPI_LOCK_EXCLUSIVE, header->tag);
-    return true;
-}
-
-static bool runs_add_up(const ompi_rma_batch *batch)
-{
-    int64_t left = batch->header.bytes, bytes;
-    for (int i = 0; i < batch->header.run_count; i++) {
-        const ompi_run *run = &batch->runs[i];
-        if (run->length <= 0 || run->count <= 0 ||
-            __builtin_mul_overflow(run->length, run->count, &bytes) || bytes > left)
-            return false;
-        left -= bytes;
-    }
-    return left == 0;
-}
-
-static bool is_sound_update(const ompi_rma_header *header)
-{
-    const ompi_datatype *element = ompi_rma_element(header);
+    const ompi_datatype *element = ompi_rma_element(operation);
     if (!element || element->basic != element || element->size <= 0 ||
-        header->bytes % element->size != 0)
+        operation->bytes % (uint32_t)element->size != 0)
         return false;
-    if (header->kind == OMPI_RMA_SWAP)
-        return header->bytes == element->size;
-    const ompi_op *op = ompi_rma_operator(header);
-    return op && ompi_rma_check_op(op, element) == MPI_SUCCESS;
+    if (operation->kind == OMPI_RMA_SWAP)
+        return operation->bytes == element->size && !operation->op;
+    const ompi_op *op = ompi_rma_operator(operation);
+    return op && (ompi_rma_fetches(operation) || ompi_handle(op) != MPI_NO_OP) &&
+           ompi_rma_check_op(op, element) == MPI_SUCCESS;
 }
 
-/* Whether the fields suit the kind. */
-static bool is_sound(const ompi_rma_batch *batch)
+/* Whether the operation fits the bytes that are left, and its fields suit its kind. */
+static bool is_sound(const ompi_rma_operation *operation, size_t bytes)
 {
-    const ompi_rma_header *header = &batch->header;
-    bool fits = header->bytes > 0 && header->bytes <= OMPI_RMA_BATCH_BYTES;
-    bool replies = header->tag != 0;
-    if (header->tag < 0 || header->tag % 2 != 0 || !runs_add_up(batch))
+    if (bytes < sizeof *operation || operation->kind > OMPI_RMA_SWAP || operation->bytes == 0 ||
+        operation->bytes > OMPI_RMA_OPERATION_BYTES || ompi_rma_operation_size(operation) > bytes)
         return false;
-    switch (header->kind) {
-    case OMPI_RMA_PUT:
-        return fits && !replies;
-    case OMPI_RMA_GET:
-        return fits && replies;
-    case OMPI_RMA_ACCUMULATE:
-    case OMPI_RMA_SWAP:
-        return fits && is_sound_update(header);
-    case OMPI_RMA_STREAM_PUT:
-    case OMPI_RMA_STREAM_GET:
-        return replies && header->run_count == 1 && batch->runs[0].count == 1;
-    case OMPI_RMA_FLUSH:
+    return operation->kind >= OMPI_RMA_ACCUMULATE ? is_sound_update(operation) : !operation->op;
+}
+
+/* In a dynamic window, the runs may lie in separate regions. */
+static bool is_each_run_exposed(const ompi_win *win, const ompi_rma_operation *operation)
+{
+    for (int i = 0; i < ompi_rma_run_count(operation); i++) {
+        ompi_run run = ompi_rma_run_at(operation, i);
+        if (!ompi_rma_covers(&win->self->regions, 0, &run))
+            return false;
+    }
+    return true;
+}
+
+/* Returns false if the runs do not add up to the operation's bytes. */
+static bool check_runs(const ompi_win *win, const ompi_rma_operation *operation, bool *exposed)
+{
+    const ompi_rma_run *runs = ompi_rma_runs(operation);
+    int64_t low = 0, high = operation->run_count ? 0 : operation->bytes, bytes = high;
+    bool empty = false;
+    for (const ompi_rma_run *run = runs; run < runs + operation->run_count; run++) {
+        int64_t first = run->displacement, last = first + (int64_t)(run->count - 1) * run->stride;
+        low = OPAL_MIN(low, OPAL_MIN(first, last));
+        high = OPAL_MAX(high, OPAL_MAX(first, last) + run->length);
+        bytes += (int64_t)run->length * run->count;
+        empty |= !run->length || !run->count;
+    }
+    if (empty || bytes != operation->bytes)
+        return false;
+    *exposed =
+        operation->offset >= 0 && (ompi_rma_is_exposed(win, operation->offset + low, high - low) ||
+                                   is_each_run_exposed(win, operation));
+    return true;
+}
+
+/* The origin has sized the reply for its own link, and ours may not have been made yet. */
+static void reply(ompi_rma_member *origin, ompi_rma_status status, const char *body, size_t bytes)
+{
+    size_t most =
+        bytes + sizeof(ompi_rma_header) > OPAL_PACKET_MIN ? ompi_rma_longest_body(origin) : bytes;
+    for (; bytes > most; body += most, bytes -= most)
+        ompi_rma_send(origin, OMPI_RMA_REPLY_PART, 0, body, most);
+    ompi_rma_send(origin, OMPI_RMA_REPLY, status, body, bytes);
+}
+
+static bool serve_operations(ompi_rma_member *origin, const char *body, size_t bytes)
+{
+    ompi_win *win = origin->win;
+    size_t reply_bytes = 0;
+    ompi_rma_status outcome = OMPI_RMA_DONE;
+    for (const char *end = body + bytes; body < end;) {
+        const ompi_rma_operation *operation = (const ompi_rma_operation *)body;
+        bool exposed;
+        if (!is_sound(operation, end - body) || !check_runs(win, operation, &exposed))
+            return false;
+        body += ompi_rma_operation_size(operation);
+        ompi_rma_record *record = NULL;
+        if (ompi_rma_fetches(operation)) {
+            record = (ompi_rma_record *)(ompi_rma_stage.body + reply_bytes);
+            reply_bytes += ompi_rma_record_size(operation->bytes);
+            if (reply_bytes > sizeof ompi_rma_stage.body)
+                return false;
+        }
+        ompi_rma_status status = OMPI_RMA_OUT_OF_RANGE;
+        if (exposed) {
+            ompi_rma_apply(win, operation, record ? record + 1 : NULL);
+            status = ompi_device_error() ? OMPI_RMA_DEVICE_FAULT : OMPI_RMA_DONE;
+        }
+        if (record)
+            record->status = status;
+        else if (status != OMPI_RMA_DONE)
+            outcome = status;
+    }
+    reply(origin, outcome, ompi_rma_stage.body, reply_bytes);
+    return true;
+}
+
+static bool serve_signal(ompi_rma_member *from, const ompi_rma_header *header)
+{
+    switch (header->subject) {
+    case OMPI_RMA_QUESTION:
+        ompi_rma_describe_self(from);
+        return true;
     case OMPI_RMA_LOCK_SHARED:
+        return ompi_rma_serve_lock(from, MPI_LOCK_SHARED, header->number);
     case OMPI_RMA_LOCK_EXCLUSIVE:
-        return replies;
+        return ompi_rma_serve_lock(from, MPI_LOCK_EXCLUSIVE, header->number);
+    case OMPI_RMA_GRANT: /* which may answer a request that we have withdrawn */
+        from->granted |= header->number == from->lock_serial;
+        return true;
+    case OMPI_RMA_UNLOCK:
+        ompi_rma_serve_unlock(from);
+        return true;
     default:
-        return header->kind == OMPI_RMA_BYPASS || header->kind == OMPI_RMA_UNLOCK;
+        return false;
     }
 }
 
 bool ompi_rma_take_packet(opal_peer *from, const void *packet, size_t bytes)
 {
-    const ompi_rma_batch *batch = packet;
     const ompi_rma_header *header = packet;
-    if (bytes < sizeof *header || header->run_count > OMPI_RMA_BATCH_RUNS)
+    if (bytes < sizeof *header)
         return false;
-    size_t described = sizeof *header + header->run_count * sizeof(ompi_run);
-    if (bytes < described || !is_sound(batch) ||
-        (int64_t)(bytes - described) != ompi_rma_operand_bytes(header))
-        return false;
-
     ompi_win *win = ompi_rma_find(header->context);
-    if (!win) /* an unlock needs no reply, so it can arrive after MPI_Win_free */
+    if (!win) /* nobody waits for an unlock, a claimed packet or some replies */
         return true;
-    if (header->origin < 0 || header->origin >= win->size || win->mapped ||
-        ompi_comm_peer(win->comm, header->origin) != from)
+    int rank = header->sender;
+    if (rank < 0 || rank >= win->size || !win->self || !win->self->route)
         return false;
-    if (header->kind >= OMPI_RMA_FLUSH)
-        return serve_signal(win, header);
-    if (header->kind >= OMPI_RMA_STREAM_PUT)
-        serve_stream(win, batch);
-    else
-        serve_batch(win, batch, (const char *)packet + described);
-    return true;
+    ompi_rma_member *member =
+        win->members[rank] ? win->members[rank] : ompi_rma_member_of(win, rank);
+    if (member->peer != from)
+        return false;
+    const char *body = (const char *)(header + 1);
+    bytes -= sizeof *header;
+    switch (header->subject) {
+    case OMPI_RMA_OPERATIONS:
+        return serve_operations(member, body, bytes);
+    case OMPI_RMA_CLAIMABLE:
+        return member->local_rank >= 0 &&
+               (!claim_ticket(member, header->number) || serve_operations(member, body, bytes));
+    case OMPI_RMA_REPLY:
+    case OMPI_RMA_REPLY_PART:
+        return ompi_rma_take_reply(member, header, bytes);
+    case OMPI_RMA_STREAM_PUT:
+    case OMPI_RMA_STREAM_GET:
+        return ompi_rma_serve_stream(member, header, bytes);
+    case OMPI_RMA_DESCRIPTION:
+        return ompi_rma_take_description(member, body, bytes);
+    default:
+        return bytes == 0 && serve_signal(member, header);
+    }
 }

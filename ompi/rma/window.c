@@ -8,17 +8,9 @@
 #include "ompi/core/info.h"
 #include "ompi/core/session.h"
 #include "ompi/ft/ft.h"
+#include "ompi/rma/pending.h"
 #include "opal/framework/pm.h"
 #include "opal/progress/thread.h"
-
-static bool progress_thread;
-
-static const opal_param params[] = {
-    {"rma_progress_thread", OPAL_PARAM_BOOL, &progress_thread, "false", .level = 2,
-     .help = "Whether a thread serves one-sided calls while the program computes. It starts only "
-             "for windows that are not in shared memory"},
-    {0}};
-OPAL_CORE_PARAMS(params)
 
 static opal_map windows; /* those that are not yet freed, by context */
 
@@ -37,10 +29,14 @@ int ompi_rma_failed(int rank)
     return ompi_error(MPIX_ERR_PROC_FAILED, "rank %d of the window has failed", rank);
 }
 
-static void use_thread(ompi_win *win, bool wanted)
+void ompi_rma_note_failure(opal_peer *peer)
 {
-    opal_outstanding_work += wanted - win->holds_thread;
-    win->holds_thread = wanted;
+    ompi_win *win;
+    for (size_t cursor = 0; (win = opal_map_next(&windows, &cursor));) {
+        int rank = ompi_group_find(win->comm->group, peer);
+        if (rank != MPI_UNDEFINED && win->members[rank])
+            ompi_rma_fail_packets(win->members[rank], MPIX_ERR_PROC_FAILED);
+    }
 }
 
 int ompi_win_set_info(ompi_win *win, ompi_info *info)
@@ -52,19 +48,19 @@ int ompi_win_set_info(ompi_win *win, ompi_info *info)
                                {"same_size", "false"},
                                {"same_disp_unit", "false"},
                                {"alloc_shared_noncontig", "false"},
-                               {"rma_progress_thread", progress_thread ? "true" : "false"},
+                               {"acc_single_intrinsic", "false"},
                                {NULL, NULL}};
     ompi_info_apply(win->hints, info, known);
-    use_thread(win, !win->mapped && ompi_info_bool(win->hints, "rma_progress_thread", false));
     return MPI_SUCCESS;
 }
 
 static void destroy(void *object)
 {
     ompi_win *win = object;
-    ompi_rma_free_regions(win);
-    free(win->members);
-    opal_segment_detach(&win->segment);
+    ompi_rma_free_members(win);
+    opal_map_clear(&win->empty_regions);
+    ompi_release_block(&win->memory_block);
+    ompi_release_block(&win->control_block);
     free(win->private_memory);
     free(win->private_control);
     ompi_release(win->hints);
@@ -81,8 +77,13 @@ static void disconnect(ompi_win *win)
         ompi_request_abandon(win->completions[i]);
     }
     free(win->completions);
-    use_thread(win, false);
+    OPAL_LIST_EACH (member, &win->known, ompi_rma_member, in_known)
+        ompi_rma_fail_packets(member, MPI_ERR_WIN);
+    ompi_rma_stop_serving(win);
+    ompi_rma_close_rdma(win);
+    opal_outstanding_work -= win->holds_thread;
     ompi_release(win->comm);
+    win->comm = NULL;
     win->object.kind = OMPI_NO_KIND;
 }
 
@@ -117,12 +118,12 @@ ompi_win *ompi_rma_new(ompi_comm *comm, int flavour, const ompi_info *info)
     win->size = comm->size;
     win->flavour = flavour;
     win->members = opal_alloc(win->size, sizeof *win->members);
-    win->self = &win->members[comm->rank];
-    for (int rank = 0; rank < win->size; rank++) {
-        win->members[rank].rank = rank;
-        opal_list_init(&win->members[rank].replies);
-        opal_list_init(&win->members[rank].waiting);
-    }
+    opal_list_init(&win->known);
+    opal_list_init(&win->opened);
+    opal_list_init(&win->touched);
+    opal_list_init(&win->pending);
+    opal_list_init(&win->in_granting);
+    opal_list_init(&win->in_absent);
     opal_list_init(&win->lock_queue);
     win->hints = ompi_info_new();
     ompi_memory_kinds_inherit(win->hints, info, comm->session);
@@ -168,25 +169,24 @@ static int64_t mapped_bytes(const ompi_rma_member *member)
     return member->route == OMPI_RMA_MAPPED ? member->size : 0;
 }
 
-/* The lowest rank that gave memory, whether or not we can load from it, or else rank 0. */
-static int first_with_memory(const ompi_win *win)
-{
-    for (int rank = 0; rank < win->size; rank++)
-        if (win->members[rank].size > 0)
-            return rank;
-    return 0;
-}
-
 int ompi_win_shared_query(ompi_win *win, int rank, MPI_Aint *size, int64_t *disp_unit,
                           void *baseptr)
 {
     if (win->flavour == MPI_WIN_FLAVOR_DYNAMIC)
         return ompi_error(MPI_ERR_RMA_FLAVOR, "win is dynamic, and so has no segments to query");
     if (rank == MPI_PROC_NULL)
-        rank = first_with_memory(win);
+        rank = win->first_with_memory;
     if (rank < 0 || rank >= win->size)
         return ompi_rma_bad_rank(win, "rank", rank);
-    const ompi_rma_member *member = &win->members[rank];
+    ompi_rma_member *member = ompi_rma_target(win, rank);
+    if (!member->unit) {
+        int error = ompi_ft_check_usable(win->comm);
+        ompi_ft_begin_access(win->comm);
+        error = error ? error : ompi_rma_ask(member);
+        ompi_ft_end_access(win->comm);
+        if (error)
+            return error;
+    }
     *size = mapped_bytes(member);
     void *base = *size ? (void *)member->base : NULL;
     memcpy(baseptr, &base, sizeof base);

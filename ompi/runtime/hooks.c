@@ -23,8 +23,15 @@ const opal_hook_table opal_hooks = {
 static void forget_comm(ompi_comm *comm)
 {
     ompi_coll_forget(comm);
+    ompi_share_forget(comm);
     ompi_ft_forget(comm);
     ompi_p2p_forget(comm);
+}
+
+static void note_failure(opal_peer *peer)
+{
+    ompi_ft_note_failure(peer);
+    ompi_rma_note_failure(peer);
 }
 
 const ompi_hook_table ompi_hooks = {
@@ -34,7 +41,7 @@ const ompi_hook_table ompi_hooks = {
     .is_held_up = ompi_p2p_is_held_up,
     .explain_transfer = ompi_p2p_explain,
     .check_match = ompi_check_match,
-    .peer_failed = ompi_ft_note_failure,
+    .peer_failed = note_failure,
     .queue_event = ompi_event_queue,
     .bad_handle = ompi_stop_if_abis_are_mixed,
     .describe_mixed_abis = ompi_describe_mixed_abis,

@@ -6,6 +6,7 @@
 #include "generated/session.h"
 #include "ompi/core/error.h"
 #include "ompi/core/info.h"
+#include "ompi/rma/heap.h"
 #include "ompi/runtime/runtime.h"
 #include "opal/framework/accelerator.h"
 #include "opal/progress/lock.h"
@@ -13,8 +14,11 @@
 #include "opal/registry/registry.h"
 #include "opal/util/map.h"
 
-/* What MPI_Alloc_mem has handed out, so that a wrong base is an error and not a crash. The
- * value is the end of the allocation. */
+typedef struct allocation {
+    size_t bytes, alignment;
+} allocation;
+
+/* What MPI_Alloc_mem has handed out, so that a wrong base is an error and not a crash. */
 static opal_map allocations;
 
 int ompi_alloc_mem(MPI_Aint size, ompi_info *info, void *baseptr)
@@ -27,10 +31,12 @@ int ompi_alloc_mem(MPI_Aint size, ompi_info *info, void *baseptr)
     if (alignment < OPAL_CACHE_LINE || (alignment & (alignment - 1)) != 0)
         alignment = OPAL_CACHE_LINE;
 
-    void *memory;
-    if (posix_memalign(&memory, alignment, OPAL_MAX(size, 1)) != 0)
+    void *memory = ompi_heap_allocate(size, alignment);
+    if (!memory && posix_memalign(&memory, alignment, OPAL_MAX(size, 1)) != 0)
         return ompi_error(MPI_ERR_NO_MEM, "size is %" PRId64 ", which is more than there is", size);
-    opal_map_put(&allocations, (uintptr_t)memory, (char *)memory + size);
+    allocation *made = opal_alloc(1, sizeof *made);
+    *made = (allocation){.bytes = size, .alignment = alignment};
+    opal_map_put(&allocations, (uintptr_t)memory, made);
     opal_rcache_retain(memory, size);
     memcpy(baseptr, &memory, sizeof memory);
     return MPI_SUCCESS;
@@ -40,13 +46,15 @@ int ompi_free_mem(void *base)
 {
     if (!base)
         return MPI_SUCCESS;
-    char *end = opal_map_get(&allocations, (uintptr_t)base);
-    if (!end)
+    allocation *made = opal_map_get(&allocations, (uintptr_t)base);
+    if (!made)
         return ompi_error(MPI_ERR_BASE, "base is %p, which is not from MPI_Alloc_mem, or is freed",
                           base);
     opal_map_remove(&allocations, (uintptr_t)base);
-    opal_rcache_release(base, end - (char *)base);
-    free(base);
+    opal_rcache_release(base, made->bytes);
+    if (!ompi_heap_free(base, made->bytes, made->alignment))
+        free(base);
+    free(made);
     return MPI_SUCCESS;
 }
 

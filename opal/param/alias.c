@@ -111,6 +111,11 @@ const opal_param_alias *opal_param_alias_at(int index)
     return index < (int)OPAL_LENGTH(aliases) ? &aliases[index].names : NULL;
 }
 
+bool opal_is_retired_name(const char *name)
+{
+    return strcmp(name, "rma_progress_thread") == 0;
+}
+
 bool opal_is_open_mpi_name(const char *name)
 {
     char prefix[OPAL_WORD_MAX];

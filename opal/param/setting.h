@@ -42,6 +42,9 @@ void opal_network_aliases_translate(void); /* after the other */
 /* Whether Open MPI has parameters that begin like this name. */
 bool opal_is_open_mpi_name(const char *name);
 
+/* Whether a parameter of an earlier release asked for what is now always done. */
+bool opal_is_retired_name(const char *name);
+
 /* Gives every row of the table its setting, or its default. Returns the first refusal. */
 opal_verdict opal_params_apply(void);
 

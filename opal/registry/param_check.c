@@ -103,7 +103,7 @@ static opal_verdict check_names(void)
     int warnings = 0;
     for (int s = 0; (setting = opal_setting_at(s)); s++) {
         const char *name = setting->name;
-        if (is_known(name))
+        if (is_known(name) || opal_is_retired_name(name))
             continue;
         for (int i = 0; (plugin = opal_plugin_at(i)); i++)
             if (belongs_to(name, plugin->record.framework, plugin->record.name))

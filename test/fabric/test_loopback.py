@@ -89,6 +89,15 @@ def test_puts_gets_and_atomics_give_what_a_plain_array_does():
     put_and_get("ucx", "atomics", env=UCX_OVER_TCP)
 
 
+def test_windows_put_get_and_update_by_rdma():
+    need("ofi", "ucx")
+    for name, env in [("ofi", {}), ("ucx", UCX_OVER_TCP)]:
+        options = ["--mca", "transport", name, "--mca", "rma_rdma", "always"]
+        job = mpirun(3, *options, program("fabric/windows.c"), name, env=env)
+        assert not job.stdout + job.stderr, job
+        mpirun(2, *options, program("mpi/rma/random.c"), env=env)
+
+
 def leave_the_process_as_found(env):
     for name in ("tcp", "ofi", "ucx"):
         job = mpirun(2, "--mca", "transport", name, program("fabric/untouched.c"), env=env)

@@ -41,13 +41,14 @@ def serve(transport, *more, **parameters):
         job(2, program("fabric/reuse.c"), 5, "malloc", **parameters),
         *(job(2, program(test), **parameters) for test in tests),
         job(2, program("fabric/churn.c"), 60, **parameters),
+        job(3, program("fabric/windows.c"), transport, **parameters),
         *more,
     )
     assert ways(toured) == {transport, f"{transport}_rdma"}
     assert [line for line in survived.splitlines() if "SIGKILL" not in line] == ["2", "2"], survived
     assert all(counts(one_sided).values()) and int(reused) == 2, (one_sided, reused)
-    assert not any(outputs[: len(tests) + 1]), outputs
-    return outputs[len(tests) + 1 :]
+    assert not any(outputs[: len(tests) + 2]), outputs
+    return outputs[len(tests) + 2 :]
 
 
 @slow

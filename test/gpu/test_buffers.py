@@ -21,7 +21,7 @@ def test_calls_match_on_every_route():
         (3, mca(coll_shared_segments=0)),
         *((2, mca(transport=name)) for name in networks),
         (2, mca(gpu_ipc="false", gpu_staging_size="1M")),
-        (2, mca(smsc="^cma", rma_direct="false", rma_progress_thread="true")),
+        (2, mca(smsc="^cma", rma_direct="false")),
     ]
     for seed, (ranks, settings) in enumerate(routes):
         for env in runtimes(*STAND_INS[seed % 2 :: 2]):

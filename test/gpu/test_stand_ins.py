@@ -59,4 +59,4 @@ def test_more_mpi_tests_pass_with_device_buffers():
 
 @slow
 def test_a_progress_thread_serves_device_windows():
-    run_suite(["rma/threads"], 2, tagging("cuda") | mca(rma_progress_thread="true"))
+    run_suite(["rma/threads"], 2, tagging("cuda"))

@@ -64,16 +64,14 @@ static void it_sleeps_while_nothing_arrives(void)
 }
 
 /* Once the window is gone, the thread has nothing to wake for. */
-static void a_window_has_it_only_on_request(void)
+static void a_window_has_it_unless_it_is_mapped(void)
 {
     MPI_Win win;
-    MPI_Info info;
-    MPI_Win_create(data, BYTES, 1, MPI_INFO_NULL, WORLD, &win);
+    void *base;
+    MPI_Win_allocate(BYTES, 1, MPI_INFO_NULL, WORLD, &base, &win);
     CHECK_EQ(sleeps(), -1);
-    MPI_Info_create(&info);
-    MPI_Info_set(info, "rma_progress_thread", "true");
-    MPI_Win_set_info(win, info);
-    MPI_Info_free(&info);
+    MPI_Win_free(&win);
+    MPI_Win_create(data, BYTES, 1, MPI_INFO_NULL, WORLD, &win);
     CHECK(sleeps() >= 0);
     MPI_Win_free(&win);
     usleep(200 * 1000);
@@ -96,7 +94,7 @@ int main(void)
     MPI_Init(NULL, NULL);
     MPI_Comm_rank(WORLD, &rank);
     blocking_calls_start_none();
-    a_window_has_it_only_on_request();
+    a_window_has_it_unless_it_is_mapped();
     if (rank == 0) {
         it_sleeps_while_nothing_arrives();
         a_forked_child_may_finalise();

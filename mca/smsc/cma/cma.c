@@ -116,6 +116,29 @@ static int write_to(pid_t process, uint64_t into, const void *from, size_t bytes
     return is_safe() ? transfer(process_vm_writev, process, (void *)from, into, bytes) : EPERM;
 }
 
+static int copy_blocks(pid_t process, const opal_smsc_block *blocks, size_t count, bool writing)
+{
+    if (!is_safe())
+        return EPERM;
+    struct iovec here[OPAL_SMSC_MOST_BLOCKS] = {0}, there[OPAL_SMSC_MOST_BLOCKS] = {0};
+    for (size_t i = 0; i < count; i++) {
+        here[i] = (struct iovec){blocks[i].local, blocks[i].bytes};
+        there[i] = (struct iovec){(void *)(uintptr_t)blocks[i].remote, blocks[i].bytes};
+    }
+    vm_call *call = writing ? process_vm_writev : process_vm_readv;
+    ssize_t moved = call(process, here, count, there, count, 0);
+    /* If the call stopped short, the rest goes block by block, which also finds the reason. */
+    size_t done = OPAL_MAX(moved, 0);
+    int error = 0;
+    for (size_t i = 0; i < count && !error; i++) {
+        size_t part = OPAL_MIN(done, blocks[i].bytes);
+        done -= part;
+        error = transfer(call, process, (char *)blocks[i].local + part, blocks[i].remote + part,
+                         blocks[i].bytes - part);
+    }
+    return error;
+}
+
 /* 0 where there is no Yama. */
 static int yama_scope(void)
 {
@@ -156,7 +179,7 @@ static void dismiss_peers(void)
         prctl(PR_SET_PTRACER, 0L, 0L, 0L, 0L);
 }
 
-static const opal_smsc_ops ops = {.read = read_from, .write = write_to};
+static const opal_smsc_ops ops = {.read = read_from, .write = write_to, .copy_blocks = copy_blocks};
 
 OPAL_COMPONENT(smsc, cma, .help = "Single copies through cross-memory attach (CMA)", .priority = 50,
                .probe = probe, .open = admit_peers, .close = dismiss_peers, .ops = &ops);

@@ -133,6 +133,45 @@ static void polling_under_locks_starves_no_writer(const window *w)
     }
 }
 
+/* The readers take turns to renew their locks, so one always holds it, for longer than a waiter's
+ * first patience. They stop when they see what the writer has written. */
+static void overlapping_readers_starve_no_writer(const window *w)
+{
+    enum { HOLD_US = 24 * 1000 };
+    if (rank == 0) {
+        usleep(HOLD_US);
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, w->win);
+        add_one_unatomically(w, 0);
+        MPI_Win_unlock(0, w->win);
+    }
+    usleep(rank * HOLD_US / (size - 1));
+    for (long seen = rank == 0; !seen;) {
+        MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, w->win);
+        seen = fetch(w, 0, 0, 0, MPI_NO_OP);
+        usleep(HOLD_US);
+        MPI_Win_unlock(0, w->win);
+    }
+}
+
+/* The window has seen no exclusive lock yet, so MPI_Win_lock_all takes a host's locks together. */
+static void the_first_writer_waits_for_lock_all(const window *w)
+{
+    if (rank == 1) {
+        MPI_Win_lock_all(0, w->win);
+        fetch(w, 0, 0, 0, MPI_NO_OP);
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (rank == 1) {
+        usleep(20 * 1000);
+        CHECK_EQ(fetch(w, 0, 0, 1, MPI_SUM), 0);
+        MPI_Win_unlock_all(w->win);
+    } else if (rank == 2) {
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, w->win);
+        CHECK_EQ(fetch(w, 0, 0, 1, MPI_SUM), 1);
+        MPI_Win_unlock(0, w->win);
+    }
+}
+
 /* Rank 0 keeps its shared lock until rank 2 has had one too, although rank 1 asked earlier. */
 static void a_waiting_writer_does_not_deadlock_readers(const window *w)
 {
@@ -217,10 +256,14 @@ int main(int argc, char **argv)
                                        compare_and_swap_makes_a_mutex,
                                        an_exclusive_lock_keeps_out_writers_and_readers,
                                        polling_under_locks_starves_no_writer,
+                                       the_first_writer_waits_for_lock_all,
                                        a_waiting_writer_does_not_deadlock_readers,
                                        polling_a_window_makes_progress};
     for (int i = 0; i < LENGTH(tests); i++)
         on_each_flavour(tests[i], BYTES, MPI_INFO_NULL);
+    window w = open_window(MPI_WIN_FLAVOR_CREATE, BYTES, MPI_INFO_NULL);
+    overlapping_readers_starve_no_writer(&w);
+    close_window(&w);
     MPI_Finalize();
     return 0;
 }

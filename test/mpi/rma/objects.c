@@ -183,6 +183,41 @@ static void the_target_scales_displacements(bool allocated)
     MPI_Win_free(&win);
 }
 
+/* Rank r has r + 1 ints, so an origin must learn more than the least size. */
+static void each_target_has_its_own_size(void)
+{
+    int *cells = allocate(rank + 1, sizeof *cells), next = (rank + 1) % size;
+    MPI_Win win;
+    MPI_Win_create(cells, (rank + 1) * sizeof *cells, sizeof *cells, MPI_INFO_NULL, MPI_COMM_WORLD,
+                   &win);
+    MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
+    MPI_Win_fence(0, win);
+    CHECK_EQ(MPI_Put(&size, 1, MPI_INT, next, next, 1, MPI_INT, win), MPI_SUCCESS);
+    CHECK_CLASS(MPI_Put(&size, 1, MPI_INT, next, next + 1, 1, MPI_INT, win), MPI_ERR_RMA_RANGE);
+    MPI_Win_fence(0, win);
+    CHECK_EQ(cells[rank], size);
+    MPI_Win_free(&win);
+    free(cells);
+}
+
+/* They use up several of the segments from which windows get their shared memory. */
+static void a_window_outlives_many_later_ones(void)
+{
+    window first = open_window(MPI_WIN_FLAVOR_ALLOCATE, sizeof(int), MPI_INFO_NULL);
+    *(int *)first.memory = rank + 1;
+    for (int i = 0; i < 40; i++) {
+        window later = open_window(MPI_WIN_FLAVOR_ALLOCATE, 16 * 1024, MPI_INFO_NULL);
+        memset(later.memory, 0xff, 16 * 1024);
+        close_window(&later);
+    }
+    int next = (rank + 1) % size, value;
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, next, 0, first.win);
+    MPI_Get(&value, 1, MPI_INT, next, 0, 1, MPI_INT, first.win);
+    MPI_Win_unlock(next, first.win);
+    CHECK_EQ(value, next + 1);
+    close_window(&first);
+}
+
 /* One datatype with absolute addresses covers every region. */
 static void a_dynamic_window_takes_many_regions(void)
 {
@@ -256,6 +291,8 @@ int main(int argc, char **argv)
     memory_is_aligned_as_asked(MPI_WIN_FLAVOR_SHARED);
     the_target_scales_displacements(false);
     the_target_scales_displacements(true);
+    each_target_has_its_own_size();
+    a_window_outlives_many_later_ones();
     a_dynamic_window_takes_many_regions();
     if (argc > 1)
         on_each_flavour(counts_may_pass_the_range_of_int, rank * (INT_MAX + 10L), MPI_INFO_NULL);

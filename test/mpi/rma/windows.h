@@ -7,7 +7,9 @@
 
 #include "check.h"
 
-static const int flavours[] = {MPI_WIN_FLAVOR_CREATE, MPI_WIN_FLAVOR_ALLOCATE,
+enum { OVER_ALLOC_MEM = -1 }; /* a created window, in the place of a flavour */
+
+static const int flavours[] = {MPI_WIN_FLAVOR_CREATE, OVER_ALLOC_MEM, MPI_WIN_FLAVOR_ALLOCATE,
                                MPI_WIN_FLAVOR_SHARED, MPI_WIN_FLAVOR_DYNAMIC};
 
 static int rank, size;
@@ -15,6 +17,7 @@ static int rank, size;
 typedef struct window {
     MPI_Win win;
     int flavour;
+    bool over_alloc_mem;
     void *memory;     /* zeroed */
     MPI_Aint *starts; /* the displacement of each rank's first byte */
 } window;
@@ -37,6 +40,11 @@ static inline window open_window(int flavour, MPI_Aint bytes, MPI_Info info)
         MPI_Win_allocate(bytes, 1, info, MPI_COMM_WORLD, &w.memory, &w.win);
     } else if (flavour == MPI_WIN_FLAVOR_SHARED) {
         MPI_Win_allocate_shared(bytes, 1, info, MPI_COMM_WORLD, &w.memory, &w.win);
+    } else if (flavour == OVER_ALLOC_MEM) {
+        w.flavour = MPI_WIN_FLAVOR_CREATE;
+        w.over_alloc_mem = true;
+        MPI_Alloc_mem(bytes, MPI_INFO_NULL, &w.memory);
+        MPI_Win_create(w.memory, bytes, 1, info, MPI_COMM_WORLD, &w.win);
     } else if (flavour == MPI_WIN_FLAVOR_CREATE) {
         w.memory = allocate(bytes, 1);
         MPI_Win_create(w.memory, bytes, 1, info, MPI_COMM_WORLD, &w.win);
@@ -55,7 +63,9 @@ static inline void close_window(window *w)
 {
     CHECK_EQ(MPI_Win_free(&w->win), MPI_SUCCESS);
     CHECK(w->win == MPI_WIN_NULL);
-    if (w->flavour == MPI_WIN_FLAVOR_CREATE || w->flavour == MPI_WIN_FLAVOR_DYNAMIC)
+    if (w->over_alloc_mem)
+        MPI_Free_mem(w->memory);
+    else if (w->flavour == MPI_WIN_FLAVOR_CREATE || w->flavour == MPI_WIN_FLAVOR_DYNAMIC)
         free(w->memory);
     free(w->starts);
 }
