@@ -25,7 +25,7 @@ int ompi_coll_share_segment(ompi_comm *comm, size_t bytes, opal_segment *segment
 /* The same among members that are all on one host, whatever their transport. */
 int ompi_coll_share_on_host(ompi_comm *comm, size_t bytes, opal_segment *segment);
 
-/* Makes the nonblocking collectives notice a revocation. Never runs progress. */
+/* Makes the collectives that wait for mailboxes notice a revocation. Never runs progress. */
 void ompi_coll_interrupt(void);
 
 /* For the deadlock report: the peers for whose mailboxes a communicator's collectives wait. */

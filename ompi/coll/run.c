@@ -144,6 +144,7 @@ static int poll_runs(void)
 void ompi_coll_interrupt(void)
 {
     wake_interrupted();
+    opal_wake_threads();
 }
 
 static void start(coll_schedule *schedule)
