@@ -327,6 +327,11 @@ coll_choice coll_choose(coll_schedule *schedule, coll_facts facts)
     return (coll_choice){.algorithm = row->algorithm, .limit = row->most_bytes, .rule = row};
 }
 
+void coll_allow_mailboxes(coll_schedule *schedule, coll_kind kind)
+{
+    schedule->shared = may_share(schedule, &(coll_facts){.kind = kind});
+}
+
 bool coll_choices_last(void)
 {
     return shared_after == 0;

@@ -41,6 +41,9 @@ typedef struct coll_choice {
 /* Also sets schedule->shared. */
 coll_choice coll_choose(coll_schedule *schedule, coll_facts facts);
 
+/* Sets it for a call that has no choice of algorithm. */
+void coll_allow_mailboxes(coll_schedule *schedule, coll_kind kind);
+
 /* Whether the same call gets the same choice until a parameter is written. */
 bool coll_choices_last(void);
 

@@ -1,7 +1,7 @@
 /* Neighbourhood collectives. */
 #include "ompi/coll/coll.h"
+#include "ompi/coll/decision.h"
 #include "ompi/coll/input.h"
-#include "ompi/coll/schedule.h"
 #include "ompi/core/topology.h"
 
 static int launch(const coll_blocks *send, const coll_blocks *recv, ompi_comm *comm, ompi_form form)
@@ -19,6 +19,9 @@ static int launch(const coll_blocks *send, const coll_blocks *recv, ompi_comm *c
 
     coll_room room;
     coll_schedule *schedule = coll_begin(&room, comm, COLL_NEIGHBOR, NULL, form);
+    /* In a grid we receive from each rank that we send to, and so wait for it anyway. */
+    if (topology->kind == MPI_CART)
+        coll_allow_mailboxes(schedule, COLL_NEIGHBOR);
     coll_blocks copies;
     coll_targets targets = {topology->destination_count, topology->destinations, COLL_NO_BLOCK};
     send = coll_input_blocks(schedule, send, targets, &copies);

@@ -212,6 +212,7 @@ void coll_hold_derived(coll_schedule *schedule, ompi_datatype *type);
 /* Keeps a type for as long as the schedule. The steps do so for their own. */
 static inline void coll_hold(coll_schedule *schedule, ompi_datatype *type)
 {
+    /* NOLINTNEXTLINE(*.NullDereference): looking up a predefined type cannot fail */
     if (OPAL_UNLIKELY(!type->permanent))
         coll_hold_derived(schedule, type);
 }

@@ -1,6 +1,6 @@
 #!/usr/bin/env python3
-"""Counts, from the collectives' schedules, the cache lines that move on a node of 192 cores, and the
-messages and bytes on the links of 1,000 hosts with 100 ranks each. No job is started."""
+"""Counts, from the collectives' schedules, the cache lines that move on a node of 192 cores, and
+the messages and bytes on the links of 1,000 hosts with 100 ranks each. No job is started."""
 
 import argparse
 import subprocess

@@ -12,8 +12,8 @@
 #include "opal/registry/loader.h"
 #include "opal/util/process.h"
 
-#define MEMBER(result, name, parameters) result(*name) parameters; /* NOLINT(*-macro-parentheses)  \
-                                                                    */
+/* NOLINTNEXTLINE(*-macro-parentheses): it is a declaration */
+#define MEMBER(result, name, parameters) result(*name) parameters;
 #define SYMBOL(result, name, parameters) {#name, &lib.name},
 
 typedef struct team {
