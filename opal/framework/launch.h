@@ -35,6 +35,9 @@ typedef struct opal_launch_ops {
     /* How the secret reaches a daemon. It never stands in a command, which all users can read. */
     enum { OPAL_LAUNCH_BY_INPUT, OPAL_LAUNCH_BY_ENVIRONMENT, OPAL_LAUNCH_BY_FILE } secret;
 
+    /* For a command that goes on when one of its daemons has failed: a text that it prints then. */
+    const char *failure_sign;
+
     const char *advice; /* for a failure: the start of a sentence, such as "Check that it works" */
 } opal_launch_ops;
 

@@ -129,6 +129,25 @@ def test_a_starter_that_fails_or_hangs_gives_one_plain_message():
         cluster.run("h1", "sh", "-c", "while pgrep -fx 'sleep 100'; do sleep 0.05; done")
 
 
+def test_one_daemon_that_fails_under_a_starter_of_all_is_named_without_the_time_out():
+    with Cluster(3) as cluster:
+        tool = script("flux", FLUX.format(folder=cluster.folder))
+        env = {"FLUX_URI": "local:///nowhere", "PATH": f"{tool.parent}:{os.environ['PATH']}"}
+        options = ["--mca", "launch_timeout", 1000, "-ppn", 1, "true"]
+        cluster.run("h3", "ip", "link", "set", "eth0", "down")
+        job = cluster.run("h1", MPIRUN, *options, env=env, status=1)
+    assert len(said(job)) == 1 and "on h3" in job.stderr and "reach" in job.stderr, job.stderr
+
+
+@slow
+def test_one_daemon_that_fails_under_srun_is_named_without_the_time_out():
+    with Cluster(3) as cluster:
+        command = [*launchers.mpirun(cluster, 1, "slurm"), "--mca", "launch_timeout", 1000, "true"]
+        cluster.run("h3", "mount", "-t", "tmpfs", "tmpfs", BUILD / "bin")
+        job = cluster.run("h1", *command, status=1)
+    assert len(said(job)) == 1 and "h3" in job.stderr and "No such file" in job.stderr, job.stderr
+
+
 def test_a_daemon_that_cannot_reach_mpirun_says_so():
     with Cluster(2) as cluster:
         cluster.cut("h2")

@@ -19,6 +19,8 @@ ONE_HOST = (
     "a_killed_server_takes_its_port",
     "outlives_one_that_it_is_connected_to",
     "local_sockets_hang_up",  # it looks for them in its own session
+    "can_use_dev_tty",  # these name their own hosts
+    "an_agent_can_ask",
     "over_ucx",  # which the tests keep on loopback
 )
 

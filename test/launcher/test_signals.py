@@ -185,3 +185,46 @@ def test_on_a_terminal_a_program_outlives_its_script_to_checkpoint():
         converse('"$MPIRUN" -n 1 sh rank &\n', "ready")
         converse("kill %1; wait\n", "saved")
     assert_all_gone_soon()
+
+
+def test_ranks_on_the_readers_host_can_use_dev_tty():
+    Path("rank").write_text(
+        "[ $PMI_RANK = 0 ] || until [ -e turn ]; do sleep 0.02; done\n"
+        'printf "word $PMI_RANK? " >/dev/tty; read -r word </dev/tty; echo "<$word>"\n'
+        "[ $PMI_RANK = 0 ] || { touch back; exit; }\n"
+        'touch turn; until [ -e back ]; do sleep 0.02; done; read -r word; echo "<$word>"'
+    )
+    with shell_on_a_terminal() as (_, converse):
+        converse('"$MPIRUN" --host localhost:2 sh rank; echo status $?\n', "word 0? ")
+        converse("one\n", "word 1? ")
+        converse("two\n", "<two>")
+        assert b"<three>" in converse("three\n", "status 0")
+
+
+def test_a_pager_gets_the_keys_and_a_plain_pipeline_leaves_them_to_the_rank():
+    Path("pager").write_text(
+        'read -r first; exec </dev/tty; stty -icanon; echo "is $first"\n'
+        'sleep 0.3; echo "<$(head -c 2)>"; stty icanon; touch quit'
+    )
+    Path("rank").write_text(
+        'echo up; until [ -e quit ]; do sleep 0.02; done; read -r word; echo "<$word>" >&2'
+    )
+    with shell_on_a_terminal() as (_, converse):
+        converse('"$MPIRUN" -n 1 sh rank | sh pager\n', "is up")
+        converse("jq", "<jq>")
+        wait_for(Path("quit").exists)
+        converse("word\n", "<word>")
+
+
+def test_an_agent_can_ask_for_a_password_and_leaves_the_echo_on_if_it_is_killed():
+    Path("agent").write_text(
+        "#!/bin/sh\nexec </dev/tty >/dev/tty; trap '' INT; stty -echo; printf 'Password: '\n"
+        'read -r word; echo "<$word>"; exec sleep 100'
+    )
+    Path("agent").chmod(0o755)
+    loopback = "--mca transport_tcp_if_include lo"
+    with shell_on_a_terminal() as (terminal, converse):
+        converse(f'"$MPIRUN" {loopback} -launcher-exec ./agent --host far true\n', "Password: ")
+        converse("secret\n", "<secret>")
+        converse("\x03", "prompt>")
+        assert termios.tcgetattr(terminal)[3] & termios.ECHO

@@ -34,6 +34,7 @@ static const opal_launch_ops ops = {
     .begin_command = begin_command,
     .all_at_once = true,
     .secret = OPAL_LAUNCH_BY_ENVIRONMENT,
+    .failure_sign = "error while loading shared libraries",
     .advice = "Check that the host belongs to the instance and is free",
 };
 

@@ -37,6 +37,7 @@ static const opal_launch_ops ops = {
     .all_at_once = true,
     .index_variable = "SLURM_PROCID",
     .secret = OPAL_LAUNCH_BY_ENVIRONMENT,
+    .failure_sign = ": Exited with exit code ",
     .advice = "Check that the host belongs to the allocation",
 };
 

@@ -119,10 +119,10 @@ static bool prepare(const child_request *request)
     for (int fd = 0; fd < 3; fd++)
         if (dup2(request->streams[fd], fd) < 0)
             return false;
-    if (request->group == CHILD_OWN_GROUP)
+    if (request->group != CHILD_OUR_GROUP)
         setpgid(0, 0);
-    if (request->group == CHILD_OWN_SESSION)
-        setsid();
+    if (request->group == CHILD_FOREGROUND)
+        tcsetpgrp(STDIN_FILENO, getpid());
     if (request->cpus &&
         sched_setaffinity(0, request->cpus_bytes, (const cpu_set_t *)request->cpus) != 0)
         return false;

@@ -44,7 +44,8 @@ typedef struct child_request {
     const char *wdir; /* or NULL */
     int streams[3];   /* become descriptors 0 to 2; each is that number or above 2 */
     int inherited;    /* a close-on-exec descriptor that stays open under its number, or -1 */
-    enum { CHILD_OUR_GROUP, CHILD_OWN_GROUP, CHILD_OWN_SESSION } group;
+    /* The last is an own group that gets the foreground of its input, which is our terminal. */
+    enum { CHILD_OUR_GROUP, CHILD_OWN_GROUP, CHILD_FOREGROUND } group;
     const unsigned long *cpus; /* NULL: not bound */
     size_t cpus_bytes;
 } child_request;

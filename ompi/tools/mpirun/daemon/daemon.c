@@ -52,7 +52,7 @@ static bool family_changed = true;
 static _Noreturn void abandon(const char *reason)
 {
     if (!node_is_local())
-        dprintf(STDERR_FILENO, "The daemon on %s has given up: %s.\n", this_host(), reason);
+        dprintf(STDERR_FILENO, AGENT_DAEMON_QUITS " on %s: %s.\n", this_host(), reason);
     if (ending.exiting && !owner)
         _exit(0);
     family_remove(NULL);
@@ -198,7 +198,7 @@ static bool is_spared(const process *member)
         return true;
     struct sigaction hangup;
     sigaction(SIGHUP, NULL, &hangup);
-    bool detached = (member->session != getsid(0) && member->session != terminal_session) ||
+    bool detached = member->session != getsid(0) ||
                     (process_ignores(member, SIGHUP) && hangup.sa_handler != SIG_IGN);
     return detached && ending.signal == 0;
 }

@@ -15,7 +15,6 @@
 opal_list local_jobs = OPAL_LIST_INIT(local_jobs);
 daemon_setup setup;
 local_rank *owner;
-pid_t terminal_session;
 
 static bool terminating;
 
@@ -128,7 +127,7 @@ void rank_ended(local_rank *rank, int wait_status)
 {
     if (rank->status.ended)
         return;
-    if (rank->pid && rank->pid == terminal_session)
+    if (rank->has_terminal)
         feed_close_terminal();
     rank->pid = 0;
     rank->status.ended = true;
@@ -142,9 +141,13 @@ void rank_ended(local_rank *rank, int wait_status)
 
 static void note_stop(const local_rank *rank, int signal)
 {
-    if (signal == SIGTTIN || signal == SIGTTOU)
-        node_say("rank %d on %s has been stopped for using /dev/tty. A rank can reach the terminal "
-                 "only through its standard streams.",
+    if (signal != SIGTTIN && signal != SIGTTOU)
+        return;
+    if (feed_give_terminal(rank->group))
+        killpg(rank->group, SIGCONT);
+    else
+        node_say("rank %d on %s has been stopped for using /dev/tty. That works only if mpirun's "
+                 "input is the terminal, and goes to one rank on that host.",
                  rank->number, this_host());
 }
 

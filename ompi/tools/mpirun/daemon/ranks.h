@@ -13,6 +13,7 @@ typedef struct local_rank {
     pid_t group;               /* its process group, or 0 once that is empty */
     struct connection *client; /* of the MPI process, which may be a descendant */
     rank_status status;
+    bool has_terminal; /* its input is the pty */
     bool in_fence;
     bool gone; /* no fence waits for it */
     struct {
@@ -39,9 +40,6 @@ extern daemon_setup setup;
 
 /* The rank that has started us, under "mpirun --serve"; otherwise NULL. */
 extern local_rank *owner;
-
-/* The session of the rank that has the pty, or 0. */
-extern pid_t terminal_session;
 
 #define EACH_LOCAL_RANK(rank)                                                                      \
     OPAL_LIST_EACH (job_, &local_jobs, local_job, link)                                            \

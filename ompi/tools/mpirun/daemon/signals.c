@@ -13,9 +13,8 @@ static pid_t own_session;
  * not the MPI process, has detached itself on purpose. */
 static bool belongs_to(const process *member, const local_rank *rank)
 {
-    pid_t session = rank->group == terminal_session ? terminal_session : own_session;
     return member->group == rank->group || (rank->client && member->pid == rank->client->pid) ||
-           (member->top == rank->pid && member->session == session);
+           (member->top == rank->pid && member->session == own_session);
 }
 
 /* Only to those that have a use for it, as it would kill a script around them. Returns whether

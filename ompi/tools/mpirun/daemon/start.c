@@ -171,8 +171,6 @@ static int start_connected(local_rank *rank, ready_app *ready, child_request *re
         return -pid;
     }
     rank->pid = rank->group = pid;
-    if (request->group == CHILD_OWN_SESSION)
-        terminal_session = pid;
     streams_note_pid(pid);
     connection_open(pmi[0], rank);
     return 0;
@@ -187,11 +185,8 @@ static int start_rank(local_rank *rank, const job_app *app, ready_app *ready)
     int error = streams_connect(number, rank->number, request.streams + STDOUT_FILENO);
     if (error)
         return error;
-    bool has_terminal;
-    request.streams[STDIN_FILENO] = feed_connect(number, rank->number, &has_terminal);
-    /* With no /dev/tty, a prompt for a password falls back on the pty. That must not be its
-     * controlling terminal: a script's end would then hang up on the program below it. */
-    request.group = has_terminal ? CHILD_OWN_SESSION : CHILD_OWN_GROUP;
+    request.streams[STDIN_FILENO] = feed_connect(number, rank->number, &rank->has_terminal);
+    request.group = rank->has_terminal ? CHILD_FOREGROUND : CHILD_OWN_GROUP;
     error = request.streams[STDIN_FILENO] < 0 ? errno : start_connected(rank, ready, &request);
     for (size_t i = 0; i < OPAL_LENGTH(request.streams); i++)
         if (request.streams[i] >= 0)
@@ -238,6 +233,8 @@ static opal_verdict start_ranks(local_job *job, ready_app *ready, int *status)
             return verdict;
         texts_set(&ready[rank->appnum].environment, describe_localities(job));
     }
+    if (job->spec.number == 1 && local_rank_find(job, setup.fixed.streams.stdin_rank))
+        feed_open_terminal();
     for (local_rank *rank = job->ranks; rank < job->ranks + job->count; rank++) {
         int error = start_rank(rank, &apps[rank->appnum], &ready[rank->appnum]);
         if (error)

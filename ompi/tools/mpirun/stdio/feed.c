@@ -33,7 +33,7 @@ static bool ended;
 
 static struct {
     reader *reader; /* NULL if there is no pty */
-    int rank, inner;
+    int inner;
     struct event *readable, *end_check;
 } terminal;
 
@@ -124,14 +124,14 @@ static void send_end(int fd, short kinds, void *unused)
     flush(terminal.reader);
 }
 
-/* Returns whether there may be more. A rank may write to its input, as to prompt. */
+/* Returns whether there may be more. A rank may write a prompt to /dev/tty. */
 static bool read_packet(void)
 {
     char packet[PIPE_BUF];
     struct termios modes;
     ssize_t count = read(terminal.reader->fd, packet, sizeof packet);
     if (count > 1 && packet[0] == TIOCPKT_DATA)
-        streams_send(1, terminal.rank, packet + 1, (size_t)count - 1);
+        streams_send(1, setup->stdin_rank, packet + 1, (size_t)count - 1);
     else if (count > 0 && packet[0] & TIOCPKT_IOCTL && tcgetattr(terminal.inner, &modes) == 0)
         node_send(MESSAGE(MESSAGE_INPUT_MODES, modes.c_lflag & ICANON, modes.c_lflag & ECHO,
                           modes.c_iflag & ICRNL));
@@ -143,23 +143,38 @@ static void on_packet(int fd, short kinds, void *unused)
     read_packet();
 }
 
-static int connect_terminal(int rank)
+/* The pty is the ranks' /dev/tty. If a rank led its session, the end of a script would hang up on
+ * the program below it. */
+static void lead_session(int inner)
+{
+    setpgid(0, getpgid(getppid())); /* the leader of a group cannot start a session */
+    if (setsid() < 0)
+        setpgid(0, 0);
+    else
+        ioctl(inner, TIOCSCTTY, 0);
+}
+
+void feed_open_terminal(void)
 {
     int ends[2];
     struct termios modes;
-    if (!streams_make_terminal(ends))
-        return -1;
+    if (setup->input != INPUT_TERMINAL || !streams_make_terminal(ends))
+        return;
     tcgetattr(ends[1], &modes);
     modes.c_lflag |= EXTPROC;
     tcsetattr(ends[1], TCSANOW, &modes);
     ioctl(ends[0], TIOCPKT, &(int){true});
     terminal.reader = add_reader(ends[0]);
-    terminal.rank = rank;
     terminal.inner = ends[1];
     terminal.end_check = loop_event(-1, 0, send_end, NULL);
     terminal.readable = loop_event(ends[0], EV_READ | EV_PERSIST, on_packet, NULL);
     event_add(terminal.readable, NULL);
-    return fcntl(ends[1], F_DUPFD_CLOEXEC, 0);
+    lead_session(ends[1]);
+}
+
+bool feed_give_terminal(pid_t group)
+{
+    return terminal.reader && tcsetpgrp(terminal.inner, group) == 0;
 }
 
 void feed_close_terminal(void)
@@ -185,10 +200,12 @@ int feed_connect(int job_number, int rank, bool *is_terminal)
         return fcntl(family_null_fd, F_DUPFD_CLOEXEC, 0);
     if (setup->input == INPUT_INHERITED && node_is_local())
         return fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
-    int inner = setup->input == INPUT_TERMINAL ? connect_terminal(rank) : -1, ends[2];
-    *is_terminal = inner >= 0;
-    if (*is_terminal || pipe2(ends, O_CLOEXEC) != 0)
-        return inner;
+    *is_terminal = terminal.reader;
+    if (*is_terminal)
+        return fcntl(terminal.inner, F_DUPFD_CLOEXEC, 0);
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return -1;
     add_reader(ends[1]);
     return ends[0];
 }

@@ -19,7 +19,7 @@ enum {
     READ_BYTES = 64 * OPAL_KIB,
     AHEAD_OF_ONE = 512 * OPAL_KIB,
     AHEAD_OF_ALL = 16 * OPAL_MIB, /* some ranks may read late, or never */
-    BACKGROUND_MS = 200,
+    RECHECK_MS = 200,             /* while the terminal is another program's */
 };
 
 static struct {
@@ -37,6 +37,7 @@ static struct {
     bool wanted, applied;
     bool lines, echo, translate;
     struct termios before;
+    tcflag_t usual; /* in a pipeline, the local modes that are on unless a program reads keys */
 } modes;
 
 /* Reading */
@@ -59,20 +60,37 @@ static void await_input(void)
         loop_after(input.event, 0);
 }
 
-static void on_foreground_check(int fd, short kinds, void *unused)
+static void on_recheck(int fd, short kinds, void *unused)
 {
     input_resume_terminal();
     await_input();
 }
 
+static void recheck_later(void)
+{
+    event_base_once(loop_base(), -1, EV_TIMEOUT, on_recheck, NULL,
+                    &(struct timeval){.tv_usec = RECHECK_MS * 1000});
+}
+
+/* A pager in our pipeline turns line editing off, and a prompt for a password the echo. */
+static bool keys_are_for_others(void)
+{
+    struct termios now;
+    return modes.usual && !modes.applied && tcgetattr(input.fd, &now) == 0 &&
+           (now.c_lflag & modes.usual) != modes.usual;
+}
+
 static void on_readable(int fd, short kinds, void *unused)
 {
     static char bytes[READ_BYTES];
+    if (keys_are_for_others()) {
+        recheck_later();
+        return;
+    }
     ssize_t count = read(input.fd, bytes, sizeof bytes);
     pid_t foreground = count < 0 && errno == EIO && input.terminal ? tcgetpgrp(input.fd) : -1;
     if (foreground > 0) { /* SIGTTIN is blocked, so this is how a job in the background is told */
-        event_base_once(loop_base(), -1, EV_TIMEOUT, on_foreground_check, NULL,
-                        &(struct timeval){.tv_usec = BACKGROUND_MS * 1000});
+        recheck_later();
         return;
     }
     if (count >= 0 || (errno != EAGAIN && errno != EINTR)) {
@@ -105,12 +123,22 @@ void input_note_loss(int daemon)
     note_taken(daemon, INT64_MAX);
 }
 
+static bool is_pipe(int fd)
+{
+    struct stat file;
+    return fstat(fd, &file) == 0 && S_ISFIFO(file.st_mode);
+}
+
 void input_open(stream_setup *setup)
 {
     setup->stdin_rank = options.serve ? STDIN_NONE : options.stdin_rank;
     input.terminal = isatty(STDIN_FILENO);
     if (input.terminal)
         ioctl(STDIN_FILENO, TIOCGWINSZ, &setup->window);
+    struct termios first;
+    if (tcgetpgrp(STDIN_FILENO) > 0 && (is_pipe(STDOUT_FILENO) || is_pipe(STDERR_FILENO)) &&
+        tcgetattr(STDIN_FILENO, &first) == 0)
+        modes.usual = ICANON | (first.c_lflag & ECHO);
     if (setup->stdin_rank == STDIN_ALL)
         setup->input = INPUT_PIPE;
     else

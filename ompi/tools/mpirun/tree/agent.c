@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <termios.h>
 #include <unistd.h>
 
 #include "ompi/tools/mpirun/loop.h"
@@ -15,7 +16,7 @@
 #include "opal/framework/launch.h"
 #include "opal/util/list.h"
 
-enum { QUOTED_BYTES = 600, QUOTED_LINES = 3 };
+enum { QUOTED_BYTES = 600, QUOTED_LINES = 3, WATCHED_BYTES = 4096, WATCH_MS = 500 };
 
 typedef struct agent {
     opal_list link;
@@ -26,6 +27,9 @@ typedef struct agent {
     char *fate;          /* how it failed, or NULL */
     int log;             /* a file with what it has printed */
     struct event *timer; /* NULL once it has done its work */
+    const char *sign;    /* or NULL */
+    struct event *watch; /* looks for that in the log */
+    bool had_echo;       /* it may ask at the terminal, whose echo was on */
     void (*failed)(int ticket, int wait_status, const char *reason);
 } agent;
 
@@ -36,6 +40,7 @@ static void settle(agent *each)
 {
     if (each->timer) {
         event_free(each->timer);
+        event_free(each->watch);
         close(each->log);
     }
     each->timer = NULL;
@@ -47,19 +52,56 @@ static void settle(agent *each)
     free(each);
 }
 
+/* Returns our terminal, to close(), if we are in its foreground and it edits lines. Otherwise -1.
+ */
+static int open_terminal(struct termios *modes)
+{
+    int fd = open("/dev/tty", O_RDWR | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0 ||
+        (tcgetpgrp(fd) == getpgrp() && tcgetattr(fd, modes) == 0 && modes->c_lflag & ICANON))
+        return fd;
+    close(fd);
+    return -1;
+}
+
+static bool terminal_echoes(void)
+{
+    struct termios modes;
+    int fd = open_terminal(&modes);
+    if (fd >= 0)
+        close(fd);
+    return fd >= 0 && modes.c_lflag & ECHO;
+}
+
+/* It may have been asking for a password, and then leaves the echo off. */
 static void kill_with_descendants(const agent *each, const process *family)
 {
     for (const process *member = family; member->pid; member++)
         if (member->top == each->pid)
             kill(member->pid, SIGKILL);
+    struct termios modes;
+    int fd = each->had_echo && each->timer ? open_terminal(&modes) : -1;
+    if (fd < 0)
+        return;
+    modes.c_lflag |= ECHO;
+    tcsetattr(fd, TCSANOW, &modes);
+    close(fd);
+}
+
+/* Reads the end of what it has printed. Returns the number of bytes, which a zero follows. */
+static ssize_t read_log(const agent *each, char *text, off_t most)
+{
+    off_t size = lseek(each->log, 0, SEEK_END);
+    ssize_t count = pread(each->log, text, (size_t)most, OPAL_MAX(size - most, 0));
+    text[OPAL_MAX(count, 0)] = '\0';
+    return count;
 }
 
 /* Adds the last lines that it printed, without anything that a terminal would act on. */
 static char *quote_log(const agent *each, char *reason)
 {
-    char text[QUOTED_BYTES + 1] = "";
-    off_t size = lseek(each->log, 0, SEEK_END);
-    ssize_t count = pread(each->log, text, QUOTED_BYTES, OPAL_MAX(size - QUOTED_BYTES, 0));
+    char text[QUOTED_BYTES + 1];
+    ssize_t count = read_log(each, text, QUOTED_BYTES);
     for (ssize_t i = 0; i < count; i++)
         if (text[i] != '\n' && text[i] != '\r' && (unsigned char)text[i] < ' ')
             text[i] = ' ';
@@ -94,6 +136,22 @@ static void report_failure(int fd, short kinds, void *context)
     free(reason);
 }
 
+/* The other daemons get a moment more, so that the message names the right host. */
+static void watch_log(int fd, short kinds, void *context)
+{
+    agent *each = context;
+    if (each->fate)
+        return;
+    char text[WATCHED_BYTES + 1];
+    read_log(each, text, WATCHED_BYTES);
+    if (strstr(text, each->sign) || strstr(text, AGENT_DAEMON_QUITS)) {
+        each->fate = opal_strdup("reports a failure");
+        loop_after(each->timer, 2 * WATCH_MS);
+    } else {
+        loop_after(each->watch, WATCH_MS);
+    }
+}
+
 /* Returns the end of a pipe that holds the line, or -1. */
 static int make_input(const char *line)
 {
@@ -113,6 +171,9 @@ void agent_start(const agent_request *request)
                     .name = opal_strdup(basename(request->words[0])),
                     .log = memfd_create("agent", MFD_CLOEXEC),
                     .timer = loop_event(-1, 0, report_failure, each),
+                    .sign = request->sign,
+                    .watch = loop_event(-1, 0, watch_log, each),
+                    .had_echo = !request->own_group && terminal_echoes(),
                     .failed = request->failed};
     opal_list_append(&agents, &each->link);
     int input = each->log < 0 ? -1 : make_input(request->input);
@@ -129,6 +190,8 @@ void agent_start(const agent_request *request)
         each->fate = opal_format("cannot be run: %s", strerror(-pid));
     each->pid = OPAL_MAX(pid, 0);
     loop_after(each->timer, pid < 0 ? 0 : opal_launch_params.timeout * 1000);
+    if (each->sign)
+        loop_after(each->watch, WATCH_MS);
 }
 
 void agent_note_progress(int ticket, bool complete)
@@ -154,6 +217,7 @@ void agent_note_exit(pid_t pid, int wait_status)
             settle(each);
         } else if (wait_status != 0) {
             each->wait_status = wait_status;
+            free(each->fate);
             each->fate = describe_wait_status(wait_status);
             loop_after(each->timer, 0);
         }

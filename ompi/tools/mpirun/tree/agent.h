@@ -11,11 +11,16 @@ typedef struct agent_request {
     int ticket; /* names it in the other calls */
     char *const *words, *const *environment;
     const char *input; /* a short line, or NULL */
+    const char *sign;  /* as failure_sign in opal/framework/launch.h, or NULL */
     bool own_group;    /* otherwise it can ask at the terminal, and gets its signals */
 
-    /* Runs later, from the loop: if it fails, or if launch_timeout passes with no progress. */
+    /* Runs later, from the loop: if it fails or reports a failure, or if launch_timeout passes with
+     * no progress. */
     void (*failed)(int ticket, int wait_status, const char *reason);
 } agent_request;
+
+/* Starts what a daemon prints if it gives up. */
+#define AGENT_DAEMON_QUITS "A daemon of mpirun has given up"
 
 void agent_start(const agent_request *request);
 

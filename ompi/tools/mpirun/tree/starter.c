@@ -276,6 +276,7 @@ static void run_agent(const int *daemons, int count, int runner)
                                      .words = words.items,
                                      .environment = environment.items,
                                      .input = ops->all_at_once ? NULL : contact,
+                                     .sign = ops->failure_sign,
                                      .own_group = !ops->in_tree,
                                      .failed = on_agent_failed});
         texts_free(&environment);
