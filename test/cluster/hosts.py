@@ -42,14 +42,15 @@ echo $$ >{folder}/$1
 sleep infinity </dev/null >/dev/null 2>&1
 """
 
-# Only the cluster's processes are in its PID namespace.
+# Only the cluster's processes are in its PID namespace. Those whose parent is outside are not
+# stopped first, since nsenter would then stop itself for good.
 KILL = """
 for holder; do
     for pid in $(pgrep --ns $holder --nslist net); do
         [ $pid = $holder ] || [ $pid = "$(pgrep -o -P $holder)" ] || victims="$victims $pid"
     done
 done
-kill -STOP $victims; kill -KILL $victims; true
+kill -STOP $(printf '%s\\n' $victims | grep -vxF "$(pgrep -P 0)"); kill -KILL $victims; true
 """
 
 # The first process of the PID namespace. The end of its input ends them all.

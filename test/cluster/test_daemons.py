@@ -123,6 +123,26 @@ def test_a_killed_host_is_named_once_and_nothing_is_left():
             cluster.run("h1", "sh", "-c", NOTHING_LEFT)
 
 
+def test_a_host_that_is_lost_after_its_ranks_fails_the_job_only_if_output_is_missing():
+    # Rank 1 ends, and its daemon has said so by the time that it has reaped it.
+    rank = """
+    if [ $PMI_RANK = 1 ]; then echo $$ >pid; eval "$0"; exit; fi
+    until [ -s pid ] && ! kill -0 $(cat pid) 2>/dev/null; do sleep 0.02; done; sleep 0.3
+    touch ready; until [ -e lost ]; do sleep 0.02; done; sleep 0.3"""
+    with Cluster(2) as cluster:
+
+        def lose():
+            cluster.kill("h2")
+            Path("lost").touch()
+
+        for last, status, clue in ("(sleep 100; echo x) &", 1, "output"), ("echo", 0, "No rank"):
+            command = [*launchers.mpirun(cluster, 1), "sh", "-c", rank, last]
+            job = disturb(cluster, command, lose, status=status)
+            assert len(said(job)) == 1 and clue in job.stderr, job.stderr
+            Path("lost").unlink()
+            Path("pid").unlink()
+
+
 def test_nothing_outlives_a_killed_mpirun_even_with_a_daemon_killed_too():
     with Cluster(4) as cluster:
         wrapped = "sh", "-c", '"$0" compute; exit', program("cluster/actor.c")

@@ -154,6 +154,7 @@ static message_fn *const handlers[MESSAGE_TYPES] = {
     [MESSAGE_BLOCKED] = stall_take_blocked,
     [MESSAGE_STATE] = stall_take_state,
     [MESSAGE_OUTPUT] = output_take,
+    [MESSAGE_STREAMS] = output_take_streams,
     [MESSAGE_INPUT_TAKEN] = input_take_receipt,
     [MESSAGE_INPUT_MODES] = input_take_modes,
     [MESSAGE_DONE] = take_done,

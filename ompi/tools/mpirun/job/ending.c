@@ -316,6 +316,18 @@ static bool lose_rank(job_rank *rank, int status)
     return false;
 }
 
+/* Under fault tolerance, its ranks may have died a moment before it, and that is no failure. */
+static void report_idle_host(int daemon, int status, const char *how, const char *advice)
+{
+    if (!output_is_incomplete(daemon)) {
+        output_say("%s. No rank was running there.%s", how, advice);
+        return;
+    }
+    output_say("%s. Its ranks had ended, but some of their output may be lost.%s", how, advice);
+    if (!late_status && !(options.fault_tolerant && death_status))
+        late_status = status;
+}
+
 void ending_host_lost(int daemon, int status, const char *how, const char *advice)
 {
     int ranks = 0;
@@ -336,7 +348,7 @@ void ending_host_lost(int daemon, int status, const char *how, const char *advic
     else if (!cause.begun && options.fault_tolerant && ranks > 0)
         output_say("%s. Its ranks count as dead, and the others go on.%s", how, advice);
     else if (!cause.begun && ranks == 0)
-        output_say("%s. No rank was running there.%s", how, advice);
+        report_idle_host(daemon, status, how, advice);
     OPAL_LIST_EACH (job, &all_jobs, job_state, link) {
         if (job->ranks)
             consider_job(job);

@@ -42,6 +42,7 @@ static int last_job;
 static time_t began;
 
 static account (*accounts)[OUTPUT_STREAMS];
+static bool *streams_open_on; /* for each daemon, as the accounts */
 static int account_count;
 
 /* Patterns */
@@ -136,8 +137,11 @@ static void on_relieved(output_sink *relieved)
 void output_admit(int daemon)
 {
     accounts = opal_resize(accounts, pool_count(), sizeof *accounts);
-    for (; account_count < pool_count(); account_count++)
+    streams_open_on = opal_resize(streams_open_on, pool_count(), sizeof *streams_open_on);
+    for (; account_count < pool_count(); account_count++) {
         memset(accounts[account_count], 0, sizeof *accounts);
+        streams_open_on[account_count] = false;
+    }
     int64_t window = OPAL_MIN(OPAL_MAX(ALL_CREDIT / pool_count(), LEAST_CREDIT), MOST_CREDIT);
     for (int stream = 0; stream < OUTPUT_STREAMS; stream++) {
         accounts[daemon][stream] = (account){.window = window, .owed = window};
@@ -221,6 +225,16 @@ void output_take(message *in)
     repay(from.daemon, from.stream);
     if (!file)
         close_if_unwanted(from.stream);
+}
+
+void output_take_streams(message *in)
+{
+    streams_open_on[in->daemon] = unpack_number(in);
+}
+
+bool output_is_incomplete(int daemon)
+{
+    return streams_open_on[daemon];
 }
 
 void output_open(stream_setup *setup)

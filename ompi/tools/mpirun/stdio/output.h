@@ -15,8 +15,12 @@ void output_admit(int daemon);
 /* Creates the files that the options ask for. */
 opal_verdict output_prepare_job(int number, const job_map *map);
 
-/* The message OUTPUT. */
+/* The messages OUTPUT and STREAMS. */
 void output_take(message *in);
+void output_take_streams(message *in);
+
+/* Whether that daemon may have output that has not arrived. */
+bool output_is_incomplete(int daemon);
 
 /* Adds "sonde: " and a newline, and queues that for standard error. */
 void output_say(const char *format, ...) OPAL_PRINTF(1, 2);

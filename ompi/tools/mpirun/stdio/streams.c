@@ -82,6 +82,8 @@ static void close_stream(output_stream *stream)
     event_free(stream->readable);
     close(stream->fd);
     free(stream);
+    if (!streams_have_writers())
+        node_send(MESSAGE(MESSAGE_STREAMS, false));
 }
 
 /* Returns the number of bytes, 0 if there are none now, or -1 if there will be none. */
@@ -146,6 +148,8 @@ static int open_stream(origin from)
         pipe2(ends, O_CLOEXEC) != 0)
         return -1;
     fcntl(ends[0], F_SETFL, O_NONBLOCK);
+    if (!streams_have_writers())
+        node_send(MESSAGE(MESSAGE_STREAMS, true));
     output_stream *stream = newest[from.stream] = opal_alloc(1, sizeof *stream);
     stream->from = from;
     stream->fd = ends[0];

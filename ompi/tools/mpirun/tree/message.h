@@ -45,6 +45,7 @@ typedef enum message_type {
     MESSAGE_BLOCKED,      /* whether a wait has changed, the shortest in seconds, names of jobs */
     MESSAGE_STATE,        /* ticket, job, rank, presence, an ompi_state or nothing */
     MESSAGE_OUTPUT,       /* job's number, rank, pid, stream, time, bytes; none at the end */
+    MESSAGE_STREAMS,      /* whether any is open, so that more output may come */
     MESSAGE_INPUT_TAKEN,  /* bytes so far, or INT64_MAX if no reader is left */
     MESSAGE_INPUT_MODES,  /* whether the reader wants lines, echo, and newlines for returns */
     MESSAGE_DONE,         /* no rank and no output is left */
