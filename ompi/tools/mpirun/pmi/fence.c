@@ -16,6 +16,17 @@ static void add_hosts(local_job *job, int hosts, int round)
     job->fence.arrived = job->fence.round = 0;
 }
 
+static void release(local_job *job)
+{
+    for (local_rank *rank = job->ranks; rank < job->ranks + job->count; rank++) {
+        if (rank->in_fence && rank->client)
+            connection_send(rank->client, "cmd=barrier_out rc=0");
+        rank->in_fence = false;
+    }
+    job->in_fence = 0;
+    job->fence.entered = false;
+}
+
 /* A host whose ranks are all gone arrives at every fence at once. None arrives before its plan,
  * since a release from the earlier epoch may still be on its way. */
 static void consider(local_job *job)
@@ -24,6 +35,11 @@ static void consider(local_job *job)
     if (job->count == 0 || job->fence.expected == 0 || job->fence.entered ||
         job->in_fence + job->gone < job->count)
         return;
+    /* With every rank here, mpirun has nothing to judge, and no death to announce first. */
+    if (job->gone == 0 && job->count == job->spec.size && !setup.fixed.fault_tolerant) {
+        release(job);
+        return;
+    }
     int round = 0;
     for (const local_rank *rank = job->ranks; rank < job->ranks + job->count; rank++)
         if (rank->in_fence)
@@ -91,12 +107,6 @@ void fence_take_release(message *in)
     local_job *job = local_job_find((uint64_t)unpack_number(in));
     if (!job)
         return;
-    for (local_rank *rank = job->ranks; rank < job->ranks + job->count; rank++) {
-        if (rank->in_fence && rank->client)
-            connection_send(rank->client, "cmd=barrier_out rc=0");
-        rank->in_fence = false;
-    }
-    job->in_fence = 0;
-    job->fence.entered = false;
+    release(job);
     consider(job);
 }

@@ -10,6 +10,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -48,7 +49,7 @@ typedef struct source {
 struct output_sink {
     int fd, error;
     char *path;
-    bool raw, regular, congested;
+    bool raw, regular, nonblocking, congested;
     struct evbuffer *backlog;
     struct event *writable, *ticker;
     void (*relieved)(output_sink *sink);
@@ -63,19 +64,19 @@ struct output_sink {
 
 /* Writing */
 
-/* The descriptor is shared with other programs, so it cannot be made non-blocking. But one that
- * polls as writable takes PIPE_BUF bytes at once, and in one piece. */
+/* Other programs may write there too, and only PIPE_BUF bytes stay in one piece. A descriptor that
+ * we share with them cannot be made non-blocking, but takes that much if it polls as writable. */
 static ssize_t write_some(output_sink *sink, int fd)
 {
     if (sink->regular)
         return evbuffer_write(sink->backlog, fd);
-    if (poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, 0) != 1) {
+    if (!sink->nonblocking && poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, 0) != 1) {
         errno = EAGAIN;
         return -1;
     }
-    char bytes[PIPE_BUF];
-    size_t count = (size_t)evbuffer_copyout(sink->backlog, bytes, sizeof bytes);
-    const char *newline = count == sizeof bytes ? memrchr(bytes, '\n', count) : NULL;
+    size_t count = OPAL_MIN(evbuffer_get_length(sink->backlog), PIPE_BUF);
+    const char *bytes = (const char *)evbuffer_pullup(sink->backlog, (ssize_t)count);
+    const char *newline = count == PIPE_BUF ? memrchr(bytes, '\n', count) : NULL;
     ssize_t written = write(fd, bytes, newline ? (size_t)(newline + 1 - bytes) : count);
     if (written > 0)
         evbuffer_drain(sink->backlog, (size_t)written);
@@ -279,14 +280,28 @@ void sink_finish(output_sink *sink)
 
 /* Opening */
 
+/* Returns a description of the pipe that is ours alone and does not block, or -1. */
+static int reopen_pipe(int fd)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+    return open(path, O_WRONLY | O_NONBLOCK | O_CLOEXEC);
+}
+
 output_sink *sink_for_descriptor(int fd, bool raw, void (*relieved)(output_sink *sink))
 {
     struct stat file = {0};
     fstat(fd, &file);
+    bool is_shared_pipe = S_ISFIFO(file.st_mode) && (fcntl(fd, F_GETFL) & O_ACCMODE) == O_WRONLY &&
+                          fd <= STDERR_FILENO;
+    int own = is_shared_pipe ? reopen_pipe(fd) : -1;
+    if (own >= 0)
+        fd = own;
     output_sink *made = opal_alloc(1, sizeof *made);
     *made = (output_sink){.fd = fd,
                           .raw = raw || isatty(fd),
                           .regular = S_ISREG(file.st_mode),
+                          .nonblocking = own >= 0,
                           .backlog = opal_pmi_buffer(),
                           .writable = loop_event(fd, EV_WRITE, on_writable, made),
                           .ticker = loop_event(-1, 0, on_tick, made),
