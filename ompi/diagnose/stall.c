@@ -126,5 +126,5 @@ char *ompi_diagnose_encode_state(void)
 {
     ompi_state ours;
     ompi_state_take(&ours);
-    return opal_hex_encode(&ours, sizeof ours);
+    return ours.presence == OMPI_SILENT ? NULL : opal_hex_encode(&ours, sizeof ours);
 }

@@ -8,6 +8,8 @@
 #include "ompi/p2p/packet.h"
 #include "opal/framework/pm.h"
 #include "opal/progress/event.h"
+#include "opal/progress/thread.h"
+#include "opal/progress/wait.h"
 
 /* Ranks tend to start surveys together. So each delays its own in proportion to its rank, and
  * abandons it if another rank's question arrives first. */
@@ -84,14 +86,42 @@ void ompi_survey_start(ompi_survey_done *done)
     opal_watch_set(survey.timer, 0, 1 + (int64_t)STAGGER * opal_process.rank / opal_process.size);
 }
 
+/* A question that the progress thread has taken between two calls waits for the next one. */
+static struct {
+    opal_name asker;
+    header question;
+} deferred;
+
+static int poll_deferred(void);
+static const opal_poller poller = {.poll = poll_deferred};
+
 static void answer(opal_peer *to, header question)
 {
     if (!survey.states || (int)to->name.rank < opal_process.rank)
         abandon();
     ompi_state ours;
     ompi_state_take(&ours);
+    if (ours.presence == OMPI_SILENT) {
+        deferred.asker = to->name;
+        deferred.question = question;
+        opal_poller_add(&poller);
+        return;
+    }
     ompi_stall_note_survey(&ours);
     ompi_packet_send(to, &question, sizeof question, &ours, sizeof ours);
+}
+
+static int poll_deferred(void)
+{
+    if (opal_in_progress_thread())
+        return 0;
+    opal_poller_remove(&poller);
+    if (ompi_running) {
+        opal_peer *asker = opal_peer_get(deferred.asker);
+        answer(asker, deferred.question);
+        opal_peer_release(asker);
+    }
+    return 0;
 }
 
 bool ompi_survey_take_packet(opal_peer *from, const void *packet, size_t bytes)

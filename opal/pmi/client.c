@@ -13,6 +13,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "opal/progress/thread.h"
 #include "opal/progress/wait.h"
 #include "opal/util/hex.h"
 #include "opal/util/hooks.h"
@@ -95,14 +96,33 @@ static void note_answer(opal_pmi_client *client, opal_pmi_line *line)
     }
 }
 
-static void answer_query(opal_pmi_client *client, const opal_pmi_line *line)
+/* The progress thread may take a query between two of the program's calls, as in a loop of tests.
+ * The next call then answers it. */
+static struct {
+    opal_pmi_client *client;
+    int ticket;
+} query;
+
+static int poll_query(void);
+static const opal_poller query_poller = {.poll = poll_query};
+
+static void answer_query(void)
 {
-    if (!client->watch)
-        return;
-    char *state = opal_hooks.encode_state();
-    opal_pmi_send(client, "cmd=sonde_state ticket=%d state=%s", opal_pmi_number(line, "ticket", 0),
-                  state);
+    char *state = query.client->watch ? opal_hooks.encode_state() : NULL;
+    if (state)
+        opal_pmi_send(query.client, "cmd=sonde_state ticket=%d state=%s", query.ticket, state);
+    if (!state && opal_in_progress_thread())
+        opal_poller_add(&query_poller);
+    else
+        opal_poller_remove(&query_poller);
     free(state);
+}
+
+static int poll_query(void)
+{
+    if (!opal_in_progress_thread())
+        answer_query();
+    return 0;
 }
 
 /* A reply does not name its key, so replies must come in order. Other servers get one request at a
@@ -144,7 +164,9 @@ static void take_notice(opal_pmi_client *client, opal_pmi_line *line)
     } else if (opal_pmi_is(line, "sonde_died")) {
         note_death(client, line);
     } else if (opal_pmi_is(line, "sonde_query")) {
-        answer_query(client, line);
+        query.client = client;
+        query.ticket = opal_pmi_number(line, "ticket", 0);
+        answer_query();
     } else if (opal_pmi_is(line, "sonde_end")) {
         fflush(NULL);
         _exit(opal_pmi_number(line, "status", 1));

@@ -18,7 +18,8 @@ typedef struct opal_hook_table {
     /* The launcher has reported a death. */
     void (*process_died)(opal_name name);
 
-    /* What this rank is doing, in hexadecimal, for the launcher. The caller frees it. */
+    /* What this rank is doing, in hexadecimal, for the launcher. The caller frees it. It is NULL
+     * if the program is outside MPI. */
     char *(*encode_state)(void);
 } opal_hook_table;
 

@@ -140,9 +140,9 @@ static void one_rank_is_away(void)
         usleep(10000);
     for (int other = 0; rank == 0 && other < size; other++)
         MPI_Send(ints + 1, 1, MPI_INT, other, 5, WORLD);
-    while (rank == 1 && !done && usleep(1000) == 0)
-        MPI_Test(&request, &done, IGNORE); /* @test */
-    MPI_Wait(&request, IGNORE);            /* @stalled */
+    while (rank == 1 && !done && usleep(50000) == 0) /* the progress thread takes over */
+        MPI_Test(&request, &done, IGNORE);           /* @test */
+    MPI_Wait(&request, IGNORE);                      /* @stalled */
 }
 
 /* Collectives that disagree */
