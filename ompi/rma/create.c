@@ -83,6 +83,7 @@ static void publish(ompi_win *win, void *base)
     control->pid = self->size > 0 && opal_on_device(base) ? 0 : getpid();
     if (self->size > 0)
         control->heap = ompi_heap_locate(base, self->size);
+    opal_rcache_retain(base, self->size);
     self->route = OMPI_RMA_MAPPED;
     self->described = true;
 }

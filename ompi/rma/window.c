@@ -81,6 +81,8 @@ static void disconnect(ompi_win *win)
         ompi_rma_fail_packets(member, MPI_ERR_WIN);
     ompi_rma_stop_serving(win);
     ompi_rma_close_rdma(win);
+    if (win->self && win->self->base)
+        opal_rcache_release((void *)win->self->base, win->self->size);
     opal_outstanding_work -= win->holds_thread;
     ompi_release(win->comm);
     win->comm = NULL;

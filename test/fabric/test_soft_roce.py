@@ -34,11 +34,14 @@ def serve(transport, *more, **parameters):
     tests = ["mpi/p2p/modes.c", "mpi/coll/neighbor.c", "mpi/rma/objects.c", "fabric/untouched.c"]
     kill = [program("ft/kill.c"), "collectives", "1:500000"]
     counters = [f"transport_{transport}_{kind}_bytes" for kind in ("put", "get")]
+    counter = program("fabric/registrations.c", "-shared", "-fPIC")
     toured, survived, one_sided, reused, *outputs = pass_in_guest(
         job(3, *exercise(), **parameters),
         job(3, "--with-ft", "ulfm", *kill, **parameters),
         job(2, program("fabric/rdma.c"), *counters, **parameters),
-        job(2, program("fabric/reuse.c"), 5, "malloc", **parameters),
+        job(
+            2, "env", f"LD_PRELOAD={counter}", program("fabric/reuse.c"), 5, "malloc", **parameters
+        ),
         *(job(2, program(test), **parameters) for test in tests),
         job(2, program("fabric/churn.c"), 60, **parameters),
         job(3, program("fabric/windows.c"), transport, **parameters),
@@ -46,7 +49,8 @@ def serve(transport, *more, **parameters):
     )
     assert ways(toured) == {transport, f"{transport}_rdma"}
     assert [line for line in survived.splitlines() if "SIGKILL" not in line] == ["2", "2"], survived
-    assert all(counts(one_sided).values()) and int(reused) == 2, (one_sided, reused)
+    assert all(counts(one_sided).values()), one_sided
+    assert sorted(reused.splitlines()) == ["2", "registered", "registered"], reused
     assert not any(outputs[: len(tests) + 2]), outputs
     return outputs[len(tests) + 2 :]
 
@@ -80,6 +84,7 @@ rdma link delete rxe0
 for rail in 0 1; do
     ip link add name a$rail type veth peer name b$rail
     ip addr add 10.8.$rail.1/24 dev a$rail; ip addr add 10.8.$rail.2/24 dev b$rail
+    for own in 10.8.$rail.1 10.8.$rail.2; do ip rule add pref 5 from $own to $own lookup local; done
     for end in a$rail b$rail; do
         echo 1 >/proc/sys/net/ipv4/conf/$end/accept_local
         ip link set $end up

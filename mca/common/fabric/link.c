@@ -10,7 +10,8 @@
 #include "opal/progress/event.h"
 
 enum {
-    NAP = FABRIC_MILLISECOND / 4,            /* the longest sleep when nothing would wake us */
+    RETRY_NAP = FABRIC_MILLISECOND,          /* the longest sleep while a link has work to retry */
+    NAP = FABRIC_MILLISECOND / 10,           /* the same when no arrival would wake us */
     BUSY_NAP = 1000,                         /* the same while the library moves a long message */
     GOODBYE_TIME = 100 * FABRIC_MILLISECOND, /* a peer that misses it learns by a ping */
     HEADROOM = 128,                          /* for our header and the core's */
@@ -192,8 +193,8 @@ static int64_t arm(bool sleeping)
 {
     bool will_wake = sleeping && fabric_self.wait_fd_count && fabric.arm();
     watch_descriptors(will_wake ? OPAL_READABLE : 0);
-    if (will_wake && opal_list_empty(&deferred_work))
-        return 0;
+    if (will_wake)
+        return opal_list_empty(&deferred_work) ? 0 : RETRY_NAP;
     /* Such a library may move a long message in software, with no completion until its end. */
     return fabric_self.protocol == FABRIC_BY_TAG && fabric_long_ops_posted ? BUSY_NAP : NAP;
 }

@@ -7,6 +7,7 @@
 
 #include "mca/common/fabric/adapter.h"
 #include "opal/framework/pm.h"
+#include "opal/peer/fallback.h"
 #include "opal/registry/loader.h"
 
 enum {
@@ -100,6 +101,19 @@ static void widen_tcp_segments(void)
     setenv("UCX_TCP_RX_SEG_SIZE", "66k", false);
 }
 
+/* Before 1.14, UCX ignores our handle and registers the buffer again for the read of a rendezvous,
+ * and for any put or get that it does not copy. Its rendezvous by writes uses both ends' handles,
+ * and it takes that one if no read is short enough. */
+static void avoid_old_registrations(void)
+{
+    unsigned major, minor, release;
+    lib.ucp_get_version(&major, &minor, &release);
+    if (major > 1 || minor >= 14 || fabric_memory_hooks || getenv("UCX_ZCOPY_THRESH"))
+        return;
+    setenv("UCX_RC_MAX_GET_ZCOPY", "0", false);
+    setenv("UCX_ZCOPY_THRESH", "inf", false);
+}
+
 static ucs_status_t learn_address(uint32_t flags)
 {
     ucp_worker_attr_t worker = {.field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS |
@@ -184,6 +198,8 @@ static opal_verdict start(void)
         setenv("UCX_MM_ERROR_HANDLING", "y", false);
     choose_adapters();
     widen_tcp_segments();
+    if (*opal_fabric_devices().names)
+        avoid_old_registrations();
     ucp_params_t options = {.field_mask =
                                 UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_ESTIMATED_NUM_EPS,
                             .features = UCP_FEATURE_AM | UCP_FEATURE_RMA | UCP_FEATURE_WAKEUP,

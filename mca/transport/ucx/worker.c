@@ -185,7 +185,7 @@ static void note_reception(void *request, ucs_status_t status, size_t bytes, voi
 }
 
 /* With our handle, UCX need not register the buffer itself. */
-static ucp_request_param_t options_for(fabric_op *op)
+static ucp_request_param_t request_params(fabric_op *op)
 {
     ucp_request_param_t options = {.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK |
                                                    UCP_OP_ATTR_FIELD_USER_DATA |
@@ -271,7 +271,7 @@ static ucs_status_ptr_t start(fabric_op *op, ucp_request_param_t *options)
 
 static fabric_outcome post(fabric_op *op)
 {
-    ucp_request_param_t options = options_for(op);
+    ucp_request_param_t options = request_params(op);
     ucx_hush();
     ucs_status_ptr_t request = start(op, &options);
     ucx_unhush();
