@@ -21,7 +21,7 @@ enum {
     MOST_CHAINED = 16,
     /* Connections that share a link take time to find their shares of it, and lose more than a
      * second core gains unless each has this much to carry. */
-    LANE_BYTES = 2 * OPAL_MIB,
+    LANE_BYTES = 4 * OPAL_MIB,
 };
 
 /* A pipeline has `count` segments if those are of `least` to `most` KiB. Its window is wider than

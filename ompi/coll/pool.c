@@ -9,7 +9,7 @@ enum { TICKET_SHIFT = 32, READERS = 0xffff, REUSED = READERS + 1 };
 _Static_assert(COLL_POOL_UNITS == 64, "the units are the bits of a word");
 
 static uint64_t used_units, first_units;
-static uint32_t serial;
+static uint32_t serial = 1; /* odd, so that no ticket is 0 */
 
 static struct {
     uint64_t units;
@@ -53,7 +53,8 @@ coll_loan coll_pool_lend(int64_t bytes, const ompi_comm *comm)
     lent[first].context = comm->context;
     used_units |= lent[first].units;
     first_units |= UINT64_C(1) << first;
-    uint32_t ticket = (++serial * COLL_BLOCK_UNITS + units - 1) * COLL_POOL_UNITS + first;
+    serial += 2;
+    uint32_t ticket = (serial * COLL_BLOCK_UNITS + units - 1) * COLL_POOL_UNITS + first;
     coll_loan loan = {coll_own_segment, ticket, (uint32_t)bytes};
     atomic_store(state_of(loan), (uint64_t)ticket << TICKET_SHIFT | 1);
     return loan;
