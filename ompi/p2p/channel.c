@@ -102,10 +102,10 @@ static int push_backlog(ompi_channel *channel)
 
 /* A receiver that computes makes no room, and within a host others may have taken all of it. Sends
  * that have credit do not wait for that for long: they complete from copies. Returns whether this
- * is still to come. */
+ * is still to come. A copy would die with its sender, so a fault-tolerant job makes none. */
 static bool buffer_if_stalled(ompi_channel *channel)
 {
-    if (!channel->has_new_items || !channel->peer->transport ||
+    if (!channel->has_new_items || opal_process.fault_tolerant || !channel->peer->transport ||
         channel->backlog_length > LONGEST_BUFFERED_BACKLOG || opal_in_progress_thread())
         return false;
     int64_t now = opal_now();
