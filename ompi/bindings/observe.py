@@ -16,7 +16,8 @@ LOCAL_WORK = r"Reduce_local|(Unp|P)ack.*"
 TRAITS = {
     "WAITS": r"""[RS]?[Ss]end|Sendrecv.*|(M?[Pp]robe|M?[Rr]ecv)|Wait.*|Session_finalize|Comm_free
         |(Comm|Intercomm)_create_(from_)?groups?|Win_(complete|flush.*|lock.*|start|unlock.*|wait)
-        |Buffer_(detach|flush)|(Comm|Session)_(detach|flush)_buffer|File_(read|write)_shared""",
+        |Buffer_(detach|flush)|(Comm|Session)_(detach|flush)_buffer|File_(read|write)_shared
+        |File_(read|write)_(all|at_all|ordered)_end""",
     "COMPARED": r"File_i(read|write)(_at)?_all",
     "POLLS": r"Test(all|any|some)?|Im?probe|Request_get_status.*|Parrived|Win_test",
     "EXTERNAL": r"Init(_thread)?|Comm_(accept|connect|join|spawn.*)|Lookup_name",

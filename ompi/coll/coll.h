@@ -17,14 +17,6 @@ int ompi_coll_synchronize(ompi_comm *comm, ompi_form form);
  * where a death would end the job. */
 void ompi_coll_confirm(ompi_comm *comm);
 
-/* Collective over an intracommunicator: maps one segment of zeroed memory into every member.
- * If the members do not all share memory, or any cannot map it, all get segment->start == NULL and
- * MPI_SUCCESS. `bytes` is the same everywhere. */
-int ompi_coll_share_segment(ompi_comm *comm, size_t bytes, opal_segment *segment);
-
-/* The same among members that are all on one host, whatever their transport. */
-int ompi_coll_share_on_host(ompi_comm *comm, size_t bytes, opal_segment *segment);
-
 /* Makes the collectives that wait for mailboxes notice a revocation. Never runs progress. */
 void ompi_coll_interrupt(void);
 

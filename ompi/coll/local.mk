@@ -34,7 +34,6 @@ lib_libsonde_so_SOURCES += \
 	ompi/coll/run.c \
 	ompi/coll/scan.c \
 	ompi/coll/schedule.c ompi/coll/schedule.h \
-	ompi/coll/share.c \
 	ompi/coll/step.c ompi/coll/step.h \
 	ompi/coll/synchronize.c \
 	ompi/coll/team.c ompi/coll/team.h

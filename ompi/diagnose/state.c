@@ -9,6 +9,7 @@
 #include "ompi/core/session.h"
 #include "ompi/diagnose/observe.h"
 #include "ompi/diagnose/text.h"
+#include "ompi/io/background.h"
 #include "ompi/io/file.h"
 #include "ompi/p2p/match.h"
 #include "ompi/p2p/protocol.h"
@@ -64,7 +65,8 @@ bool ompi_is_blocked(void)
     for (size_t cursor = 0; (request = ompi_request_next(&cursor));)
         if (!is_at_rest(request))
             return false;
-    return ompi_channels_idle() && opal_peers_idle() && !ompi_credit_will_grow();
+    return ompi_channels_idle() && opal_peers_idle() && !ompi_credit_will_grow() &&
+           !ompi_io_is_busy();
 }
 
 /* Names */

@@ -8,6 +8,7 @@
 #include "ompi/core/error.h"
 #include "ompi/datatype/device.h"
 #include "ompi/ft/ft.h"
+#include "ompi/io/background.h"
 #include "ompi/io/collective.h"
 #include "ompi/io/shared.h"
 #include "ompi/op/op.h"
@@ -82,10 +83,13 @@ static int place(ompi_io_access *access, int mode, int64_t offset)
 static int prepare(ompi_io_access *access, ompi_file *file, int mode, int64_t offset,
                    const void *buffer, int64_t count, ompi_datatype *type)
 {
+    ompi_io_choice sieving =
+        mode & OMPI_IO_WRITE ? file->hints.sieve_writes : file->hints.sieve_reads;
     *access = (ompi_io_access){.file = file,
                                .writing = mode & OMPI_IO_WRITE,
                                .atomic = file->atomic,
-                               .may_sieve = file->hints.sieve_reads != OMPI_IO_DISABLE,
+                               .may_sieve = sieving != OMPI_IO_DISABLE,
+                               .locks_writes = file->locks_writes,
                                .view = file->view};
     int error = ompi_io_data_init(&access->data, file->datarep, (void *)buffer, count, type);
     if (!error)
@@ -117,21 +121,6 @@ static ompi_io_outcome perform_alone(const ompi_io_access *access)
     return outcome;
 }
 
-/* Returns an error in the arguments, and otherwise stores the outcome. */
-static int perform(ompi_file *file, int mode, int64_t offset, const void *buffer, int64_t count,
-                   ompi_datatype *type, ompi_io_outcome *outcome)
-{
-    int error = check_mode(file, mode);
-    if (error || (error = ompi_ft_check_usable(file->comm)))
-        return error;
-    ompi_ft_begin_access(file->comm);
-    ompi_io_access access;
-    error = prepare(&access, file, mode, offset, buffer, count, type);
-    *outcome = is_collective(file, mode) ? ompi_io_collective_run(&access) : perform_alone(&access);
-    ompi_ft_end_access(file->comm);
-    return error;
-}
-
 static int report(const ompi_file *file, int mode, ompi_io_outcome outcome, MPI_Status *status)
 {
     ompi_status_fill(status, MPI_ANY_SOURCE, MPI_ANY_TAG, outcome.bytes);
@@ -151,20 +140,101 @@ static int report(const ompi_file *file, int mode, ompi_io_outcome outcome, MPI_
 int ompi_file_access(ompi_file *file, int mode, int64_t offset, const void *buffer, int64_t count,
                      ompi_datatype *type, MPI_Status *status)
 {
-    ompi_io_outcome outcome;
-    int error = perform(file, mode, offset, buffer, count, type, &outcome);
+    int error = check_mode(file, mode);
+    if (error || (error = ompi_ft_check_usable(file->comm)))
+        return error;
+    ompi_ft_begin_access(file->comm);
+    ompi_io_access access;
+    error = prepare(&access, file, mode, offset, buffer, count, type);
+    ompi_io_outcome outcome =
+        is_collective(file, mode) ? ompi_io_collective_run(&access) : perform_alone(&access);
+    ompi_ft_end_access(file->comm);
     return error ? error : report(file, mode, outcome, status);
 }
 
-/* All the work is done here, as the standard allows. */
+/* An access that needs no other rank, in the I/O thread. */
+typedef struct lone_job {
+    ompi_io_job job;
+    ompi_io_access access;
+    ompi_io_outcome outcome;
+    ompi_io_done_fn *done;
+    void *context;
+} lone_job;
+
+static void work_alone(ompi_io_job *job)
+{
+    lone_job *own = (lone_job *)job;
+    own->outcome = ompi_io_transfer(&own->access);
+}
+
+static void end_alone(ompi_io_job *job)
+{
+    lone_job *own = (lone_job *)job;
+    ompi_file *file = own->access.file;
+    ompi_io_access_release(&own->access);
+    file->unsynced |= own->access.writing;
+    file->pending--;
+    own->done(own->context, own->outcome);
+    free(own);
+}
+
+/* A user's conversion must run in the user's thread, and that thread has selected the device. */
+static bool needs_this_thread(const ompi_io_data *data)
+{
+    return data->datarep->kind == OMPI_DATAREP_USER ||
+           opal_on_device(ompi_displace(data->buffer, data->type->true_lb));
+}
+
+/* Calls `done` now or from later progress. Until then the file counts as being accessed. */
+static void launch(const ompi_io_access *access, int mode, ompi_io_done_fn *done, void *context)
+{
+    if (is_collective(access->file, mode)) {
+        ompi_io_collective_start(access, done, context);
+    } else if (ompi_io_is_brief(access) || needs_this_thread(&access->data)) {
+        done(context, perform_alone(access));
+    } else {
+        lone_job *own = opal_alloc(1, sizeof *own);
+        *own = (lone_job){.job = {.work = work_alone, .done = end_alone},
+                          .access = *access,
+                          .done = done,
+                          .context = context};
+        ompi_io_access_retain(access);
+        access->file->pending++;
+        ompi_io_submit(&own->job);
+    }
+}
+
+static void complete_split(void *context, ompi_io_outcome outcome)
+{
+    ompi_file *file = context;
+    file->split_outcome = outcome;
+    file->split_ended = true;
+    ompi_ft_end_access(file->comm);
+}
+
+static void await_split(ompi_file *file)
+{
+    for (opal_waiter waiter = {0}; !file->split_ended; opal_wait(&waiter))
+        waiter.nap = ompi_ft_nap();
+    file->split_mode = 0;
+}
+
 int ompi_file_begin(ompi_file *file, int mode, int64_t offset, const void *buffer, int64_t count,
                     ompi_datatype *type)
 {
     if (file->split_mode)
         return ompi_error(MPI_ERR_IO, "a split collective has begun on fh, and has not ended");
-    int error = perform(file, mode, offset, buffer, count, type, &file->split_outcome);
-    if (!error)
-        file->split_mode = mode;
+    int error = check_mode(file, mode);
+    if (error || (error = ompi_ft_check_usable(file->comm)))
+        return error;
+    ompi_ft_begin_access(file->comm);
+    ompi_io_access access;
+    error = prepare(&access, file, mode, offset, buffer, count, type);
+    file->split_mode = mode;
+    file->split_ended = false;
+    launch(&access, mode, complete_split, file);
+    if (error) /* no call will end it */
+        await_split(file);
     return error;
 }
 
@@ -172,7 +242,7 @@ int ompi_file_end(ompi_file *file, int mode, MPI_Status *status)
 {
     if (file->split_mode != mode)
         return ompi_error(MPI_ERR_IO, "no split collective of this kind has begun on fh");
-    file->split_mode = 0;
+    await_split(file);
     return report(file, mode, file->split_outcome, status);
 }
 
@@ -214,7 +284,6 @@ static void complete_request(void *context, ompi_io_outcome outcome)
     ompi_request_complete(request, outcome.error);
 }
 
-/* There is no I/O thread, so an access that needs no other rank completes within this call. */
 int ompi_file_start(ompi_file *file, int mode, int64_t offset, const void *buffer, int64_t count,
                     ompi_datatype *type, ompi_request **request)
 {
@@ -225,10 +294,7 @@ int ompi_file_start(ompi_file *file, int mode, int64_t offset, const void *buffe
     ompi_io_access access;
     error = prepare(&access, file, mode, offset, buffer, count, type);
     ompi_request *started = new_request(file, mode);
-    if (is_collective(file, mode))
-        ompi_io_collective_start(&access, complete_request, started);
-    else
-        complete_request(started, perform_alone(&access));
+    launch(&access, mode, complete_request, started);
     if (error)
         ompi_request_abandon(started);
     else

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 
 #include "ompi/io/collective.h"
-#include "opal/progress/lock.h"
+#include "ompi/io/range.h"
 
-typedef enum phase { AWAIT_HEADERS, AWAIT_BODIES, AWAIT_REPLIES } phase;
+typedef enum phase { AWAIT_HEADERS, AWAIT_BODIES, AWAIT_FILE, AWAIT_REPLIES } phase;
 
 /* A client, and its next piece. */
 typedef struct source {
@@ -21,7 +21,9 @@ typedef struct source {
 typedef struct ompi_io_aggregator {
     int index;
     phase phase;
-    int64_t window; /* the index of the current one */
+    int64_t window;          /* the index of the current one */
+    int64_t first;           /* the displacement of its first byte that is written */
+    ompi_io_outcome outcome; /* of its system calls */
 
     /* Holds the window's image, its coverage map and the clients' bodies. The map has a byte for
      * each unit of the outline's granularity, which is set if a piece covers that unit. */
@@ -203,18 +205,31 @@ static void cover(char *covered, const ompi_run *run, int shift)
     }
 }
 
-static void assemble(aggregator *self, outline shape)
+/* Stores the pieces in an image that starts at their first byte. */
+static void store_pieces(void *context, char *image)
 {
-    memset(self->covered + (shape.first >> shape.shift), false,
-           (shape.end - shape.first) >> shape.shift);
+    const aggregator *self = context;
+    void *origin = ompi_displace(image, -self->first);
     for (int i = 0; i < self->present; i++) {
         const source *from = self->sources[i];
         const char *packed = from->data;
         for (const ompi_run *run = from->runs; run < from->runs + from->header.runs; run++) {
-            ompi_copy_run(packed, self->image, run, false);
+            ompi_copy_run(packed, origin, run, false);
             packed += run->count * run->length;
-            cover(self->covered, run, shape.shift);
         }
+    }
+}
+
+static void assemble(aggregator *self, outline shape)
+{
+    self->first = shape.first;
+    store_pieces(self, self->image + shape.first);
+    memset(self->covered + (shape.first >> shape.shift), false,
+           (shape.end - shape.first) >> shape.shift);
+    for (int i = 0; i < self->present; i++) {
+        const source *from = self->sources[i];
+        for (const ompi_run *run = from->runs; run < from->runs + from->header.runs; run++)
+            cover(self->covered, run, shape.shift);
     }
 }
 
@@ -226,11 +241,29 @@ static int64_t find(const aggregator *self, outline shape, int64_t from, bool co
     return found ? (found - self->covered) << shape.shift : shape.end;
 }
 
-/* These two count, in the outcome, the bytes from the start of the window. Only covered bytes are
- * written, since others may be writing the rest. */
-static ompi_io_outcome write_window(aggregator *self, outline shape, int fd, int64_t offset)
+static int64_t count_stretches(const aggregator *self, outline shape)
 {
+    int64_t count = 0;
+    for (int64_t first = shape.first; first < shape.end; count++)
+        first = find(self, shape, find(self, shape, first, false), true);
+    return count;
+}
+
+/* These two count, in the outcome, the bytes from the start of the window. Others may be writing
+ * the bytes that are not covered. */
+static ompi_io_outcome write_window(aggregator *self, outline shape, const ompi_io_range *range)
+{
+    int fd = range->access->file->fd;
+    int64_t offset = range->offset - shape.first;
     assemble(self, shape);
+    ompi_io_sieve stretches = {.offset = range->offset,
+                               .bytes = range->bytes,
+                               .blocks = count_stretches(self, shape),
+                               .last_byte = self->image + shape.end - 1,
+                               .store = store_pieces,
+                               .context = self};
+    if (ompi_io_write_sieved(range, &stretches))
+        return ompi_io_ended(shape.end, 0);
     for (int64_t first = shape.first; first < shape.end;) {
         int64_t end = find(self, shape, first, false);
         ompi_io_outcome step =
@@ -242,10 +275,10 @@ static ompi_io_outcome write_window(aggregator *self, outline shape, int fd, int
     return ompi_io_ended(shape.end, 0);
 }
 
-static ompi_io_outcome read_window(aggregator *self, outline shape, int fd, int64_t offset)
+static ompi_io_outcome read_window(aggregator *self, outline shape, const ompi_io_range *range)
 {
-    ompi_io_outcome outcome = ompi_io_move(fd, false, self->image + shape.first,
-                                           shape.end - shape.first, offset + shape.first);
+    ompi_io_outcome outcome = ompi_io_move(range->access->file->fd, false,
+                                           self->image + shape.first, range->bytes, range->offset);
     outcome.bytes += shape.first;
     for (int i = 0; i < self->present; i++) {
         const source *from = self->sources[i];
@@ -270,19 +303,22 @@ static void reply(ompi_io_collective *coll, source *from, ompi_io_outcome outcom
         from->requests[1] = ompi_io_send(coll, OMPI_IO_REPLY, from->rank, from->data, bytes);
 }
 
-static void move_window(ompi_io_collective *coll, aggregator *self)
+static void move_window(ompi_io_collective *coll)
 {
-    int fd = coll->access.file->fd;
-    int64_t offset = self->window * coll->window;
-    if (coll->blocking)
-        opal_unlock();
+    aggregator *self = coll->aggregator;
     outline shape = survey(self, coll->window);
-    ompi_io_outcome outcome = coll->access.writing ? write_window(self, shape, fd, offset)
-                                                   : read_window(self, shape, fd, offset);
-    if (coll->blocking)
-        opal_lock();
-    for (int i = 0; i < self->present; i++)
-        reply(coll, self->sources[i], outcome);
+    ompi_io_range range = {.access = &coll->access,
+                           .offset = self->window * coll->window + shape.first,
+                           .bytes = shape.end - shape.first};
+    self->outcome = ompi_io_ended(0, 0);
+    if (range.bytes == 0)
+        return;
+    ompi_io_range_open(&range);
+    self->outcome =
+        coll->access.writing ? write_window(self, shape, &range) : read_window(self, shape, &range);
+    int cause = ompi_io_range_close(&range);
+    if (cause)
+        self->outcome = ompi_io_ended(0, cause);
 }
 
 static void open_window(ompi_io_collective *coll, aggregator *self)
@@ -313,8 +349,13 @@ bool ompi_io_aggregator_step(ompi_io_collective *coll)
         open_window(coll, self);
         break;
     case AWAIT_BODIES:
+        self->phase = AWAIT_FILE;
+        ompi_io_work(coll, move_window);
+        break;
+    case AWAIT_FILE:
         self->phase = AWAIT_REPLIES;
-        move_window(coll, self);
+        for (int i = 0; i < self->present; i++)
+            reply(coll, self->sources[i], self->outcome);
         break;
     case AWAIT_REPLIES:
         self->phase = AWAIT_HEADERS;

@@ -6,12 +6,12 @@
 
 #include "ompi/coll/coll.h"
 #include "ompi/ft/ft.h"
+#include "ompi/op/op.h"
 #include "opal/progress/lock.h"
 #include "opal/progress/thread.h"
 
 enum {
     LONG_BLOCK = 64 * OPAL_KIB, /* from this size, a system call per block beats a message */
-    LARGEST_WINDOW = 64 * OPAL_MIB,
     TAG_CYCLE = 1 << 28,
 };
 
@@ -82,6 +82,31 @@ bool ompi_io_settle(ompi_io_collective *coll, ompi_request **requests, int count
     return settled;
 }
 
+static void work_in_background(ompi_io_job *job)
+{
+    ompi_io_collective *coll = OPAL_CONTAINER(job, ompi_io_collective, job);
+    coll->work(coll);
+}
+
+static void end_work(ompi_io_job *job)
+{
+    OPAL_CONTAINER(job, ompi_io_collective, job)->working = false;
+}
+
+void ompi_io_work(ompi_io_collective *coll, void (*work)(ompi_io_collective *coll))
+{
+    if (coll->blocking) {
+        opal_unlock();
+        work(coll);
+        opal_lock();
+        return;
+    }
+    coll->job = (ompi_io_job){.work = work_in_background, .done = end_work};
+    coll->work = work;
+    coll->working = true;
+    ompi_io_submit(&coll->job);
+}
+
 char *ompi_io_reserve(ompi_io_scratch *scratch, int64_t bytes)
 {
     if (bytes > scratch->capacity) {
@@ -106,7 +131,7 @@ static ompi_io_summary summarize(const ompi_io_access *access)
     const ompi_io_hints *hints = &access->file->hints;
     ompi_io_choice buffering = access->writing ? hints->buffer_writes : hints->buffer_reads;
     ompi_io_summary summary = {.ascends = true,
-                               .window = hints->window,
+                               .window = ompi_io_window(access->file),
                                .aggregators = hints->aggregators,
                                .buffering =
                                    hints->collective_buffering ? buffering : OMPI_IO_DISABLE};
@@ -176,12 +201,25 @@ static void find_plain_bytes(operation *op)
         ompi_io_fall_short(coll, failure);
 }
 
+/* Fills ranks_by_host, so that any number of aggregators spreads evenly over the hosts. */
+static void order_ranks(ompi_file *file)
+{
+    const opal_hostmap *hosts = ompi_group_hostmap(file->comm->group);
+    int *next = file->ranks_by_host = opal_alloc(hosts->size, sizeof *file->ranks_by_host);
+    for (int local_rank = 0; local_rank < hosts->most; local_rank++)
+        for (int host = 0; host < hosts->count; host++)
+            if (local_rank < opal_hostmap_local_size(hosts, host))
+                *next++ = opal_hostmap_rank(hosts, host, local_rank);
+}
+
 static void start_two_phases(operation *op)
 {
     ompi_io_collective *coll = &op->coll;
-    const ompi_file *file = coll->access.file;
+    ompi_file *file = coll->access.file;
+    if (!file->ranks_by_host)
+        order_ranks(file);
     const ompi_io_summary *leader = &coll->summaries[0];
-    coll->window = OPAL_MAX(OPAL_MIN(leader->window, LARGEST_WINDOW), 1);
+    coll->window = OPAL_MAX(OPAL_MIN(leader->window, OMPI_IO_LARGEST_WINDOW), 1);
     coll->aggregators = (int)OPAL_MAX(OPAL_MIN(leader->aggregators, file->comm->size), 1);
     find_plain_bytes(op);
     ompi_io_client_start(coll);
@@ -190,21 +228,23 @@ static void start_two_phases(operation *op)
             ompi_io_aggregator_start(coll, index);
 }
 
+static void transfer_own_data(ompi_io_collective *coll)
+{
+    coll->outcome = ompi_io_transfer(&coll->access);
+}
+
 static void plan(operation *op)
 {
     ompi_io_collective *coll = &op->coll;
     op->planned = true;
     if (coll->outcome.error)
         return;
-    if (wants_two_phases(coll->summaries, coll->access.file->comm->size)) {
+    if (coll->summaries && wants_two_phases(coll->summaries, coll->access.file->comm->size))
         start_two_phases(op);
-        return;
-    }
-    if (coll->blocking)
-        opal_unlock();
-    coll->outcome = ompi_io_transfer(&coll->access);
-    if (coll->blocking)
-        opal_lock();
+    else if (!coll->blocking && ompi_io_is_brief(&coll->access))
+        transfer_own_data(coll);
+    else
+        ompi_io_work(coll, transfer_own_data);
 }
 
 /* Returns whether anything happened. */
@@ -217,19 +257,41 @@ static bool step(operation *op)
             plan(op);
         return op->planned;
     }
+    if (coll->working)
+        return false;
     bool moved = coll->client && ompi_io_client_step(coll);
     return (coll->aggregator && ompi_io_aggregator_step(coll)) || moved;
 }
 
 static bool is_finished(const operation *op)
 {
-    return op->planned && !op->coll.client && !op->coll.aggregator;
+    return op->planned && !op->coll.working && !op->coll.client && !op->coll.aggregator;
+}
+
+/* Most blocking accesses can tell with one reduction that they need no summaries. A nonblocking one
+ * could not start a second collective in the same order in all ranks. */
+static int gather_summaries(operation *op)
+{
+    ompi_io_collective *coll = &op->coll;
+    ompi_comm *comm = coll->access.file->comm;
+    ompi_io_summary ours = summarize(&coll->access);
+    if (coll->blocking) {
+        int needed = ours.fragmented || ours.buffering == OMPI_IO_ENABLE;
+        int error = ompi_allreduce(MPI_IN_PLACE, &needed, 1, ompi_type(MPI_INT),
+                                   ompi_operator(MPI_MAX), comm, OMPI_BLOCKING);
+        if (error || !needed)
+            return error;
+    }
+    coll->summaries = opal_alloc(comm->size, sizeof *coll->summaries);
+    coll->summaries[comm->rank] = ours;
+    ompi_form form = {.request = coll->blocking ? NULL : &op->gathering};
+    return ompi_allgather(MPI_IN_PLACE, 0, NULL, coll->summaries, sizeof *coll->summaries,
+                          ompi_type(MPI_BYTE), comm, form);
 }
 
 static operation *begin(const ompi_io_access *access, bool blocking)
 {
     ompi_file *file = ompi_retain(access->file);
-    ompi_comm *comm = file->comm;
     ompi_io_access_retain(access);
     file->pending++;
 
@@ -239,12 +301,7 @@ static operation *begin(const ompi_io_access *access, bool blocking)
     coll->blocking = blocking;
     coll->tag = OMPI_IO_TAG_COLLECTIVE + (int)(file->collectives++ % TAG_CYCLE) * OMPI_IO_MESSAGES;
     coll->outcome.bytes = access->data.bytes;
-    coll->summaries = opal_alloc(comm->size, sizeof *coll->summaries);
-    coll->summaries[comm->rank] = summarize(access);
-
-    ompi_form form = {.request = blocking ? NULL : &op->gathering};
-    int error = ompi_allgather(MPI_IN_PLACE, 0, NULL, coll->summaries, sizeof *coll->summaries,
-                               ompi_type(MPI_BYTE), comm, form);
+    int error = gather_summaries(op);
     if (error)
         ompi_io_fall_short(coll, (ompi_io_outcome){.error = error});
     return op;

@@ -8,6 +8,7 @@
 #ifndef OMPI_IO_COLLECTIVE_H
 #define OMPI_IO_COLLECTIVE_H
 
+#include "ompi/io/background.h"
 #include "ompi/io/transfer.h"
 #include "ompi/p2p/p2p.h"
 
@@ -54,7 +55,15 @@ typedef struct ompi_io_collective {
     struct ompi_io_client *client;
     struct ompi_io_aggregator *aggregator; /* NULL if this rank is not one */
     ompi_io_outcome outcome;               /* in encoded bytes */
+
+    ompi_io_job job; /* for ompi_io_work() */
+    void (*work)(struct ompi_io_collective *coll);
+    bool working;
 } ompi_io_collective;
+
+/* Makes system calls on the file without the lock: here in a blocking access, and otherwise in the
+ * I/O thread. No step is taken until they are over. */
+void ompi_io_work(ompi_io_collective *coll, void (*work)(ompi_io_collective *coll));
 
 /* Whether a rank sends anything to the aggregator with this index. */
 bool ompi_io_is_client(const ompi_io_collective *coll, int rank, int aggregator);

@@ -52,25 +52,29 @@ int ompi_io_error(int cause, const char *action, const char *name)
     return ompi_error(error, "cannot %s \"%s\": %s", action, name, strerror(cause));
 }
 
-int ompi_io_agree_on(ompi_comm *comm, int error, int64_t value, const char *name)
+int ompi_io_agree_on_greatest(ompi_comm *comm, int error, int64_t *values, int count)
 {
-    /* One reduction to the maximum finds the greatest class with a rank that has it, the greatest
-     * value, and the least value, whose complement is the greatest. */
-    enum { CLASS_THEN_RANK, VALUE, COMPLEMENT };
-    int64_t mine[] = {[CLASS_THEN_RANK] = (int64_t)error * comm->size + comm->rank,
-                      [VALUE] = value,
-                      [COMPLEMENT] = ~value};
-    int64_t greatest[OPAL_LENGTH(mine)];
-    int failure = ompi_allreduce(mine, greatest, OPAL_LENGTH(mine), ompi_type(MPI_INT64_T),
-                                 ompi_operator(MPI_MAX), comm, OMPI_BLOCKING);
+    /* The first number finds the greatest class, with a rank that has it. */
+    OPAL_ASSERT(count <= OMPI_IO_MOST_VALUES);
+    int64_t greatest[1 + OMPI_IO_MOST_VALUES] = {(int64_t)error * comm->size + comm->rank};
+    memcpy(greatest + 1, values, count * sizeof *values);
+    int failure =
+        ompi_allreduce(MPI_IN_PLACE, greatest, OPAL_LENGTH(greatest), ompi_type(MPI_INT64_T),
+                       ompi_operator(MPI_MAX), comm, OMPI_BLOCKING);
     if (failure)
         return failure;
-
-    int common = (int)(greatest[CLASS_THEN_RANK] / comm->size);
-    int rank = (int)(greatest[CLASS_THEN_RANK] % comm->size);
+    int common = (int)(greatest[0] / comm->size);
     if (common != error)
-        return ompi_error(common, "the call failed in rank %d", rank);
-    if (!error && greatest[VALUE] != ~greatest[COMPLEMENT])
+        return ompi_error(common, "the call failed in rank %d", (int)(greatest[0] % comm->size));
+    memcpy(values, greatest + 1, count * sizeof *values);
+    return error;
+}
+
+int ompi_io_agree_on(ompi_comm *comm, int error, int64_t value, const char *name)
+{
+    int64_t values[] = {value, ~value}; /* the least value has the greatest complement */
+    error = ompi_io_agree_on_greatest(comm, error, values, OPAL_LENGTH(values));
+    if (!error && values[0] != ~values[1])
         return ompi_error(MPI_ERR_NOT_SAME, "%s differs between ranks", name);
     return error;
 }

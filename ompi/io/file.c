@@ -1,4 +1,4 @@
-/* The properties of an open file: its size, atomicity and durability. */
+/* The properties of an open file: its size and atomicity. */
 #include "ompi/io/file.h"
 
 #include <errno.h>
@@ -10,8 +10,14 @@
 #include "generated/io.h"
 #include "ompi/core/error.h"
 #include "ompi/ft/ft.h"
-#include "ompi/io/transfer.h"
+#include "ompi/io/range.h"
 #include "opal/progress/lock.h"
+
+void ompi_io_await_pending(const ompi_file *file)
+{
+    for (opal_waiter waiter = {0}; file->pending > 0; opal_wait(&waiter))
+        waiter.nap = ompi_ft_nap();
+}
 
 int ompi_file_set_atomicity(ompi_file *file, int flag)
 {
@@ -23,9 +29,16 @@ int ompi_file_set_atomicity(ompi_file *file, int flag)
 
 int ompi_file_get_size(ompi_file *file, MPI_Offset *size)
 {
+    /* On NFS only a lock brings the cached size up to date. */
+    ompi_io_range whole = {.access = &(ompi_io_access){.file = file}};
     struct stat facts;
-    if (fstat(file->fd, &facts) != 0)
-        return ompi_io_error(errno, "get the size of", file->name);
+    opal_unlock();
+    ompi_io_range_open(&whole);
+    int cause = fstat(file->fd, &facts) == 0 ? 0 : errno;
+    ompi_io_range_close(&whole);
+    opal_lock();
+    if (cause)
+        return ompi_io_error(cause, "get the size of", file->name);
     *size = S_ISBLK(facts.st_mode) ? lseek(file->fd, 0, SEEK_END) : facts.st_size;
     return MPI_SUCCESS;
 }
@@ -52,6 +65,18 @@ static int allocate_to(int fd, int64_t size)
     return errno == EOPNOTSUPP ? append_zeros(fd, size) : -1;
 }
 
+/* Returns 0 or an errno value. */
+static int change_size(ompi_file *file, int64_t size, bool allocating)
+{
+    ompi_io_range whole = {.access = &(ompi_io_access){.file = file, .writing = true}};
+    ompi_io_range_open(&whole);
+    int result =
+        TEMP_FAILURE_RETRY(allocating ? allocate_to(file->fd, size) : ftruncate(file->fd, size));
+    int cause = result == 0 ? 0 : errno;
+    int closing = ompi_io_range_close(&whole);
+    return cause ? cause : closing;
+}
+
 /* Rank 0 makes the change, after all earlier accesses and before all later ones. */
 int ompi_io_resize(ompi_file *file, int64_t size, bool allocating)
 {
@@ -68,26 +93,10 @@ int ompi_io_resize(ompi_file *file, int64_t size, bool allocating)
     if (file->comm->rank == 0) {
         ompi_ft_begin_access(file->comm);
         opal_unlock();
-        if (TEMP_FAILURE_RETRY(allocating ? allocate_to(file->fd, size)
-                                          : ftruncate(file->fd, size)))
-            cause = errno;
+        cause = change_size(file, size, allocating);
         opal_lock();
         ompi_ft_end_access(file->comm);
         file->unsynced = true;
     }
     return ompi_io_agree(file->comm, ompi_io_error(cause, "resize", file->name));
-}
-
-/* Linux reports a failed write-back once and drops the data, so the failure is remembered. */
-int ompi_io_flush(ompi_file *file)
-{
-    if (file->unsynced) {
-        file->unsynced = false;
-        opal_unlock();
-        int cause = TEMP_FAILURE_RETRY(fdatasync(file->fd)) == 0 ? 0 : errno;
-        opal_lock();
-        if (!file->flush_failure && cause != EINVAL) /* a device has nothing to flush */
-            file->flush_failure = cause;
-    }
-    return ompi_io_error(file->flush_failure, "flush", file->name);
 }

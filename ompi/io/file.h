@@ -6,7 +6,9 @@
 
 #include "ompi/core/comm.h"
 #include "ompi/io/datarep.h"
+#include "ompi/io/filesystem.h"
 #include "ompi/io/view.h"
+#include "ompi/rma/share.h"
 
 /* How an access ended. */
 typedef struct ompi_io_outcome {
@@ -27,9 +29,20 @@ typedef struct ompi_io_hints {
     int64_t window; /* cb_buffer_size */
     int aggregators;
     bool collective_buffering;
-    ompi_io_choice buffer_reads, buffer_writes, sieve_reads;
+    ompi_io_choice buffer_reads, buffer_writes, sieve_reads, sieve_writes;
     int permissions; /* of a new file, or -1 */
 } ompi_io_hints;
+
+typedef struct ompi_io_identity {
+    uint64_t device, inode;
+} ompi_io_identity;
+
+/* What the ranks of a host keep in shared memory. */
+typedef struct ompi_io_host_words {
+    _Atomic int64_t shared_pointer; /* used if there is one host */
+    atomic_bool unsynced;           /* a rank has left its flush to the host's last */
+    ompi_io_identity identity;      /* of the file, as that rank sees it */
+} ompi_io_host_words;
 
 struct ompi_file {
     ompi_object object;
@@ -37,6 +50,13 @@ struct ompi_file {
     char *name;      /* as the user gave it */
     char *path;      /* absolute, so that it survives a change of directory */
     int fd, amode;
+    bool readable; /* the descriptor is, which a sieved write needs */
+    ompi_io_identity identity;
+    ompi_io_system system; /* this and the striping are the same in all ranks */
+    ompi_io_striping striping;
+    ompi_host host;
+    ompi_shared_block block;
+    ompi_io_host_words *host_words; /* in that block; NULL in all ranks or in none */
     bool unsynced;
     int flush_failure; /* the errno value of the first failed flush, or 0 */
     ompi_io_hints hints;
@@ -49,16 +69,19 @@ struct ompi_file {
     struct ompi_shared_pointer *shared;
 
     bool atomic;
-    pthread_mutex_t atomic_turn; /* a range lock does not keep this process's threads apart */
+    bool locks_writes;         /* all ranks do under this view, so that any of them may sieve */
+    pthread_mutex_t lock_turn; /* a range lock does not keep this process's threads apart */
+    bool knows_lock_scope, locks_span_hosts; /* under that mutex */
 
-    int *ranks_by_host;    /* the first rank of each host, then the second of each, and so on */
+    int *ranks_by_host;    /* the first rank of each host, then the second, and so on; or NULL */
     uint32_t collectives;  /* how many collective accesses have started */
-    int pending;           /* and how many of them have not ended */
-    opal_list nonblocking; /* those of them that are nonblocking, oldest first */
+    int pending;           /* those of them, and accesses in the background, that have not ended */
+    opal_list nonblocking; /* the collective ones that are nonblocking, oldest first */
     opal_list link;        /* among the files that have any of those */
     ompi_io_scratch spare; /* an aggregator's memory, between accesses */
 
     int split_mode; /* of the split collective that has begun, or 0 */
+    bool split_ended;
     ompi_io_outcome split_outcome;
 };
 
@@ -77,19 +100,37 @@ int ompi_io_agree(ompi_comm *comm, int error);
 /* The same, and MPI_ERR_NOT_SAME if `value`, the argument called `name`, differs between ranks. */
 int ompi_io_agree_on(ompi_comm *comm, int error, int64_t value, const char *name);
 
+/* Like ompi_io_agree(). On success it also replaces each of a few values by the greatest. */
+enum { OMPI_IO_MOST_VALUES = 7 };
+int ompi_io_agree_on_greatest(ompi_comm *comm, int error, int64_t *values, int count);
+
 /* Each returns an error if the file's mode forbids such a call. */
 int ompi_io_check_writable(const ompi_file *file);
 int ompi_io_check_seekable(const ompi_file *file);
 
+/* Runs progress until the accesses that have been started have ended. */
+void ompi_io_await_pending(const ompi_file *file);
+
 /* MPI_File_set_size, or with `allocating` MPI_File_preallocate. */
 int ompi_io_resize(ompi_file *file, int64_t size, bool allocating);
 
-/* Flushes this process's writes to storage. After one failure, it always fails. Gives up the
- * lock. */
+/* flush.c. The first comes before the last collective step of opening. The second leaves our writes
+ * to the rank that flushes for the host, and returns whether there were any to leave. After a
+ * barrier, the third flushes whatever is ours to flush. It gives up the lock, and after one failure
+ * it always fails. */
+void ompi_io_show_identity(ompi_file *file);
+bool ompi_io_delegate_flush(ompi_file *file);
 int ompi_io_flush(ompi_file *file);
 
-/* Sets the default hints for a file on this many hosts. */
-void ompi_io_default_hints(ompi_file *file, int hosts);
+/* Sets the default hints, from the file's hosts and its striping. */
+void ompi_io_default_hints(ompi_file *file);
+
+/* The bytes of a collective access's windows: cb_buffer_size, in whole stripes. */
+enum { OMPI_IO_LARGEST_WINDOW = 64 * OPAL_MIB };
+int64_t ompi_io_window(const ompi_file *file);
+
+/* The values of the hints for striping. */
+ompi_io_striping ompi_io_wanted_striping(const ompi_info *info);
 
 /* The value of file_perm, or -1. */
 int ompi_io_permissions(const ompi_info *info);

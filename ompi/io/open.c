@@ -27,7 +27,6 @@ static const char *without_prefix(const char *name)
     return name;
 }
 
-/* The result always contains a slash, which shared.c relies on to find the directory. */
 static char *full_path(const char *name)
 {
     if (*name == '/')
@@ -69,7 +68,8 @@ static void destroy_file(void *object)
     ompi_io_drop_view(file);
     ompi_release(file->memory_kinds);
     ompi_release(file->comm);
-    pthread_mutex_destroy(&file->atomic_turn);
+    ompi_release_block(&file->block);
+    pthread_mutex_destroy(&file->lock_turn);
     free(file->spare.start);
     free(file->ranks_by_host);
     free(file->path);
@@ -88,44 +88,65 @@ static ompi_file *new_file(ompi_comm *comm, const char *name, int amode)
     file->path = full_path(without_prefix(name));
     file->fd = -1;
     file->amode = amode;
-    pthread_mutex_init(&file->atomic_turn, NULL);
+    pthread_mutex_init(&file->lock_turn, NULL);
     opal_list_init(&file->nonblocking);
     ompi_io_default_view(file);
     return file;
 }
 
-static int open_flags(int amode, bool first)
-{
-    int flags = amode & MPI_MODE_RDONLY ? O_RDONLY : amode & MPI_MODE_WRONLY ? O_WRONLY : O_RDWR;
-    if (first && (amode & MPI_MODE_CREATE))
-        flags |= O_CREAT | (amode & MPI_MODE_EXCL ? O_EXCL : 0);
-    return flags | O_CLOEXEC | O_NOCTTY;
-}
+/* What a rank learns by opening the file. All take the greatest value of each field. */
+typedef struct findings {
+    int64_t system, stripe_unit, stripe_factor;
+    int64_t mode_to_restore; /* plus one; see open_descriptor() */
+} findings;
 
-/* The other ranks must be able to open a new file whatever its permissions. If those have to be
- * widened, `*mode` gets the ones to restore. */
-static int open_descriptor(ompi_file *file, int permissions, int *mode)
+static int open_with(ompi_file *file, int direction, const ompi_info *info, bool *created)
 {
-    enum { OWNER = S_IRUSR | S_IWUSR };
     const char *path = without_prefix(file->name);
-    int flags = open_flags(file->amode, file->comm->rank == 0);
-    int asked = permissions < 0 ? 0666 : permissions;
+    int flags = direction | O_CLOEXEC | O_NOCTTY;
+    int permissions = file->hints.permissions < 0 ? 0666 : file->hints.permissions;
+    bool creates = file->comm->rank == 0 && (file->amode & MPI_MODE_CREATE);
+    ompi_io_striping striping = ompi_io_wanted_striping(info);
     opal_unlock();
-    int fd = flags & O_CREAT ? TEMP_FAILURE_RETRY(open(path, flags | O_EXCL, asked)) : -1;
-    bool created = fd >= 0;
-    if (!created)
-        fd = TEMP_FAILURE_RETRY(open(path, flags, asked));
-    struct stat facts;
-    int cause = 0;
-    if (fd < 0 || fstat(fd, &facts) != 0)
-        cause = errno;
-    else if (S_ISDIR(facts.st_mode))
-        cause = EISDIR;
-    else if (created && (facts.st_mode & OWNER) != OWNER && fchmod(fd, facts.st_mode | OWNER) == 0)
-        *mode = (int)(facts.st_mode & ALLPERMS);
+    int fd = creates ? ompi_io_create(path, flags, permissions, &striping) : -1;
+    *created = fd >= 0;
+    if (!creates || (!*created && !(file->amode & MPI_MODE_EXCL)))
+        fd = ompi_io_open(path, flags | (creates ? O_CREAT : 0), permissions);
+    int cause = fd < 0 ? errno : 0;
     opal_lock();
     file->fd = fd;
-    return ompi_io_error(cause, "open", file->name);
+    file->readable = direction != O_WRONLY;
+    return cause;
+}
+
+/* The other ranks must be able to open a new file whatever its permissions, which may therefore
+ * have to be widened for a while. */
+static int open_descriptor(ompi_file *file, const ompi_info *info, findings *found)
+{
+    enum { OWNER = S_IRUSR | S_IWUSR };
+    bool created;
+    int cause = open_with(file, file->amode & MPI_MODE_RDONLY ? O_RDONLY : O_RDWR, info, &created);
+    if (cause == EACCES && (file->amode & MPI_MODE_WRONLY))
+        cause = open_with(file, O_WRONLY, info, &created);
+    struct stat facts;
+    if (!cause)
+        cause = fstat(file->fd, &facts) != 0 ? errno : S_ISDIR(facts.st_mode) ? EISDIR : 0;
+    if (cause)
+        return ompi_io_error(cause, "open", file->name);
+
+    ompi_io_striping striping = {0};
+    opal_unlock();
+    if (created && (facts.st_mode & OWNER) != OWNER && fchmod(file->fd, facts.st_mode | OWNER) == 0)
+        found->mode_to_restore = (facts.st_mode & ALLPERMS) + 1;
+    ompi_io_system system =
+        ompi_io_identify(file->fd, &facts, file->comm->rank == 0 ? &striping : NULL);
+    opal_lock();
+    found->system = strncasecmp(file->name, "nfs:", strlen("nfs:")) == 0 ? OMPI_IO_NFS : system;
+    found->stripe_unit = striping.unit;
+    found->stripe_factor = striping.factor;
+    file->identity = (ompi_io_identity){.device = facts.st_dev, .inode = facts.st_ino};
+    ompi_io_show_identity(file);
+    return MPI_SUCCESS;
 }
 
 /* This step is on the user's communicator, so that revoking it ends the call. Members that have
@@ -136,35 +157,36 @@ static int check_everywhere(ompi_file *file, ompi_comm *parent)
     if (!error)
         error = check_name(file->name);
     error = ompi_io_agree_on(parent, error, file->amode, "amode");
+    if (!error)
+        file->host = ompi_host_of(parent);
+    if (!error && file->host.most > 1)
+        error = ompi_share_block(parent, sizeof *file->host_words, sizeof *file->host_words,
+                                 &file->block);
+    file->host_words = (ompi_io_host_words *)file->block.start;
     if (error == MPIX_ERR_REVOKED)
         ompi_comm_revoke(file->comm);
     return error;
 }
 
-/* Rank 0 goes first, since only one may create the file. */
-static int open_everywhere(ompi_file *file, int permissions)
+/* Rank 0 goes first if it may create the file. */
+static int open_everywhere(ompi_file *file, const ompi_info *info)
 {
     ompi_comm *comm = file->comm;
-    int mode = -1;
-    int error =
-        ompi_io_agree(comm, comm->rank == 0 ? open_descriptor(file, permissions, &mode) : 0);
-    if (!error)
-        error =
-            ompi_io_agree(comm, comm->rank != 0 ? open_descriptor(file, permissions, &mode) : 0);
-    int cause = mode < 0 || fchmod(file->fd, mode) == 0 ? 0 : errno;
-    if (!error)
+    bool in_turn = file->amode & MPI_MODE_CREATE, first = in_turn && comm->rank == 0;
+    findings found = {0};
+    int error = first ? open_descriptor(file, info, &found) : MPI_SUCCESS;
+    int64_t mode = found.mode_to_restore - 1;
+    if (!in_turn || !(error = ompi_io_agree(comm, error))) {
+        error = first ? MPI_SUCCESS : open_descriptor(file, info, &found);
+        error = ompi_io_agree_on_greatest(comm, error, (int64_t *)&found,
+                                          sizeof found / sizeof(int64_t));
+    }
+    file->system = (ompi_io_system)found.system;
+    file->striping = (ompi_io_striping){.unit = found.stripe_unit, .factor = found.stripe_factor};
+    int cause = mode < 0 || fchmod(file->fd, (mode_t)mode) == 0 ? 0 : errno;
+    if (!error && found.mode_to_restore)
         error = ompi_io_agree(comm, ompi_io_error(cause, "set the permissions of", file->name));
     return error;
-}
-
-/* Fills ranks_by_host, so that any number of aggregators spreads evenly over the hosts. */
-static void order_ranks(ompi_file *file, const opal_hostmap *hosts)
-{
-    int *next = file->ranks_by_host = opal_alloc(hosts->size, sizeof *file->ranks_by_host);
-    for (int local_rank = 0; local_rank < hosts->most; local_rank++)
-        for (int host = 0; host < hosts->count; host++)
-            if (local_rank < opal_hostmap_local_size(hosts, host))
-                *next++ = opal_hostmap_rank(hosts, host, local_rank);
 }
 
 /* No rank leaves, and so none writes, before all have seen the size. */
@@ -178,17 +200,15 @@ static int move_to_end(ompi_file *file)
 
 static int set_up(ompi_file *file, ompi_info *info)
 {
-    int permissions = ompi_io_permissions(info);
-    const opal_hostmap *hosts = ompi_group_hostmap(file->comm->group);
-    order_ranks(file, hosts);
-    int error = open_everywhere(file, permissions);
+    int permissions = file->hints.permissions = ompi_io_permissions(info);
+    int error = open_everywhere(file, info);
     if (!error)
-        error = ompi_shared_pointer_open(file);
+        ompi_shared_pointer_open(file);
     if (!error && (file->amode & MPI_MODE_APPEND))
         error = move_to_end(file);
     if (error)
         return error;
-    ompi_io_default_hints(file, hosts->count);
+    ompi_io_default_hints(file);
     file->hints.permissions = permissions;
     file->memory_kinds = ompi_info_new();
     ompi_memory_kinds_inherit(file->memory_kinds, info, file->comm->session);
@@ -231,20 +251,24 @@ int ompi_file_delete(const char *filename, ompi_info *info)
 
 static int close_descriptor(ompi_file *file)
 {
-    int error = file->amode & MPI_MODE_DELETE_ON_CLOSE ? MPI_SUCCESS : ompi_io_flush(file);
     int fd = file->fd;
     file->fd = -1;
     opal_unlock();
     int cause = close(fd) == 0 || errno == EINTR ? 0 : errno;
     opal_lock();
-    return error ? error : ompi_io_error(cause, "close", file->name);
+    return ompi_io_error(cause, "close", file->name);
 }
 
-/* Like ompi_io_agree(), but it waits for the survivors of a death. */
-static int agree_with_survivors(ompi_comm *comm, int error)
+/* Waits for the survivors of a death. Where a job outlives one, each rank flushes for itself. */
+static int flush_and_close(ompi_file *file)
 {
-    int failure = ompi_ft_barrier(comm);
-    return failure ? failure : ompi_io_agree(comm, error);
+    bool keeps = !(file->amode & MPI_MODE_DELETE_ON_CLOSE);
+    if (!opal_process.fault_tolerant)
+        ompi_io_delegate_flush(file);
+    int failure = ompi_ft_barrier(file->comm);
+    int flushing = keeps ? ompi_io_flush(file) : MPI_SUCCESS;
+    int closing = close_descriptor(file);
+    return failure ? failure : ompi_io_agree(file->comm, flushing ? flushing : closing);
 }
 
 /* After a death every survivor tries, since any of them may be the next to die. */
@@ -252,18 +276,16 @@ static int delete_on_close(ompi_file *file)
 {
     bool deletes = file->comm->rank == 0 || ompi_ft_check(file->comm);
     int error = deletes ? delete_path(file->path, file->name) : MPI_SUCCESS;
-    return agree_with_survivors(file->comm, error);
+    int failure = ompi_ft_barrier(file->comm);
+    return failure ? failure : ompi_io_agree(file->comm, error);
 }
 
 /* The file is closed even if this fails. */
 int ompi_file_close(ompi_file **fh)
 {
     ompi_file *file = *fh;
-    opal_waiter waiter = {0};
-    while (file->pending > 0)
-        opal_wait(&waiter);
-
-    int error = agree_with_survivors(file->comm, close_descriptor(file));
+    ompi_io_await_pending(file);
+    int error = flush_and_close(file);
     if (file->amode & MPI_MODE_DELETE_ON_CLOSE) {
         int deleting = delete_on_close(file);
         error = deleting ? deleting : error;

@@ -6,6 +6,7 @@
 #include "ompi/coll/coll.h"
 #include "ompi/core/error.h"
 #include "ompi/io/shared.h"
+#include "ompi/io/transfer.h"
 
 void ompi_io_drop_view(ompi_file *file)
 {
@@ -70,6 +71,21 @@ static int rewind_shared(ompi_file *file, int64_t *old)
     return error;
 }
 
+/* Collective. On such a file system a sieved write is safe only if all writes take locks. Those are
+ * costly, and other handles know nothing of it, so it needs the program's word. */
+static int agree_on_locking(ompi_file *file)
+{
+    if (file->system != OMPI_IO_COHERENT || (file->amode & MPI_MODE_RDONLY))
+        return MPI_SUCCESS;
+    ompi_io_choice choice = file->hints.sieve_writes;
+    bool allowed = choice == OMPI_IO_ENABLE ||
+                   (choice == OMPI_IO_AUTOMATIC && (file->amode & MPI_MODE_UNIQUE_OPEN));
+    int64_t wanted = allowed && ompi_io_has_close_blocks(&file->view);
+    int error = ompi_io_agree_on_greatest(file->comm, MPI_SUCCESS, &wanted, 1);
+    file->locks_writes = !error && wanted;
+    return error;
+}
+
 int ompi_file_set_view(ompi_file *file, MPI_Offset disp, ompi_datatype *etype,
                        ompi_datatype *filetype, const char *name, ompi_info *info)
 {
@@ -96,7 +112,8 @@ int ompi_file_set_view(ompi_file *file, MPI_Offset disp, ompi_datatype *etype,
     file->filetype = ompi_retain(filetype);
     file->datarep = datarep;
     file->position = 0;
-    return ompi_file_set_info(file, info);
+    ompi_file_set_info(file, info);
+    return agree_on_locking(file);
 }
 
 int ompi_file_get_view(ompi_file *file, MPI_Offset *disp, ompi_datatype **etype,

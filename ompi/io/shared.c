@@ -1,22 +1,15 @@
-/* Keeps the shared file pointer in the best place that all ranks reach: memory, else a side file
- * with no name, else rank 0. Only the last needs another rank to be inside MPI. */
+/* Keeps the shared file pointer in memory that all ranks map, or else in rank 0, whose progress
+ * thread answers while it computes. */
 #include "ompi/io/shared.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <inttypes.h>
 #include <stdlib.h>
-#include <unistd.h>
 
-#include "ompi/coll/coll.h"
 #include "ompi/core/error.h"
 #include "ompi/ft/ft.h"
-#include "ompi/io/transfer.h"
-#include "ompi/op/op.h"
 #include "ompi/p2p/p2p.h"
 #include "opal/param/param.h"
 
-enum { IN_MEMORY, IN_SIDE_FILE, IN_RANK_0 };
+enum { IN_MEMORY };
 static int first_place;
 
 static const opal_param params[] = {
@@ -26,34 +19,19 @@ static const opal_param params[] = {
      .fallback = "memory",
      .choices = "memory,file,rank0",
      .level = 5,
-     .help = "The first place that is tried for a shared file pointer; the same in all ranks"},
+     .help = "Where a shared file pointer is kept if all ranks are on one host; the same in all "
+             "ranks. file means rank0"},
     {0},
 };
 OPAL_CORE_PARAMS(params)
 
 typedef struct ompi_shared_pointer {
-    _Atomic int64_t *word; /* in `segment` or at `own`; NULL if it is elsewhere */
+    _Atomic int64_t *word; /* in shared memory or at `own`; NULL if it is elsewhere */
     _Atomic int64_t own;
-    opal_segment segment;
-    int side_file; /* or -1 */
 
     ompi_request *listener; /* in rank 0, when it serves the others: a receive into `asked` */
     int64_t asked;
 } shared_pointer;
-
-static int add_in_side_file(int fd, int64_t etypes, int64_t *old)
-{
-    int cause = ompi_io_lock_range(fd, F_WRLCK, 0, sizeof *old);
-    if (cause)
-        return cause;
-    *old = 0; /* the file starts empty */
-    cause = ompi_io_move(fd, false, (char *)old, sizeof *old, 0).cause;
-    uint64_t sum = (uint64_t)*old + (uint64_t)etypes;
-    if (!cause)
-        cause = ompi_io_move(fd, true, (char *)&sum, sizeof sum, 0).cause;
-    int unlocking = ompi_io_lock_range(fd, F_UNLCK, 0, sizeof *old);
-    return cause ? cause : unlocking;
-}
 
 static int add_in_rank_0(ompi_comm *comm, int64_t etypes, int64_t *old)
 {
@@ -79,11 +57,7 @@ int ompi_shared_pointer_add(ompi_file *file, int64_t etypes, int64_t *old)
         *old = atomic_fetch_add(pointer->word, etypes);
         return MPI_SUCCESS;
     }
-    if (pointer->side_file < 0)
-        return add_in_rank_0(file->comm, etypes, old);
-    /* The library's lock stays held to exclude our other threads, which the range lock does not. */
-    int cause = add_in_side_file(pointer->side_file, etypes, old);
-    return ompi_io_error(cause, "move the shared pointer of", file->name);
+    return add_in_rank_0(file->comm, etypes, old);
 }
 
 int ompi_shared_pointer_set(ompi_file *file, int64_t etypes)
@@ -136,100 +110,16 @@ static void serve(ompi_file *file)
     }
 }
 
-/* Makes the side file, with room for the pointer, and locks it for the others to see. */
-static int create_side_file(const char *path)
-{
-    int fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    int64_t zero = 0;
-    if (fd >= 0 && (ompi_io_move(fd, true, (char *)&zero, sizeof zero, 0).error ||
-                    ompi_io_lock_range(fd, F_WRLCK, 0, sizeof zero))) {
-        unlink(path);
-        close(fd);
-        return -1;
-    }
-    return fd;
-}
-
-/* Some file systems keep locks per host, so the side file is usable only if we see rank 0's
- * lock. */
-static int join_side_file(const char *path)
-{
-    int fd = open(path, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
-    struct flock range = {.l_type = F_WRLCK, .l_whence = SEEK_SET};
-    if (fd >= 0 && (fcntl(fd, F_OFD_GETLK, &range) != 0 || range.l_type == F_UNLCK)) {
-        close(fd);
-        return -1;
-    }
-    return fd;
-}
-
-static int all_have(ompi_comm *comm, bool have, int *all)
-{
-    *all = have;
-    return ompi_allreduce(MPI_IN_PLACE, all, 1, ompi_type(MPI_INT), ompi_operator(MPI_MIN), comm,
-                          OMPI_BLOCKING);
-}
-
-/* Collective. Sets side_file in all ranks or in none. Rank 0 unlinks the file as soon as all ranks
- * have tried to open it. */
-static int try_side_file(ompi_file *file, const char *folder, int folder_length)
-{
-    ompi_comm *comm = file->comm;
-    char *path = opal_format("%.*s/.sonde-%016" PRIx64, folder_length, folder, comm->context);
-    int fd = comm->rank == 0 ? create_side_file(path) : -1;
-    int usable;
-    int error = all_have(comm, comm->rank != 0 || fd >= 0, &usable);
-    if (!error && usable) {
-        if (comm->rank != 0)
-            fd = join_side_file(path);
-        error = all_have(comm, fd >= 0, &usable);
-    }
-    if (comm->rank == 0 && fd >= 0) {
-        unlink(path);
-        ompi_io_lock_range(fd, F_UNLCK, 0, 0);
-    }
-    if (!error && usable)
-        file->shared->side_file = fd;
-    else if (fd >= 0)
-        close(fd);
-    free(path);
-    return error;
-}
-
-static int try_side_files(ompi_file *file)
-{
-    int error = try_side_file(file, file->path, (int)(strrchr(file->path, '/') - file->path));
-    if (error || file->shared->side_file >= 0)
-        return error;
-    const char *temporary = getenv("TMPDIR");
-    temporary = temporary && *temporary ? temporary : "/tmp";
-    return try_side_file(file, temporary, (int)strlen(temporary));
-}
-
-int ompi_shared_pointer_open(ompi_file *file)
+void ompi_shared_pointer_open(ompi_file *file)
 {
     shared_pointer *pointer = file->shared = opal_alloc(1, sizeof *pointer);
-    pointer->side_file = -1;
-    if (file->comm->size == 1) {
+    if (first_place == IN_MEMORY && file->host_words && !file->host.map) {
+        pointer->word = &file->host_words->shared_pointer;
+    } else if (file->comm->rank == 0) {
         pointer->word = &pointer->own;
-        return MPI_SUCCESS;
+        if (file->comm->size > 1)
+            serve(file);
     }
-    if (first_place == IN_MEMORY) {
-        int error = ompi_coll_share_segment(file->comm, sizeof *pointer->word, &pointer->segment);
-        pointer->word = pointer->segment.start;
-        if (error || pointer->word)
-            return error;
-    }
-    if (first_place != IN_RANK_0) {
-        int error = try_side_files(file);
-        if (error || pointer->side_file >= 0)
-            return error;
-    }
-    if (file->comm->rank == 0) {
-        pointer->word = &pointer->own;
-        serve(file);
-    }
-    return MPI_SUCCESS;
 }
 
 void ompi_shared_pointer_close(ompi_file *file)
@@ -242,9 +132,6 @@ void ompi_shared_pointer_close(ompi_file *file)
     opal_waiter waiter = {0};
     while (pointer->listener)
         opal_wait(&waiter);
-    if (pointer->side_file >= 0)
-        close(pointer->side_file);
-    opal_segment_detach(&pointer->segment);
     free(pointer);
     file->shared = NULL;
 }

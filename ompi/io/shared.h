@@ -4,8 +4,8 @@
 
 #include "ompi/io/file.h"
 
-/* Collective. Makes file->shared, at zero. */
-int ompi_shared_pointer_open(ompi_file *file);
+/* Makes file->shared, at zero. Every rank calls it, and it sends nothing. */
+void ompi_shared_pointer_open(ompi_file *file);
 
 /* Local; no rank may use the pointer any more. Does nothing if it is not open. */
 void ompi_shared_pointer_close(ompi_file *file);

@@ -2,13 +2,16 @@
 #include "ompi/io/transfer.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "ompi/io/range.h"
+
 enum {
     STAGE_BYTES = 4 * OPAL_MIB,
+    BRIEF_BYTES = 4 * OPAL_KIB,
     SIEVE_BYTES = 512 * OPAL_KIB,
+    WRITE_SIEVE_BYTES = 4 * OPAL_MIB,
     SIEVE_PITCH = 8 * OPAL_KIB, /* reading through this much costs about one system call */
 };
 
@@ -26,12 +29,6 @@ ompi_io_outcome ompi_io_move(int fd, bool writing, char *memory, int64_t bytes, 
             return ompi_io_ended(done, errno);
     }
     return ompi_io_ended(done, 0);
-}
-
-int ompi_io_lock_range(int fd, short kind, int64_t offset, int64_t bytes)
-{
-    struct flock range = {.l_type = kind, .l_whence = SEEK_SET, .l_start = offset, .l_len = bytes};
-    return TEMP_FAILURE_RETRY(fcntl(fd, F_OFD_SETLKW, &range)) == 0 ? 0 : errno;
 }
 
 /* Moves block after block, joining those that touch. */
@@ -76,7 +73,7 @@ static ompi_io_outcome move_blocks(const ompi_io_access *access, int64_t positio
     return state.outcome;
 }
 
-/* Picks the blocks of a view out of a stretch of the file that was read whole. */
+/* Moves the blocks of a view between their packed form and an image of a stretch of the file. */
 typedef struct sieve {
     char *image;
     int64_t displacement, bytes; /* of the image, as the walk counts */
@@ -119,53 +116,118 @@ static ompi_io_outcome read_through_holes(const ompi_io_access *access, int64_t 
     return ompi_io_ended(state.next - memory, cause);
 }
 
-/* A write never sieves: it would put back old bytes that another writer may have changed. */
+/* The packed bytes of a part of a view, on their way into an image of the file. */
+typedef struct part {
+    const ompi_view *view;
+    int64_t position, bytes, offset;
+    char *memory;
+} part;
+
+static bool store_run(void *context, const ompi_run *run)
+{
+    sieve *state = context;
+    ompi_run within = *run;
+    within.displacement -= state->displacement;
+    ompi_copy_run(state->next, state->image, &within, false);
+    state->next += run->count * run->length;
+    return true;
+}
+
+static void store_part(void *context, char *image)
+{
+    const part *from = context;
+    sieve state = {.image = image,
+                   .displacement = from->offset - from->view->displacement,
+                   .next = from->memory};
+    ompi_walk(from->view->filetype, from->position, from->bytes, store_run, &state);
+}
+
+/* Each part ends at a multiple of the sieve's size, so that no page is in two. */
+static ompi_io_outcome write_around_holes(const ompi_io_range *range, int64_t position,
+                                          int64_t bytes, char *memory)
+{
+    const ompi_view *view = &range->access->view;
+    int64_t end = position + bytes, block_bytes = view->filetype->size / view->blocks;
+    for (int64_t done = 0; done < bytes;) {
+        part next = {.view = view, .position = position + done, .memory = memory + done};
+        next.offset = ompi_view_offset(view, next.position);
+        int64_t room = WRITE_SIEVE_BYTES - next.offset % WRITE_SIEVE_BYTES;
+        int64_t limit = next.offset + OPAL_MIN(room, INT64_MAX - next.offset);
+        int64_t stop = ompi_view_search(view, limit, next.position, end);
+        next.bytes = stop - next.position;
+        ompi_io_sieve blocks = {.offset = next.offset,
+                                .bytes = ompi_view_offset(view, stop - 1) + 1 - next.offset,
+                                .blocks = next.bytes / block_bytes,
+                                .last_byte = next.memory + next.bytes - 1,
+                                .store = store_part,
+                                .context = &next};
+        if (blocks.bytes == next.bytes || !ompi_io_write_sieved(range, &blocks)) {
+            ompi_io_outcome step =
+                move_blocks(range->access, next.position, next.bytes, memory + done);
+            if (step.error)
+                return ompi_io_ended(done + step.bytes, step.cause);
+        }
+        done += next.bytes;
+    }
+    return ompi_io_ended(bytes, 0);
+}
+
+bool ompi_io_has_close_blocks(const ompi_view *view)
+{
+    const ompi_datatype *filetype = view->filetype;
+    if (filetype->dense || filetype->size == 0)
+        return false;
+    int64_t pitch = view->blocks > 1 ? filetype->true_extent / view->blocks : filetype->extent;
+    return pitch <= SIEVE_PITCH;
+}
+
 static bool should_sieve(const ompi_io_access *access, int64_t position, int64_t bytes)
 {
     const ompi_view *view = &access->view;
-    const ompi_datatype *filetype = view->filetype;
-    if (access->writing || !access->may_sieve || filetype->dense)
-        return false;
-    int64_t pitch = view->blocks > 1 ? filetype->true_extent / view->blocks : filetype->extent;
-    return pitch <= SIEVE_PITCH && bytes > filetype->size / view->blocks &&
-           ompi_view_ascends(view, position, bytes);
+    return access->may_sieve && ompi_io_has_close_blocks(view) &&
+           bytes > view->filetype->size / view->blocks && ompi_view_ascends(view, position, bytes);
 }
 
 /* Moves the encoded bytes [done, done + bytes) of the access. */
-static ompi_io_outcome move_encoded(const ompi_io_access *access, int64_t done, int64_t bytes,
+static ompi_io_outcome move_encoded(const ompi_io_range *range, int64_t done, int64_t bytes,
                                     char *memory)
 {
+    const ompi_io_access *access = range->access;
     int64_t position = access->position + done;
-    if (should_sieve(access, position, bytes))
-        return read_through_holes(access, position, bytes, memory);
-    return move_blocks(access, position, bytes, memory);
+    if (!should_sieve(access, position, bytes))
+        return move_blocks(access, position, bytes, memory);
+    if (access->writing)
+        return write_around_holes(range, position, bytes, memory);
+    return read_through_holes(access, position, bytes, memory);
 }
 
 /* These two add to `total`, and return whether to go on. */
-static bool write_stage(const ompi_io_access *access, int64_t done, int64_t bytes, char *stage,
+static bool write_stage(const ompi_io_range *range, int64_t done, int64_t bytes, char *stage,
                         ompi_io_outcome *total)
 {
+    const ompi_io_access *access = range->access;
     total->error = ompi_io_encode(&access->data, done, bytes, stage);
     if (total->error)
         return false;
-    ompi_io_outcome step = move_encoded(access, done, bytes, stage);
+    ompi_io_outcome step = move_encoded(range, done, bytes, stage);
     *total = ompi_io_ended(ompi_io_data_covered(&access->data, done + step.bytes), step.cause);
     return step.bytes == bytes;
 }
 
-static bool read_stage(const ompi_io_access *access, int64_t done, int64_t bytes, char *stage,
+static bool read_stage(const ompi_io_range *range, int64_t done, int64_t bytes, char *stage,
                        ompi_io_outcome *total)
 {
-    ompi_io_outcome step = move_encoded(access, done, bytes, stage);
+    ompi_io_outcome step = move_encoded(range, done, bytes, stage);
     *total = ompi_io_ended(total->bytes, step.cause);
-    int error = ompi_io_decode(&access->data, done, step.bytes, stage, &total->bytes);
+    int error = ompi_io_decode(&range->access->data, done, step.bytes, stage, &total->bytes);
     if (!total->error)
         total->error = error;
     return !total->error && step.bytes == bytes;
 }
 
-static ompi_io_outcome transfer_in_stages(const ompi_io_access *access)
+static ompi_io_outcome transfer_in_stages(const ompi_io_range *range)
 {
+    const ompi_io_access *access = range->access;
     const ompi_io_data *data = &access->data;
     int64_t granularity = data->datarep->kind == OMPI_DATAREP_NATIVE ? 1 : data->item_bytes;
     int64_t capacity = OPAL_MIN(OPAL_MAX(STAGE_BYTES / granularity, 1) * granularity, data->bytes);
@@ -177,43 +239,44 @@ static ompi_io_outcome transfer_in_stages(const ompi_io_access *access)
     bool more = true;
     for (int64_t done = 0; more && done < data->bytes; done += capacity) {
         int64_t bytes = OPAL_MIN(capacity, data->bytes - done);
-        more = access->writing ? write_stage(access, done, bytes, stage, &total)
-                               : read_stage(access, done, bytes, stage, &total);
+        more = access->writing ? write_stage(range, done, bytes, stage, &total)
+                               : read_stage(range, done, bytes, stage, &total);
     }
     free(stage);
     return total;
 }
 
-static ompi_io_outcome transfer_all(const ompi_io_access *access)
+bool ompi_io_is_brief(const ompi_io_access *access)
 {
-    char *plain = ompi_io_data_plain(&access->data);
-    return plain ? move_encoded(access, 0, access->data.bytes, plain) : transfer_in_stages(access);
+    return access->data.bytes == 0 ||
+           (access->data.bytes <= BRIEF_BYTES && !access->atomic &&
+            access->file->system == OMPI_IO_LOCAL && access->view.filetype->dense);
 }
 
-static ompi_io_outcome transfer_atomically(const ompi_io_access *access)
+/* The whole file, if the offsets do not ascend. */
+static ompi_io_range range_of(const ompi_io_access *access)
 {
-    ompi_file *file = access->file;
-    int64_t offset = 0, span = 0; /* the whole file */
-    if (ompi_view_ascends(&access->view, access->position, access->data.bytes)) {
+    ompi_io_range range = {.access = access};
+    if (ompi_io_needs_lock(access) &&
+        ompi_view_ascends(&access->view, access->position, access->data.bytes)) {
         int64_t last = access->position + access->data.bytes - 1;
-        offset = ompi_view_offset(&access->view, access->position);
-        span = ompi_view_offset(&access->view, last) + 1 - offset;
+        range.offset = ompi_view_offset(&access->view, access->position);
+        range.bytes = ompi_view_offset(&access->view, last) + 1 - range.offset;
     }
-
-    pthread_mutex_lock(&file->atomic_turn);
-    int cause = ompi_io_lock_range(file->fd, access->writing ? F_WRLCK : F_RDLCK, offset, span);
-    ompi_io_outcome outcome = ompi_io_ended(0, cause);
-    if (!cause) {
-        outcome = transfer_all(access);
-        cause = ompi_io_lock_range(file->fd, F_UNLCK, offset, span);
-    }
-    pthread_mutex_unlock(&file->atomic_turn);
-    return outcome.error ? outcome : ompi_io_ended(outcome.bytes, cause);
+    return range;
 }
 
 ompi_io_outcome ompi_io_transfer(const ompi_io_access *access)
 {
     if (access->data.bytes == 0)
         return ompi_io_ended(0, 0);
-    return access->atomic ? transfer_atomically(access) : transfer_all(access);
+    ompi_io_range range = range_of(access);
+    int cause = ompi_io_range_open(&range);
+    if (cause)
+        return ompi_io_ended(0, cause);
+    char *plain = ompi_io_data_plain(&access->data);
+    ompi_io_outcome outcome =
+        plain ? move_encoded(&range, 0, access->data.bytes, plain) : transfer_in_stages(&range);
+    cause = ompi_io_range_close(&range);
+    return outcome.error ? outcome : ompi_io_ended(outcome.bytes, cause);
 }

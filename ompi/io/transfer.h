@@ -7,7 +7,7 @@
 /* One checked read or write. It has its own copy of all that may change in the file meanwhile. */
 typedef struct ompi_io_access {
     ompi_file *file;
-    bool writing, atomic, may_sieve;
+    bool writing, atomic, may_sieve, locks_writes;
     ompi_io_data data;
     ompi_view view;
     int64_t position; /* of the first byte */
@@ -34,12 +34,14 @@ static inline ompi_io_outcome ompi_io_ended(int64_t bytes, int cause)
 /* Moves consecutive bytes, and stops early only at an error or the end of the file. */
 ompi_io_outcome ompi_io_move(int fd, bool writing, char *memory, int64_t bytes, int64_t offset);
 
-/* Waits for a lock on a range, or releases it: F_RDLCK, F_WRLCK or F_UNLCK. The lock belongs to the
- * descriptor. Returns 0 or an errno value. */
-int ompi_io_lock_range(int fd, short kind, int64_t offset, int64_t bytes);
+/* Whether a view has gaps between blocks that are close enough for sieving. */
+bool ompi_io_has_close_blocks(const ompi_view *view);
 
-/* Performs an access alone. The outcome counts bytes of the user's buffer. In atomic mode or with a
- * user-defined representation, the lock must not be held. */
+/* Whether an access takes less time than handing it to the I/O thread. It needs no range lock. */
+bool ompi_io_is_brief(const ompi_io_access *access);
+
+/* Performs an access alone. The outcome counts bytes of the user's buffer. The lock must not be
+ * held, unless the access is brief. */
 ompi_io_outcome ompi_io_transfer(const ompi_io_access *access);
 
 #endif

@@ -45,7 +45,7 @@ static const opal_param params[] = {
     {0}};
 OPAL_CORE_PARAMS(params)
 
-static const opal_poller *pollers[16];
+static const opal_poller *pollers[32];
 static int poller_count, slow_pollers;
 static bool armed; /* the pollers have asked to be woken */
 static int64_t longest_sleep, last_look;
@@ -91,6 +91,7 @@ void opal_poller_remove(const opal_poller *poller)
             pollers[i] = pollers[--poller_count];
             slow_pollers -= poller->slow;
             count_exclusive(poller, -1);
+            opal_wake_threads(); /* the one that moved misses this turn, so no sleep may follow */
         }
 }
 

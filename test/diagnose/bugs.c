@@ -97,8 +97,10 @@ static MPI_File open_data(void)
 static void split_collective_in_a_branch(void)
 {
     MPI_File file = open_data();
-    if (rank == 0)
-        MPI_File_write_all_begin(file, ints, 1, MPI_INT); /* @begin */
+    if (rank == 0) {
+        MPI_File_write_all_begin(file, ints, 1, MPI_INT);
+        MPI_File_write_all_end(file, ints, MPI_STATUS_IGNORE); /* @end */
+    }
 }
 
 static void put_to_a_locked_rank(void)

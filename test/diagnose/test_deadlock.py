@@ -125,7 +125,7 @@ def test_fence_against_barrier():
 
 def test_split_collective_in_a_branch():
     report = deadlock(2, "split_collective_in_a_branch")
-    expect(report, 'rank 0: MPI_File_write_all_begin on file "data" @begin, without rank 1')
+    expect(report, 'rank 0: MPI_File_write_all_end on file "data" @end')
 
 
 def test_put_to_a_locked_rank():

@@ -6,10 +6,10 @@ from pathlib import Path
 from harness import MPIRUN, Skip, mpirun, program, run
 
 # Keeps the shared pointer as it is kept across hosts.
-SIDE_FILE = ("--mca", "io_shared_pointer", "file")
+IN_RANK_0 = ("--mca", "io_shared_pointer", "rank0")
 
 
-def on_small_disk(preparation, *arguments, env=None):
+def on_small_disk(preparation, *arguments):
     """Runs three ranks in a tmpfs of 256 KiB that only they see."""
     unshare = ["unshare", "--mount"] + ["--map-root-user"] * (os.geteuid() != 0)
     mount = "mount -t tmpfs -o size=256k tmpfs disk"
@@ -17,7 +17,7 @@ def on_small_disk(preparation, *arguments, env=None):
     if run(*unshare, "sh", "-c", mount, status=None).returncode:
         raise Skip("mount namespaces are not allowed")
     script = f'{mount} && cd disk && {preparation} && exec "$@"'
-    run(*unshare, "sh", "-c", script, "sh", MPIRUN, "-n", 3, *arguments, env=env)
+    run(*unshare, "sh", "-c", script, "sh", MPIRUN, "-n", 3, *arguments)
 
 
 def test_a_full_disk_never_passes_for_success():
@@ -29,8 +29,7 @@ def test_the_shared_pointer_needs_no_writable_folder():
     preparation = "cp ../data . && mount -o remount,bind,ro ../disk"
     case = (program("mpi/io/faults.c"), "read-only")
     on_small_disk(preparation, *case)
-    for temporary in (Path.cwd(), Path.cwd() / "disk"):
-        on_small_disk(preparation, *SIDE_FILE, *case, env={"TMPDIR": temporary})
+    on_small_disk(preparation, *IN_RANK_0, *case)
     assert sorted(os.listdir()) == ["data", "disk"]
 
 
@@ -40,7 +39,7 @@ def test_all_may_write_a_file_that_is_created_read_only():
 
 
 def test_a_killed_job_leaves_only_its_data():
-    for options in ((), SIDE_FILE):
+    for options in ((), IN_RANK_0):
         job = mpirun(3, *options, program("mpi/io/faults.c"), "die", status=None)
         assert job.returncode != 0
         assert os.listdir() == ["data"]

@@ -1,6 +1,5 @@
 /* Threads and ranks that use files at the same time. */
 /* test: ranks=1,3 */
-/* test: ranks=3 SONDE_MCA_io_shared_pointer=file */
 /* test: ranks=3 SONDE_MCA_io_shared_pointer=rank0 */
 #include <pthread.h>
 
