@@ -317,8 +317,11 @@ int ompi_win_unlock(int rank, ompi_win *win)
     int error = check_locked(win, rank);
     if (error || (error = check_not_accessing(win)))
         return error;
-    error = finish(win, win->members[rank], OMPI_RMA_AT_TARGET);
-    unlock_target(win->members[rank]);
+    ompi_rma_member *target = win->members[rank];
+    if (target->epoch == OMPI_RMA_LOCKED && ompi_rma_dispatch_with_unlock(target))
+        target->epoch = OMPI_RMA_UNCHECKED;
+    error = finish(win, target, OMPI_RMA_AT_TARGET);
+    unlock_target(target);
     win->locks--;
     ompi_rma_tick(win, false);
     return error;

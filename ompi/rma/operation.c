@@ -111,9 +111,7 @@ static int collect_runs(ompi_rma_operation *operation, collector start,
 static void pack_operand(const ompi_rma_operation *operation, const ompi_rma_access *access,
                          int64_t done)
 {
-    char *operand = ompi_rma_operand(operation);
-    memset(operand + ompi_rma_padded(ompi_rma_operand_bytes(operation)) - sizeof(uint64_t), 0,
-           sizeof(uint64_t));
+    char *operand = ompi_rma_start_operand(operation);
     const ompi_rma_buffer *origin = &access->origin;
     const char *plain = ompi_rma_plain_bytes(origin);
     if (plain)

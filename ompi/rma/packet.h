@@ -10,6 +10,7 @@
 typedef enum ompi_rma_subject {
     OMPI_RMA_OPERATIONS, /* which follow; the target replies to each such packet, in order */
     OMPI_RMA_CLAIMABLE,  /* the same, unless the origin has claimed the ticket in `number` */
+    OMPI_RMA_OPERATIONS_AND_UNLOCK,
     OMPI_RMA_REPLY,      /* `number` is the status of the operations that fetch nothing */
     OMPI_RMA_REPLY_PART, /* the next bytes of a reply that is too long for the link */
     OMPI_RMA_STREAM_PUT, /* see stream.c */
@@ -96,6 +97,15 @@ static inline ompi_rma_run *ompi_rma_runs(const ompi_rma_operation *operation)
 static inline char *ompi_rma_operand(const ompi_rma_operation *operation)
 {
     return (char *)(operation + 1) + ompi_rma_padded(operation->run_count * sizeof(ompi_rma_run));
+}
+
+/* The same for its writer. The padding travels too, and so is cleared. */
+static inline char *ompi_rma_start_operand(const ompi_rma_operation *operation)
+{
+    char *operand = ompi_rma_operand(operation);
+    size_t end = ompi_rma_padded(ompi_rma_operand_bytes(operation));
+    memset(operand + end - sizeof(uint64_t), 0, sizeof(uint64_t));
+    return operand;
 }
 
 static inline size_t ompi_rma_operation_size(const ompi_rma_operation *operation)

@@ -10,6 +10,7 @@
 #include <stdlib.h>
 
 #include "ompi/rma/pending.h"
+#include "ompi/rma/quick.h"
 
 enum {
     SHORT_BODY = 4 * OPAL_KIB, /* the capacity of a packet, unless it starts with a long access */
@@ -35,13 +36,13 @@ typedef struct fetch {
 typedef struct ompi_rma_packet {
     ompi_rma_pending pending;
     opal_list in_open;
-    char *body; /* NULL once it has been sent for good */
+    char *body; /* may be NULL once it has been sent without a ticket */
     size_t bytes, reply_bytes, capacity;
     char *reply; /* if it comes in parts */
     size_t received;
     int64_t blocks;
     fetch *fetches, **end_of_fetches;
-    bool claimable;
+    bool claimable, unlocks;
     int error; /* for the next flush */
 } packet;
 
@@ -60,25 +61,39 @@ static void start_polling(void)
     turns_to_poll = IDLE_TURNS;
 }
 
-/* One short body is kept, since malloc() is slow at that size. */
-static char *spare_body;
+/* The latest short packet to end is kept with its body, since malloc() is slow at that size. */
+static packet *spare;
 
-static char *new_body(size_t capacity)
+static packet *new_packet(size_t capacity)
 {
-    char *body = capacity == SHORT_BODY ? spare_body : NULL;
-    if (!body)
-        return opal_resize(NULL, capacity, 1);
-    spare_body = NULL;
-    return body;
+    packet *fresh = capacity == SHORT_BODY ? spare : NULL;
+    char *body = fresh ? fresh->body : NULL;
+    if (fresh)
+        spare = NULL;
+    else
+        fresh = opal_resize(NULL, 1, sizeof *fresh);
+    fresh->body = body ? body : opal_resize(NULL, capacity, 1);
+    fresh->capacity = capacity;
+    fresh->bytes = fresh->reply_bytes = fresh->received = 0;
+    fresh->reply = NULL;
+    fresh->blocks = 0;
+    fresh->fetches = NULL;
+    fresh->end_of_fetches = &fresh->fetches;
+    fresh->claimable = fresh->unlocks = false;
+    fresh->error = MPI_SUCCESS;
+    return fresh;
 }
 
-static void free_body(packet *of)
+static void free_packet(packet *old)
 {
-    if (of->capacity == SHORT_BODY && !spare_body)
-        spare_body = of->body;
-    else
-        free(of->body);
-    of->body = NULL;
+    if (OPAL_UNLIKELY(old->reply))
+        free(old->reply);
+    if (old->capacity == SHORT_BODY && !spare) {
+        spare = old;
+        return;
+    }
+    free(old->body);
+    free(old);
 }
 
 /* The end of a packet */
@@ -121,9 +136,7 @@ static void end_packet(packet *done, int error)
     while (done->fetches)
         end_fetch(done, error);
     ompi_rma_end(&done->pending, error ? error : done->error);
-    free_body(done);
-    free(done->reply);
-    free(done);
+    free_packet(done);
 }
 
 static int64_t copy_cost(const packet *of)
@@ -202,8 +215,13 @@ static void send_packet(packet *ready, bool claimable)
     target->unanswered++;
     ready->claimable = claimable;
     if (!claimable) {
-        ompi_rma_send(target, OMPI_RMA_OPERATIONS, 0, ready->body, ready->bytes);
-        free_body(ready);
+        ompi_rma_send(target, ready->unlocks ? OMPI_RMA_OPERATIONS_AND_UNLOCK : OMPI_RMA_OPERATIONS,
+                      0, ready->body, ready->bytes);
+        /* Very many packets may await replies, so only the oldest keeps its body for reuse. */
+        if (target->win->pending.next != &ready->pending.in_window) {
+            free(ready->body);
+            ready->body = NULL;
+        }
         return;
     }
     ompi_rma_send(target, OMPI_RMA_CLAIMABLE, ++target->ticket, ready->body, ready->bytes);
@@ -258,6 +276,17 @@ void ompi_rma_dispatch(ompi_rma_member *target)
         copy_packet(ready);
     else
         send_packet(ready, claimable);
+}
+
+bool ompi_rma_dispatch_with_unlock(ompi_rma_member *target)
+{
+    packet *last = target->open_packet;
+    bool only_packets = target->pending_count == target->unanswered + 1 && !target->unflushed;
+    if (target->control || !last || !last->bytes || !only_packets)
+        return false;
+    last->unlocks = true;
+    ompi_rma_dispatch(target);
+    return true;
 }
 
 /* Claims all the unanswered packets, unless the target has begun on them. The mark comes first, so
@@ -331,10 +360,8 @@ static int64_t arm_queues(bool sleeping)
 
 static void open_packet(ompi_rma_member *target, int64_t bytes_left)
 {
-    packet *fresh = opal_resize(NULL, 1, sizeof *fresh);
-    *fresh = (packet){.end_of_fetches = &fresh->fetches};
-    fresh->capacity = bytes_left > SHORT_BODY / 2 ? ompi_rma_longest_body(target) : SHORT_BODY;
-    fresh->body = new_body(fresh->capacity);
+    packet *fresh =
+        new_packet(bytes_left > SHORT_BODY / 2 ? ompi_rma_longest_body(target) : SHORT_BODY);
     ompi_rma_begin(&fresh->pending, target, false);
     fresh->pending.is_packet = true;
     target->open_packet = fresh;
@@ -342,13 +369,11 @@ static void open_packet(ompi_rma_member *target, int64_t bytes_left)
     start_polling();
 }
 
-static void add_fetch(packet *to, ompi_rma_access *access, int64_t offset, size_t bytes)
+static void add_fetch(packet *to, const ompi_rma_buffer *result, int64_t offset, size_t bytes,
+                      ompi_request *request)
 {
     fetch *added = opal_resize(NULL, 1, sizeof *added);
-    *added = (fetch){.result = access->result,
-                     .offset = offset,
-                     .bytes = bytes,
-                     .request = ompi_rma_add_part(to->pending.target, access)};
+    *added = (fetch){.result = *result, .offset = offset, .bytes = bytes, .request = request};
     ompi_retain(added->result.type);
     *to->end_of_fetches = added;
     to->end_of_fetches = &added->next;
@@ -356,9 +381,9 @@ static void add_fetch(packet *to, ompi_rma_access *access, int64_t offset, size_
     ompi_rma_hold_buffer(&to->pending);
 }
 
-static bool is_full(const packet *open)
+static bool has_room(const packet *open, size_t bytes)
 {
-    return OPAL_MAX(open->bytes, open->reply_bytes) + OMPI_RMA_LEAST_ROOM > open->capacity;
+    return OPAL_MAX(open->bytes, open->reply_bytes) + bytes + OMPI_RMA_LEAST_ROOM <= open->capacity;
 }
 
 /* After a failed device copy, the rest of the access is skipped. */
@@ -379,13 +404,55 @@ int ompi_rma_enqueue(ompi_rma_member *target, ompi_rma_access *access)
         open->bytes += ompi_rma_operation_size(operation);
         open->blocks += blocks;
         if (ompi_rma_fetches(operation))
-            add_fetch(open, access, done, operation->bytes);
+            add_fetch(open, &access->result, done, operation->bytes,
+                      ompi_rma_add_part(target, access));
         done += operation->bytes;
-        if (is_full(open))
+        if (!has_room(open, 0))
             ompi_rma_dispatch(target);
     }
     /* The program may compute before it waits for the request. */
     if (access->request && !target->unanswered)
         ompi_rma_dispatch(target);
     return MPI_SUCCESS;
+}
+
+/* Returns false wherever the general path might wait, choose another way, or find an error. */
+bool ompi_rma_queue_plain(ompi_win *win, int rank, int64_t disp, int64_t count, ompi_datatype *type,
+                          const ompi_op *op, const void *origin, void *result)
+{
+    ompi_rma_member *target = (unsigned)rank < (unsigned)win->size ? win->members[rank] : NULL;
+    uint64_t offset;
+    if (!win->quick || !target || target->route <= OMPI_RMA_MAPPED || !target->unit ||
+        !ompi_rma_is_open(win, target) ||
+        !ompi_rma_plain_offset(target, disp, count, type, &offset) ||
+        target->pending_count >= MOST_PENDING || target->peer->failed)
+        return false;
+    size_t bytes = count * type->size;
+    const packet *before = target->open_packet;
+    bool suits = op ? type->basic == type && ompi_rma_check_op(op, type) == MPI_SUCCESS
+                    : !win->rdma || target->control;
+    if (!suits || bytes == 0 || bytes > SHORT_BODY / 2 || (before && !has_room(before, bytes)))
+        return false;
+    if (!before)
+        open_packet(target, (int64_t)bytes);
+
+    packet *open = target->open_packet;
+    ompi_rma_operation *operation = (ompi_rma_operation *)(open->body + open->bytes);
+    *operation = (ompi_rma_operation){.offset = (int64_t)offset, .bytes = (uint16_t)bytes};
+    if (op) {
+        operation->kind = result ? OMPI_RMA_GET_ACCUMULATE : OMPI_RMA_ACCUMULATE;
+        operation->op = (uint8_t)op->object.id;
+        operation->element = (uint16_t)type->object.id;
+    } else {
+        operation->kind = result ? OMPI_RMA_GET : OMPI_RMA_PUT;
+    }
+    if (origin)
+        opal_copy(ompi_rma_start_operand(operation), origin, bytes);
+    open->bytes += ompi_rma_operation_size(operation);
+    open->blocks++;
+    if (result)
+        add_fetch(open, &(ompi_rma_buffer){result, count, type}, 0, bytes, NULL);
+    if (!has_room(open, 0))
+        ompi_rma_dispatch(target);
+    return true;
 }

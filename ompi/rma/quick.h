@@ -1,6 +1,6 @@
-/* The fast paths through mapped memory, for buffers on the host; see "Quick entries" in
- * ompi/bindings/README.md. If one returns false, the general path does the work or finds the
- * error. */
+/* The fast paths through mapped memory and into packets, for buffers on the host; see "Quick
+ * entries" in ompi/bindings/README.md. If one returns false, the general path does the work or
+ * finds the error. */
 #ifndef OMPI_RMA_QUICK_H
 #define OMPI_RMA_QUICK_H
 
@@ -8,8 +8,30 @@
 #include "ompi/rma/accumulate_lock.h"
 #include "opal/util/copy.h"
 
-/* The target, if we have used it before and its memory is mapped, or NULL. MPI_Win_lock_all takes
- * the locks of all such targets at once. */
+/* queue.c. Queues a short operation whose buffers all have the same count and type, if its target
+ * takes packets. `op`, and `origin` or `result`, may be NULL. */
+bool ompi_rma_queue_plain(ompi_win *win, int rank, int64_t disp, int64_t count, ompi_datatype *type,
+                          const ompi_op *op, const void *origin, void *result);
+
+/* MPI_Win_lock_all has taken at once the locks whose words are within reach. */
+static inline bool ompi_rma_is_open(const ompi_win *win, const ompi_rma_member *target)
+{
+    return target->epoch >= OMPI_RMA_LOCKED || win->fence == OMPI_RMA_FENCE_USED ||
+           (win->locked_all && target->control);
+}
+
+/* Whether the items are plain bytes inside the target's window. If so, stores where they start. */
+OPAL_INLINE bool ompi_rma_plain_offset(const ompi_rma_member *target, int64_t disp, int64_t count,
+                                       const ompi_datatype *type, uint64_t *offset)
+{
+    uint64_t bytes, end;
+    return type->dense && type->true_lb == 0 &&
+           !__builtin_mul_overflow((uint64_t)disp, (uint64_t)target->unit, offset) &&
+           !__builtin_mul_overflow((uint64_t)count, (uint64_t)type->size, &bytes) &&
+           !__builtin_add_overflow(*offset, bytes, &end) && end <= (uint64_t)target->size;
+}
+
+/* The target, if we have used it before and its memory is mapped, or NULL. */
 OPAL_INLINE ompi_rma_member *ompi_rma_mapped_target(const ompi_win *win, int rank)
 {
     if (OPAL_UNLIKELY((unsigned)rank >= (unsigned)win->size || !win->quick))
@@ -23,13 +45,9 @@ OPAL_INLINE void *ompi_rma_plain_target(ompi_win *win, int rank, int64_t disp, i
                                         const ompi_datatype *type)
 {
     const ompi_rma_member *target = ompi_rma_mapped_target(win, rank);
-    uint64_t offset, bytes, end;
-    if (OPAL_UNLIKELY(!target || !type->dense || type->true_lb != 0 ||
-                      (!win->locked_all && target->epoch < OMPI_RMA_LOCKED &&
-                       win->fence != OMPI_RMA_FENCE_USED) ||
-                      __builtin_mul_overflow((uint64_t)disp, (uint64_t)target->unit, &offset) ||
-                      __builtin_mul_overflow((uint64_t)count, (uint64_t)type->size, &bytes) ||
-                      __builtin_add_overflow(offset, bytes, &end) || end > (uint64_t)target->size))
+    uint64_t offset;
+    if (OPAL_UNLIKELY(!target || !ompi_rma_is_open(win, target) ||
+                      !ompi_rma_plain_offset(target, disp, count, type, &offset)))
         return NULL;
     return (void *)(target->base + offset);
 }
@@ -43,7 +61,8 @@ OPAL_INLINE bool ompi_quick_put(const void *origin_addr, int64_t origin_count,
         return false;
     void *to = ompi_rma_plain_target(win, target_rank, target_disp, origin_count, origin_datatype);
     if (OPAL_UNLIKELY(!to))
-        return false;
+        return ompi_rma_queue_plain(win, target_rank, target_disp, origin_count, origin_datatype,
+                                    NULL, origin_addr, NULL);
     opal_copy(to, origin_addr, origin_count * origin_datatype->size);
     return true;
 }
@@ -58,7 +77,8 @@ OPAL_INLINE bool ompi_quick_get(void *origin_addr, int64_t origin_count,
     const void *from =
         ompi_rma_plain_target(win, target_rank, target_disp, origin_count, origin_datatype);
     if (OPAL_UNLIKELY(!from))
-        return false;
+        return ompi_rma_queue_plain(win, target_rank, target_disp, origin_count, origin_datatype,
+                                    NULL, NULL, origin_addr);
     opal_copy(origin_addr, from, origin_count * origin_datatype->size);
     return true;
 }
@@ -82,13 +102,16 @@ static inline bool ompi_rma_is_element(const void *address)
 ompi_rma_word ompi_rma_combine_word(void *place, ompi_rma_word operand, const ompi_op *op,
                                     ompi_datatype *type);
 
-/* Updates one element with a CPU atomic. `result` may be NULL. */
+/* Updates one element with a CPU atomic, or queues that. `result` may be NULL. */
 OPAL_INLINE bool ompi_rma_update_word(const void *origin, void *result, ompi_datatype *type,
                                       int rank, int64_t disp, const ompi_op *op, ompi_win *win)
 {
     void *place = ompi_rma_plain_word(win, rank, disp, type);
+    if (OPAL_UNLIKELY(!place))
+        return ompi_rma_queue_plain(win, rank, disp, 1, type, op,
+                                    ompi_handle(op) == MPI_NO_OP ? NULL : origin, result);
     bool adds = ompi_handle(op) == MPI_SUM && type->element.family & OMPI_INTEGER;
-    if (OPAL_UNLIKELY(!place || (!adds && ompi_rma_check_op(op, type) != MPI_SUCCESS) ||
+    if (OPAL_UNLIKELY((!adds && ompi_rma_check_op(op, type) != MPI_SUCCESS) ||
                       !ompi_rma_atomic_section(win, win->members[rank])))
         return false;
     bool wide = type->size == sizeof(uint64_t), reads = ompi_handle(op) == MPI_NO_OP;

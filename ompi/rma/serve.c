@@ -225,6 +225,11 @@ bool ompi_rma_take_packet(opal_peer *from, const void *packet, size_t bytes)
     switch (header->subject) {
     case OMPI_RMA_OPERATIONS:
         return serve_operations(member, body, bytes);
+    case OMPI_RMA_OPERATIONS_AND_UNLOCK:
+        if (!serve_operations(member, body, bytes))
+            return false;
+        ompi_rma_serve_unlock(member);
+        return true;
     case OMPI_RMA_CLAIMABLE:
         return member->local_rank >= 0 &&
                (!claim_ticket(member, header->number) || serve_operations(member, body, bytes));

@@ -39,18 +39,32 @@ void ompi_rma_note_failure(opal_peer *peer)
     }
 }
 
+/* The defaults are filled in only when someone asks, as they would be half of a window's cost. */
+static void apply_hints(ompi_info *hints, const ompi_info *info)
+{
+    static const ompi_hint known[] = {{"no_locks", "false"},
+                                      {"accumulate_ordering", "rar,raw,war,waw"},
+                                      {"accumulate_ops", "same_op_no_op"},
+                                      {"mpi_accumulate_granularity", "0"},
+                                      {"same_size", "false"},
+                                      {"same_disp_unit", "false"},
+                                      {"alloc_shared_noncontig", "false"},
+                                      {"acc_single_intrinsic", "false"},
+                                      {NULL, NULL}};
+    ompi_info_apply(hints, info, known);
+}
+
 int ompi_win_set_info(ompi_win *win, ompi_info *info)
 {
-    const ompi_hint known[] = {{"no_locks", "false"},
-                               {"accumulate_ordering", "rar,raw,war,waw"},
-                               {"accumulate_ops", "same_op_no_op"},
-                               {"mpi_accumulate_granularity", "0"},
-                               {"same_size", "false"},
-                               {"same_disp_unit", "false"},
-                               {"alloc_shared_noncontig", "false"},
-                               {"acc_single_intrinsic", "false"},
-                               {NULL, NULL}};
-    ompi_info_apply(win->hints, info, known);
+    if (info)
+        apply_hints(win->hints, info);
+    return MPI_SUCCESS;
+}
+
+int ompi_win_get_info(ompi_win *win, ompi_info **info_used)
+{
+    apply_hints(win->hints, NULL);
+    *info_used = ompi_info_copy(win->hints);
     return MPI_SUCCESS;
 }
 
