@@ -8,9 +8,11 @@
 
 enum { BYTES = 4 << 20 };
 
+static int *buffer;
+
 int main(int argc, char **argv)
 {
-    int rank, *buffer;
+    int rank;
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     if (strcmp(argv[2], "alloc_mem") == 0)

@@ -64,9 +64,16 @@ static struct tables {
     struct fi_ops_rma rma;
 } real, ours;
 
+static const char *provider(void)
+{
+    const char *name = getenv("STAND_IN");
+    CHECK(name);
+    return name;
+}
+
 static bool is_cxi(void)
 {
-    return strcmp(getenv("STAND_IN"), "cxi") == 0;
+    return strcmp(provider(), "cxi") == 0;
 }
 
 static bool is_emulated(void)
@@ -383,7 +390,7 @@ static int open_domain(struct fid_fabric *fabric, struct fi_info *info, struct f
 
 int fi_fabric(struct fi_fabric_attr *attributes, struct fid_fabric **out, void *context)
 {
-    bool is_ours = strcmp(attributes->prov_name, getenv("STAND_IN")) == 0;
+    bool is_ours = strcmp(attributes->prov_name, provider()) == 0;
     int error = REAL(fi_fabric)(is_ours ? true_info->fabric_attr : attributes, out, context);
     if (!error && is_ours) {
         COPY_TABLE((*out)->ops, real.fabric, ours.fabric);
@@ -427,8 +434,8 @@ static struct fi_info *offer(int adapter, uint64_t caps, int mr_mode)
     struct fi_info *info = REAL(fi_dupinfo)(true_info);
     free(info->fabric_attr->prov_name);
     free(info->domain_attr->name);
-    info->fabric_attr->prov_name = strdup(getenv("STAND_IN"));
-    CHECK(asprintf(&info->domain_attr->name, "%s%d", getenv("STAND_IN"), adapter) > 0);
+    info->fabric_attr->prov_name = strdup(provider());
+    CHECK(asprintf(&info->domain_attr->name, "%s%d", provider(), adapter) > 0);
     info->caps = caps;
     info->domain_attr->mr_mode = mr_mode;
     info->tx_attr->rma_iov_limit = 1;

@@ -1,4 +1,4 @@
-"""ofi over stand-ins for efa and cxi, which enforce those providers' rules and count what they do."""
+"""ofi over stand-ins for efa and cxi, which enforce their rules and count what they do."""
 
 import os
 import re

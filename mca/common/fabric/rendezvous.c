@@ -324,6 +324,7 @@ void fabric_long_op_completed(fabric_op *op, bool ok)
 
 static long_op *first_wanted_receive(fabric_link *link)
 {
+    /* NOLINTNEXTLINE(*unix.Malloc): an operation leaves its list before it is freed */
     OPAL_LIST_EACH (next, &link->long_ops, long_op, item)
         if (next->op.kind == FABRIC_LONG_RECEIVE && next->wanted)
             return next;

@@ -95,14 +95,13 @@ static void describe(const struct fi_info *info, const ofi_profile *profile, int
 {
     const char *provider = info->fabric_attr->prov_name;
     size_t longest = info->ep_attr->max_msg_size;
-    fabric_self =
-        (fabric_endpoint){.frame_bytes = OPAL_MIN(longest, profile->frame_bytes),
-                          .longest_op = longest,
-                          .rails = rails,
-                          .needs_credits = !profile->controls_flow || strstr(provider, "ofi_rxm"),
-                          /* When both ends connect at once, this provider may handle the losing
-                           * request late, and close the connection that won. */
-                          .one_dials = strcmp(provider, "tcp") == 0};
+    fabric_self = (fabric_endpoint){.frame_bytes = OPAL_MIN(longest, profile->frame_bytes),
+                                    .longest_op = longest,
+                                    .rails = rails,
+                                    .needs_credits = !profile->controls_flow,
+                                    /* When both ends connect at once, this provider may handle the
+                                     * losing request late, and close the connection that won. */
+                                    .one_dials = strcmp(provider, "tcp") == 0};
     uint64_t format = opal_mix(info->addr_format, fabric_self.frame_bytes);
     fabric_self.network = opal_hash(format, provider, strlen(provider));
     const char *job_key = profile->job_key ? getenv(profile->job_key) : NULL;
