@@ -128,7 +128,7 @@ static bool has_ip_address(const char *port)
 {
     enum { GIDS_TO_TRY = 8 };
     for (int i = 0; i < GIDS_TO_TRY; i++) {
-        char name[16];
+        char name[32];
         snprintf(name, sizeof name, "gids/%d", i);
         line gid = read_line(port, name);
         if (!starts_with(gid, "fe80") && gid.text[strspn(gid.text, "0:\n")])
