@@ -1,5 +1,4 @@
-/* Threads that give their buffers new pages in every way that a program can, and use them between.
- */
+/* Threads that give their buffers new pages in every way, and use them in between. */
 #ifndef TEST_FABRIC_CHURN_H
 #define TEST_FABRIC_CHURN_H
 

@@ -90,8 +90,7 @@ static void connect_link(fabric_link *link)
     link->end = memcpy(opal_alloc(1, sizeof end), &end, sizeof end);
 }
 
-/* The address stays in the vector: the provider may still have receives of its own for that peer.
- */
+/* The address stays in the vector: the provider may still have receives for that peer. */
 static void release_link(fabric_link *link)
 {
     free(link->end);

@@ -91,8 +91,7 @@ static void choose_adapters(void)
     free(ports);
 }
 
-/* Over TCP each segment costs a system call, so a frame should fit one. The two sizes must agree.
- */
+/* Over TCP each segment costs a system call, so a frame should fit one. Both sizes must agree. */
 static void widen_tcp_segments(void)
 {
     if (getenv("UCX_TCP_TX_SEG_SIZE") || getenv("UCX_TCP_RX_SEG_SIZE"))

@@ -1,7 +1,5 @@
 /* The driver: frames and long messages as active messages, and one-sided operations. UCX calls back
- * from deep inside itself, where little is allowed, so the callbacks only make lists for the
- * poller.
- */
+ * from deep inside itself, where little is allowed, so the callbacks only make lists. */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
