@@ -73,6 +73,9 @@ lib_libsonde_so_SOURCES += \
 lib_libsonde_so_SOURCES += \
 	opal/framework/accelerator.c opal/framework/accelerator.h \
 	opal/framework/coll.h \
+	opal/framework/classify.c \
+	opal/framework/gpu.h opal/framework/gpu_copy.c opal/framework/gpu_kernels.c \
+	opal/framework/gpu_scratch.c \
 	opal/framework/launch.c opal/framework/launch.h \
 	opal/framework/pm.c opal/framework/pm.h \
 	opal/framework/pm_locate.c \

@@ -74,7 +74,7 @@ def definitions(name: str, abi: Abi) -> Iterator[str]:
     yield from (
         line
         for line in re.findall(r"^#define MPIX_.*", extensions, re.M)
-        if line.split()[1] not in symbols
+        if line.split()[1] not in symbols and "MPI_Datatype" not in line
     )
 
 

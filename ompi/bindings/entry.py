@@ -262,6 +262,9 @@ def quick_body(function: Function, general: str) -> Iterator[str]:
     """Tries the short way, on the same checks. Anything unusual is left to the general entry."""
     converted = [p for p in function.parameters if is_converted(p)]
     usual = [*usual_conditions(function), call(function).replace("ompi_", "ompi_quick_", 1)]
+    if any(p.name == "buf" for p in function.parameters):  # a message, whose one buffer decides
+        usual.remove(absent := "opal_accelerator_is_absent()")
+        usual.insert(-1, f"OPAL_LIKELY({absent}) || ompi_is_on_host(buf, datatype)")
     yield "if (OPAL_LIKELY(opal_lock_as_favourite())) {"
     yield from (local(p) for p in converted)
     yield from (f"if (OPAL_LIKELY({condition}))" for condition in usual)

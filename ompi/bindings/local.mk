@@ -4,7 +4,7 @@ ENTRY_POINTS = generated/attr.c generated/buffer.c generated/coll.c generated/co
 	generated/datatype.c generated/dpm.c generated/error.c generated/ft.c generated/group.c \
 	generated/handle.c generated/info.c generated/io.c generated/mpit.c generated/op.c \
 	generated/p2p.c generated/part.c generated/request.c generated/rma.c generated/session.c \
-	generated/topo.c
+	generated/stream.c generated/topo.c
 GENERATOR = $(ENTRY_POINTS:generated/%.c=ompi/bindings/api/%.api) ompi/bindings/constants.txt \
 	ompi/bindings/entry.py ompi/bindings/generate.py ompi/bindings/kinds.py ompi/bindings/table.py \
 	ompi/bindings/observe.py include/mpi.h.in include/mpi-ext.h.in include/sonde_darray.h.in

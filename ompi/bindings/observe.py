@@ -7,7 +7,8 @@ from table import Function, Parameter
 
 # The patterns are for a function's name without MPI_ and _c.
 CONSTRUCTORS = r"""Comm_(create|dup|dup_with_info|split|split_type)|Cart_(create|sub)|Graph_create
-    |Dist_graph_create.*|Intercomm_(create|merge)|Win_(allocate|create).*|File_open"""
+    |Dist_graph_create.*|Intercomm_(create|merge)|Win_(allocate|create).*|File_open
+    |Stream_comm_create"""
 WINDOW_AND_FILE_COLLECTIVES = r"""Win_(fence|free)
     |File_(close|preallocate|seek_shared|set_(atomicity|size|view)|sync)
     |File_(read|write)_(all|at_all|ordered)(_begin)?"""
@@ -154,10 +155,12 @@ def observed(function: Function, scope: Parameter | None, call: str) -> Iterator
 
 
 def is_watched(function: Function) -> bool:
-    """Of the calls that need no running MPI, only those that make or free an object are."""
+    """Of the calls that need no running MPI, only those that make or free an object are.
+
+    An enqueued call is not, since it takes place later."""
     if "anytime" in function.flags:
         return any(p.kind in OWNED and p.direction != "in" for p in function.parameters)
-    return not is_named(function, "Session_finalize")
+    return not is_named(function, "Session_finalize|.*_enqueue")
 
 
 def noting(function: Function, scope: Parameter | None, lines: list[str]) -> Iterator[str]:

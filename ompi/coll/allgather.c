@@ -1,8 +1,8 @@
 /* Allgather. */
 #include "ompi/coll/coll.h"
+#include "ompi/coll/device.h"
 #include "ompi/coll/exchange.h"
 #include "ompi/coll/input.h"
-#include "ompi/coll/offload.h"
 
 /* Recursive doubling, which sends more than the circulant algorithm unless the members number a
  * power of two. But each message has an answer on the same connection, with its acknowledgement. */
@@ -250,16 +250,18 @@ static int launch(coll_data own, const coll_blocks *all, ompi_comm *comm, ompi_f
     int64_t total = total_bytes(all, comm->peer_count);
     if (!coll_bytes(own) && !comm->remote && !total)
         return coll_launch_empty(comm, form);
-    if (coll_is_offered(comm, form) && all->layout == COLL_EQUAL &&
-        coll_bytes(own) == coll_bytes(all->base)) {
+    coll_residence residence = {0};
+    if ((coll_may_reside(comm, coll_bytes(own)) || coll_is_offered(comm, form)) &&
+        all->layout == COLL_EQUAL && coll_bytes(own) == coll_bytes(all->base)) {
         coll_offer offer = {OPAL_COLL_ALLGATHER, own, coll_row_of(all->base, comm->size).whole,
                             .bytes = coll_bytes(own)};
-        if (coll_offload(comm, &offer, &error))
+        if (coll_offer_call(comm, &offer, form, &residence, &error))
             return error;
     }
 
     coll_room room;
     coll_schedule *schedule = coll_begin(&room, comm, COLL_ALLGATHER, NULL, form);
+    schedule->residence = residence;
     if (!in_place)
         own = coll_input(schedule, own);
     if (comm->remote)

@@ -1,6 +1,6 @@
 /* Allreduce. */
 #include "ompi/coll/coll.h"
-#include "ompi/coll/offload.h"
+#include "ompi/coll/device.h"
 #include "ompi/coll/reduction.h"
 #include "ompi/coll/reuse.h"
 
@@ -106,9 +106,10 @@ int ompi_allreduce(const void *sendbuf, void *recvbuf, int64_t count, ompi_datat
         return error;
     if (!coll_bytes(send))
         return coll_launch_empty(comm, form);
-    if (coll_is_offered(comm, form)) {
+    coll_residence residence = {0};
+    if (coll_may_reside(comm, coll_bytes(send)) || coll_is_offered(comm, form)) {
         coll_offer offer = {OPAL_COLL_ALLREDUCE, send, recv, .bytes = coll_bytes(send), .op = op};
-        if (coll_offload(comm, &offer, &error))
+        if (coll_offer_call(comm, &offer, form, &residence, &error))
             return error;
     }
 
@@ -117,6 +118,7 @@ int ompi_allreduce(const void *sendbuf, void *recvbuf, int64_t count, ompi_datat
     coll_arguments call = {comm, COLL_ALLREDUCE, .data = send, .recvbuf = recvbuf, .op = op};
     if (coll_begin_again(&room, &call, form, &schedule))
         return coll_launch(schedule);
+    schedule->residence = residence;
     coll_order order = coll_order_for(op, datatype, coll_bytes(send));
     coll_data in = coll_operand(schedule, send);
     if (!comm->remote) {

@@ -1,8 +1,8 @@
 /* Broadcast. */
 #include "ompi/coll/algorithms.h"
 #include "ompi/coll/coll.h"
+#include "ompi/coll/device.h"
 #include "ompi/coll/input.h"
-#include "ompi/coll/offload.h"
 #include "ompi/coll/reuse.h"
 
 void coll_bcast_by_tree(coll_schedule *schedule, coll_data data, int root)
@@ -93,9 +93,10 @@ int ompi_bcast(void *buffer, int64_t count, ompi_datatype *datatype, int root, o
         return error;
     if (root == MPI_PROC_NULL || !coll_bytes(data))
         return coll_launch_empty(comm, form);
-    if (coll_is_offered(comm, form)) {
+    coll_residence residence = {0};
+    if (coll_may_reside(comm, coll_bytes(data)) || coll_is_offered(comm, form)) {
         coll_offer offer = {OPAL_COLL_BCAST, .recv = data, .bytes = coll_bytes(data), .root = root};
-        if (coll_offload(comm, &offer, &error))
+        if (coll_offer_call(comm, &offer, form, &residence, &error))
             return error;
     }
 
@@ -104,6 +105,7 @@ int ompi_bcast(void *buffer, int64_t count, ompi_datatype *datatype, int root, o
     coll_arguments call = {comm, COLL_BCAST, root, data};
     if (coll_begin_again(&room, &call, form, &schedule))
         return coll_launch(schedule);
+    schedule->residence = residence;
     if (coll_is_root(comm, root))
         data = coll_input(schedule, data);
     if (!comm->remote) {

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "ompi/coll/device.h"
 #include "ompi/coll/partials.h"
 #include "ompi/op/op.h"
 #include "opal/param/param.h"
@@ -323,7 +324,7 @@ static inline bool may_share(const coll_schedule *schedule, const coll_facts *fa
 coll_choice coll_choose(coll_schedule *schedule, coll_facts facts)
 {
     const rule *row = rule_for(schedule->hierarchy, &facts);
-    schedule->shared = row->shared && may_share(schedule, &facts);
+    schedule->shared = row->shared && !schedule->residence.is_agreed && may_share(schedule, &facts);
     return (coll_choice){.algorithm = row->algorithm, .limit = row->most_bytes, .rule = row};
 }
 
@@ -341,6 +342,8 @@ bool coll_choices_last(void)
  * and report a truncation where they would hang. */
 coll_cut coll_cut_for(const coll_schedule *schedule, coll_choice choice, int64_t total)
 {
+    if (OPAL_UNLIKELY(schedule->residence.is_agreed))
+        return coll_device_cut(schedule, total);
     segments wanted = choice.rule->cut;
     int64_t bytes = (int64_t)wanted.least * KIB;
     while (bytes < (int64_t)wanted.most * KIB && 2 * bytes * wanted.count <= total + total / 4)

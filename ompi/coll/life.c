@@ -1,5 +1,6 @@
 /* What collectives do when a communicator ends, and when the runtime opens and closes. */
 #include "ompi/coll/coll.h"
+#include "ompi/coll/device.h"
 #include "ompi/coll/mailbox.h"
 #include "ompi/coll/memory.h"
 #include "ompi/coll/offload.h"
@@ -11,6 +12,7 @@ void ompi_coll_forget(ompi_comm *comm)
     if (comm->revoked || (opal_peer_failures && ft_state_of(comm)->failed_count))
         coll_pool_recall(comm);
     coll_offload_forget(comm);
+    coll_device_forget(comm);
     if (comm->group->hierarchy)
         coll_drop_kept(comm);
 }
@@ -22,6 +24,7 @@ opal_verdict ompi_coll_open(void)
 
 void ompi_coll_close(void)
 {
+    coll_device_teams_close();
     coll_offload_close();
     coll_drop_kept(NULL);
     coll_memory_trim();

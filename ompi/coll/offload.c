@@ -46,7 +46,8 @@ __attribute__((constructor)) static void make_counter(void)
 
 static const opal_coll_ops *component(void)
 {
-    return opal_registry_ops(OPAL_COLL);
+    const opal_coll_ops *first = opal_registry_ops(OPAL_COLL);
+    return first && !first->is_for_devices ? first : NULL; /* those have the lowest priority */
 }
 
 /* Teams */
@@ -63,7 +64,7 @@ static bool allgather(const opal_coll_group *group, const void *ours, void *all,
                            OPAL_CONTAINER(group, offload, group)->comm, OMPI_BLOCKING);
 }
 
-static bool all_say(ompi_comm *comm, bool yes)
+bool coll_all_say(ompi_comm *comm, bool yes)
 {
     int all = yes;
     return !ompi_allreduce(MPI_IN_PLACE, &all, 1, ompi_type(MPI_INT), ompi_operator(MPI_MIN), comm,
@@ -77,9 +78,9 @@ static void decide(offload *state)
     state->has_decided = true;
     bool willing = component() && !is_creating && component()->accepts(&state->group);
     is_creating |= willing;
-    if (all_say(state->comm, willing)) {
+    if (coll_all_say(state->comm, willing)) {
         void *team = component()->create(&state->group);
-        if (all_say(state->comm, team)) {
+        if (coll_all_say(state->comm, team)) {
             state->team = team;
             opal_list_append(&teams, &state->link);
         } else if (team) {
@@ -148,8 +149,7 @@ void coll_offload_close(void)
 
 /* Calls */
 
-/* Returns false for a reduction that the framework cannot express, or that must round our way. */
-static bool describe_reduction(const coll_offer *offer, opal_coll_call *call)
+bool coll_describe_reduction(const coll_offer *offer, opal_coll_call *call)
 {
     static const struct {
         bool exists;
@@ -208,7 +208,7 @@ bool coll_offload(ompi_comm *comm, const coll_offer *offer, int *error)
     opal_coll_call call = {
         .kind = offer->kind, .count = offer->bytes, .type = OPAL_COLL_UINT8, .root = offer->root};
     void *team = team_of(comm, offer->kind);
-    if (!team || comm->revoked || (offer->op && !describe_reduction(offer, &call)))
+    if (!team || comm->revoked || (offer->op && !coll_describe_reduction(offer, &call)))
         return false;
 
     coll_data send = offer->send, recv = offer->recv;

@@ -26,6 +26,12 @@ static inline bool coll_is_offered(const ompi_comm *comm, ompi_form form)
  * in `error`. */
 bool coll_offload(ompi_comm *comm, const coll_offer *offer, int *error);
 
+/* Returns false for a reduction that the framework cannot express, or that must round our way. */
+bool coll_describe_reduction(const coll_offer *offer, opal_coll_call *call);
+
+/* Collective. Whether all members say yes. */
+bool coll_all_say(ompi_comm *comm, bool yes);
+
 opal_verdict coll_offload_open(void);
 void coll_offload_close(void);
 void coll_offload_forget(ompi_comm *comm);

@@ -34,7 +34,7 @@ static coll_data stand_in(coll_schedule *schedule, coll_data data, role use)
     ompi_datatype *unit = schedule->op->function ? type : type->basic;
     int64_t count = unit == type ? data.count : coll_bytes(data) / unit->size;
     void *start = ompi_displace(data.buffer, type->true_lb);
-    if (use != SHORT_OPERAND && !opal_on_device(start)) {
+    if (use != SHORT_OPERAND && (schedule->residence.context || !opal_on_device(start))) {
         if (unit == type)
             return data;
         if (type->dense && unit->dense)

@@ -1,6 +1,6 @@
 /* Reduce. */
 #include "ompi/coll/coll.h"
-#include "ompi/coll/offload.h"
+#include "ompi/coll/device.h"
 #include "ompi/coll/reduction.h"
 #include "ompi/coll/reuse.h"
 
@@ -140,11 +140,12 @@ int ompi_reduce(const void *sendbuf, void *recvbuf, int64_t count, ompi_datatype
         return error;
     if (root == MPI_PROC_NULL || !coll_bytes(send))
         return coll_launch_empty(comm, form);
-    if (coll_is_offered(comm, form)) {
+    coll_residence residence = {0};
+    if (coll_may_reside(comm, coll_bytes(send)) || coll_is_offered(comm, form)) {
         coll_offer offer = {
             OPAL_COLL_REDUCE,          send,     comm->rank == root ? recv : COLL_NO_DATA,
             .bytes = coll_bytes(send), .op = op, .root = root};
-        if (coll_offload(comm, &offer, &error))
+        if (coll_offer_call(comm, &offer, form, &residence, &error))
             return error;
     }
 
@@ -153,6 +154,7 @@ int ompi_reduce(const void *sendbuf, void *recvbuf, int64_t count, ompi_datatype
     coll_arguments call = {comm, COLL_REDUCE, root, send, recvbuf, op};
     if (coll_begin_again(&room, &call, form, &schedule))
         return coll_launch(schedule);
+    schedule->residence = residence;
     coll_order order = coll_order_for(op, datatype, coll_bytes(send));
     if (!comm->remote)
         plan_within(schedule, send, recv, root, order);

@@ -1,5 +1,6 @@
 /* Reduce-scatter. */
 #include "ompi/coll/coll.h"
+#include "ompi/coll/device.h"
 #include "ompi/coll/reduction.h"
 
 typedef struct shares {
@@ -140,8 +141,16 @@ static int launch(const void *sendbuf, void *recvbuf, shares all, ompi_datatype 
         return coll_launch_empty(comm, form);
     coll_order order = coll_order_for(op, datatype, coll_bytes(send) / comm->size);
 
+    coll_residence residence = {0};
+    if (coll_may_reside(comm, coll_bytes(send)))
+        error = coll_find_residence(comm, &(coll_offer){.send = send, .recv = recv, .op = op}, form,
+                                    &residence);
+    if (error)
+        return error;
+
     coll_room room;
     coll_schedule *schedule = coll_begin(&room, comm, COLL_REDUCE_SCATTER, op, form);
+    schedule->residence = residence;
     if (comm->remote)
         plan_across(schedule, send, recv, &all, order);
     else if (comm->size == 1)

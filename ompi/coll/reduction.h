@@ -15,10 +15,10 @@ int coll_check_side(coll_data data, const char *buffer, const char *count, const
 int coll_check_reduction(coll_data *send, coll_data recv, const ompi_op *op, const ompi_comm *comm,
                          const char *count);
 
-/* Operators work on host memory, and predefined ones on basic elements, so that all ranks split a
- * vector at the same places. These return a stand-in that meets those needs: usually the buffer
- * itself, otherwise scratch memory. The caller copies a result's stand-in to the user's buffer. An
- * operand is an input as in input.h, and counts as short if its mean block is. */
+/* Operators work where the schedule resides, and predefined ones on basic elements, so that all
+ * ranks split a vector at the same places. These return a stand-in that meets those needs: usually
+ * the buffer itself, otherwise scratch memory. The caller copies a result's stand-in to the user's
+ * buffer. An operand is an input as in input.h, and counts as short if its mean block is. */
 coll_data coll_operand(coll_schedule *schedule, coll_data data);
 coll_data coll_operand_in_blocks(coll_schedule *schedule, coll_data data, int blocks);
 coll_data coll_result(coll_schedule *schedule, coll_data data);

@@ -1,5 +1,6 @@
 /* Prefix reductions. */
 #include "ompi/coll/coll.h"
+#include "ompi/coll/device.h"
 #include "ompi/coll/partials.h"
 #include "ompi/coll/reduction.h"
 
@@ -190,8 +191,16 @@ static int launch(coll_data send, void *recvbuf, ompi_op *op, bool exclusive, om
         return error;
     if (!coll_bytes(send))
         return coll_launch_empty(comm, form);
+    coll_residence residence = {0};
+    if (coll_may_reside(comm, coll_bytes(send)))
+        error = coll_find_residence(comm, &(coll_offer){.send = send, .recv = recv, .op = op}, form,
+                                    &residence);
+    if (error)
+        return error;
+
     coll_room room;
     coll_schedule *schedule = coll_begin(&room, comm, COLL_SCAN, op, form);
+    schedule->residence = residence;
     plan_scan(schedule, send, recv, exclusive);
     return coll_launch(schedule);
 }

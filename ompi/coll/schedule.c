@@ -7,6 +7,7 @@
 
 #include "ompi/coll/mailbox.h"
 #include "ompi/coll/memory.h"
+#include "opal/framework/gpu.h"
 #include "opal/util/message.h"
 
 enum {
@@ -27,6 +28,7 @@ typedef struct coll_hold {
     size_t bytes; /* with this header */
     ompi_datatype *type;
     void *memory; /* from malloc() */
+    void *on_device;
 } hold;
 
 /* A schedule that outlives its call, or a segment. */
@@ -61,6 +63,8 @@ static void release_holds(coll_schedule *schedule)
         schedule->holds = held->next;
         ompi_release(held->type);
         free(held->memory);
+        if (OPAL_UNLIKELY(held->on_device))
+            opal_gpu_scratch_give(held->on_device);
         coll_memory_put(held, held->bytes);
     }
 }
@@ -116,6 +120,7 @@ coll_schedule *coll_begin(coll_room *room, ompi_comm *comm, coll_kind kind, ompi
         schedule->within.comm = comm->local;
     schedule->op = ompi_retain(op);
     schedule->shared = false;
+    schedule->residence = (coll_residence){0};
     schedule->form = form;
     schedule->is_on_stack = !lasting;
     schedule->kept = NULL;
@@ -174,12 +179,21 @@ void *coll_allocate(coll_schedule *schedule, size_t bytes)
     return NULL;
 }
 
+static inline void *allocate_resident(coll_schedule *schedule, size_t bytes)
+{
+    void *context = schedule->residence.context;
+    void *memory = OPAL_UNLIKELY(context) ? opal_gpu_scratch_take(context, bytes) : NULL;
+    if (!memory)
+        return coll_allocate(schedule, bytes);
+    return add_hold(schedule, need(sizeof(hold)), sizeof(hold))->on_device = memory;
+}
+
 coll_data coll_scratch(coll_schedule *schedule, int64_t count, ompi_datatype *type)
 {
     size_t bytes;
     bool fits_extents = !type->lb && !type->true_lb && type->true_extent <= type->extent;
     if (!count || (fits_extents && !__builtin_mul_overflow(count, type->extent, &bytes)))
-        return (coll_data){count ? coll_allocate(schedule, bytes) : NULL, count, type};
+        return (coll_data){count ? allocate_resident(schedule, bytes) : NULL, count, type};
     void *buffer, *memory = ompi_allocate_typed(type, count, &buffer);
     add_hold(schedule, need(sizeof(hold)), sizeof(hold))->memory = memory;
     schedule->out_of_memory |= !memory;
@@ -290,7 +304,7 @@ static bool is_staged(coll_data data, int64_t bytes)
 coll_data coll_piece_to_recv(coll_schedule *schedule, coll_data data, int64_t offset, int64_t bytes)
 {
     if (is_staged(data, bytes))
-        return coll_scratch_bytes(schedule, bytes);
+        return coll_raw(allocate_resident(schedule, bytes), bytes);
     if (!is_contiguous(data))
         return data;
     return coll_raw(ompi_displace(data.buffer, data.type->true_lb + offset), bytes);

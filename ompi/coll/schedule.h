@@ -93,6 +93,12 @@ typedef struct coll_step {
     };
 } coll_step;
 
+/* Whether a collective stays on the device; see device.h. */
+typedef struct coll_residence {
+    bool is_agreed; /* all ranks cut it so */
+    void *context;  /* of our scratch memory and our combines, or NULL for the host */
+} coll_residence;
+
 struct coll_schedule {
     /* For the algorithms. */
     int rank, size; /* in our own group */
@@ -101,6 +107,7 @@ struct coll_schedule {
     coll_route across; /* to the remote group, or the same as `within` if there is none */
     ompi_op *op;       /* or NULL */
     bool shared;       /* the messages that are added now may use mailboxes */
+    coll_residence residence;
     struct coll_partials *partials; /* while set, they and the combines work on its lists */
 
     /* The plan. */
@@ -198,7 +205,8 @@ void coll_segments(coll_schedule *schedule, coll_planner *plan, int window, cons
 void coll_stages(coll_schedule *schedule, coll_planner *plan, const void *state, size_t bytes);
 
 /* Host memory that lasts as long as the schedule. If allocation fails, the buffer is NULL and the
- * schedule will fail, so only a caller that touches it while planning needs to check. */
+ * schedule will fail, so only a caller that touches it while planning needs to check. In a schedule
+ * that resides on a device, the first gives memory there if it can. */
 coll_data coll_scratch(coll_schedule *schedule, int64_t count, ompi_datatype *type);
 void *coll_allocate(coll_schedule *schedule, size_t bytes);
 

@@ -200,10 +200,13 @@ static void copy(coll_schedule *schedule, const coll_step *step)
         coll_note_error(schedule, MPI_ERR_TRUNCATE);
 }
 
-static inline void apply(const ompi_op *op, const void *left, const void *right, coll_data out)
+static inline void apply(coll_schedule *schedule, const void *left, const void *right,
+                         coll_data out)
 {
-    if (op->function) {
+    const ompi_op *op = schedule->op;
+    if (op->function || schedule->residence.context) {
         ompi_op_combine(op, left, right, (void *)out.buffer, out.count, out.type);
+        check_device(schedule);
         return;
     }
     bool unlocked = opal_unlocked_begin(coll_bytes(out));
@@ -224,7 +227,7 @@ static void combine_loans(coll_schedule *schedule, const coll_step *step)
                 ompi_displace(coll_loan_data(loans[i]->loan), -step->combine.out.type->true_lb);
         }
     }
-    apply(schedule->op, operands[0], operands[1], step->combine.out);
+    apply(schedule, operands[0], operands[1], step->combine.out);
     for (int i = 0; i < 2; i++)
         if (loans[i])
             return_loan(schedule, loans[i]);
@@ -238,7 +241,7 @@ static inline void combine(coll_schedule *schedule, const coll_step *step)
                                  operands[0], operands[1]))
             coll_note_error(schedule, MPI_ERR_TRUNCATE);
     } else if (step->combine.receives[0] == step->combine.receives[1]) {
-        apply(schedule->op, operands[0], operands[1], step->combine.out);
+        apply(schedule, operands[0], operands[1], step->combine.out);
     } else {
         combine_loans(schedule, step);
     }

@@ -1,5 +1,6 @@
 lib_libsonde_so_SOURCES += \
 	ompi/comm/create.c \
+	ompi/comm/enqueue.c ompi/comm/stream.c ompi/comm/stream.h \
 	ompi/comm/from_group.c \
 	ompi/comm/hardware.c \
 	ompi/comm/intercomm.c \

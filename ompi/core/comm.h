@@ -31,12 +31,14 @@ struct ompi_comm {
     ompi_comm *local;      /* in an intercommunicator, a private intracommunicator over `group` */
     ompi_session *session; /* a reference */
     bool revoked;
-    uint32_t collectives;         /* for ompi/coll: the collectives that have had a request */
-    uint32_t blocking_calls;      /* and the blocking ones, up to coll_shared_after */
-    struct ompi_queues *queues;   /* for ompi/p2p, made on first need */
-    struct ompi_coll_state *coll; /* for ompi/coll, made on first need */
-    struct ompi_ft_state *ft;     /* for ompi/ft, made on first need */
+    uint32_t collectives;            /* for ompi/coll: the collectives that have had a request */
+    uint32_t blocking_calls;         /* and the blocking ones, up to coll_shared_after */
+    struct ompi_queues *queues;      /* for ompi/p2p, made on first need */
+    struct ompi_coll_state *coll;    /* for ompi/coll, made on first need */
+    struct ompi_coll_device *device; /* likewise */
+    struct ompi_ft_state *ft;        /* for ompi/ft, made on first need */
     struct ompi_topology *topology;
+    struct ompi_stream *stream; /* see ompi/comm/stream.h; mostly NULL */
     struct ompi_buffer *buffer; /* see ompi/p2p/p2p.h */
     uint64_t children;          /* how many calls have derived a context from this one */
     ompi_info *hints;           /* NULL until one is set */

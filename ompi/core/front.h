@@ -28,8 +28,10 @@ OPAL_API void sonde_keyval_set_trampolines(int keyval, const ompi_key_trampoline
 OPAL_API void sonde_ishrink_set_place(MPI_Request request, void *place,
                                       const sonde_dialect *dialect);
 
-/* C's _Float16, for which Open MPI and MPICH have a handle and the standard has none. */
-#define MPIX_C_FLOAT16 ((MPI_Datatype)586)
+/* An enqueued call stores its statuses after it has returned. Those that this thread makes while a
+ * writer is set use it for that, in another thread. */
+typedef void sonde_status_writer(const MPI_Status *status, void *statuses, int index);
+OPAL_API void sonde_set_status_writer(sonde_status_writer *writer);
 
 extern const sonde_dialect ompi_standard_dialect;
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "ompi/core/error.h"
+#include "opal/framework/gpu.h"
 
 enum {
     /* A call to the runtime takes about as long as the bus needs for this many bytes. */
@@ -12,6 +13,14 @@ enum {
     ROW_BYTES = 32,
     FEW_CALLS = 8,
     LARGEST_IMAGE = 4 * OPAL_MIB,
+
+    /* A kernel beats a copy engine at this many rows, if they are narrow. The bus hides more of an
+     * engine's cost for each row than the device's own memory does. */
+    MANY_ROWS = 8192,
+    NARROW_ON_DEVICE = 512,
+    NARROW_ON_BUS = 16,
+    LONGEST_LIST = 32768,           /* of copies for one kernel */
+    LARGEST_PACKED = 16 * OPAL_MIB, /* of scratch memory for a piece that crosses the bus */
 };
 
 static _Thread_local int fault;
@@ -19,20 +28,26 @@ static _Thread_local int fault;
 typedef struct queuer {
     void *context;
     ompi_packing packing;
+    int (*copy)(void *context, const opal_strided *rows);
     int code;
 } queuer;
 
-/* Queues the copy of a run's blocks, which are `pitch` apart in the packed bytes. */
-static int queue_run(void *context, const ompi_packing *packing, ompi_run run, int64_t pitch)
+/* The copy of a run's blocks, which are `pitch` apart in the packed bytes. */
+static opal_strided rows_of(const ompi_packing *packing, ompi_run run, int64_t pitch)
 {
     char *place = ompi_displace(packing->buffer, run.displacement);
     bool gather = packing->gather;
-    opal_strided rows = {.to = gather ? packing->packed : place,
-                         .from = gather ? place : packing->packed,
-                         .width = run.length,
-                         .rows = run.count,
-                         .to_pitch = gather ? pitch : run.stride,
-                         .from_pitch = gather ? run.stride : pitch};
+    return (opal_strided){.to = gather ? packing->packed : place,
+                          .from = gather ? place : packing->packed,
+                          .width = run.length,
+                          .rows = run.count,
+                          .to_pitch = gather ? pitch : run.stride,
+                          .from_pitch = gather ? run.stride : pitch};
+}
+
+static int queue_run(void *context, const ompi_packing *packing, ompi_run run, int64_t pitch)
+{
+    opal_strided rows = rows_of(packing, run, pitch);
     return opal_accelerator->copy(context, &rows);
 }
 
@@ -63,7 +78,8 @@ static bool queue_strided(void *visitor, const ompi_strided_block *strided)
                         .length = block->length,
                         .stride = strided->loop.stride,
                         .count = strided->loop.count};
-        state->code = queue_run(state->context, &packing, run, strided->length);
+        opal_strided rows = rows_of(&packing, run, strided->length);
+        state->code = state->copy(state->context, &rows);
         packing.packed += block->length;
     }
     state->packing.packed += strided->loop.count * strided->length;
@@ -99,10 +115,14 @@ static survey survey_of(const ompi_step *program, int64_t offset, int64_t bytes)
     return found;
 }
 
+static bool takes_few_calls(survey found, int64_t bytes)
+{
+    return found.calls <= FEW_CALLS + bytes / CALL_BYTES;
+}
+
 bool ompi_device_is_regular(const ompi_datatype *type, int64_t offset, int64_t bytes)
 {
-    return type->dense ||
-           survey_of(&type->all[OMPI_BYTES], offset, bytes).calls <= FEW_CALLS + bytes / CALL_BYTES;
+    return type->dense || takes_few_calls(survey_of(&type->all[OMPI_BYTES], offset, bytes), bytes);
 }
 
 static bool is_one_allocation(const void *start, int64_t bytes)
@@ -148,31 +168,123 @@ static bool gather_through_image(queuer *state, const ompi_step *program, int64_
     return true;
 }
 
+/* Copies that are collected for a kernel. */
+typedef struct copy_list {
+    void *context;
+    opal_strided *copies;
+    int64_t count, capacity;
+} copy_list;
+
+static bool flush_list(copy_list *list)
+{
+    int64_t count = list->count;
+    list->count = 0;
+    return !count || opal_gpu_copy(list->context, list->copies, count);
+}
+
+static int add_to_list(void *collected, const opal_strided *rows)
+{
+    copy_list *list = collected;
+    if (list->count == list->capacity) {
+        list->capacity = OPAL_MAX(2 * list->capacity, FEW_CALLS);
+        list->copies = opal_resize(list->copies, list->capacity, sizeof *rows);
+    }
+    list->copies[list->count++] = *rows;
+    return list->count == LONGEST_LIST && !flush_list(list);
+}
+
+/* Both sides are in the context's memory. */
+static bool run_kernels(void *context, ompi_packing packing, const ompi_step *program,
+                        int64_t offset, int64_t bytes)
+{
+    copy_list list = {.context = context};
+    queuer state = {.context = &list, .packing = packing, .copy = add_to_list};
+    bool queued =
+        ompi_program_run(program, offset, bytes, queue_strided, &state) && flush_list(&list);
+    free(list.copies);
+    return queued;
+}
+
+/* The packed bytes are elsewhere, and cross in one copy to or from scratch memory. */
+static bool run_kernels_in_scratch(void *context, ompi_packing packing, const ompi_step *program,
+                                   int64_t offset, int64_t bytes)
+{
+    char *scratch = opal_gpu_scratch_take(context, OPAL_MIN(bytes, LARGEST_PACKED));
+    if (!scratch)
+        return false;
+    bool good = true;
+    for (int64_t done = 0; done < bytes && good; done += LARGEST_PACKED) {
+        ompi_run piece = {.length = OPAL_MIN(bytes - done, LARGEST_PACKED), .count = 1};
+        ompi_packing crossing = {packing.packed + done, scratch, packing.gather};
+        ompi_packing within = {scratch, packing.buffer, packing.gather};
+        good = (packing.gather || !queue_run(context, &crossing, piece, 0)) &&
+               run_kernels(context, within, program, offset + done, piece.length) &&
+               (!packing.gather || !queue_run(context, &crossing, piece, 0));
+    }
+    good &= !opal_accelerator->finish(context);
+    opal_gpu_scratch_give(scratch);
+    return good;
+}
+
+/* A kernel cannot survive a bad address, so the blocks must all lie in one allocation. */
+bool ompi_device_queue_kernels(void *context, ompi_packing packing, const ompi_datatype *type,
+                               int64_t offset, int64_t bytes)
+{
+    if (type->dense || !opal_gpu)
+        return false;
+    const ompi_step *program = &type->all[OMPI_BYTES];
+    survey found = survey_of(program, offset, bytes);
+    bool is_near =
+        opal_in_context(packing.packed, context) && is_one_allocation(packing.packed, bytes);
+    bool is_narrow = found.rows >= MANY_ROWS &&
+                     bytes / found.rows < (is_near ? NARROW_ON_DEVICE : NARROW_ON_BUS);
+    void *start = ompi_displace(packing.buffer, found.low);
+    if ((!is_narrow && takes_few_calls(found, bytes)) || !opal_in_context(start, context) ||
+        !is_one_allocation(start, found.high - found.low))
+        return false;
+    if (is_near)
+        return run_kernels(context, packing, program, offset, bytes);
+    return run_kernels_in_scratch(context, packing, program, offset, bytes);
+}
+
+int ompi_device_queue_in_stream(void *stream, ompi_packing packing, const ompi_datatype *type,
+                                int64_t bytes)
+{
+    queuer state = {.context = stream, .packing = packing, .copy = opal_gpu->copy_in_stream};
+    ompi_program_run(&type->all[OMPI_BYTES], 0, bytes, queue_strided, &state);
+    return state.code;
+}
+
 int ompi_device_queue(void *context, ompi_packing packing, const ompi_datatype *type,
                       int64_t offset, int64_t bytes)
 {
     if (type->dense)
         return queue_run(context, &packing, (ompi_run){type->true_lb + offset, bytes, .count = 1},
                          0);
-    queuer state = {context, packing};
+    queuer state = {.context = context, .packing = packing, .copy = opal_accelerator->copy};
     const ompi_step *program = &type->all[OMPI_BYTES];
-    if (!packing.gather || opal_on_device(packing.packed) ||
-        !gather_through_image(&state, program, offset, bytes))
+    bool fetches = packing.gather && !opal_on_device(packing.packed);
+    bool is_short = fetches && bytes < CALL_BYTES; /* an image then costs less than a launch */
+    if (is_short && gather_through_image(&state, program, offset, bytes))
+        return state.code;
+    if (ompi_device_queue_kernels(context, packing, type, offset, bytes))
+        return 0;
+    if (!fetches || is_short || !gather_through_image(&state, program, offset, bytes))
         ompi_program_run(program, offset, bytes, queue_strided, &state);
     return state.code;
 }
 
 static bool find_context(const void *one, const void *other, void **context)
 {
-    opal_memory memory = opal_accelerator->classify(one);
+    opal_memory memory = opal_classify(one);
     if (memory.kind < OPAL_MEMORY_DEVICE)
-        memory = opal_accelerator->classify(other);
+        memory = opal_classify(other);
     *context = memory.context;
     return memory.kind >= OPAL_MEMORY_DEVICE;
 }
 
 /* Waits after an error too: what was queued before it still uses the buffers. */
-static void finish(void *context, int code)
+void ompi_device_finish(void *context, int code)
 {
     int late_code = opal_accelerator->finish(context);
     if (!fault)
@@ -185,7 +297,7 @@ bool ompi_device_move(const ompi_packing *packing, const ompi_datatype *type, in
     void *context;
     if (!find_context(ompi_displace(packing->buffer, type->true_lb), packing->packed, &context))
         return false;
-    finish(context, ompi_device_queue(context, *packing, type, offset, bytes));
+    ompi_device_finish(context, ompi_device_queue(context, *packing, type, offset, bytes));
     return true;
 }
 
@@ -194,7 +306,7 @@ bool ompi_device_move_run(const ompi_packing *packing, const ompi_run *run)
     void *context;
     if (!find_context(ompi_displace(packing->buffer, run->displacement), packing->packed, &context))
         return false;
-    finish(context, queue_run(context, packing, *run, run->length));
+    ompi_device_finish(context, queue_run(context, packing, *run, run->length));
     return true;
 }
 

@@ -15,6 +15,18 @@
 int ompi_device_queue(void *context, ompi_packing packing, const ompi_datatype *type,
                       int64_t offset, int64_t bytes);
 
+/* The same by kernels, if the range has many or narrow blocks. It may wait for them. If it returns
+ * false, the copies are still to be done. */
+bool ompi_device_queue_kernels(void *context, ompi_packing packing, const ompi_datatype *type,
+                               int64_t offset, int64_t bytes);
+
+/* Queues plain copies of all the items in one of the program's streams, and never waits. */
+int ompi_device_queue_in_stream(void *stream, ompi_packing packing, const ompi_datatype *type,
+                                int64_t bytes);
+
+/* Waits for the thread's queue, and records `code` or else the wait's as a fault. */
+void ompi_device_finish(void *context, int code);
+
 /* Whether copying that range takes few calls to the runtime for its size. */
 bool ompi_device_is_regular(const ompi_datatype *type, int64_t offset, int64_t bytes);
 
@@ -28,6 +40,12 @@ OPAL_COLD int ompi_device_explain(int code);
 
 OPAL_COLD int ompi_device_take_fault(void);
 OPAL_COLD bool ompi_device_holds_fault(void);
+
+/* Whether a component is active, and yet the buffer is the host's. */
+static inline bool ompi_is_on_host(const void *buffer, const ompi_datatype *type)
+{
+    return opal_accelerator && !opal_on_device(ompi_displace(buffer, type->true_lb));
+}
 
 static inline bool ompi_device_failed(void)
 {

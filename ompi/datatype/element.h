@@ -34,6 +34,7 @@ typedef enum ompi_format {
     OMPI_UINT32,
     OMPI_UINT64,
     OMPI_HALF,
+    OMPI_BFLOAT16,
     OMPI_FLOAT,
     OMPI_DOUBLE,
     OMPI_LONG_DOUBLE,

@@ -11,10 +11,10 @@ _Static_assert(sizeof(long) == 8 && sizeof(wchar_t) == 4 && sizeof(long double) 
                "the table's formats are those of 64-bit Linux");
 
 static const int format_sizes[OMPI_FORMATS] = {
-    [OMPI_INT8] = 1,         [OMPI_INT16] = 2, [OMPI_INT32] = 4,  [OMPI_INT64] = 8,
-    [OMPI_INT128] = 16,      [OMPI_UINT8] = 1, [OMPI_UINT16] = 2, [OMPI_UINT32] = 4,
-    [OMPI_UINT64] = 8,       [OMPI_HALF] = 2,  [OMPI_FLOAT] = 4,  [OMPI_DOUBLE] = 8,
-    [OMPI_LONG_DOUBLE] = 16, [OMPI_QUAD] = 16,
+    [OMPI_INT8] = 1,         [OMPI_INT16] = 2, [OMPI_INT32] = 4,    [OMPI_INT64] = 8,
+    [OMPI_INT128] = 16,      [OMPI_UINT8] = 1, [OMPI_UINT16] = 2,   [OMPI_UINT32] = 4,
+    [OMPI_UINT64] = 8,       [OMPI_HALF] = 2,  [OMPI_FLOAT] = 4,    [OMPI_DOUBLE] = 8,
+    [OMPI_LONG_DOUBLE] = 16, [OMPI_QUAD] = 16, [OMPI_BFLOAT16] = 2,
 };
 
 #define NAMED(handle) handle, #handle
@@ -62,6 +62,7 @@ static const struct scalar {
     {NAMED(MPI_DOUBLE_PRECISION), OMPI_REAL, OMPI_DOUBLE, 8},
     {NAMED(MPI_REAL2), OMPI_REAL, OMPI_HALF, 2},
     {NAMED(MPIX_C_FLOAT16), OMPI_REAL, OMPI_HALF, 2},
+    {NAMED(MPIX_BFLOAT16), OMPI_REAL, OMPI_BFLOAT16, 2},
     {NAMED(MPI_REAL4), OMPI_REAL, OMPI_FLOAT, 4},
     {NAMED(MPI_REAL8), OMPI_REAL, OMPI_DOUBLE, 8},
     {NAMED(MPI_REAL16), OMPI_REAL, OMPI_REAL16_FORMAT, 16},

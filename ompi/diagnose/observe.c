@@ -9,6 +9,7 @@
 #include "ompi/core/session.h"
 #include "ompi/diagnose/diagnose.h"
 #include "ompi/diagnose/gather.h"
+#include "opal/framework/gpu.h"
 #include "opal/framework/pm.h"
 #include "opal/param/param.h"
 #include "opal/util/message.h"
@@ -156,6 +157,7 @@ static void close_observers(void)
 void ompi_diagnose_open(void)
 {
     ompi_observed = ompi_checking = check;
+    opal_gpu_explains = explain;
     if (check || explain || *profile)
         ompi_runtime_at_close(close_observers);
 }

@@ -53,12 +53,36 @@ ompi_kernel *ompi_kernels[OMPI_OPERATIONS][OMPI_FORMATS];
 #define HALF_KERNELS(X)
 #endif
 
+static inline float widen(uint16_t bfloat16)
+{
+    uint32_t bits = (uint32_t)bfloat16 << 16;
+    float number;
+    memcpy(&number, &bits, sizeof number);
+    return number;
+}
+
+/* To the nearest bfloat16, and from halfway to the even one. */
+static inline uint16_t narrow(float number)
+{
+    enum { QUIET_NAN = 0x7fc0 };
+    uint32_t bits;
+    memcpy(&bits, &number, sizeof bits);
+    return __builtin_isnan(number) ? QUIET_NAN : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
+#define BFLOAT16_KERNELS(X)                                                                        \
+    X(SUM, BFLOAT16, uint16_t, narrow(widen(a) + widen(b)))                                        \
+    X(PROD, BFLOAT16, uint16_t, narrow(widen(a) * widen(b)))                                       \
+    X(MIN, BFLOAT16, uint16_t, widen(a) < widen(b) ? a : b)                                        \
+    X(MAX, BFLOAT16, uint16_t, widen(a) > widen(b) ? a : b)
+
 typedef __typeof__(__builtin_complex((ompi_quad)0, (ompi_quad)0)) complex_quad;
 
 /* Complex products are scalar so that no CPU fuses them: every host must get the same bits. */
 #define SCALAR_KERNELS(X)                                                                          \
     WRAPPING(X, INT128, unsigned __int128)                                                         \
     ORDERED(X, INT128, __int128)                                                                   \
+    BFLOAT16_KERNELS(X)                                                                            \
     HALF_KERNELS(X)                                                                                \
     REAL(X, LONG_DOUBLE, long double)                                                              \
     REAL(X, QUAD, ompi_quad)                                                                       \

@@ -8,6 +8,7 @@
 #include "ompi/core/error.h"
 #include "ompi/core/front.h"
 #include "ompi/datatype/device.h"
+#include "ompi/op/device.h"
 #include "opal/progress/lock.h"
 #include "opal/util/message.h"
 
@@ -43,12 +44,16 @@ __attribute__((constructor)) static void define_operators(void)
     }
 }
 
+static ompi_operation operation_of(const ompi_op *op, const ompi_datatype *basic)
+{
+    if (basic->element.family != OMPI_COMPLEX)
+        return op->operation;
+    return op->operation == OMPI_SUM ? OMPI_COMPLEX_SUM : OMPI_COMPLEX_PROD;
+}
+
 static ompi_kernel *kernel_of(const ompi_op *op, const ompi_datatype *basic)
 {
-    ompi_operation operation = op->operation;
-    if (basic->element.family == OMPI_COMPLEX)
-        operation = operation == OMPI_SUM ? OMPI_COMPLEX_SUM : OMPI_COMPLEX_PROD;
-    return ompi_kernels[operation][basic->element.format];
+    return ompi_kernels[operation_of(op, basic)][basic->element.format];
 }
 
 int ompi_op_check(const ompi_op *op, const ompi_datatype *type)
@@ -123,9 +128,28 @@ static bool on_device(const void *buffer, const ompi_datatype *type)
     return opal_on_device(ompi_displace(buffer, type->true_lb));
 }
 
-static void combine_through_copies(const ompi_op *op, const void *left, const void *right,
-                                   void *out, int64_t count, ompi_datatype *type)
+bool ompi_op_has_kernel(const ompi_op *op, const ompi_datatype *type, void *context)
 {
+    return ompi_op_device_kernel(operation_of(op, type->basic), type->basic, context);
+}
+
+static bool combine_on_device(const ompi_op *op, const void *left, const void *right, void *out,
+                              int64_t count, const ompi_datatype *type)
+{
+    const ompi_datatype *basic = type->basic;
+    if (op->function || (type != basic && !(type->dense && basic->dense)))
+        return false;
+    return ompi_op_on_device(operation_of(op, basic), ompi_displace(left, type->true_lb),
+                             ompi_displace(right, type->true_lb), ompi_displace(out, type->true_lb),
+                             count * (type->size / basic->size), basic);
+}
+
+/* Where the host cannot work in place: by a kernel, or else through copies. */
+static void combine_elsewhere(const ompi_op *op, const void *left, const void *right, void *out,
+                              int64_t count, ompi_datatype *type)
+{
+    if (on_device(out, type) && combine_on_device(op, left, right, out, count, type))
+        return;
     void *host_left = (void *)left, *result;
     void *left_memory = on_device(left, type) ? copy_to_host(left, count, type, &host_left) : NULL;
     void *result_memory = copy_to_host(right, count, type, &result);
@@ -149,7 +173,7 @@ void ompi_op_combine(const ompi_op *op, const void *left, const void *right, voi
                         count * type->size);
     else if ((op->function && out == left) || on_device(left, type) || on_device(right, type) ||
              on_device(out, type))
-        combine_through_copies(op, left, right, out, count, type);
+        combine_elsewhere(op, left, right, out, count, type);
     else
         ompi_op_combine_on_host(op, left, right, out, count, type);
 }

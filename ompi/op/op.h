@@ -45,8 +45,12 @@ bool ompi_parallel_reduce_local(struct opal_thread *self, const void *inbuf, voi
 void ompi_op_combine(const ompi_op *op, const void *left, const void *right, void *out,
                      int64_t count, ompi_datatype *type);
 
-/* The same for a reduction's operator, on memory that is known to be the host's. With a user's
- * operator `out` may be `left` only if it is `right` too, since `right` is first copied to it. */
+/* Whether that can run a predefined operator as a kernel in this context of the accelerator. */
+bool ompi_op_has_kernel(const ompi_op *op, const ompi_datatype *type, void *context);
+
+/* ompi_op_combine() for a reduction's operator, on memory that is known to be the host's. With a
+ * user's operator `out` may be `left` only if it is `right` too, since `right` is first copied to
+ * it. */
 void ompi_op_combine_on_host(const ompi_op *op, const void *left, const void *right, void *out,
                              int64_t count, ompi_datatype *type);
 

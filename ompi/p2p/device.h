@@ -2,7 +2,8 @@
  *
  * They use the ordinary packets, whose bytes are staged through pinned buffers. Within a host, a
  * receiver appends an invitation (an IPC handle of its buffer) to its CTS. A sender that can map it
- * copies from device to device and answers WRITTEN.
+ * copies from device to device and answers WRITTEN. If the buffer has gaps, or cannot be shared as
+ * pool memory cannot, the invitation is to scratch memory on the same device.
  *
  * A send whose copy fails is "spoiled". It still takes place, by rendezvous with DATA packets that
  * are marked so, and ends with an error on both sides. So neither side hangs or accepts bad
@@ -16,7 +17,8 @@
 typedef struct ompi_device_stage {
     opal_memory memory;
     bool spoiled;
-    int code; /* the accelerator's, if the fault was ours */
+    int code;      /* the accelerator's, if the fault was ours */
+    char *landing; /* the scratch memory of an invitation, or NULL */
 
     /* Double buffering: the device copies one chunk while the CPU works on the other. */
     int64_t chunk_bytes, chunks_begun;
@@ -41,6 +43,9 @@ bool ompi_stage_load(ompi_transfer *transfer);
 /* Copy the bytes at transfer->moved, which is the caller's to advance. */
 void ompi_stage_read(ompi_transfer *transfer, void *into, int64_t bytes);
 void ompi_stage_write(ompi_transfer *transfer, const void *from, int64_t bytes);
+
+/* Moves a message that has been written to the landing into the receive's buffer. */
+void ompi_stage_unpack_landing(ompi_transfer *transfer);
 
 void ompi_stage_explain(const ompi_transfer *transfer);
 

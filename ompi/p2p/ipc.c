@@ -7,6 +7,7 @@
 
 #include "ompi/p2p/device.h"
 #include "ompi/p2p/protocol.h"
+#include "opal/framework/gpu.h"
 #include "opal/util/counter.h"
 
 enum {
@@ -44,13 +45,6 @@ static bool applies(const ompi_transfer *transfer)
            opal_peer_shares_memory(transfer->peer);
 }
 
-static bool is_alive(const opal_allocation *allocation)
-{
-    opal_allocation now;
-    return opal_accelerator->locate((void *)allocation->start, &now) &&
-           now.serial == allocation->serial;
-}
-
 static bool holds(const opal_allocation *allocation, uint64_t address, uint64_t bytes)
 {
     return bytes <= allocation->bytes && address - allocation->start <= allocation->bytes - bytes;
@@ -74,7 +68,7 @@ static const offer *offer_of(void *context, const opal_allocation *allocation)
         if (memcmp(&offers[i].allocation, allocation, sizeof *allocation) == 0)
             return &offers[i];
     for (int i = offer_count - 1; i >= 0; i--) {
-        if (!is_alive(&offers[i].allocation)) {
+        if (!opal_allocation_is_alive(&offers[i].allocation)) {
             gone[gone_count++ % MOST_GONE] = offers[i].allocation.serial;
             offers[i] = offers[--offer_count];
         }
@@ -85,22 +79,42 @@ static const offer *offer_of(void *context, const opal_allocation *allocation)
     return made;
 }
 
+/* Fills in where the sender is to write, if that memory can be shared. */
+static bool name_target(const ompi_transfer *transfer, void *start, int64_t bytes, invitation *sent)
+{
+    sent->address = (uintptr_t)start;
+    if (!opal_accelerator->locate(start, &sent->allocation) ||
+        !holds(&sent->allocation, sent->address, bytes))
+        return false;
+    if (transfer->peer == opal_self)
+        return true;
+    const offer *known = offer_of(transfer->stage->memory.context, &sent->allocation);
+    sent->handle = known->handle;
+    return !known->refused;
+}
+
+static bool name_landing(const ompi_transfer *transfer, int64_t bytes, invitation *sent)
+{
+    char *landing = opal_gpu_scratch_take(transfer->stage->memory.context, bytes);
+    if (landing && name_target(transfer, landing, bytes, sent))
+        transfer->stage->landing = landing;
+    else
+        opal_gpu_scratch_give(landing);
+    return transfer->stage->landing;
+}
+
 bool ompi_ipc_invite(ompi_transfer *transfer, const void *accept, size_t accept_bytes)
 {
     const ompi_datatype *type = transfer->type;
     int64_t bytes = OPAL_MIN(transfer->total, transfer->bytes);
-    void *start = ompi_displace(transfer->buffer, type->true_lb + transfer->skip);
-    invitation sent = {.address = (uintptr_t)start};
-    if (bytes < LEAST_BYTES || !(type->dense || (type->solid && transfer->count == 1)) ||
-        !applies(transfer) || !opal_accelerator->locate(start, &sent.allocation) ||
-        !holds(&sent.allocation, sent.address, bytes))
+    if (bytes < LEAST_BYTES || !applies(transfer))
         return false;
-    if (transfer->peer != opal_self) {
-        const offer *known = offer_of(transfer->stage->memory.context, &sent.allocation);
-        if (known->refused)
-            return false;
-        sent.handle = known->handle;
-    }
+    void *start = ompi_displace(transfer->buffer, type->true_lb + transfer->skip);
+    bool is_contiguous = type->dense || (type->solid && transfer->count == 1);
+    invitation sent = {0};
+    if (!(is_contiguous && name_target(transfer, start, bytes, &sent)) &&
+        !name_landing(transfer, bytes, &sent))
+        return false;
     sent.vendor = vendor();
     memcpy(sent.gone, gone, sizeof gone);
     ompi_packet_send(transfer->peer, accept, accept_bytes, &sent, sizeof sent);
@@ -126,7 +140,7 @@ static void drop(mapping *old)
 {
     if (old->writes)
         return;
-    if (old->start && is_alive(&old->ours))
+    if (old->start && opal_allocation_is_alive(&old->ours))
         opal_accelerator->unmap(old->context, old->start);
     opal_list_remove(&old->link);
     mapping_count--;
@@ -137,7 +151,7 @@ static bool is_stale(const mapping *old, const invitation *news)
 {
     const opal_allocation *live = &news->allocation;
     if (old->theirs.serial == live->serial)
-        return old->start && !is_alive(&old->ours);
+        return old->start && !opal_allocation_is_alive(&old->ours);
     for (int i = 0; i < MOST_GONE; i++)
         if (old->theirs.serial == news->gone[i])
             return true;
@@ -249,13 +263,22 @@ static int poll_writes(void)
     return ended;
 }
 
+/* Without a kernel, many small blocks are gathered faster on the host. */
+static bool queue_write(const ompi_transfer *transfer, char *to)
+{
+    void *context = transfer->stage->memory.context;
+    const ompi_datatype *type = transfer->type;
+    ompi_packing packing = {to, transfer->buffer, true};
+    if (ompi_device_is_regular(type, transfer->skip, transfer->total))
+        return !ompi_device_queue(context, packing, type, transfer->skip, transfer->total);
+    return ompi_device_queue_kernels(context, packing, type, transfer->skip, transfer->total);
+}
+
 static bool begin_write(ompi_request *request, mapping *through, char *to)
 {
     const ompi_transfer *transfer = &request->transfer;
     void *context = transfer->stage->memory.context, *event;
-    if (ompi_device_queue(context, (ompi_packing){to, transfer->buffer, true}, transfer->type,
-                          transfer->skip, transfer->total) ||
-        opal_accelerator->mark(context, &event)) {
+    if (!queue_write(transfer, to) || opal_accelerator->mark(context, &event)) {
         opal_accelerator->finish(context);
         return false;
     }
@@ -275,8 +298,7 @@ bool ompi_ipc_follow(ompi_request *request, const void *packet, size_t bytes)
     if (bytes != sizeof news || !applies(transfer))
         return false;
     memcpy(&news, packet, sizeof news);
-    if (news.vendor != vendor() || !holds(&news.allocation, news.address, transfer->total) ||
-        !ompi_device_is_regular(transfer->type, transfer->skip, transfer->total))
+    if (news.vendor != vendor() || !holds(&news.allocation, news.address, transfer->total))
         return false;
     if (transfer->peer == opal_self)
         return begin_write(request, NULL, (char *)news.address);

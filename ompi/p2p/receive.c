@@ -573,7 +573,10 @@ bool ompi_take_written(opal_peer *from, const void *packet, size_t bytes)
     if (bytes != sizeof *news)
         return false;
     ompi_request *request = ompi_request_with_token(news->token, from, OMPI_TRANSFER_CTS_SENT);
-    if (request)
-        have_fetched(request);
+    if (!request)
+        return true; /* it ended with an error meanwhile */
+    if (request->transfer.stage && request->transfer.stage->landing)
+        ompi_stage_unpack_landing(&request->transfer);
+    have_fetched(request);
     return true;
 }

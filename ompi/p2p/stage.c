@@ -4,6 +4,7 @@
 #include "ompi/core/error.h"
 #include "ompi/p2p/device.h"
 #include "ompi/p2p/protocol.h"
+#include "opal/framework/gpu.h"
 #include "opal/util/copy.h"
 
 /* More chunks shorten the pipeline's start and end, but each costs a few calls to the runtime. */
@@ -15,8 +16,7 @@ void ompi_stage_open(ompi_transfer *transfer)
 {
     if (!transfer->bytes)
         return;
-    opal_memory memory =
-        opal_accelerator->classify(ompi_displace(transfer->buffer, transfer->type->true_lb));
+    opal_memory memory = opal_classify(ompi_displace(transfer->buffer, transfer->type->true_lb));
     if (memory.kind < OPAL_MEMORY_DEVICE)
         return;
     transfer->stage = opal_alloc(1, sizeof *transfer->stage);
@@ -121,12 +121,25 @@ void ompi_stage_write(ompi_transfer *transfer, const void *from, int64_t bytes)
     }
 }
 
+void ompi_stage_unpack_landing(ompi_transfer *transfer)
+{
+    ompi_device_stage *stage = transfer->stage;
+    void *context = stage->memory.context;
+    ompi_packing packing = {stage->landing, transfer->buffer, false};
+    note(stage,
+         ompi_device_queue(context, packing, transfer->type, transfer->skip, length_of(transfer)));
+    note(stage, opal_accelerator->finish(context));
+}
+
 int ompi_stage_close(ompi_transfer *transfer, int error)
 {
     ompi_device_stage *stage = transfer->stage;
     for (int i = 0; i < 2; i++)
         if (stage->chunks[i].buffer)
             opal_staging_give(await_chunk(stage, i));
+    /* After any other error the sender may still be writing there, so it is never used again. */
+    if (!error || error == MPI_ERR_TRUNCATE)
+        opal_gpu_scratch_give(stage->landing);
     if (stage->spoiled && (!error || error == MPI_ERR_TRUNCATE))
         error = OMPI_ERR_DEVICE;
     transfer->device_code = stage->code;

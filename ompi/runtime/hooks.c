@@ -3,6 +3,7 @@
 
 #include "ompi/bindings/dropin/mixing.h"
 #include "ompi/coll/coll.h"
+#include "ompi/comm/stream.h"
 #include "ompi/diagnose/diagnose.h"
 #include "ompi/ft/ft.h"
 #include "ompi/mpit/delivery.h"
@@ -22,6 +23,7 @@ const opal_hook_table opal_hooks = {
 
 static void forget_comm(ompi_comm *comm)
 {
+    ompi_stream_forget(comm);
     ompi_coll_forget(comm);
     ompi_share_forget(comm);
     ompi_ft_forget(comm);

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "ompi/coll/coll.h"
+#include "ompi/comm/stream.h"
 #include "ompi/core/error.h"
 #include "ompi/diagnose/diagnose.h"
 #include "ompi/p2p/p2p.h"
@@ -67,6 +68,7 @@ static opal_verdict bring_up(void)
 
 static void take_down(void)
 {
+    ompi_streams_close();
     ompi_runtime_run_closers();
     ompi_running = false;
     ompi_coll_close();

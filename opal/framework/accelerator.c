@@ -14,6 +14,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "opal/framework/gpu.h"
 #include "opal/param/text.h"
 #include "opal/progress/lock.h"
 #include "opal/registry/loader.h"
@@ -27,12 +28,14 @@ static struct {
     bool probed, works;
 } vendors[] = {
     {"cuda", {"libcudart", "libcuda.so"}},
-    {"rocm", {"libamdhip64"}},
+    {"rocm", {"libamdhip64", "libhsa-runtime64"}}, /* OpenMP offload loads only the second */
 };
 
 static void *const quiet = NULL, *const ringing = vendors;
 
 const opal_accelerator_ops *_Atomic opal_accelerator;
+const opal_gpu_ops *_Atomic opal_gpu;
+atomic_int opal_gpu_callbacks;
 void *const volatile *opal_accelerator_alarm = &quiet;
 
 typedef struct census {
@@ -164,9 +167,13 @@ static void move_sentinel(void)
 
 static void adopt_component(void)
 {
-    opal_accelerator = opal_registry_ops(OPAL_ACCELERATOR);
-    if (opal_accelerator)
-        opal_accelerator_alarm = &quiet;
+    const opal_accelerator_ops *ops = opal_registry_ops(OPAL_ACCELERATOR);
+    if (!ops)
+        return;
+    /* The operations of the first version end before that member. */
+    opal_gpu = opal_registry_component(OPAL_ACCELERATOR, 0)->version > 1 ? ops->gpu : NULL;
+    opal_accelerator = ops;
+    opal_accelerator_alarm = &quiet;
 }
 
 /* This gives up the lock. The alarm stays set meanwhile, so each thread that passes a buffer comes
@@ -213,7 +220,10 @@ opal_verdict opal_accelerator_open(void)
 
 void opal_accelerator_close(void)
 {
+    opal_kernels_close();
+    opal_gpu_scratch_close();
     opal_staging_close();
+    opal_gpu = NULL;
     opal_accelerator_alarm = &quiet;
     opal_accelerator = NULL;
     opal_registry_release(OPAL_ACCELERATOR);

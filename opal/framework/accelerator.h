@@ -61,16 +61,21 @@ typedef struct opal_accelerator_ops {
     int (*share)(void *context, const opal_allocation *allocation, opal_ipc_handle *handle);
     int (*map)(void *context, const opal_ipc_handle *handle, void **start);
     void (*unmap)(void *context, void *start);
+
+    const struct opal_gpu_ops *gpu; /* optional, and for the components in this tree */
 } opal_accelerator_ops;
 
 /* The operations of the active vendor component, or NULL. */
 extern const opal_accelerator_ops *_Atomic opal_accelerator;
 
+/* For an active component: as its classify(), but mostly without it for host memory, which may then
+ * be called plain although it is pinned. */
+opal_memory opal_classify(const void *address);
+
 /* Ask before the CPU or a transport touches a user's buffer. */
 static inline bool opal_on_device(const void *address)
 {
-    const opal_accelerator_ops *ops = opal_accelerator;
-    return OPAL_UNLIKELY(ops) && ops->classify(address).kind >= OPAL_MEMORY_DEVICE;
+    return OPAL_UNLIKELY(opal_accelerator) && opal_classify(address).kind >= OPAL_MEMORY_DEVICE;
 }
 
 /* The rest is for the core only, and needs the lock. */

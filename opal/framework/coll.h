@@ -16,6 +16,10 @@ typedef struct opal_coll_group {
     /* Only during create(). It runs progress until it is complete, and returns false on failure. */
     bool (*allgather)(const struct opal_coll_group *group, const void *ours, void *all,
                       size_t bytes);
+
+    /* For a component for devices, in place of job_rank(): an opal_gpu_vendor, and its stream. */
+    int gpu_vendor;
+    void *gpu_queue;
 } opal_coll_group;
 
 typedef enum opal_coll_kind {
@@ -87,6 +91,11 @@ typedef struct opal_coll_ops {
      * at a time, which is tested for as long as it is pending. Neither waits. */
     opal_coll_status (*start)(void *team, const opal_coll_call *call);
     opal_coll_status (*test)(void *team);
+
+    /* It is offered long calls on device memory instead, if each member has a GPU of its own. That
+     * is current during create() and start(), which may give up the lock and wait for members. A
+     * call may be in place, and is pending until the group's stream has passed it. */
+    bool is_for_devices;
 } opal_coll_ops;
 
 #endif

@@ -21,7 +21,7 @@ const opal_framework_info opal_frameworks[OPAL_FRAMEWORKS] = {
     [OPAL_LAUNCH] = {.name = "launch",
                      .components = "local,flux,slurm,pbs,lsf,gridengine,ssh,prrte,hydra",
                      .local = "local"},
-    [OPAL_COLL] = {.name = "coll", .components = "ucc", .local = "none", .optional = true},
+    [OPAL_COLL] = {.name = "coll", .components = "ucc,nccl", .local = "none", .optional = true},
 };
 
 const char *opal_component_path;

@@ -1,4 +1,5 @@
 /* Messages between device buffers on two ranks, beside the runtime's own copies of the same bytes.
+ * With the argument "host", only 8-byte host messages, while the runtime is awake.
  * Each figure is the median of 15 timings, in microseconds for one direction. */
 #include "gpu/device.h"
 
@@ -81,6 +82,25 @@ static double median_time(void (*work)(int bytes), int bytes)
     return times[TIMINGS / 2];
 }
 
+static void time_host_messages(void)
+{
+    static const char *const names[] = {"heap", "mapped"};
+    char *buffers[] = {allocate(8, 1), allocate(LARGEST, 1)};
+    one = block_new(DEVICE, 8, 1);
+    for (int i = 0; i < LENGTH(buffers); i++) {
+        host.at = buffers[i];
+        double best = 1;
+        for (int turn = 0; turn < 100; turn++) {
+            double seconds = median_time(send_host, 8);
+            best = seconds < best ? seconds : best;
+        }
+        if (rank == 0)
+            printf("%s %.3f us\n", names[i], best * 1e6);
+        free(buffers[i]);
+    }
+    block_free(&one);
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
@@ -96,6 +116,10 @@ int main(int argc, char **argv)
     int largest = argc > 1 ? (int)strtol(argv[1], NULL, 10) : LARGEST;
     start_mpi();
     CHECK_EQ(size, 2);
+    if (argc > 1 && strcmp(argv[1], "host") == 0) {
+        time_host_messages();
+        return end_mpi();
+    }
     MPI_Datatype row;
     MPI_Type_contiguous(ROW, MPI_BYTE, &row);
     MPI_Type_create_resized(row, 0, 2L * ROW, &rows);

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from fortran.common import INTERFACES
+from gpu.runtimes import stand_in
 from harness import BUILD, SOURCE, Skip, mpirun, run, slow
 from peers import prefix_of
 from prebuilt import LIBRARIES, debian_wrapper, need_drop_ins, on_sonde, python_with
@@ -172,12 +173,10 @@ def test_ranks_of_different_abis_share_a_job():
     assert "3.14" in alone and mpirun(1, "./mpich", ":", "-n", 1, "./openmpi").stdout == alone
 
 
-def test_only_the_listed_extensions_are_lacking():
-    lacking = re.findall(
-        r"^LACKING\((\w+)\)", (SOURCE / "ompi/bindings/dropin/mpich.c").read_text(), re.M
-    )
-    manual = (SOURCE / "docs/prebuilt-programs.md").read_text()
-    assert lacking and all(name in manual for name in lacking)
+def test_enqueued_calls_store_their_statuses_in_mpichs_abi():
+    flags = ["-w", "-D_GNU_SOURCE", "-pthread", f"-I{SOURCE}/test"]
+    run(our_wrapper("mpicc", "mpich"), *flags, SOURCE / "test/gpu/streams.c", "-ldl")
+    assert not mpirun(2, "./a.out", env=stand_in("cuda")).stderr
 
 
 @slow

@@ -249,7 +249,9 @@ static void (*const behaviours[])(const trial *) = {standard_send,
 static place draw_place(uint64_t *state)
 {
     int64_t draw = random_below(state, 8);
-    return draw == 0 ? HOST : draw == 1 && device.stand_in ? MANAGED : DEVICE;
+    if (draw == 1 && device.stand_in)
+        return MANAGED;
+    return draw == 0 ? HOST : draw == 2 ? POOL : DEVICE;
 }
 
 static MPI_Datatype draw_layout(uint64_t *state)

@@ -1,9 +1,12 @@
 /* Compares our declarations with a vendor's headers. It passes if it compiles. */
 #include <cstddef>
-#include <type_traits>
+
+#include "gpu/declarations.h"
 
 #ifdef __HIP_PLATFORM_AMD__
+#define __HIP_DISABLE_CPP_FUNCTIONS__ /* its templates overload hipMalloc */
 #include <hip/hip_runtime_api.h>
+#include <hip/hiprtc.h>
 #include <hsa/hsa.h>
 
 #include "mca/accelerator/rocm/declarations.h"
@@ -16,17 +19,6 @@
 #define NAMED(name) cuda##name
 #endif
 
-/* Enumerations and handles have no names here, so types need only be passed alike. */
-template <class A, class B>
-constexpr bool alike = sizeof(A) == sizeof(B) && std::is_class_v<A> == std::is_class_v<B> &&
-                       !std::is_floating_point_v<A> && !std::is_floating_point_v<B>;
-
-template <class R, class... A, class S, class... B> constexpr bool match(R (*)(A...), S (*)(B...))
-{
-    return alike<R, S> && (alike<A, B> && ...);
-}
-
-#define SAME(ours, theirs) static_assert((long)(ours) == (long)(theirs), #theirs);
 #define AT(ours, member, theirs, their_member)                                                     \
     SAME(offsetof(ours, member), offsetof(theirs, their_member))                                   \
     SAME(sizeof(ours{}.member), sizeof(theirs{}.their_member))
@@ -34,6 +26,7 @@ template <class R, class... A, class S, class... B> constexpr bool match(R (*)(A
     static_assert(match((result(*) parameters) nullptr, &NAMED(name)), #name);
 
 GPU_CALLS(CALL)
+SAME(GPU_OUT_OF_MEMORY, NAMED(ErrorMemoryAllocation))
 SAME(GPU_NOT_READY, NAMED(ErrorNotReady))
 SAME(GPU_COPY_DEFAULT, NAMED(MemcpyDefault))
 SAME(GPU_EVENT_DISABLE_TIMING, NAMED(EventDisableTiming))
@@ -43,7 +36,12 @@ static_assert(NAMED(IpcMemLazyEnablePeerAccess) == GPU_IPC_LAZY_PEER_ACCESS ||
 
 #ifdef __HIP_PLATFORM_AMD__
 
+#define COMPILER_CALL(result, name, parameters)                                                    \
+    static_assert(match((result(*) parameters) nullptr, &hiprtc##name), #name);
 HIP_CALLS(CALL)
+GPU_MODULE_CALLS(CALL)
+GPU_LAUNCH_CALL(CALL, ModuleLaunchKernel)
+HIPRTC_CALLS(COMPILER_CALL)
 SAME(HIP_BUFFER_ID, HIP_POINTER_ATTRIBUTE_BUFFER_ID)
 SAME(HIP_VERSION / HIP_VERSION_UNIT, HIP_VERSION_MAJOR)
 SAME(HSA_NOT_STARTED, HSA_STATUS_ERROR_NOT_INITIALIZED)
@@ -67,6 +65,8 @@ SAME(HIP6_MANAGED, hipMemoryTypeManaged)
     static_assert(match((result(*) parameters) nullptr, &cu##name), #name);
 #define TWIN(ours, theirs) static_assert(match(gpu_calls{}.ours, &cu##theirs), #theirs);
 DRIVER_CALLS(DRIVER_CALL)
+GPU_MODULE_CALLS(DRIVER_CALL)
+GPU_LAUNCH_CALL(DRIVER_CALL, LaunchKernel)
 DRIVER_TWINS(TWIN)
 static_assert(sizeof(cuda_attributes) >= sizeof(cudaPointerAttributes));
 AT(cuda_attributes, type, cudaPointerAttributes, type)

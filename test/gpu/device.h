@@ -13,6 +13,10 @@
 static struct {
     const char *vendor; /* "cuda" or "rocm" */
     int (*Malloc)(void **, size_t), (*MallocManaged)(void **, size_t, unsigned), (*Free)(void *);
+    int (*MallocAsync)(void **, size_t, void *); /* NULL in an old HIP */
+    int (*StreamCreate)(void **), (*StreamSynchronize)(void *), (*StreamDestroy)(void *);
+    int (*StreamAddCallback)(void *, void (*)(void *, int, void *), void *, unsigned);
+    int (*MemcpyAsync)(void *, const void *, size_t, int, void *);
     int (*Memcpy)(void *, const void *, size_t, int);
     int (*DeviceSynchronize)(void), (*DeviceReset)(void), (*GetLastError)(void);
     stand_in_state *stand_in; /* NULL on real hardware */
@@ -30,6 +34,9 @@ static inline void load_device(void)
 #define BIND(name) CHECK(device.name = dlsym(library, hip ? "hip" #name : "cuda" #name))
     BIND(Malloc), BIND(MallocManaged), BIND(Free), BIND(Memcpy);
     BIND(DeviceSynchronize), BIND(DeviceReset), BIND(GetLastError);
+    BIND(StreamCreate), BIND(StreamSynchronize), BIND(StreamDestroy);
+    BIND(StreamAddCallback), BIND(MemcpyAsync);
+    device.MallocAsync = dlsym(library, hip ? "hipMallocAsync" : "cudaMallocAsync");
     __typeof__(stand_in) *get_state = dlsym(library, "stand_in");
     device.stand_in = get_state ? get_state() : NULL;
 }
@@ -48,6 +55,7 @@ static inline void check_nothing_is_left(void)
 {
     const stand_in_state *state = device.stand_in;
     CHECK(!state || (!state->events && !state->pinned && !state->mapped));
+    CHECK(!state || (!state->modules && !state->allocations));
     CHECK_EQ(device.GetLastError(), 0);
 }
 
@@ -58,6 +66,25 @@ static inline int end_mpi(void)
     return 0;
 }
 
+/* It counts from the first call, and a program reads only one. */
+static inline long long read_counter(const char *name)
+{
+    int provided, index, count;
+    unsigned long long value = 0;
+    MPI_T_init_thread(MPI_THREAD_SINGLE, &provided);
+    if (MPI_T_pvar_get_index(name, MPI_T_PVAR_CLASS_COUNTER, &index) == MPI_SUCCESS) {
+        static MPI_T_pvar_session session;
+        static MPI_T_pvar_handle handle;
+        if (!session) {
+            MPI_T_pvar_session_create(&session);
+            MPI_T_pvar_handle_alloc(session, index, NULL, &handle, &count);
+            MPI_T_pvar_start(session, handle);
+        }
+        MPI_T_pvar_read(session, handle, &value);
+    }
+    return (long long)value;
+}
+
 static inline void device_copy(void *to, const void *from, size_t bytes)
 {
     enum { ANY_DIRECTION = 4 };
@@ -65,7 +92,7 @@ static inline void device_copy(void *to, const void *from, size_t bytes)
     CHECK_EQ(device.DeviceSynchronize(), 0);
 }
 
-typedef enum place { HOST, DEVICE, MANAGED } place;
+typedef enum place { HOST, DEVICE, MANAGED, POOL } place;
 
 /* Memory in some place, and room on the host to see it. */
 typedef struct block {
@@ -85,7 +112,9 @@ static inline block block_new(place where, size_t bytes, uint64_t key)
     }
     if (where == HOST)
         made.at = made.seen;
-    else if (where == DEVICE)
+    else if (where == POOL && device.MallocAsync)
+        CHECK_EQ(device.MallocAsync((void **)&made.at, bytes + 1, NULL), 0);
+    else if (where != MANAGED)
         CHECK_EQ(device.Malloc((void **)&made.at, bytes + 1), 0);
     else
         CHECK_EQ(device.MallocManaged((void **)&made.at, bytes + 1, 1), 0);

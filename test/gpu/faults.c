@@ -4,6 +4,8 @@
 
 enum { KEY = 7 };
 
+static place where = DEVICE; /* with an argument, the pool */
+
 /* Each moves rank 0's `in` to rank 1's `out`, and returns an error code. */
 typedef int operation(const block *in, const block *out);
 
@@ -84,7 +86,7 @@ static operation *const operations[] = {
 static bool try_fault(int index, size_t bytes, int victim, const char *call, int after)
 {
     operation *perform = operations[index];
-    block in = block_new(DEVICE, bytes, KEY), out = block_new(DEVICE, bytes, 0);
+    block in = block_new(where, bytes, KEY), out = block_new(where, bytes, 0);
     stand_in_state *state = device.stand_in;
     state->failing = rank == victim ? call : NULL;
     state->fail_after = after;
@@ -112,21 +114,38 @@ static bool try_fault(int index, size_t bytes, int victim, const char *call, int
     return any[1];
 }
 
-int main(void)
+/* A fault in a kernel's trial would keep it from all the later operations. */
+static void load_the_kernel(void)
 {
-    static const char *const calls[] = {"pin", "copy", "wait", "event", "record", "share", "map"};
-    static const size_t sizes[] = {8, 10000, 300000};
+    block in = block_new(DEVICE, 10000, KEY), out = block_new(DEVICE, 10000, 0);
+    MPI_Reduce_local(in.at, out.at, (int)in.bytes, MPI_BYTE, MPI_BAND);
+    block_free(&out);
+    block_free(&in);
+}
+
+int main(int argc, char **argv)
+{
+    /* What is kept for later calls comes first. Only the pool's run has scratch memory and kernels.
+     */
+    static const char *const plain[] = {"pin",    "copy",  "wait", "event",
+                                        "record", "share", "map",  NULL};
+    static const char *const pooled[] = {"allocate", "launch", "copy", "wait", "event", NULL};
+    size_t sizes[] = {8, 10000, argc > 1 ? 20000 : 300000};
     start_mpi();
+    if (argc > 1) {
+        load_the_kernel();
+        where = POOL;
+    }
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
-    int faults[LENGTH(calls)] = {0};
-    for (int call = 0; call < LENGTH(calls); call++)
+    for (const char *const *call = argc > 1 ? pooled : plain; *call; call++) {
+        int faults = 0;
         for (int i = 0; i < LENGTH(operations); i++)
             for (int k = 0; k < LENGTH(sizes); k++)
                 for (int victim = 0; victim < 2; victim++)
-                    for (int after = 0; try_fault(i, sizes[k], victim, calls[call], after);
+                    for (int after = 0; try_fault(i, sizes[k], victim, *call, after);
                          after += 1 + after / 2)
-                        faults[call]++;
-    for (int call = 0; call < LENGTH(calls); call++)
-        CHECK(faults[call] > 0);
+                        faults++;
+        CHECK(faults > 0);
+    }
     return end_mpi();
 }

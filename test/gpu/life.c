@@ -2,6 +2,7 @@
 /* test: ranks=0 args=queries */
 #include <mpi-ext.h>
 #include <pthread.h>
+#include <sys/mman.h>
 
 #include "gpu/device.h"
 
@@ -23,31 +24,13 @@ static void exchange(MPI_Comm comm, place from, size_t bytes, uint64_t key)
     block_free(&out);
 }
 
-static long long direct_bytes(void)
-{
-    int provided, index, count;
-    unsigned long long value = 0;
-    MPI_T_init_thread(MPI_THREAD_SINGLE, &provided);
-    if (MPI_T_pvar_get_index("gpu_ipc_bytes", MPI_T_PVAR_CLASS_COUNTER, &index) == MPI_SUCCESS) {
-        static MPI_T_pvar_session session;
-        static MPI_T_pvar_handle handle;
-        if (!session) {
-            MPI_T_pvar_session_create(&session);
-            MPI_T_pvar_handle_alloc(session, index, NULL, &handle, &count);
-            MPI_T_pvar_start(session, handle);
-        }
-        MPI_T_pvar_read(session, handle, &value);
-    }
-    return (long long)value;
-}
-
 static void a_new_allocation_at_an_old_address_is_mapped_anew(bool direct)
 {
     enum { TURNS = 12 };
     start_mpi();
     block out = block_new(DEVICE, LONG, 1), kept = block_new(DEVICE, LONG, 0);
     pass_on(WORLD, &out, 1, &kept);
-    long long before = direct_bytes();
+    long long before = read_counter("gpu_ipc_bytes");
     int reused = 0;
     char *last = NULL;
     for (int turn = 0; turn < TURNS; turn++) {
@@ -59,7 +42,7 @@ static void a_new_allocation_at_an_old_address_is_mapped_anew(bool direct)
         block_free(&in);
     }
     CHECK(reused > 0 || getenv("TEST_SANITIZED"));
-    CHECK_EQ(direct_bytes() - before, direct ? 2LL * TURNS * LONG : 0);
+    CHECK_EQ(read_counter("gpu_ipc_bytes") - before, direct ? 2LL * TURNS * LONG : 0);
     if (device.stand_in && direct) {
         CHECK_EQ(device.stand_in->maps, TURNS + 1);
         CHECK_EQ(device.stand_in->mapped, 2);
@@ -69,6 +52,88 @@ static void a_new_allocation_at_an_old_address_is_mapped_anew(bool direct)
         exchange(WORLD, DEVICE, 40001 << turn % 7, turn + 2);
     CHECK(!device.stand_in || device.stand_in->mapped <= 2);
     block_free(&kept);
+    block_free(&out);
+    end_mpi();
+}
+
+/* Rows with gaps on both sides, and pool memory, which cannot be shared. */
+static void data_stay_on_the_device(void)
+{
+    enum { ROW = 64, ROWS = 8192, BYTES = 2 * ROW * ROWS };
+    start_mpi();
+    MPI_Datatype rows;
+    MPI_Type_vector(ROWS, ROW, 2 * ROW, MPI_BYTE, &rows);
+    MPI_Type_commit(&rows);
+    block expected = block_new(HOST, BYTES, 2), sent = block_new(HOST, BYTES, 1);
+    MPI_Sendrecv(sent.at, 1, rows, 0, 0, expected.at, 1, rows, 0, 0, MPI_COMM_SELF,
+                 MPI_STATUS_IGNORE);
+    for (place where = DEVICE; where <= POOL; where += POOL - DEVICE) {
+        block out = block_new(where, BYTES, 1), in = block_new(where, BYTES, 2);
+        long long before = read_counter("gpu_ipc_bytes"),
+                  crossed = device.stand_in ? device.stand_in->bus_bytes : 0;
+        MPI_Sendrecv(out.at, 1, rows, !rank, 0, in.at, 1, rows, !rank, 0, WORLD, MPI_STATUS_IGNORE);
+        CHECK(memcmp(block_see(&in), expected.at, BYTES) == 0);
+        pass_on(WORLD, &out, 1, &in);
+        CHECK_EQ(read_counter("gpu_ipc_bytes") - before, BYTES / 2 + BYTES);
+        /* The first turn has the kernel's trial. */
+        CHECK(!device.stand_in || where == DEVICE || device.stand_in->bus_bytes == crossed);
+        block_free(&in);
+        block_free(&out);
+    }
+    block_free(&sent);
+    block_free(&expected);
+    MPI_Type_free(&rows);
+    end_mpi();
+}
+
+static int queries_for_messages(char *buffer)
+{
+    int before = device.stand_in->queries;
+    for (int turn = 0; turn < 100; turn++) {
+        MPI_Request request;
+        MPI_Irecv(buffer + 8, 8, MPI_BYTE, !rank, 0, WORLD, &request);
+        MPI_Send(buffer, 8, MPI_BYTE, !rank, 0, WORLD);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        MPI_Allreduce(buffer, buffer + 8, 8, MPI_BYTE, MPI_BOR, WORLD);
+    }
+    return device.stand_in->queries - before;
+}
+
+static void host_messages_do_not_ask_the_driver(void)
+{
+    static char in_data[16];
+    char on_stack[16] = "", *on_heap = allocate(16, 1);
+    char *mapped = mmap(NULL, LONG, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    start_mpi();
+    exchange(WORLD, DEVICE, 100, 1);
+    char *buffers[] = {in_data, on_stack, on_heap, mapped};
+    for (int i = 0; i < LENGTH(buffers); i++) {
+        queries_for_messages(buffers[i]);
+        CHECK_EQ(queries_for_messages(buffers[i]), 0);
+    }
+
+    /* A device that got these addresses would leave them so. A receive touches nothing yet. */
+    mprotect(mapped, LONG, PROT_NONE);
+    MPI_Request request;
+    int before = device.stand_in->queries;
+    MPI_Irecv(mapped, 8, MPI_BYTE, !rank, 1, WORLD, &request);
+    CHECK(device.stand_in->queries > before);
+    MPI_Cancel(&request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    free(on_heap);
+    end_mpi();
+}
+
+/* Polling an event that is not ready must leave it alone. */
+static void the_programs_last_error_stays(void)
+{
+    start_mpi();
+    block out = block_new(DEVICE, LONG, 1), in = block_new(DEVICE, LONG, 0);
+    enum { ANY_DIRECTION = 4, THREADS_STREAM = 2 };
+    int code = device.MemcpyAsync(in.at, out.at, 2L * LONG, ANY_DIRECTION, (void *)THREADS_STREAM);
+    pass_on(WORLD, &out, 1, &in);
+    CHECK(code && device.GetLastError() == code);
+    block_free(&in);
     block_free(&out);
     end_mpi();
 }
@@ -182,6 +247,12 @@ int main(int argc, char **argv)
     const char *name = argv[1];
     if (strcmp(name, "direct") == 0 || strcmp(name, "staged") == 0)
         a_new_allocation_at_an_old_address_is_mapped_anew(strcmp(name, "direct") == 0);
+    else if (strcmp(name, "resident") == 0)
+        data_stay_on_the_device();
+    else if (strcmp(name, "host") == 0)
+        host_messages_do_not_ask_the_driver();
+    else if (strcmp(name, "error") == 0)
+        the_programs_last_error_stays();
     else if (strcmp(name, "reset") == 0)
         a_reset_of_the_device_does_no_harm();
     else if (strcmp(name, "threads") == 0)

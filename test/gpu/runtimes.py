@@ -28,8 +28,8 @@ STAND_INS = ("cuda", "driver", "hip5", "hip6")  # "driver" is a program with a s
 
 def library(path, source, *flags):
     """Compiles a shared library, if it is out of date."""
-    inputs = [*HERE.glob("stand_in.*"), HERE / "tag.py", BUILD / "include/mpi.h"]
-    inputs += (SOURCE / "mca/accelerator").rglob("*.h")
+    inputs = [*HERE.glob("stand_in*"), HERE / "tag.py", BUILD / "include/mpi.h"]
+    inputs += [*(SOURCE / "mca/accelerator").rglob("*.h"), SOURCE / "mca/common/gpu/calls.h"]
     if not path.exists() or path.stat().st_mtime < max(each.stat().st_mtime for each in inputs):
         path.parent.mkdir(parents=True, exist_ok=True)
         fresh = path.with_name(f"{path.name}.{os.getpid()}")
@@ -44,9 +44,10 @@ def stand_in(name):
     folder = WORK / "gpu" / name
     source = (HERE / "stand_in.c").read_text
     if name.startswith("hip"):
-        found = library(folder / f"libamdhip64.so.{name[3:]}", source, f"-DHIP={name[3:]}")
+        flags = f"-DHIP={name[3:]}", HERE / "stand_in_hip.c"
+        found = library(folder / f"libamdhip64.so.{name[3:]}", source, *flags)
     else:
-        found = library(folder / "libcuda.so.1", source)
+        found = library(folder / "libcuda.so.1", source, HERE / "stand_in_ptx.c", "-lm")
     if name == "cuda":  # its calls are found in the library that it needs
         found = library(folder / "libcudart.so.13", str, "-Wl,--no-as-needed", found)
     env = {"TEST_GPU_LIBRARY": found, "LD_LIBRARY_PATH": folder}
@@ -63,10 +64,10 @@ def tagging(name):
     return env | {"LD_PRELOAD": f"{shim} {env['TEST_GPU_LIBRARY']}"}
 
 
-def verdict(component, env=None):
+def verdict(component, env=None, framework="accelerator"):
     """The line of ompi_info --probe."""
-    report = run(OMPI_INFO, "--probe", "--param", "accelerator", component, env=env).stdout
-    return re.search(rf"^accelerator {component} .*", report, re.M)[0]
+    report = run(OMPI_INFO, "--probe", "--param", framework, component, env=env).stdout
+    return re.search(rf"^{framework} {component} .*", report, re.M)[0]
 
 
 @functools.cache
@@ -97,7 +98,11 @@ def toolkit(name):
         return Path("/usr") if found.exists() else missing("Debian's libamdhip64-dev")
     if not shutil.which("micromamba"):
         missing("micromamba")
+    packages = {
+        "cuda": ["cuda-cudart-dev=13", "cuda-crt"],
+        "hip6": ["hip-runtime-amd=6"],
+        "nccl": ["nccl"],
+    }[name]
     if not (prefix / "conda-meta/history").exists():
-        packages = {"cuda": ["cuda-cudart-dev=13", "cuda-crt"], "hip6": ["hip-runtime-amd=6"]}[name]
         run("micromamba", "create", "-qyp", prefix, "-c", "conda-forge", *packages, timeout=900)
     return prefix / "targets/x86_64-linux" if name == "cuda" else prefix

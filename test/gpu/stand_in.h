@@ -10,11 +10,13 @@
 
 typedef struct stand_in_state {
     bool started;
-    int events, pinned, mapped; /* now */
-    int maps, injected;         /* ever */
+    int events, pinned, mapped, modules, allocations; /* now; the last are the library's */
+    int maps, injected, loads, launches, queries;     /* ever */
+    int64_t bus_bytes;                                /* copied to or from the host */
+    bool miscomputes;                                 /* kernels store a wrong bit now and then */
 
     /* The calls that fail, after so many more have worked: "copy", "wait", "event", "record",
-     * "pin", "share" or "map". */
+     * "pin", "share", "map", "allocate", "load" or "launch". */
     const char *failing;
     int fail_after;
 } stand_in_state;

@@ -14,7 +14,7 @@ import table  # noqa: E402
 sys.path.pop(0)  # its modules would hide folders of tests
 
 HEAD = """
-#include <mpi.h>
+#include <mpi-ext.h>
 #include "gpu/stand_in.h"
 int cuInit(unsigned) __attribute__((weak)), hipGetDeviceCount(int *) __attribute__((weak));
 __attribute__((constructor)) static void start(void)
@@ -26,7 +26,7 @@ static void *on_device(const void *at)
 
 def moves_data(function):
     names = [p.name for p in function.core if p.kind == "buffer"]
-    return names and not function.name.startswith("T_") and function.name != "Free_mem"
+    return names and not function.name.startswith(("T_", "Free_mem", "Info_"))
 
 
 def source():

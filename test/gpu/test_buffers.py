@@ -33,9 +33,19 @@ def test_mappings_are_kept_and_follow_frees():
         passes(2, "gpu/life.c", "direct", env=env)
 
 
+def test_strided_and_pool_memory_stays_on_the_device():
+    for env in runtimes("cuda", "hip6"):
+        passes(2, "gpu/life.c", "resident", env=env)
+
+
 def test_long_messages_are_staged_where_ipc_does_not_apply():
     for settings in mca(gpu_ipc="false"), mca(transport="tcp"):
         passes(2, "gpu/life.c", "staged", env=runtimes("cuda")[0] | settings)
+
+
+def test_enqueued_operations_take_their_turn_in_a_stream():
+    for env in runtimes("cuda", "driver", "hip6"):
+        passes(2, "gpu/streams.c", env=env)
 
 
 def test_a_reset_and_threads_do_no_harm():

@@ -1,6 +1,8 @@
 """What only a real GPU can show. These exist only with --gpu."""
 
 import shutil
+import sys
+from importlib.util import find_spec
 
 from gpu.runtimes import HERE, REAL, hardware
 from harness import MPICC, Skip, mpirun, program, run
@@ -29,3 +31,14 @@ if REAL:
             job = mpirun(2, program("bench/gpu.c"), env=hardware() | settings, timeout=300)
             assert job.stdout.count("GB/s") == 30
             print(f"{title}:\n{job.stdout}", flush=True)
+
+    def test_host_latency_with_and_without_the_accelerator():
+        for title, settings in ("Awake", {}), ("Without", mca(accelerator="null")):
+            job = mpirun(2, program("bench/gpu.c"), "host", env=hardware() | settings)
+            assert job.stdout.count(" us") == 2
+            print(f"{title}:\n{job.stdout}", flush=True)
+
+    def test_cupy_through_mpi4py():
+        if not (find_spec("cupy") and find_spec("mpi4py")):
+            raise Skip("CuPy or mpi4py is not installed")
+        assert not mpirun(2, sys.executable, HERE / "with_cupy.py", timeout=300).stderr

@@ -2,14 +2,33 @@
 
 import re
 
-from gpu.runtimes import passes, stand_in, tagging
-from harness import program, run, slow
+from gpu.runtimes import library, passes, stand_in, tagging
+from harness import WORK, program, run, slow
 from tools.common import mca
 
 
 def test_faults_become_errors():
     for name, after in ("cuda", 0), ("hip6", 10**9):
         passes(2, "gpu/faults.c", env=stand_in(name) | mca(coll_shared_after=after))
+
+
+def test_faults_in_kernels_and_scratch_memory_become_errors_or_do_no_harm():
+    settings = mca(gpu_coll_min_size="16K", transport_shm_eager_limit=256)
+    passes(2, "gpu/faults.c", "pool", env=stand_in("cuda") | settings)
+
+
+def test_host_messages_do_not_ask_the_driver():
+    passes(2, "gpu/life.c", "host", env=stand_in("cuda"))
+
+
+def test_the_programs_last_error_stays():
+    passes(2, "gpu/life.c", "error", env=stand_in("cuda"))
+
+
+def test_openmp_offload_wakes_rocm():
+    hsa = library(WORK / "gpu/hsa/libhsa-runtime64.so.1", str)
+    env = stand_in("hip6") | mca(accelerator_base_verbose=1)
+    assert "opens rocm" in run(program("gpu/loads.c"), hsa, env=env).stderr
 
 
 def test_a_job_without_a_gpu_loads_no_part_of_one():

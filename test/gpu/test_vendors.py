@@ -9,8 +9,16 @@ from harness import SOURCE, run, slow
 
 def check_toolkit(name, component, library, error, *flags):
     prefix = toolkit(name)
-    options = ["-std=c++17", "-O1", f"-I{SOURCE}", f"-I{prefix}/include", *flags]
-    run("c++", *options, "-c", HERE / "declarations.cc", timeout=300)
+    options = [
+        "-std=c++17",
+        "-O1",
+        f"-I{SOURCE}",
+        f"-I{HERE.parent}",
+        f"-I{prefix}/include",
+        *flags,
+    ]
+    if name != "hip6":  # conda-forge's package has no headers
+        run("c++", *options, "-c", HERE / "declarations.cc", timeout=300)
     line = verdict(component, {"LD_LIBRARY_PATH": f"{prefix}/lib:{prefix}/lib64"})
     assert re.search(rf"/{library}, version {library.rpartition('.')[2]}\.\d+\]", line), line
     if not os.path.exists("/dev/nvidiactl" if component == "cuda" else "/dev/kfd"):
@@ -30,6 +38,17 @@ def test_the_real_cuda_13_matches_our_declarations_and_gives_its_verdict():
 @slow
 def test_the_real_hips_match_our_declarations_and_give_their_verdicts():
     for major in 5, 6:
-        check_toolkit(
-            f"hip{major}", "rocm", f"libamdhip64.so.{major}", 100, "-D__HIP_PLATFORM_AMD__"
-        )
+        flags = ["-D__HIP_PLATFORM_AMD__"]
+        check_toolkit(f"hip{major}", "rocm", f"libamdhip64.so.{major}", 100, *flags)
+
+
+@slow
+def test_the_real_nccl_matches_our_declarations_and_gives_its_verdict():
+    prefix = toolkit("nccl")
+    folders = SOURCE, HERE.parent, prefix / "include", toolkit("cuda") / "include"
+    includes = [f"-I{folder}" for folder in folders]
+    run("c++", "-std=c++17", *includes, "-fsyntax-only", HERE / "nccl_declarations.cc", timeout=300)
+    line = verdict("nccl", {"LD_LIBRARY_PATH": prefix / "lib"}, "coll")
+    assert re.search(r"/libnccl.so.2, version 2\.\d+\.\d+\]", line), line
+    if not os.path.exists("/dev/nvidiactl"):
+        assert "unavailable - the library loads, but the host has no GPU driver" in line, line

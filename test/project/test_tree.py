@@ -75,7 +75,7 @@ def test_every_function_and_its_twin_is_exported():
 
 def test_every_function_is_called_by_a_test():
     called = set()
-    patterns = ("mpi/*/*.c", "ft/*.c", "gpu/life.c")
+    patterns = ("mpi/*/*.c", "ft/*.c", "gpu/life.c", "gpu/streams.c")
     for source in (path for pattern in patterns for path in (SOURCE / "test").glob(pattern)):
         if "int main(" in source.read_text():
             called |= {name.removeprefix("P") for name in symbols(program(source), "undefined")}

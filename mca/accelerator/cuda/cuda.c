@@ -14,6 +14,7 @@ static struct {
 
 static bool has_driver;
 
+const opal_gpu_vendor gpu_vendor = OPAL_GPU_NVIDIA;
 const int64_t gpu_inline_bytes = 64 * OPAL_KIB;
 
 /* Memory from a pool or a mapping belongs to a device, and to no context. */
@@ -78,18 +79,24 @@ void gpu_leave(void *context)
         driver.CtxPopCurrent_v2(&context);
 }
 
+/* The driver compiles PTX as it loads it. */
+opal_verdict gpu_compile(char **text)
+{
+    return opal_available();
+}
+
+const char *gpu_module_error(int code)
+{
+    const char *text = NULL;
+    return driver.GetErrorString(code, &text) || !text ? "unknown error" : text;
+}
+
 /* The runtime's calls in the driver's terms */
 
 static int count_devices(int *count)
 {
     int code = driver.Init(0);
     return code ? code : driver.DeviceGetCount(count);
-}
-
-static const char *error_text(int code)
-{
-    const char *text = NULL;
-    return driver.GetErrorString(code, &text) || !text ? "unknown error" : text;
 }
 
 static int copy_block(void *to, const void *from, size_t bytes, int kind, void *stream)
@@ -112,7 +119,7 @@ static opal_verdict do_without_runtime(void *library)
 #define TWIN(ours, theirs) {&gpu.ours, #theirs},
     static const gpu_symbol twins[] = {DRIVER_TWINS(TWIN){0}};
     gpu.GetDeviceCount = count_devices;
-    gpu.GetErrorString = error_text;
+    gpu.GetErrorString = gpu_module_error;
     gpu.MemcpyAsync = copy_block;
     gpu.Memcpy2DAsync = copy_rows;
     return gpu_bind(library, "cu", twins);
@@ -149,6 +156,8 @@ static opal_verdict choose_libraries(void)
     if (!library && (library = gpu_load_library(drivers)))
         bound = gpu_bind(library, "cu", symbols).ok;
     has_driver |= bound;
+    if (bound)
+        gpu_bind_modules(library, "cu", "LaunchKernel");
 
     /* The choice comes before any call is set, so that threads that race set the same ones. */
     opal_verdict verdict =

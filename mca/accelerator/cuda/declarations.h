@@ -56,6 +56,12 @@ typedef struct driver_copy {
 /* X(the runtime's name, the driver's): calls that differ in nothing else. */
 #define DRIVER_TWINS(X)                                                                            \
     X(RuntimeGetVersion, DriverGetVersion)                                                         \
+    X(GetDevice, CtxGetDevice)                                                                     \
+    X(DeviceGetPCIBusId, DeviceGetPCIBusId)                                                        \
+    X(Malloc, MemAlloc_v2)                                                                         \
+    X(Free, MemFree_v2)                                                                            \
+    X(MemGetInfo, MemGetInfo_v2)                                                                   \
+    X(StreamAddCallback, StreamAddCallback)                                                        \
     X(StreamSynchronize, StreamSynchronize)                                                        \
     X(EventCreateWithFlags, EventCreate)                                                           \
     X(EventRecord, EventRecord)                                                                    \

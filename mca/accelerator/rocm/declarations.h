@@ -18,9 +18,19 @@ typedef struct hip_attributes {
 
 /* As GPU_CALLS. */
 #define HIP_CALLS(X)                                                                               \
-    X(int, GetDevice, (int *device))                                                               \
     X(int, SetDevice, (int device))                                                                \
     X(int, MemGetAddressRange, (void *start, void *bytes, const void *address))                    \
     X(int, PointerGetAttribute, (void *value, int name, const void *address))
+
+/* With "hiprtc" before the name. */
+#define HIPRTC_CALLS(X)                                                                            \
+    X(int, CreateProgram,                                                                          \
+      (void **program, const char *text, const char *name, int header_count, const char **headers, \
+       const char **header_names))                                                                 \
+    X(int, CompileProgram, (void *program, int count, const char **options))                       \
+    X(int, GetCodeSize, (void *program, size_t *bytes))                                            \
+    X(int, GetCode, (void *program, char *image))                                                  \
+    X(int, DestroyProgram, (void **program))                                                       \
+    X(const char *, GetErrorString, (int code))
 
 #endif

@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "mca/accelerator/rocm/declarations.h"
@@ -13,6 +14,10 @@ static struct {
     HIP_CALLS(GPU_MEMBER)
 } hip;
 
+static struct {
+    HIPRTC_CALLS(GPU_MEMBER)
+} hiprtc;
+
 static int (*hsa_system_get_info)(int name, void *value);
 
 /* A device's context is the address of its element. */
@@ -20,6 +25,7 @@ enum { MOST_DEVICES = 256 };
 static char contexts[MOST_DEVICES];
 static _Thread_local int programs_device;
 
+const opal_gpu_vendor gpu_vendor = OPAL_GPU_AMD;
 const int64_t gpu_inline_bytes = 0;
 
 /* Any call to HIP starts it, which fixes the visible devices. So we ask HSA, the layer below it. */
@@ -68,7 +74,7 @@ int gpu_enter(void *context)
 {
     if (!context)
         return 0;
-    int code = gpu_result(hip.GetDevice(&programs_device));
+    int code = gpu_result(gpu.GetDevice(&programs_device));
     return code ? code : gpu_result(hip.SetDevice((int)((char *)context - contexts)));
 }
 
@@ -76,6 +82,52 @@ void gpu_leave(void *context)
 {
     if (context)
         gpu_result(hip.SetDevice(programs_device));
+}
+
+/* With no target among the options, hipRTC compiles for the current device. */
+opal_verdict gpu_compile(char **text)
+{
+    const char *options[] = {"-O3", "-ffp-contract=off"};
+    if (!hiprtc.CreateProgram)
+        return opal_unavailable("there is no libhiprtc beside HIP's runtime");
+    void *program;
+    size_t bytes;
+    int code = hiprtc.CreateProgram(&program, *text, "kernel.hip", 0, NULL, NULL);
+    if (!code) {
+        code = hiprtc.CompileProgram(program, OPAL_LENGTH(options), options);
+        if (!code)
+            code = hiprtc.GetCodeSize(program, &bytes);
+        if (!code)
+            code = hiprtc.GetCode(program, *text = opal_resize(*text, bytes, 1));
+        hiprtc.DestroyProgram(&program);
+    }
+    return code ? opal_unavailable("hipRTC gives %s (error %d)", hiprtc.GetErrorString(code), code)
+                : opal_available();
+}
+
+const char *gpu_module_error(int code)
+{
+    return gpu.GetErrorString(code);
+}
+
+/* It is part of the runtime before ROCm 7. It is bound now, since kernels are built in places where
+ * the lock cannot be given up for the loader. */
+static void bind_compiler(void *runtime)
+{
+#define COMPILER_SYMBOL(result, name, parameters) {&hiprtc.name, #name},
+    static const gpu_symbol symbols[] = {HIPRTC_CALLS(COMPILER_SYMBOL){0}};
+    if (gpu_bind(runtime, "hiprtc", symbols).ok)
+        return;
+    const char *file = opal_file_of(gpu.RuntimeGetVersion);
+    const char *name = file ? strstr(file, "libamdhip64") : NULL;
+    if (!name)
+        return;
+    char *path =
+        opal_format("%.*slibhiprtc%s", (int)(name - file), file, name + strlen("libamdhip64"));
+    void *library = gpu_load_library((const char *[]){path, NULL});
+    if (library)
+        gpu_bind(library, "hiprtc", symbols);
+    free(path);
 }
 
 static void *load_runtime(void)
@@ -101,7 +153,11 @@ static opal_verdict bind_library(void)
         return opal_unavailable("finds no libamdhip64 (5 on): %s", dlerror());
     hsa_system_get_info = opal_dlsym(library, "hsa_system_get_info");
     opal_verdict verdict = gpu_bind_runtime(library, "hip");
-    return verdict.ok ? gpu_bind(library, "hip", symbols) : verdict;
+    if (verdict.ok)
+        verdict = gpu_bind(library, "hip", symbols);
+    if (verdict.ok && gpu_bind_modules(library, "hip", "ModuleLaunchKernel").ok)
+        bind_compiler(library);
+    return verdict;
 }
 
 static opal_verdict probe(void)

@@ -5,6 +5,7 @@
 #include <stddef.h>
 
 enum {
+    GPU_OUT_OF_MEMORY = 2,
     GPU_NOT_READY = 600,
     GPU_COPY_DEFAULT = 4, /* the runtime finds the direction */
     GPU_EVENT_DISABLE_TIMING = 2,
@@ -22,6 +23,15 @@ typedef struct gpu_handle {
     X(int, RuntimeGetVersion, (int *version))                                                      \
     X(int, GetDeviceCount, (int *count))                                                           \
     X(int, GetLastError, (void))                                                                   \
+    X(int, PeekAtLastError, (void))                                                                \
+    X(int, GetDevice, (int *device))                                                               \
+    X(int, DeviceGetPCIBusId, (char *text, int size, int device))                                  \
+    X(int, Malloc, (void **start, size_t bytes))                                                   \
+    X(int, Free, (void *start))                                                                    \
+    X(int, MemGetInfo, (size_t * spare, size_t * total))                                           \
+    X(int, StreamAddCallback,                                                                      \
+      (void *stream, void (*callback)(void *stream, int code, void *state), void *state,           \
+       unsigned flags))                                                                            \
     X(const char *, GetErrorString, (int code))                                                    \
     X(int, PointerGetAttributes, (void *attributes, const void *address))                          \
     X(int, MemcpyAsync, (void *to, const void *from, size_t bytes, int kind, void *stream))        \
@@ -40,10 +50,24 @@ typedef struct gpu_handle {
     X(int, IpcOpenMemHandle, (void **start, gpu_handle handle, unsigned flags))                    \
     X(int, IpcCloseMemHandle, (void *start))
 
+/* Those of CUDA's driver, with "cu" before the name, and of HIP. That calls the last one
+ * hipModuleLaunchKernel. */
+#define GPU_MODULE_CALLS(X)                                                                        \
+    X(int, ModuleLoadData, (void **module, const void *image))                                     \
+    X(int, ModuleGetFunction, (void **function, void *module, const char *name))                   \
+    X(int, ModuleUnload, (void *module))
+#define GPU_LAUNCH_CALL(X, name)                                                                   \
+    X(int, name,                                                                                   \
+      (void *function, unsigned blocks_x, unsigned blocks_y, unsigned blocks_z,                    \
+       unsigned threads_x, unsigned threads_y, unsigned threads_z, unsigned shared_bytes,          \
+       void *stream, void **arguments, void **extra))
+
 #define GPU_MEMBER(result, name, parameters) result(*name) parameters;
 
 typedef struct gpu_calls {
     GPU_CALLS(GPU_MEMBER)
+    GPU_MODULE_CALLS(GPU_MEMBER)
+    GPU_LAUNCH_CALL(GPU_MEMBER, LaunchKernel)
 } gpu_calls;
 
 #endif

@@ -1,5 +1,6 @@
 /* The framework's operations in terms of either vendor's runtime, and the finding of libraries. */
 #include "mca/common/gpu/runtime.h"
+#include "mca/common/gpu/language.h"
 #include "opal/registry/loader.h"
 
 #include <link.h>
@@ -71,9 +72,17 @@ opal_verdict gpu_bind_runtime(void *library, const char *prefix)
     return gpu_bind(library, prefix, symbols);
 }
 
+opal_verdict gpu_bind_modules(void *library, const char *prefix, const char *launch)
+{
+    const gpu_symbol symbols[] = {GPU_MODULE_CALLS(SYMBOL){&gpu.LaunchKernel, launch}, {0}};
+    return gpu_bind(library, prefix, symbols);
+}
+
+/* Some results, such as "not ready" and those of CUDA's driver, do not become the last error. One
+ * that is pending then is the program's. */
 int gpu_result(int code)
 {
-    if (code && gpu.GetLastError)
+    if (code && gpu.PeekAtLastError && gpu.PeekAtLastError() == code)
         gpu.GetLastError();
     return code;
 }
@@ -114,17 +123,17 @@ static bool suits_pitch(int64_t pitch, int64_t width)
     return pitch >= width && pitch <= INT32_MAX;
 }
 
-static bool queue_rows(opal_strided blocks)
+static bool queue_rows(opal_strided blocks, void *stream)
 {
     return suits_pitch(blocks.to_pitch, blocks.width) &&
            suits_pitch(blocks.from_pitch, blocks.width) &&
            !gpu_result(gpu.Memcpy2DAsync(blocks.to, blocks.to_pitch, blocks.from, blocks.from_pitch,
-                                         blocks.width, blocks.rows, GPU_COPY_DEFAULT, STREAM));
+                                         blocks.width, blocks.rows, GPU_COPY_DEFAULT, stream));
 }
 
 /* Copies as two rows (see gpu_inline_bytes). An odd last byte goes with the one before it, which is
  * thus copied twice. */
-static bool queue_halves(char *to, const char *from, int64_t bytes)
+static bool queue_halves(char *to, const char *from, int64_t bytes, void *stream)
 {
     int64_t half = bytes / 2;
     return queue_rows((opal_strided){.to = to,
@@ -132,37 +141,39 @@ static bool queue_halves(char *to, const char *from, int64_t bytes)
                                      .width = half,
                                      .rows = 2,
                                      .to_pitch = half,
-                                     .from_pitch = half}) &&
+                                     .from_pitch = half},
+                      stream) &&
            (bytes % 2 == 0 || queue_rows((opal_strided){.to = to + bytes - 2,
                                                         .from = from + bytes - 2,
                                                         .width = 1,
                                                         .rows = 2,
                                                         .to_pitch = 1,
-                                                        .from_pitch = 1}));
+                                                        .from_pitch = 1},
+                                         stream));
 }
 
-static int queue_blocks(opal_strided blocks)
+static int queue_blocks(opal_strided blocks, void *stream)
 {
     if (blocks.to_pitch == blocks.width && blocks.from_pitch == blocks.width) {
         blocks.width *= blocks.rows;
         blocks.rows = 1;
     }
     bool is_short = blocks.width > 1 && blocks.width <= gpu_inline_bytes;
-    if (blocks.rows > 1 ? queue_rows(blocks)
-                        : is_short && queue_halves(blocks.to, blocks.from, blocks.width))
+    if (blocks.rows > 1 ? queue_rows(blocks, stream)
+                        : is_short && queue_halves(blocks.to, blocks.from, blocks.width, stream))
         return 0;
     /* A strided copy is also refused if the blocks lie in several allocations. */
     int code = 0;
     for (int64_t i = 0; i < blocks.rows && !code; i++)
         code = gpu.MemcpyAsync((char *)blocks.to + i * blocks.to_pitch,
                                (const char *)blocks.from + i * blocks.from_pitch, blocks.width,
-                               GPU_COPY_DEFAULT, STREAM);
+                               GPU_COPY_DEFAULT, stream);
     return code;
 }
 
 static int copy(void *context, const opal_strided *blocks)
 {
-    return WITHIN(context, queue_blocks(*blocks));
+    return WITHIN(context, queue_blocks(*blocks, STREAM));
 }
 
 static int finish(void *context)
@@ -235,6 +246,96 @@ static void unmap(void *context, void *start)
     WITHIN(context, gpu.IpcCloseMemHandle(start));
 }
 
+static opal_verdict load_kernel(opal_gpu_kernel *kernel, const char *image)
+{
+    int code = gpu_result(gpu.ModuleLoadData(&kernel->module, image));
+    if (!code) {
+        code =
+            gpu_result(gpu.ModuleGetFunction(&kernel->function, kernel->module, GPU_KERNEL_NAME));
+        if (code)
+            gpu_result(gpu.ModuleUnload(kernel->module));
+    }
+    return code ? opal_unavailable("it does not load: %s (error %d)", gpu_module_error(code), code)
+                : opal_available();
+}
+
+static opal_verdict build(opal_gpu_kernel *kernel)
+{
+    if (!gpu.LaunchKernel)
+        return opal_unavailable("there is no driver that loads kernels");
+    if (gpu_enter(kernel->context))
+        return opal_unavailable("its device cannot be selected");
+    char *text = gpu_write_kernel(&gpu_vendor_language, &kernel->spec);
+    opal_verdict verdict = gpu_compile(&text);
+    if (verdict.ok)
+        verdict = load_kernel(kernel, text);
+    free(text);
+    gpu_leave(kernel->context);
+    return verdict;
+}
+
+static void unload(const opal_gpu_kernel *kernel)
+{
+    WITHIN(kernel->context, gpu.ModuleUnload(kernel->module));
+}
+
+static int launch(const opal_gpu_kernel *kernel, unsigned blocks, opal_kernel_arguments arguments)
+{
+    void *places[OPAL_LENGTH(arguments.words)];
+    for (size_t i = 0; i < OPAL_LENGTH(places); i++)
+        places[i] = &arguments.words[i];
+    return WITHIN(kernel->context,
+                  gpu.LaunchKernel(kernel->function, blocks, 1, 1, OPAL_KERNEL_THREADS, 1, 1, 0,
+                                   STREAM, places, NULL));
+}
+
+/* What is left is for the program, and for the other ranks that share the device. */
+static int allocate(void *context, size_t bytes, void **start)
+{
+    enum { SHARE = 8 };
+    size_t spare = 0, total;
+    int code = WITHIN(context, gpu.MemGetInfo(&spare, &total));
+    if (code || bytes > spare / SHARE)
+        return code ? code : GPU_OUT_OF_MEMORY;
+    return WITHIN(context, gpu.Malloc(start, bytes));
+}
+
+static void release(void *context, void *start)
+{
+    WITHIN(context, gpu.Free(start));
+}
+
+static int copy_in_stream(void *stream, const opal_strided *blocks)
+{
+    return gpu_result(queue_blocks(*blocks, stream));
+}
+
+static int call_in_stream(void *stream, opal_stream_callback *callback, void *state)
+{
+    return gpu_result(gpu.StreamAddCallback(stream, callback, state, 0));
+}
+
+static int bus_address(void *context, char *text, int size)
+{
+    int device = 0, code = WITHIN(context, gpu.GetDevice(&device));
+    return code ? code : gpu_result(gpu.DeviceGetPCIBusId(text, size, device));
+}
+
+static const opal_gpu_ops further_ops = {
+    .vendor = &gpu_vendor,
+    .build = build,
+    .unload = unload,
+    .launch = launch,
+    .allocate = allocate,
+    .release = release,
+    .copy_in_stream = copy_in_stream,
+    .call_in_stream = call_in_stream,
+    .enter = gpu_enter,
+    .leave = gpu_leave,
+    .queue = STREAM,
+    .bus_address = bus_address,
+};
+
 const opal_accelerator_ops gpu_ops = {
     .classify = gpu_classify,
     .explain = explain,
@@ -249,4 +350,5 @@ const opal_accelerator_ops gpu_ops = {
     .share = share,
     .map = map,
     .unmap = unmap,
+    .gpu = &further_ops,
 };

@@ -7,7 +7,7 @@
 #define MCA_COMMON_GPU_RUNTIME_H
 
 #include "mca/common/gpu/calls.h"
-#include "opal/framework/accelerator.h"
+#include "opal/framework/gpu.h"
 #include "opal/registry/registry.h"
 
 extern gpu_calls gpu;
@@ -34,6 +34,9 @@ opal_verdict gpu_bind_runtime(void *library, const char *prefix);
 /* Starts the runtime, which fixes the set of visible devices, and counts them. */
 opal_verdict gpu_count_devices(const char *call);
 
+/* Adds the calls for kernels. */
+opal_verdict gpu_bind_modules(void *library, const char *prefix, const char *launch);
+
 /* Takes the result of a runtime's call, and keeps a failure out of the program's "last error". */
 int gpu_result(int code);
 
@@ -42,6 +45,12 @@ opal_memory gpu_classify(const void *address);
 bool gpu_locate(const void *address, opal_allocation *allocation);
 int gpu_enter(void *context);
 void gpu_leave(void *context);
+extern const opal_gpu_vendor gpu_vendor;
+
+/* Also each component's. It replaces a kernel's text with an image for the current device, which
+ * the caller frees. The second explains a code of the calls for kernels. */
+opal_verdict gpu_compile(char **text);
+const char *gpu_module_error(int code);
 
 /* A plain copy up to this size would run on the device's processors, and wait for a time slice if
  * ranks share the device: 140 us on an H200. Split into two rows it goes to a copy engine, and

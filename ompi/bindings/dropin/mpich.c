@@ -49,14 +49,3 @@ DROPIN_SMALL(int, MPIX_GPU_query_support, (int type, int *supported))
                  (type == HIP && sonde_MPIX_Query_rocm_support());
     return MPI_SUCCESS;
 }
-
-/* Extensions that Sonde lacks, and that packaged programs import though they seldom call them. */
-#define LACKING(name)                                                                              \
-    DROPIN_SMALL(int, name, (void))                                                                \
-    {                                                                                              \
-        return dropin_raise(MPI_ERR_UNSUPPORTED_OPERATION);                                        \
-    }
-
-LACKING(MPIX_Irecv_enqueue)
-LACKING(MPIX_Isend_enqueue)
-LACKING(MPIX_Waitall_enqueue)

@@ -43,6 +43,29 @@ int dropin_comm_ishrink(MPI_Comm comm, their_handle *newcomm, MPI_Request *reque
     return error;
 }
 
+static void write_status(const MPI_Status *status, void *statuses, int index)
+{
+    store_status(status, (their_status *)statuses + index);
+}
+
+int dropin_recv_enqueue(void *buf, MPI_Count count, MPI_Datatype type, int source, int tag,
+                        MPI_Comm comm, void *status)
+{
+    sonde_set_status_writer(write_status);
+    int error = sonde_MPIX_Recv_enqueue_c(buf, count, type, source, tag, comm,
+                                          is_ignored(status) ? NULL : status);
+    sonde_set_status_writer(NULL);
+    return error;
+}
+
+int dropin_waitall_enqueue(int count, MPI_Request *requests, void *statuses)
+{
+    sonde_set_status_writer(write_status);
+    int error = sonde_MPIX_Waitall_enqueue(count, requests, is_ignored(statuses) ? NULL : statuses);
+    sonde_set_status_writer(NULL);
+    return error;
+}
+
 int dropin_comm_split_type(MPI_Comm comm, int type, int key, MPI_Info info, MPI_Comm *newcomm)
 {
 #ifndef DROPIN_MPICH

@@ -23,6 +23,9 @@ int dropin_raise(int code);
 int dropin_abi_get_version(int *major, int *minor);
 int dropin_get_version(int *version, int *subversion);
 int dropin_comm_ishrink(MPI_Comm comm, their_handle *newcomm, MPI_Request *request);
+int dropin_recv_enqueue(void *buf, MPI_Count count, MPI_Datatype type, int source, int tag,
+                        MPI_Comm comm, void *status);
+int dropin_waitall_enqueue(int count, MPI_Request *requests, void *statuses);
 int dropin_comm_split_type(MPI_Comm comm, int type, int key, MPI_Info info, MPI_Comm *newcomm);
 int dropin_type_ub(MPI_Datatype type, MPI_Aint *ub);
 int dropin_type_struct(int count, const int *lengths, const MPI_Aint *displacements,
