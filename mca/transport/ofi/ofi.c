@@ -29,6 +29,8 @@ static const fabric_setting settings[] = {
     {"IPATH_NO_BACKTRACE", "1"},
     {"HFI_NO_BACKTRACE", "1"},
     {"FI_EFA_ENABLE_SHM_TRANSFER", "0"},
+    /* Otherwise it starts the GPU's runtime, before the program has chosen its visible devices. */
+    {"FI_HMEM", "system"},
     /* This is rxm's default over verbs. Its default over tcp would fill 64 MiB, which takes 70
      * ms. */
     {"FI_OFI_RXM_MSG_RX_SIZE", "128"},

@@ -31,6 +31,8 @@ static const fabric_symbol symbols[] = {UCX_FUNCTIONS(FABRIC_SYMBOL){0}};
 static const fabric_setting settings[] = {
     {"UCX_ERROR_SIGNALS", ""},
     {"UCX_DEBUG_SIGNO", "0"},
+    /* These start the GPU's runtime, before the program has chosen its visible devices. */
+    {"UCX_MODULES", "^cuda,rocm"},
     {"UCX_VFS_ENABLE", "n"},  /* a thread that serves statistics */
     {"UCX_TCP_CONN_NB", "y"}, /* else it blocks for two minutes on an address that is silent */
     {0}};
