@@ -62,8 +62,9 @@ static const rule bcast_rules[] = {
     {0},
 };
 
+/* In the v forms, other MPIs make no rank wait for any but the root, and not even for that if its
+ * block is empty. A rank in a tree would wait for all its children. */
 static const rule gather_rules[] = {
-    {COLL_TREE, SHARED_HOSTS, .least_ranks = 17, .most_bytes = 2 * KIB},
     {COLL_TREE, .least_ranks = 17, .most_bytes = 2 * KIB, .equal_only = true},
     {COLL_DIRECT},
     {0},

@@ -1,12 +1,13 @@
 /* Barriers, progress, lifetimes, odd buffers and errors in collectives. */
 /* test: ranks=2,3,9 */
+/* test: ranks=18 SONDE_MCA_coll_placement=0.0.0.0,0.0.0.0,1.0.0.0,2.0.0.0 */
 #include <mpi.h>
 #include <stdbool.h>
 
 #include "check.h"
 
 #define WORLD MPI_COMM_WORLD
-enum { MOST_RANKS = 16 };
+enum { MOST_RANKS = 18 };
 
 static int rank, size;
 
@@ -162,6 +163,38 @@ static void collectives_without_data_wait_for_nobody(void)
     CHECK_EQ(value, size / 2);
 }
 
+/* Each rank enters only after the one before it has left. */
+static void a_varied_gather_or_scatter_waits_only_for_its_root(void)
+{
+    int all[MOST_RANKS], ones[MOST_RANKS], places[MOST_RANKS], got = -1;
+    for (int i = 0; i < size; i++) {
+        ones[i] = 1;
+        places[i] = i;
+    }
+    int before = rank > 0 ? rank - 1 : MPI_PROC_NULL;
+    int after = rank < size - 1 ? rank + 1 : MPI_PROC_NULL;
+    MPI_Recv(NULL, 0, MPI_INT, before, 0, WORLD, MPI_STATUS_IGNORE);
+    MPI_Gatherv(&rank, 1, MPI_INT, all, ones, places, MPI_INT, size - 1, WORLD);
+    MPI_Send(NULL, 0, MPI_INT, after, 0, WORLD);
+
+    MPI_Recv(NULL, 0, MPI_INT, after, 0, WORLD, MPI_STATUS_IGNORE);
+    MPI_Scatterv(all, ones, places, MPI_INT, &got, 1, MPI_INT, size - 1, WORLD);
+    MPI_Send(NULL, 0, MPI_INT, before, 0, WORLD);
+    CHECK_EQ(got, rank);
+}
+
+static void scans_with_the_same_arguments_are_told_apart(void)
+{
+    double value, sum;
+    for (int turn = 1; turn <= 3; turn++) {
+        value = turn;
+        MPI_Scan(&value, &sum, 1, MPI_DOUBLE, MPI_SUM, WORLD);
+        CHECK(sum == turn * (rank + 1));
+        MPI_Exscan(&value, &sum, 1, MPI_DOUBLE, MPI_SUM, WORLD);
+        CHECK(rank == 0 || sum == turn * rank);
+    }
+}
+
 static void a_varied_exchange_may_keep_our_block_in_its_place(void)
 {
     int data[2 * MOST_RANKS], sent[MOST_RANKS], received[MOST_RANKS];
@@ -277,6 +310,8 @@ int main(int argc, char **argv)
     absolute_addresses_work();
     empty_blocks_need_no_buffer_or_type();
     collectives_without_data_wait_for_nobody();
+    a_varied_gather_or_scatter_waits_only_for_its_root();
+    scans_with_the_same_arguments_are_told_apart();
     a_varied_exchange_may_keep_our_block_in_its_place();
 
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
