@@ -32,7 +32,7 @@ static int check(rooted *call, const ompi_comm *comm)
     return error;
 }
 
-/* Our place in the trees that bundles take: that of the hosts, and then that of each host. */
+/* Our place in the trees that blocks take: that of the hosts, and then that of each host. */
 typedef struct tree {
     const coll_hierarchy *hierarchy;
     bool gathering;
@@ -86,8 +86,71 @@ static int route(const void *state, coll_place destination)
     return COLL_STAYS;
 }
 
+/* Copies a block to its place in a gather, and from there in a scatter. */
+static void move(coll_schedule *schedule, const rooted *call, coll_data block, coll_data place)
+{
+    coll_copy(schedule, call->gathering ? place : block, call->gathering ? block : place);
+}
+
+/* Receives or sends our children's parts of a row that starts at the position `first`. */
+static void pass_row(coll_schedule *schedule, const tree *found, const coll_row *row, int first)
+{
+    for (int i = 0; i < found->child_count; i++) {
+        const coll_branch *branch = &found->branches[i];
+        coll_data span = coll_span(row, branch->first - first, branch->end - branch->first);
+        (found->gathering ? coll_recv : coll_send)(schedule, span, found->children[i]);
+    }
+}
+
+static void plan_rows_at_root(coll_schedule *schedule, const rooted *call, const tree *found)
+{
+    const coll_hierarchy *hierarchy = schedule->hierarchy;
+    if (hierarchy->in_rank_order) {
+        coll_row all = coll_row_of(call->all->base, schedule->size);
+        pass_row(schedule, found, &all, 0);
+        return;
+    }
+    int64_t bytes = coll_bytes(call->all->base);
+    coll_row row = {coll_scratch_bytes(schedule, bytes * schedule->size), bytes, NULL};
+    if (call->gathering) {
+        pass_row(schedule, found, &row, 0);
+        coll_wait(schedule);
+    }
+    for (int rank = 0; rank < schedule->size; rank++)
+        if (rank != call->root)
+            move(schedule, call, coll_span(&row, hierarchy->locals[rank].position, 1),
+                 coll_block(call->all, rank));
+    if (!call->gathering)
+        pass_row(schedule, found, &row, 0);
+}
+
+static void plan_rows_below_root(coll_schedule *schedule, const rooted *call, const tree *found)
+{
+    int self = coll_on_host(schedule).self, first = self, end = self + 1;
+    for (int i = 0; i < found->child_count; i++) {
+        first = OPAL_MIN(first, found->branches[i].first);
+        end = OPAL_MAX(end, found->branches[i].end);
+    }
+    int64_t bytes = coll_bytes(call->own);
+    coll_row row = coll_row_of(call->own, 1);
+    if (found->child_count)
+        row = (coll_row){coll_scratch_bytes(schedule, bytes * (end - first)), bytes, NULL};
+    if (!call->gathering) {
+        coll_recv(schedule, row.whole, found->parent);
+        coll_wait(schedule);
+    }
+    pass_row(schedule, found, &row, first);
+    move(schedule, call, call->own, coll_span(&row, self - first, 1));
+    if (call->gathering) {
+        coll_wait(schedule);
+        coll_send(schedule, row.whole, found->parent);
+    }
+}
+
+/* On one host every rank knows all positions, so equal blocks travel as rows in that order.
+ * Otherwise they need the addresses of bundles, which are several times as slow to handle. */
 static void plan_tree(coll_schedule *schedule, const rooted *call, const coll_exchange *exchange,
-                      int64_t limit)
+                      int64_t limit, bool varies)
 {
     static const coll_router router = {describe, route};
     coll_place place = coll_place_of(schedule->hierarchy, call->root);
@@ -105,7 +168,12 @@ static void plan_tree(coll_schedule *schedule, const rooted *call, const coll_ex
         descend(&hosts, place.host, &found);
     found.remote_count = found.child_count;
     descend(&host, head, &found);
-    coll_exchange_in_bundles(schedule, exchange, limit, &router, &found, sizeof found);
+    if (varies || hosts.size > 1)
+        coll_exchange_in_bundles(schedule, exchange, limit, &router, &found, sizeof found);
+    else if (schedule->rank == call->root)
+        plan_rows_at_root(schedule, call, &found);
+    else
+        plan_rows_below_root(schedule, call, &found);
 }
 
 static void plan_rooted(coll_schedule *schedule, const rooted *call, coll_facts facts)
@@ -125,15 +193,11 @@ static void plan_rooted(coll_schedule *schedule, const rooted *call, coll_facts 
     if (!comm->remote && (facts.varies || facts.bytes))
         choice = coll_choose(schedule, facts);
     if (choice.algorithm == COLL_TREE)
-        plan_tree(schedule, call, &exchange, choice.limit);
+        plan_tree(schedule, call, &exchange, choice.limit, facts.varies);
     else
         coll_exchange_directly(schedule, &exchange);
-    if (!at_root || comm->remote)
-        return;
-    if (call->gathering)
-        coll_copy(schedule, coll_block(call->all, call->root), call->own);
-    else
-        coll_copy(schedule, call->own, coll_block(call->all, call->root));
+    if (at_root && !comm->remote)
+        move(schedule, call, call->own, coll_block(call->all, call->root));
 }
 
 static void copy_input(coll_schedule *schedule, rooted *call, bool in_place, coll_blocks *copies)

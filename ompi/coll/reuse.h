@@ -10,7 +10,7 @@
 typedef struct coll_arguments {
     ompi_comm *comm;
     coll_kind kind;
-    int root;
+    int root; /* in a scan, whether it is exclusive */
     coll_data data;
     void *recvbuf;
     ompi_op *op;

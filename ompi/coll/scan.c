@@ -3,6 +3,7 @@
 #include "ompi/coll/device.h"
 #include "ompi/coll/partials.h"
 #include "ompi/coll/reduction.h"
+#include "ompi/coll/reuse.h"
 
 /* A member's results, of which those that it has no use for are not computed. */
 typedef struct prefix {
@@ -199,7 +200,10 @@ static int launch(coll_data send, void *recvbuf, ompi_op *op, bool exclusive, om
         return error;
 
     coll_room room;
-    coll_schedule *schedule = coll_begin(&room, comm, COLL_SCAN, op, form);
+    coll_schedule *schedule;
+    coll_arguments call = {comm, COLL_SCAN, .root = exclusive, send, recvbuf, op};
+    if (coll_begin_again(&room, &call, form, &schedule))
+        return coll_launch(schedule);
     schedule->residence = residence;
     plan_scan(schedule, send, recv, exclusive);
     return coll_launch(schedule);
