@@ -324,7 +324,7 @@ static int poll_mailboxes(void)
     enum { IDLE_TURNS = 64 }; /* so that a loop of collectives does not add it each time */
     static int idle;
     if (opal_list_empty(&active)) {
-        if (++idle >= IDLE_TURNS) {
+        if (++idle >= IDLE_TURNS || opal_threaded) { /* it keeps threads out of shared mode */
             arm(false);
             opal_poller_remove(&poller);
             polling = false;
@@ -377,8 +377,14 @@ void coll_mailbox_recv(coll_mailbox *mailbox, coll_message *message)
     if (OPAL_UNLIKELY(mailbox->unexpected.count) && take_unexpected(mailbox, message))
         return;
     opal_list_append(&mailbox->in.queue, &message->link);
-    if (OPAL_LIKELY(mailbox->state == COLL_CONNECTED))
-        activate(mailbox);
+    if (OPAL_UNLIKELY(mailbox->state != COLL_CONNECTED))
+        return;
+    activate(mailbox);
+    /* A sleeper has passed over any cell that came before its receive, and our caller may not
+     * poll. The sender of a later cell wakes it. */
+    if (OPAL_UNLIKELY(opal_sleeping_threads) && message->route->owner &&
+        atomic_load(&mailbox->in.cells[mailbox->in.next].header))
+        opal_wake_threads();
 }
 
 /* A process that fails must not take the blocks of others with it. */
