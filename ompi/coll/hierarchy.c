@@ -2,8 +2,9 @@
 #include "ompi/coll/hierarchy.h"
 
 #include <ctype.h>
+#include <glob.h>
+#include <limits.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "ompi/coll/coll.h"
 #include "opal/framework/pm.h"
@@ -192,6 +193,19 @@ static coll_locality *find_localities(const ompi_group *group, const opal_hostma
     return localities;
 }
 
+/* All ranks of a host must get the same answer, and musl's sysconf() gives each its own binding. */
+static int count_processors(void)
+{
+    static int count;
+    if (count)
+        return count;
+    glob_t found = {0};
+    bool is_known = glob("/sys/devices/system/cpu/cpu[0-9]*", GLOB_NOSORT, NULL, &found) == 0;
+    count = is_known ? (int)found.gl_pathc : INT_MAX;
+    globfree(&found);
+    return count;
+}
+
 coll_hierarchy *coll_survey(ompi_group *group)
 {
     locality_list told = read_localities(placement, "the parameter coll_placement");
@@ -205,11 +219,7 @@ coll_hierarchy *coll_survey(ompi_group *group)
     coll_locality *localities = find_localities(group, hosts, told);
     coll_hierarchy *made = coll_hierarchy_new(hosts, group->rank, localities);
     made->own_map = own_map;
-    /* Not the processors that are online, as some C libraries give each rank its own binding. */
-    static long processors;
-    if (!processors)
-        processors = sysconf(_SC_NPROCESSORS_CONF);
-    made->is_oversubscribed = made->local_size > processors;
+    made->is_oversubscribed = made->local_size > 2 && made->local_size > count_processors();
     free(localities);
     free(told.items);
     return group->hierarchy = made;
