@@ -110,7 +110,8 @@ static void stop(void)
 
 static void forget_in_child(void)
 {
-    joinable = any_finished = false;
+    joinable = false;
+    any_finished = false;
 }
 
 /* The caller holds the mutex, which a thread that has stopped running needs no more. */
