@@ -30,7 +30,7 @@ optional=
 for pair in pm_pmix=libpmix2 transport_{ofi=libfabric1,ucx=libucx0,verbs=libibverbs1}; do
     [[ ! -e $root$prefix/lib/sonde/mca_${pair%=*}.so ]] || optional+=${optional:+, }${pair#*=}
 done
-[[ -z $optional ]] || libraries+=$'\n'"Recommends: $optional"
+libraries+=$'\n'"Recommends: libdw1${optional:+, $optional}"
 version=$(sed -n 's/^VERSION = //p' "$build/Makefile")
 architecture=$(dpkg --print-architecture)
 

@@ -29,6 +29,13 @@ TRAITS = {
     "PERSISTENT": r".*_init",
     "STARTS": r"Start(all)?",
     "CANCELS": r"Cancel",
+    "FREES": r"Request_free",
+    "ASKS": r"Request_get_status.*",
+    "PROBES": r"(Im?p|Mp|P)robe",
+    "GETS": r"R?[Gg]et",
+    "LOCKS": r"Win_lock(_all)?",
+    "COMPLETES": r"Win_(complete|fence|flush.*|unlock.*)",
+    "ALLOCATES": r"(Alloc|Free)_mem",
     "BORROWS": r"Comm_get_parent",
     "PUTS": r"R?([Pp]ut|[Aa]ccumulate|[Gg]et_accumulate)",
 }
@@ -57,9 +64,17 @@ AMOUNTS = {
     "origin_datatype": ("send.type",),
     "sendbuf": ("send.buffer",),
     "recvbuf": ("receive.buffer",),
+    "buf": ("send.buffer", "receive.buffer"),
+    "buffer": ("send.buffer",),
+    "origin_addr": ("send.buffer",),
+    "target_count": ("target.count",),
+    "target_datatype": ("target.type",),
+    "target_disp": ("displacement",),
     "target_rank": ("dest",),
     "op": ("op",),
 }
+RESULTS = {"flag": "flag", "index": "index", "outcount": "outcount", "array_of_indices": "indices"}
+MEMORY = {"size": "send.count", "baseptr": "send.buffer", "base": "receive.buffer"}
 OWNED = ("comm", "type", "datatype", "group", "op", "info", "win", "file", "message")
 
 
@@ -115,7 +130,7 @@ def places(function: Function, scope: Parameter | None) -> Iterator[tuple[str, s
     if "array_of_requests" in names:
         array = names["array_of_requests"]
         yield from (("requests", array.name), ("request_count", str(array.length)))
-    elif "ON_REQUESTS" in own or {"STARTS", "CANCELS"} & set(own):
+    elif "ON_REQUESTS" in own or {"STARTS", "CANCELS", "FREES"} & set(own):
         one = names["request"]
         address = "&" * (one.direction == "in") + one.name + "_" * (one.kind == "request")
         yield from (("requests", address), ("request_count", "1"))
@@ -131,9 +146,37 @@ def amounts(function: Function) -> Iterator[tuple[str, str]]:
             yield member, whole.get(p.name, p.name)
 
 
+def details(function: Function) -> Iterator[tuple[str, str]]:
+    """The members that only some observers need."""
+    own = set(traits(function))
+    for p in function.core:
+        if own & {"POLLS", "ANY"} and p.name in RESULTS:
+            yield RESULTS[p.name], p.name
+        if "ALLOCATES" in own and p.name in MEMORY:
+            yield MEMORY[p.name], p.name
+        if p.kind == "assertion":
+            yield "assertion", p.name
+
+
+def steered(function: Function, members: dict[str, str], call: str) -> Iterator[str]:
+    """The call, with the arguments and as often as the observers say."""
+    for member in ("source", "receive_tag"):
+        if member in members:
+            yield f"{members[member]} = seen.{member};"
+    if members.keys() & {"index", "outcount"}:
+        yield "array_of_requests = (MPI_Request *)seen.requests;"
+    if "flag" in members:
+        yield f"do error = seen.skipped ? MPI_SUCCESS : {call};"
+        yield "while (seen.repeated && !error && !*flag);"
+    elif {"POLLS", "CANCELS"} & set(traits(function)):
+        yield f"error = seen.skipped ? MPI_SUCCESS : {call};"
+    else:
+        yield f"error = {call};"
+
+
 def observed(function: Function, scope: Parameter | None, call: str) -> Iterator[str]:
     """The call, for when someone watches."""
-    members = [*places(function, scope), *amounts(function)]
+    members = [*places(function, scope), *amounts(function), *details(function)]
     owned = [p for p in function.parameters if p.kind in OWNED]
     made = next((p.name for p in owned if p.direction == "out"), None)
     given = next((p.name for p in owned if p.direction == "inout"), None)
@@ -142,7 +185,7 @@ def observed(function: Function, scope: Parameter | None, call: str) -> Iterator
         members.append(("given", given))
     yield f"ompi_call seen = {{{', '.join(f'.{name} = {value}' for name, value in members)}}};"
     yield "ompi_observe_begin(&seen);"
-    yield f"error = {call};"
+    yield from steered(function, dict(members), call)
     if made:
         yield f"seen.made = (ompi_object *){made};"
     if given:

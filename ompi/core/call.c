@@ -4,5 +4,5 @@
 #include "ompi/core/event.h"
 
 ompi_call ompi_current_call;
-bool ompi_checking;
+bool ompi_matches_observed;
 uint32_t ompi_events_heard;

@@ -1,7 +1,8 @@
 /* An MPI call, as its entry point describes it (ompi/bindings/observe.py). Callers hold the lock.
  *
  * A call that may wait always records a few arguments in ompi_current_call, for the stall report.
- * Calls are described in full only while ompi_observed is set, for the checks and the profile. */
+ * Calls are described in full only while ompi_observed is set, for the checks, the profile and the
+ * replay. */
 #ifndef OMPI_CORE_CALL_H
 #define OMPI_CORE_CALL_H
 
@@ -27,6 +28,13 @@ enum {
     OMPI_CALL_CANCELS = 1 << 16, /* likewise */
     OMPI_CALL_BORROWS = 1 << 17, /* the user need not free the handle that it returns */
     OMPI_CALL_VARIES = 1 << 18,  /* a collective with a count for each rank */
+    OMPI_CALL_PROBES = 1 << 19,
+    OMPI_CALL_ASKS = 1 << 20,      /* about its `requests`, which stay as they are */
+    OMPI_CALL_FREES = 1 << 21,     /* its `requests` */
+    OMPI_CALL_GETS = 1 << 22,      /* moves data from `dest` of a window into `send` */
+    OMPI_CALL_LOCKS = 1 << 23,     /* a window */
+    OMPI_CALL_COMPLETES = 1 << 24, /* a window's operations, at least at the origin */
+    OMPI_CALL_ALLOCATES = 1 << 25, /* `send` is MPI_Alloc_mem's, and `receive` MPI_Free_mem's */
 };
 
 /* Which ranks send to which in a collective. */
@@ -66,9 +74,24 @@ typedef struct ompi_call {
     const MPI_Request *requests;
 
     /* Only in an observed call. */
-    ompi_side send, receive;
+    ompi_side send, receive, target;
+    int64_t displacement; /* at the target */
+    int assertion;
+    int *flag, *index, *outcount, *indices; /* the results of a test or a wait for any or some */
     const ompi_op *op;
     const void *given; /* an object that it may free */
+
+    /* The observers may set these before the call, and change `source`, `receive_tag` and
+     * `requests`.
+     */
+    bool skipped;  /* it is not to be made */
+    bool repeated; /* it is to be made until `flag` is set */
+
+    /* The observers' own. */
+    const MPI_Request *hidden; /* the user's `requests`, while the call is given others */
+    MPI_Request *handles_before;
+    uint32_t arguments;
+    bool recorded, writes;
     int64_t began;
     uint64_t ticket; /* see ompi_check_send() */
     struct ompi_tally *tally;
@@ -82,8 +105,8 @@ typedef struct ompi_call {
 /* A call in progress, unless `function` is NULL. Only the members that its traits name are set. */
 extern OPAL_NEAR ompi_call ompi_current_call;
 
-/* While this is set, each matched receive is passed to ompi_hooks.check_match. */
-extern OPAL_NEAR bool ompi_checking;
+/* While this is set, each matched receive is passed to ompi_hooks.observe_match. */
+extern OPAL_NEAR bool ompi_matches_observed;
 
 static inline bool ompi_call_is(const ompi_call *call, uint32_t any_of_traits)
 {

@@ -20,8 +20,8 @@ typedef struct ompi_hook_table {
     /* Records the reason for the error with which a send or a receive ended. */
     void (*explain_transfer)(const ompi_request *request, int error);
 
-    /* A receive has matched, while ompi_checking is set. */
-    void (*check_match)(const ompi_request *receive, ompi_envelope envelope);
+    /* A receive has matched, while ompi_matches_observed is set. */
+    void (*observe_match)(const ompi_request *receive, ompi_envelope envelope);
 
     /* A peer has failed, and its operations have ended. */
     void (*peer_failed)(opal_peer *peer);

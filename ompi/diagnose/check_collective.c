@@ -4,7 +4,7 @@
 
 #include "ompi/coll/coll.h"
 #include "ompi/datatype/datatype.h"
-#include "ompi/diagnose/observe.h"
+#include "ompi/diagnose/check.h"
 #include "ompi/diagnose/signature.h"
 #include "ompi/diagnose/state.h"
 #include "ompi/diagnose/text.h"
@@ -167,7 +167,7 @@ static void compare_pairs(const ompi_call *call, ompi_comm *comm, account ours)
 }
 
 /* Another job may not be checking, and after a failure the members do not all get here. */
-static bool can_check(const ompi_comm *comm)
+bool ompi_can_check(const ompi_comm *comm)
 {
     if (!comm || comm->remote || comm->revoked || opal_process.fault_tolerant)
         return false;
@@ -178,7 +178,7 @@ static bool can_check(const ompi_comm *comm)
 void ompi_check_collective(const ompi_call *call)
 {
     ompi_comm *comm = ompi_call_comm(call);
-    if (!can_check(comm) || comm->size == 1)
+    if (!ompi_can_check(comm) || comm->size == 1)
         return;
     comparison *pair = opal_alloc(1, sizeof *pair);
     *pair =

@@ -7,7 +7,7 @@
 #include "ompi/core/error_code.h"
 #include "ompi/core/request.h"
 #include "ompi/datatype/datatype.h"
-#include "ompi/diagnose/observe.h"
+#include "ompi/diagnose/check.h"
 #include "ompi/diagnose/text.h"
 #include "opal/util/map.h"
 
@@ -96,12 +96,15 @@ void ompi_check_print_leaks(FILE *lines, bool only_world)
     const ompi_request *request;
     for (size_t cursor = 0; (request = ompi_request_next(&cursor));) {
         const ompi_origin *origin = ompi_origin_of(request);
-        if (origin && (origin->of_world || !only_world))
-            add(&all, (debt){.function = origin->call.function,
-                             .site = origin->site,
-                             .noun = "request",
-                             .fate = request->active ? "waited for" : "freed",
-                             .count = 1});
+        if (!origin || (only_world && !origin->of_world))
+            continue;
+        if (request->active)
+            ompi_check_fail();
+        add(&all, (debt){.function = origin->call.function,
+                         .site = origin->site,
+                         .noun = "request",
+                         .fate = request->active ? "waited for" : "freed",
+                         .count = 1});
     }
     const debt *owed;
     for (size_t cursor = 0; (owed = opal_map_next(&debts, &cursor));)

@@ -1,11 +1,11 @@
 /* Checks messages. A note with the type signature goes ahead of each, and the receiver compares it
  * at the match and then acknowledges it. A standard send is held until then, as if MPI had no
- * buffers; if that stops the whole job, we say so and let it go on. */
+ * buffers. If that stops the whole job we let it go on, and blame buffering once the message is
+ * received after all. */
 #include <stdlib.h>
 
 #include "ompi/core/session.h"
-#include "ompi/diagnose/diagnose.h"
-#include "ompi/diagnose/observe.h"
+#include "ompi/diagnose/check.h"
 #include "ompi/diagnose/signature.h"
 #include "ompi/diagnose/state.h"
 #include "ompi/diagnose/text.h"
@@ -13,6 +13,7 @@
 #include "ompi/p2p/p2p.h"
 #include "ompi/p2p/packet.h"
 #include "opal/framework/pm.h"
+#include "opal/pmi/client.h"
 #include "opal/util/message.h"
 
 enum { MILLISECOND = 1000000, SURVEY_EVERY = 300 * MILLISECOND };
@@ -50,11 +51,15 @@ typedef struct note {
 
 static opal_map queues;    /* lists of notes, by envelope */
 static opal_map unmatched; /* tickets */
-static opal_map marks;     /* a set: findings printed, peers out of step, sites not to hold */
+static opal_map marks;     /* a set: peers out of step, and sites not to hold */
 static uint64_t last_ticket, held_ticket, last_picture;
 static bool released;
 
-enum { PRINTED, OUT_OF_STEP, IMPATIENT };
+/* What the ranks were doing when this send was released, until it is matched. */
+static char *stuck_picture;
+static uint64_t stuck_ticket;
+
+enum { OUT_OF_STEP, IMPATIENT };
 
 static bool is_marked(int mark, uint64_t what)
 {
@@ -111,7 +116,7 @@ void ompi_check_cancel(const ompi_call *send)
 }
 
 /* If two surveys in a row find the same states, with all ranks waiting for one another, the job is
- * stuck. Then this reports it and releases the held sends. */
+ * stuck. Then this releases the held sends. */
 static void judge(const ompi_state *states, int size)
 {
     uint64_t picture = held_ticket, before = last_picture;
@@ -121,21 +126,40 @@ static void judge(const ompi_state *states, int size)
     if (!last_picture || last_picture != before || released)
         return;
     ompi_text text;
-    FILE *out = ompi_text_open(&text);
-    fputs(
-        "sonde: --check found that the program would deadlock here if MPI did not buffer sends.\n",
-        out);
-    ompi_picture_print(out, states, size);
-    fputs("  It will hang with longer messages. Post the receive first, or use MPI_Sendrecv.\n",
-          out);
-    fputs(ompi_text_close(&text), stderr);
-    free(text.start);
+    ompi_picture_print(ompi_text_open(&text), states, size);
+    stuck_picture = ompi_text_close(&text);
+    stuck_ticket = held_ticket;
     released = true;
     for (int rank = 0; rank < size; rank++) {
         opal_peer *peer = opal_peer_get((opal_name){opal_process.job, rank});
         tell(peer, RELEASE, 0, NULL);
         opal_peer_release(peer);
     }
+}
+
+static void report_stuck(const char *finding, const char *advice)
+{
+    ompi_check_fail();
+    fprintf(stderr, "sonde: --check found that %s.\n%s  %s.\n", finding, stuck_picture, advice);
+    free(stuck_picture);
+    stuck_picture = NULL;
+}
+
+static void take_acknowledgement(uint64_t ticket)
+{
+    opal_map_remove(&unmatched, ticket);
+    if (stuck_picture && ticket == stuck_ticket)
+        report_stuck("the program would deadlock here if MPI did not buffer sends",
+                     "It will hang with longer messages. Post the receive first, or use "
+                     "MPI_Sendrecv");
+}
+
+/* Our own mpirun reports the deadlock. */
+void ompi_check_note_stall(void)
+{
+    if (stuck_picture && !opal_pmi_launcher.extended)
+        report_stuck("a message has not been received, though every rank was waiting",
+                     "Make the send and the receive agree");
 }
 
 static bool must_hold(const ompi_call *send)
@@ -215,10 +239,8 @@ static void report_mismatch(const ompi_request *receive, const note_body *sent,
 {
     const ompi_origin *origin = ompi_origin_of(receive);
     const ompi_site *site = origin ? origin->site : ompi_site_here();
-    uint64_t finding = opal_mix(sent->site.address, site->address);
-    if (is_marked(PRINTED, finding))
+    if (!ompi_check_finds("types", &sent->site, site))
         return;
-    set_mark(PRINTED, finding);
     ompi_text comm;
     ompi_print_comm(ompi_text_open(&comm), (const ompi_comm *)receive->owner);
     opal_warn("found (--check) that the types of a message with tag %d on %s do not match.\n"
@@ -277,6 +299,7 @@ void ompi_check_print_unreceived(FILE *lines)
         fprintf(lines, "a message with tag %d that was never received, sent by rank %d%s\n",
                 first->body.envelope.tag, (int)first->from->name.rank,
                 ompi_site_text(&first->body.site));
+        ompi_check_fail();
         printed++;
     }
 }
@@ -316,7 +339,7 @@ bool ompi_check_take_packet(opal_peer *from, const void *packet, size_t bytes)
     if (head->subject == NOTE)
         take_note(from, head->ticket, (const note_body *)(head + 1));
     else if (head->subject == MATCHED)
-        opal_map_remove(&unmatched, head->ticket);
+        take_acknowledgement(head->ticket);
     else if (head->subject == CANCELLED)
         fall_out_of_step(from);
     else
@@ -335,4 +358,6 @@ void ompi_check_messages_close(void)
     opal_map_clear(&queues);
     opal_map_clear(&unmatched);
     opal_map_clear(&marks);
+    free(stuck_picture);
+    stuck_picture = NULL;
 }

@@ -7,6 +7,9 @@
 #include "ompi/core/transfer.h"
 #include "ompi/p2p/packet.h"
 
+/* Before the runtime starts, once the parameters are read. It may give up the lock. */
+void ompi_diagnose_preload(void);
+
 /* Once the runtime is up. */
 void ompi_diagnose_open(void);
 
@@ -22,7 +25,8 @@ OPAL_COLD void ompi_observe_begin(ompi_call *call);
 OPAL_COLD void ompi_observe_end(ompi_call *call, int error);
 
 /* For ompi/runtime/hooks.c. */
-OPAL_COLD void ompi_check_match(const ompi_request *receive, ompi_envelope envelope);
+OPAL_COLD void ompi_observe_match(const ompi_request *receive, ompi_envelope envelope);
+void ompi_diagnose_abort(int status, const char *text); /* needs no lock */
 void ompi_diagnose_long_wait(int64_t since, int64_t now);
 char *ompi_diagnose_encode_state(void);
 ompi_packet_handler ompi_check_take_packet, ompi_survey_take_packet;

@@ -1,4 +1,5 @@
-/* Turns --check, --profile and --explain on and off, and passes each observed call to them. */
+/* Turns --check, --profile, --explain and the replay on and off, and passes each observed call to
+ * them. */
 #include "ompi/diagnose/observe.h"
 
 #include <stdlib.h>
@@ -7,11 +8,15 @@
 #include "ompi/core/comm.h"
 #include "ompi/core/request.h"
 #include "ompi/core/session.h"
+#include "ompi/diagnose/check.h"
 #include "ompi/diagnose/diagnose.h"
 #include "ompi/diagnose/gather.h"
+#include "ompi/diagnose/race.h"
+#include "ompi/diagnose/symbols.h"
 #include "opal/framework/gpu.h"
 #include "opal/framework/pm.h"
 #include "opal/param/param.h"
+#include "opal/registry/loader.h"
 #include "opal/util/message.h"
 
 static bool check, explain;
@@ -27,10 +32,10 @@ static const opal_param params[] = {
     {0}};
 OPAL_CORE_PARAMS(params)
 
-bool ompi_observed;
+bool ompi_observed, ompi_checking;
 uint64_t ompi_observed_calls;
 
-static bool profiling;
+static bool profiling, recording_or_replaying, shuffling;
 static ompi_comm *everyone; /* it outlasts MPI_COMM_WORLD */
 static opal_map origins;    /* by the request's address */
 
@@ -101,24 +106,60 @@ static bool is_message(const void *object)
            !ompi_is_predefined(object);
 }
 
-void ompi_observe_begin(ompi_call *call)
+static void check_call(ompi_call *call)
 {
-    ompi_observed_calls++;
-    if (profiling)
-        ompi_profile_begin(call);
-    visit_requests(call);
-    if (!ompi_checking)
-        return;
+    ompi_check_buffers_begin(call);
+    ompi_check_allocations(call);
     if (ompi_call_is(call, OMPI_CALL_COMPARED))
         ompi_check_collective(call);
+    ompi_check_window_begin(call);
     if (ompi_call_is(call, OMPI_CALL_SENDS) && !ompi_call_is(call, OMPI_CALL_PERSISTENT))
         call->ticket = ompi_check_send(call);
     if (is_message(call->given))
         ompi_check_take_up(call->given);
 }
 
-static void check_outcome(const ompi_call *call, int error)
+/* A call that fails may store no result. */
+static void clear_results(const ompi_call *call)
 {
+    if (call->flag)
+        *call->flag = false;
+    if (call->index)
+        *call->index = MPI_UNDEFINED;
+    if (call->outcount)
+        *call->outcount = MPI_UNDEFINED;
+}
+
+void ompi_observe_begin(ompi_call *call)
+{
+    ompi_observed_calls++;
+    if (profiling)
+        ompi_profile_begin(call);
+    visit_requests(call);
+    if (ompi_checking)
+        check_call(call);
+    clear_results(call);
+    if (recording_or_replaying)
+        ompi_replay_begin(call);
+    if (shuffling)
+        ompi_shuffle_begin(call);
+}
+
+void ompi_observe_match(const ompi_request *receive, ompi_envelope envelope)
+{
+    if (ompi_checking)
+        ompi_check_match(receive, envelope);
+    if (recording_or_replaying)
+        ompi_replay_match(receive, envelope);
+}
+
+static void check_outcome(ompi_call *call, int error)
+{
+    ompi_check_buffers_end(call, error);
+    if (!error)
+        ompi_check_window_end(call);
+    if (!error && ompi_call_is(call, OMPI_CALL_ALLOCATES))
+        ompi_check_note_allocation(call);
     if (error && call->ticket)
         ompi_check_cancel(call);
     if (!error && call->ticket && !call->request)
@@ -130,6 +171,9 @@ static void check_outcome(const ompi_call *call, int error)
 
 void ompi_observe_end(ompi_call *call, int error)
 {
+    ompi_steer_end(call);
+    if (recording_or_replaying)
+        ompi_replay_end(call, error);
     bool persistent = ompi_call_is(call, OMPI_CALL_PERSISTENT);
     if (!error && call->request && (ompi_checking || persistent))
         remember(call);
@@ -144,21 +188,47 @@ void ompi_observe_end(ompi_call *call, int error)
 
 /* Beginning and ending */
 
+static void update_flags(void)
+{
+    ompi_matches_observed = ompi_checking || recording_or_replaying;
+    ompi_observed = ompi_matches_observed || shuffling || profiling;
+}
+
 static void close_observers(void)
 {
     if (ompi_world_stage == OMPI_WORLD_UNBORN && opal_process.rank == 0 && (*profile || explain))
         opal_warn("has used only sessions, and --profile and --explain need MPI_Init.");
-    ompi_observed = ompi_checking = false;
+    if (recording_or_replaying)
+        ompi_replay_close();
+    ompi_checking = recording_or_replaying = shuffling = false;
+    update_flags();
+    ompi_check_buffers_close();
     ompi_check_messages_close();
     ompi_check_leaks_close();
     opal_map_destroy(&origins, free);
 }
 
+/* A report is made during progress, when no library can be loaded. */
+void ompi_diagnose_preload(void)
+{
+    if (!check && !*profile && !ompi_stall_is_watched() && !ompi_replay_is_wanted())
+        return;
+    opal_loading_begin();
+    ompi_symbols_load();
+    opal_loading_end();
+}
+
 void ompi_diagnose_open(void)
 {
-    ompi_observed = ompi_checking = check;
     opal_gpu_explains = explain;
-    if (check || explain || *profile)
+    ompi_crash_take_signals();
+    ompi_checking = check;
+    recording_or_replaying = ompi_replay_open();
+    shuffling = ompi_shuffle_open();
+    if (shuffling && ompi_replay_is_wanted())
+        opal_fatal("cannot shuffle a replay.");
+    update_flags();
+    if (ompi_observed || explain || *profile)
         ompi_runtime_at_close(close_observers);
 }
 
@@ -171,11 +241,12 @@ void ompi_diagnose_start_world(void)
         ompi_explain(everyone);
     if (*profile) {
         ompi_profile_start(profile);
-        ompi_observed = profiling = true;
+        profiling = true;
+        update_flags();
     }
 }
 
-static bool has_open_session(void)
+bool ompi_has_open_session(void)
 {
     for (size_t slot = 0; slot <= ompi_handle_mask; slot++) {
         const ompi_object *object = ompi_handles[slot];
@@ -190,7 +261,7 @@ static void report_leftovers(void)
     ompi_barrier(everyone, OMPI_BLOCKING); /* unreceived messages arrive meanwhile */
     ompi_text lines;
     ompi_text_open(&lines);
-    ompi_check_print_leaks(lines.file, has_open_session());
+    ompi_check_print_leaks(lines.file, ompi_has_open_session());
     ompi_check_print_unreceived(lines.file);
     char *merged = ompi_gather_lines(everyone, ompi_text_close(&lines));
     if (merged && *merged)
@@ -205,7 +276,7 @@ void ompi_diagnose_end_world(void)
     if (profiling)
         ompi_profile_finish(everyone);
     profiling = false;
-    ompi_observed = ompi_checking;
+    update_flags();
     if (ompi_checking)
         report_leftovers();
     ompi_release(everyone);

@@ -20,6 +20,11 @@ ompi_origin *ompi_origin_of(const ompi_request *request);
 /* Whether a communicator, which may be NULL, ends with MPI_Finalize. */
 bool ompi_is_of_world(const ompi_comm *comm);
 
+/* Whether a session of the user's is open. */
+bool ompi_has_open_session(void);
+
+extern bool ompi_checking;
+
 /* How many observed calls have begun. */
 extern uint64_t ompi_observed_calls;
 
@@ -31,10 +36,12 @@ void ompi_check_collective(const ompi_call *call);
 uint64_t ompi_check_send(const ompi_call *call);
 void ompi_check_hold(const ompi_call *send);
 void ompi_check_cancel(const ompi_call *send);
+void ompi_check_match(const ompi_request *receive, ompi_envelope envelope);
 void ompi_check_set_aside(const ompi_message *message);
 void ompi_check_take_up(const ompi_message *message);
 void ompi_check_print_unreceived(FILE *lines);
 void ompi_check_messages_close(void);
+void ompi_check_note_stall(void); /* this rank has been waiting for seconds */
 
 /* Whether the send of this request is being held, or with NULL, any send. */
 bool ompi_check_holds(const ompi_request *request);
@@ -43,6 +50,12 @@ bool ompi_check_holds(const ompi_request *request);
 void ompi_check_ownership(const ompi_call *ended);
 void ompi_check_print_leaks(FILE *lines, bool only_world);
 void ompi_check_leaks_close(void);
+
+/* crash.c: acts only the first time. */
+void ompi_crash_take_signals(void);
+
+/* stall.c: whether this rank may print a stall report itself. */
+bool ompi_stall_is_watched(void);
 
 /* profile.c */
 void ompi_profile_start(const char *path);

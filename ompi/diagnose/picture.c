@@ -82,7 +82,7 @@ static char *line_of(const ompi_state *states, int size, int rank, bool as_patte
 static uint64_t key_of(const ompi_state *state, bool as_pattern)
 {
     const char *text = as_pattern ? state->pattern : state->doing;
-    return opal_hash(state->site.address * 2 + as_pattern, text, strlen(text));
+    return opal_hash((state->site.address + state->site.line) * 2 + as_pattern, text, strlen(text));
 }
 
 static uintptr_t sharers(const opal_map *counts, const ompi_state *state, bool as_pattern)

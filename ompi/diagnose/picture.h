@@ -2,7 +2,12 @@
 #ifndef OMPI_DIAGNOSE_PICTURE_H
 #define OMPI_DIAGNOSE_PICTURE_H
 
+#include <signal.h>
+
 #include "ompi/diagnose/site.h"
+
+/* Under --get-stack-traces, a thread that gets this sends its stack to mpirun. */
+#define OMPI_SAMPLE_SIGNAL (SIGRTMAX - 5)
 
 typedef enum ompi_presence {
     OMPI_SILENT, /* it has not answered */
@@ -26,7 +31,8 @@ typedef struct ompi_state {
     char pattern[OMPI_STATE_TEXT]; /* the same, with peers counted from its own rank */
     char near_miss[OMPI_STATE_TEXT];
     ompi_site site;
-    uint32_t outside; /* it also waits for a process of another job */
+    uint32_t outside;       /* it also waits for a process of another job */
+    uint32_t behind_record; /* under --replay, the recorded run got further */
     uint32_t run_count;
     struct ompi_rank_run {
         int32_t first, last;

@@ -1,21 +1,18 @@
 /* Finds the user's call on the stack, and its line in the debug information. */
 #include "ompi/diagnose/site.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <link.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
-#include <unistd.h>
 #include <unwind.h>
 
+#include "ompi/diagnose/symbols.h"
 #include "ompi/diagnose/text.h"
 #include "opal/util/map.h"
 
-enum { MOST_FRAMES = 48 };
+enum { MOST_FRAMES = 48, MOST_INLINED = 8 };
 
 static int locate(struct dl_phdr_info *object, size_t size, void *context)
 {
@@ -25,14 +22,20 @@ static int locate(struct dl_phdr_info *object, size_t size, void *context)
         const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
         if (segment->p_type != PT_LOAD || address - segment->p_vaddr >= segment->p_memsz)
             continue;
-        char *path = realpath(*object->dlpi_name ? object->dlpi_name : "/proc/self/exe", NULL);
-        if (path && strlen(path) < sizeof site->file)
+        char path[PATH_MAX];
+        if (realpath(*object->dlpi_name ? object->dlpi_name : "/proc/self/exe", path) &&
+            strlen(path) < sizeof site->file)
             memcpy(site->file, path, strlen(path));
-        free(path);
         site->address = address;
         return 1;
     }
     return 0;
+}
+
+void ompi_site_locate(uintptr_t address, ompi_site *site)
+{
+    *site = (ompi_site){.address = address};
+    dl_iterate_phdr(locate, site);
 }
 
 static const ompi_site *site_of(void *return_address)
@@ -41,89 +44,59 @@ static const ompi_site *site_of(void *return_address)
     ompi_site *site = opal_map_get(&known, (uintptr_t)return_address);
     if (!site) {
         site = opal_alloc(1, sizeof *site);
-        site->address = (uintptr_t)return_address - 1;
-        dl_iterate_phdr(locate, site);
+        ompi_site_locate((uintptr_t)return_address - 1, site);
         opal_map_put(&known, (uintptr_t)return_address, site);
     }
     return site;
 }
 
-static bool is_ours(const ompi_site *site)
+bool ompi_site_is_ours(const ompi_site *site)
 {
     const char *name = basename(site->file);
     return strstr(name, "libsonde") == name || strstr(name, "libmpi") == name ||
            strstr(name, "mca_") == name;
 }
 
-typedef struct call_stack {
-    void *frames[MOST_FRAMES];
-    int count;
-} call_stack;
+typedef struct search {
+    const ompi_site *found;
+    bool inside; /* a sanitizer's wrapper may come before our frames */
+    int depth;
+} search;
 
-static _Unwind_Reason_Code add_frame(struct _Unwind_Context *frame, void *context)
+static _Unwind_Reason_Code seek_caller(struct _Unwind_Context *frame, void *context)
 {
-    call_stack *stack = context;
+    search *so_far = context;
     void *address = (void *)_Unwind_GetIP(frame);
-    if (address)
-        stack->frames[stack->count++] = address;
-    return address && stack->count < MOST_FRAMES ? _URC_NO_REASON : _URC_END_OF_STACK;
+    if (!address || so_far->depth++ == MOST_FRAMES)
+        return _URC_END_OF_STACK;
+    const ompi_site *site = site_of(address);
+    if (ompi_site_is_ours(site))
+        so_far->inside = true;
+    else if (so_far->inside)
+        so_far->found = site;
+    return so_far->found ? _URC_END_OF_STACK : _URC_NO_REASON;
 }
 
 /* backtrace() would load the unwinder with dlopen(), which must not happen under the lock. */
 const ompi_site *ompi_site_here(void)
 {
     static const ompi_site unknown;
-    call_stack stack = {0};
-    _Unwind_Backtrace(add_frame, &stack);
-    void **frames = stack.frames;
-    int count = stack.count, at = 0;
-    while (at < count && !is_ours(site_of(frames[at]))) /* a sanitizer's wrapper */
-        at++;
-    while (at < count && is_ours(site_of(frames[at])))
-        at++;
-    return at < count ? site_of(frames[at]) : &unknown;
-}
-
-/* Stores addr2line's two lines: the function and FILE:LINE. It gets no environment, so that it
- * loads none of our libraries and asks no server for debug information. */
-static void ask_addr2line(const ompi_site *site, char *answer, size_t room)
-{
-    char address[32];
-    snprintf(address, sizeof address, "%#" PRIx64, site->address);
-    char *command[] = {"addr2line", "-Cfs", "-e", (char *)site->file, address, NULL};
-    int ends[2];
-    if (site->file[0] != '/' || pipe2(ends, O_CLOEXEC) != 0)
-        return;
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-    pid_t child;
-    bool started = posix_spawnp(&child, command[0], &actions, NULL, command, (char *[]){NULL}) == 0;
-    posix_spawn_file_actions_destroy(&actions);
-    close(ends[1]);
-    size_t length = 0;
-    for (ssize_t got;
-         (got = TEMP_FAILURE_RETRY(read(ends[0], answer + length, room - 1 - length))) > 0;)
-        length += (size_t)got;
-    close(ends[0]);
-    if (started)
-        TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
+    search result = {0};
+    _Unwind_Backtrace(seek_caller, &result);
+    return result.found ? result.found : &unknown;
 }
 
 static char *resolve(const ompi_site *site)
 {
-    char answer[2048] = "", *rest = answer;
-    ask_addr2line(site, answer, sizeof answer);
-    char *function = strsep(&rest, "\n"), *line = strsep(&rest, "\n");
-    char *colon = line ? strrchr(line, ':') : NULL;
-    long number = colon ? strtol(colon + 1, NULL, 10) : 0;
-    if (number > 0)
-        return opal_format(" at %.*s:%ld", (int)(colon - line), line, number);
     const char *name = basename(site->file);
-    if (*function && *function != '?')
-        return opal_format(" in %.80s (%s+%#" PRIx64 ")", function, name, site->address);
+    if (site->line)
+        return opal_format(" at %s:%d", name, site->line);
+    ompi_frame frame;
+    ompi_symbols_find(site, &frame, 1);
+    if (frame.line)
+        return opal_format(" at %s:%d", frame.file, frame.line);
+    if (*frame.function)
+        return opal_format(" in %.80s (%s+%#" PRIx64 ")", frame.function, name, site->address);
     return opal_format(" at %s+%#" PRIx64, name, site->address);
 }
 
@@ -133,7 +106,7 @@ const char *ompi_site_text(const ompi_site *site)
     size_t length = strnlen(site->file, sizeof site->file);
     if (length == 0 || length == sizeof site->file)
         return "";
-    uint64_t key = opal_hash(site->address, site->file, length);
+    uint64_t key = opal_hash(site->address + site->line, site->file, length);
     char *text = opal_map_get(&known, key);
     if (!text) {
         ompi_text plain;
@@ -143,4 +116,67 @@ const char *ompi_site_text(const ompi_site *site)
         opal_map_put(&known, key, text = ompi_text_close(&plain));
     }
     return text;
+}
+
+/* Stacks */
+
+typedef struct stack_printer {
+    FILE *out;
+    char last[512];
+    int repeats;
+} stack_printer;
+
+/* A recursion takes one line. An empty text ends the stack. */
+static void print_line(stack_printer *printer, const char *text)
+{
+    if (strcmp(text, printer->last) == 0) {
+        printer->repeats++;
+        return;
+    }
+    if (*printer->last) {
+        fputs("    ", printer->out);
+        ompi_print_plain(printer->out, printer->last);
+        fputs(printer->repeats ? ", recursively\n" : "\n", printer->out);
+    }
+    snprintf(printer->last, sizeof printer->last, "%s", text);
+    printer->repeats = 0;
+}
+
+/* Returns whether its callers are of interest. Python's own lines replace the interpreter's. */
+static bool print_site(stack_printer *printer, const ompi_site *site)
+{
+    ompi_frame frames[MOST_INLINED];
+    int count = ompi_symbols_find(site, frames, MOST_INLINED);
+    const char *outermost = frames[count - 1].function, *file = basename(site->file);
+    if (strstr(outermost, "_PyEval_EvalFrame") == outermost)
+        return false;
+    for (const ompi_frame *frame = frames; frame < frames + count; frame++) {
+        char text[sizeof printer->last];
+        const char *name = *frame->function ? frame->function : "??";
+        if (frame->line)
+            snprintf(text, sizeof text, "%.160s at %.100s:%d", name, frame->file, frame->line);
+        else
+            snprintf(text, sizeof text, "%.160s (%s%s%#" PRIx64 ")", name, file, *file ? "+" : "",
+                     site->address);
+        print_line(printer, text);
+    }
+    return strcmp(outermost, "main") != 0;
+}
+
+void ompi_stack_print(FILE *out, const char *frames)
+{
+    stack_printer printer = {.out = out};
+    char *copy = opal_strdup(frames), *rest = copy;
+    bool wants_sites = true;
+    for (char *line; (line = strsep(&rest, "\n"));) {
+        if (strncmp(line, "0x", 2) != 0) {
+            print_line(&printer, line);
+        } else if (wants_sites) {
+            ompi_site site = {.address = strtoull(line, &line, 16)};
+            snprintf(site.file, sizeof site.file, "%s", line + (*line == ' '));
+            wants_sites = print_site(&printer, &site);
+        }
+    }
+    print_line(&printer, "");
+    free(copy);
 }

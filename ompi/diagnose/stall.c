@@ -5,15 +5,19 @@
 
 #include "ompi/core/comm.h"
 #include "ompi/diagnose/observe.h"
+#include "ompi/diagnose/race.h"
+#include "ompi/diagnose/stack.h"
 #include "ompi/diagnose/state.h"
 #include "ompi/diagnose/text.h"
+#include "ompi/diagnose/threads.h"
+#include "opal/framework/accelerator.h"
 #include "opal/framework/pm.h"
 #include "opal/param/param.h"
 #include "opal/pmi/client.h"
 #include "opal/util/hex.h"
 #include "opal/util/message.h"
 
-enum { SECOND = 1000000000, MOST_JOBS = 16 };
+enum { SECOND = 1000000000, MOST_JOBS = 16, CHECK_PATIENCE = 5 /* seconds */ };
 
 static int64_t stall_after, deadlock_after;
 static int on_deadlock;
@@ -34,6 +38,11 @@ OPAL_CORE_PARAMS(params)
 /* The stall report */
 
 static uint64_t last_surveyed; /* our state at the last survey, so one stall makes one report */
+
+bool ompi_stall_is_watched(void)
+{
+    return stall_after > 0;
+}
 
 static uint64_t key_of(const ompi_state *state)
 {
@@ -92,32 +101,40 @@ static void add_jobs(ompi_comm *comm, void *jobs)
     add_jobs_of(jobs, comm->remote);
 }
 
-static void tell_launcher(int wait, int64_t waited)
+static void tell_launcher(int64_t since, int64_t now)
 {
-    if (ompi_check_holds(NULL) || ompi_has_other_threads() || !ompi_is_blocked())
+    static int64_t last_since;
+    static int wait;
+    if (ompi_check_holds(NULL) || !ompi_is_blocked())
+        return;
+    /* A device, too, may yet finish the work that a collective waits for. */
+    bool unproven = ompi_threads_may_call() || (opal_accelerator && ompi_has_other_threads());
+    if (unproven && !(since = ompi_threads_blocked_since(now)))
         return;
     job_list jobs = {0};
     ompi_comm_visit(add_jobs, &jobs);
     if (jobs.count > MOST_JOBS)
         return;
+    if (since != last_since)
+        wait = wait % INT32_MAX + 1;
+    last_since = since;
     char *hex = opal_hex_encode(jobs.names, jobs.count * sizeof *jobs.names);
-    opal_pmi_send(&opal_pmi_launcher, "cmd=sonde_blocked wait=%d seconds=%d jobs=%s", wait,
-                  (int)(waited / SECOND), hex);
+    opal_pmi_send(&opal_pmi_launcher, "cmd=sonde_blocked wait=%d seconds=%d unproven=%d jobs=%s",
+                  wait, (int)((now - since) / SECOND), unproven, hex);
     free(hex);
 }
 
 void ompi_diagnose_long_wait(int64_t since, int64_t now)
 {
-    static int64_t last_since, last_time;
-    static int wait;
+    static int64_t last_time;
+    ompi_threads_note_waiter();
     if (now - last_time < OPAL_LONG_WAIT)
         return;
-    if (since != last_since)
-        wait = wait % INT32_MAX + 1;
-    last_since = since;
     last_time = now;
     if (on_deadlock && opal_pmi_launcher.extended && opal_pmi_launcher.watch)
-        tell_launcher(wait, now - since);
+        tell_launcher(since, now);
+    if (now - since >= (int64_t)CHECK_PATIENCE * SECOND)
+        ompi_check_note_stall();
     if (stall_after && now - since >= stall_after * SECOND)
         consider_stall();
 }
@@ -126,5 +143,14 @@ char *ompi_diagnose_encode_state(void)
 {
     ompi_state ours;
     ompi_state_take(&ours);
-    return ours.presence == OMPI_SILENT ? NULL : opal_hex_encode(&ours, sizeof ours);
+    if (ours.presence == OMPI_SILENT)
+        return NULL;
+    ours.behind_record = ompi_replay_is_behind();
+    if (*ours.site.file && ompi_stack_has_python()) {
+        ompi_stack *stack = ompi_stack_take(OMPI_STACK_OF_CALL, NULL);
+        if (stack && stack->script.line)
+            ours.site = stack->script;
+        ompi_stack_free(stack);
+    }
+    return opal_hex_encode(&ours, sizeof ours);
 }

@@ -3,12 +3,12 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
 #include "ompi/coll/coll.h"
 #include "ompi/core/session.h"
 #include "ompi/diagnose/observe.h"
 #include "ompi/diagnose/text.h"
+#include "ompi/diagnose/threads.h"
 #include "ompi/io/background.h"
 #include "ompi/io/file.h"
 #include "ompi/p2p/match.h"
@@ -17,7 +17,6 @@
 #include "opal/framework/pm.h"
 #include "opal/progress/lock.h"
 #include "opal/progress/thread.h"
-#include "opal/rcache/rcache.h"
 
 enum { MOST_SHOWN = 3 };
 
@@ -30,13 +29,6 @@ typedef struct sketch {
     int items;
     int likeness; /* of the near miss so far */
 } sketch;
-
-bool ompi_has_other_threads(void)
-{
-    struct stat tasks; /* a folder has two links, and one more for each folder in it */
-    return stat("/proc/self/task", &tasks) != 0 ||
-           tasks.st_nlink != 3U + opal_progress_thread_exists() + opal_rcache_has_thread();
-}
 
 /* A callback that calls MPI clears ompi_current_call, which is common in MPI_Finalize. */
 static const ompi_call *current_call(void)
@@ -59,12 +51,18 @@ static bool is_at_rest(const ompi_request *request)
 bool ompi_is_blocked(void)
 {
     const ompi_call *call = current_call();
-    if (!call || !ompi_call_is(call, OMPI_CALL_WAITS) || ompi_call_is(call, OMPI_CALL_EXTERNAL))
+    if (call && (!ompi_call_is(call, OMPI_CALL_WAITS) || ompi_call_is(call, OMPI_CALL_EXTERNAL)))
         return false;
+    bool has_transfers = false;
     const ompi_request *request;
-    for (size_t cursor = 0; (request = ompi_request_next(&cursor));)
+    for (size_t cursor = 0; (request = ompi_request_next(&cursor));) {
         if (!is_at_rest(request))
             return false;
+        has_transfers |= request->transfer.state != OMPI_TRANSFER_NONE;
+    }
+    /* The end of another thread's call clears ompi_current_call too. */
+    if (!call && !(has_transfers && opal_threaded && ompi_threads_may_call()))
+        return false;
     return ompi_channels_idle() && opal_peers_idle() && !ompi_credit_will_grow() &&
            !ompi_io_is_busy();
 }
@@ -390,6 +388,21 @@ static void describe(sketch *s, const ompi_call *call)
     s->state->any |= ompi_call_is(call, OMPI_CALL_ANY) && s->items > 1;
 }
 
+/* For a call that is not known. */
+static void describe_transfers(sketch *s)
+{
+    fputs("a thread is inside MPI", s->out);
+    const ompi_request *request;
+    for (size_t cursor = 0; (request = ompi_request_next(&cursor));) {
+        if (!is_users_transfer(request))
+            continue;
+        if (s->items == 0)
+            fputs(", and may be waiting", s->out);
+        add_transfer(s, request);
+    }
+    s->state->any = true;
+}
+
 static uint64_t fingerprint(void)
 {
     uint64_t print = ompi_observed_calls;
@@ -406,10 +419,10 @@ void ompi_state_take(ompi_state *state)
         state->presence = OMPI_SILENT;
         return;
     }
-    bool threaded = ompi_has_other_threads(), one_caller = !opal_threaded;
-    bool may_call = !ompi_world_session || ompi_world_session->thread_level == MPI_THREAD_MULTIPLE;
-    state->presence = ompi_is_blocked() && !(threaded && may_call) ? OMPI_BLOCKED : OMPI_BUSY;
-    if (one_caller && !opal_in_progress_thread()) /* otherwise the call is on another stack */
+    bool one_caller = !opal_threaded;
+    state->presence = ompi_is_blocked() && !ompi_threads_may_call() ? OMPI_BLOCKED : OMPI_BUSY;
+    /* Otherwise the call may be on another stack. */
+    if ((one_caller || ompi_is_only_waiter()) && !opal_in_progress_thread())
         state->site = *ompi_site_here();
 
     const ompi_call *call = current_call();
@@ -421,8 +434,10 @@ void ompi_state_take(ompi_state *state)
             .state = state, .out = ompi_text_open(&text), .as_pattern = form, .awaited = awaited};
         if (call)
             describe(&s, call);
+        else if (one_caller)
+            fputs("inside MPI", s.out);
         else
-            fputs(one_caller ? "inside MPI" : "a thread is inside MPI", s.out);
+            describe_transfers(&s);
         if (call && !one_caller)
             fputs(", in one of its threads", s.out);
         if (buffered)

@@ -10,7 +10,6 @@ void ompi_state_take(ompi_state *state);
 
 /* Whether this rank is in a wait that only another rank can end, if it has no other thread. */
 bool ompi_is_blocked(void);
-bool ompi_has_other_threads(void);
 
 /* Prints the name that the user gave, or else a short id and the size. */
 void ompi_print_comm(FILE *out, const ompi_comm *comm);

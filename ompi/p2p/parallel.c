@@ -131,7 +131,7 @@ OPAL_INLINE bool match(opal_thread *self, ompi_queues *queues, ompi_channel *cha
 
 bool ompi_parallel_deliver(opal_peer *from, const void *packet, size_t bytes)
 {
-    if (bytes < sizeof(ompi_eager_packet) || ompi_events_heard || ompi_checking ||
+    if (bytes < sizeof(ompi_eager_packet) || ompi_events_heard || ompi_matches_observed ||
         ompi_credit_is_short())
         return false;
     const ompi_eager_packet header = *(const ompi_eager_packet *)packet;

@@ -31,8 +31,8 @@ static inline void note_match(ompi_request *request, opal_peer *from, const ompi
                               int64_t bytes)
 {
     announce(OMPI_EVENT_MESSAGE_MATCHED, envelope, bytes);
-    if (OPAL_UNLIKELY(ompi_checking))
-        ompi_hooks.check_match(request, *envelope);
+    if (OPAL_UNLIKELY(ompi_matches_observed))
+        ompi_hooks.observe_match(request, *envelope);
     ompi_receive_record_match(request, from, envelope, bytes);
 }
 
@@ -398,7 +398,7 @@ void ompi_receive_packet(opal_peer *from, const void *packet, size_t bytes)
     if (OPAL_LIKELY(here <= OPAL_TINY_COPY && header->type == OMPI_PACKET_EAGER &&
                     header->bytes == here && ompi_envelope_is_concrete(&header->envelope) &&
                     channel && !channel->filling && !channel->gathering && !ompi_events_heard &&
-                    !ompi_checking))
+                    !ompi_matches_observed))
         request = ompi_match_oldest(queues, &header->envelope);
     if (OPAL_UNLIKELY(!request || !request->transfer.plain ||
                       (int64_t)here > request->transfer.bytes ||

@@ -15,6 +15,7 @@
 
 const opal_hook_table opal_hooks = {
     .abort_job = opal_pm_abort,
+    .abort_with_stack = ompi_diagnose_abort,
     .long_wait = ompi_diagnose_long_wait,
     .vendor_presence = opal_accelerator_presence,
     .process_died = opal_peer_note_death,
@@ -42,7 +43,7 @@ const ompi_hook_table ompi_hooks = {
     .free_hierarchy = ompi_coll_free_hierarchy,
     .is_held_up = ompi_p2p_is_held_up,
     .explain_transfer = ompi_p2p_explain,
-    .check_match = ompi_check_match,
+    .observe_match = ompi_observe_match,
     .peer_failed = note_failure,
     .queue_event = ompi_event_queue,
     .bad_handle = ompi_stop_if_abis_are_mixed,

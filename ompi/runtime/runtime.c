@@ -89,6 +89,7 @@ static opal_verdict start(void)
 {
     opal_plugin_list *plugins;
     opal_verdict verdict = opal_registry_preload(&plugins);
+    ompi_diagnose_preload();
     begin_change();
     if (verdict.ok && references == 0)
         verdict = bring_up();

@@ -178,9 +178,11 @@ char *opal_pm_look_up(const char *name)
  * rank of each host prints at once, and the others only if they are still alive after a delay. If
  * the framework is closed, MPI could not start, which is usually so on all hosts: then rank 0 goes
  * first. */
-static void await_turn_to_speak(void)
+void opal_pm_await_turn_to_speak(void)
 {
-    if (opal_process.size <= 1 || opal_pmi_launcher.extended || residents_user != getpid())
+    static atomic_bool has_waited;
+    if (opal_process.size <= 1 || opal_pmi_launcher.extended || residents_user != getpid() ||
+        atomic_exchange(&has_waited, true))
         return;
     if (users == 0 && opal_process.rank > 0)
         sleep(HEAD_START);
@@ -190,7 +192,7 @@ static void await_turn_to_speak(void)
 
 void opal_pm_abort(int status, const char *text)
 {
-    await_turn_to_speak();
+    opal_pm_await_turn_to_speak();
     opal_pmi_abort(&opal_pmi_launcher, status, text);
     if (resident && residents_user == getpid()) {
         opal_pmi_say_last(text);

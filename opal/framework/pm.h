@@ -23,7 +23,8 @@ void opal_pm_close(void);
 void opal_pm_note_world(bool open);
 void opal_pm_note_alone(bool alone);
 
-/* Publishes up to OPAL_ENDPOINT_MAX bytes under a key of lower-case letters and digits, once for each key. */
+/* Publishes up to OPAL_ENDPOINT_MAX bytes under a key of lower-case letters and digits, once for
+ * each key. */
 void opal_pm_put(const char *key, const void *data, size_t bytes);
 
 /* Copies what a rank put before a fence that has ended, and returns its size, or -1 if there is
@@ -96,6 +97,9 @@ bool opal_pm_is_running(uint64_t job);
  * again it does not return. With no launcher it returns, having printed nothing. Any thread may
  * call, without the lock and with the framework closed. */
 void opal_pm_abort(int status, const char *text);
+
+/* The first step of that, for a caller whose text is costly to make. */
+void opal_pm_await_turn_to_speak(void);
 
 /* The operations of a component. State that must outlast the plugin is kept in the core. */
 typedef struct opal_pm_ops {

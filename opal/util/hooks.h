@@ -8,6 +8,9 @@ typedef struct opal_hook_table {
     /* Ends the job through its launcher, and returns only if there is none. It needs no lock. */
     void (*abort_job)(int status, const char *text);
 
+    /* The same, and shows the calling thread's stack. */
+    void (*abort_with_stack)(int status, const char *text);
+
     /* Called again and again, between sleeps, once a waiter has seen nothing happen for
      * OPAL_LONG_WAIT. `since` is when that began. It may not wait. */
     void (*long_wait)(int64_t since, int64_t now);

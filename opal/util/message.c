@@ -68,10 +68,13 @@ static void flush_output(void)
     }
 }
 
-static _Noreturn void end_job(int status, message *line)
+static _Noreturn void end_job(int status, message *line, bool with_stack)
 {
     flush_output();
-    opal_hooks.abort_job(status, line->text);
+    if (with_stack)
+        opal_hooks.abort_with_stack(status, line->text);
+    else
+        opal_hooks.abort_job(status, line->text);
     print(line);
     _exit(status);
 }
@@ -93,7 +96,7 @@ void opal_fatal(const char *format, ...)
     va_start(arguments, format);
     compose(&line, format, arguments);
     va_end(arguments);
-    end_job(1, &line);
+    end_job(1, &line, false);
 }
 
 void opal_abort(int status, const char *format, ...)
@@ -103,5 +106,5 @@ void opal_abort(int status, const char *format, ...)
     va_start(arguments, format);
     compose(&line, format, arguments);
     va_end(arguments);
-    end_job(status, &line);
+    end_job(status, &line, true);
 }

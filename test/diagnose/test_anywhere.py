@@ -22,7 +22,7 @@ def profiled_ranks():
 def test_fortran_has_its_own_lines():
     need_fortran()
     run(MPIFORT, "-g", HERE / "ring.f90", "-o", "ring")
-    report = mpirun(2, *EVERYTHING, "./ring").stderr
+    report = mpirun(2, *EVERYTHING, "./ring", status=1).stderr
     expect(report, "rank 1: MPI_Send to rank 0 with tag 9 on MPI_COMM_WORLD at ring.f90:8")
     assert profiled_ranks()[0]["sent"] == [[1, 1, 4]]
 
@@ -30,7 +30,7 @@ def test_fortran_has_its_own_lines():
 def prebuilt(mpi, abi):
     compiler = debian_wrapper("mpicc", mpi)
     run(compiler, "-g", "-w", f"-I{SOURCE}/test", HERE / "bugs.c", "-o", "bugs")
-    report = mpirun(4, *EVERYTHING, "./bugs", "short_sends_in_a_ring").stderr
+    report = mpirun(4, *EVERYTHING, "./bugs", "short_sends_in_a_ring", status=1).stderr
     expect(report, RING)
     expect(report, f"ABI\nranks 0-3: {abi}")
     assert profiled_ranks()[3]["sent"] == [[0, 100, 400]]
@@ -48,7 +48,7 @@ def on_two_hosts(launcher, *options, **settings):
     binary = bugs()
     with Cluster(2) as cluster:
         command = [*launcher(cluster, 2), *options, "-n", 4, binary, "short_sends_in_a_ring"]
-        report = cluster.run("h1", *command, env=settings, timeout=120).stderr
+        report = cluster.run("h1", *command, env=settings, timeout=120, status=1).stderr
     expect(report, RING)
     expect(report, "Hosts\nranks 0-1: h1\nranks 2-3: h2")
     expect(report, "ranks 0-1: shm with ranks 0-1\nranks 0-1: tcp with ranks 2-3")

@@ -1,15 +1,15 @@
 """mpirun --check on classic mistakes. sound.c has the programs that it must leave in peace."""
 
 from diagnose.reports import bugs, expect
-from harness import mpirun, run
+from harness import CFLAGS, Skip, mpirun, run
 
 
-def check(ranks, bug, status=0):
+def check(ranks, bug, status=1):
     return mpirun(ranks, "--check", bugs(), bug, status=status).stderr
 
 
 def disagreement(bug, about, lines, ranks=2, on="MPI_COMM_WORLD"):
-    report = check(ranks, bug, status=1)
+    report = check(ranks, bug)
     expect(report, f"that ranks disagree about the {about} of a collective on {on}.")
     expect(report, "\n".join(lines))
     assert report.count("sonde:") == 1
@@ -127,6 +127,15 @@ def test_send_completed_before_a_barrier():
     )
 
 
+def test_a_wrong_tag_is_not_blamed_on_buffering():
+    options = ("--check", "--mca", "diagnose_deadlock_after", 1, "--on-deadlock", "abort")
+    if "-fsanitize=thread" in CFLAGS:
+        raise Skip("the sanitizer's thread rules out a deadlock")
+    report = mpirun(2, *options, bugs(), "wrong_tag", status=35, deadlocks=True).stderr
+    expect(report, "with tag 8; the receive wants tag 7.")
+    assert "buffer" not in report
+
+
 def test_things_left_behind():
     expect(
         check(2, "things_left_behind"),
@@ -141,18 +150,19 @@ def test_things_left_behind():
 
 
 def test_info_left_behind():
-    expect(check(1, "info_left_behind"), "1 info object never freed, from MPI_Info_create @info")
+    report = check(1, "info_left_behind", status=0)
+    expect(report, "1 info object never freed, from MPI_Info_create @info")
 
 
 def test_communicator_left_beside_a_session():
-    report = check(1, "communicator_left_beside_a_session")
+    report = check(1, "communicator_left_beside_a_session", status=0)
     expect(report, "1 communicator never freed, from MPI_Comm_dup @beside")
 
 
 def test_a_wait_that_another_job_can_end_is_no_deadlock():
-    assert not check(2, "a_slow_child_is_awaited")
+    assert not check(2, "a_slow_child_is_awaited", status=0)
 
 
 def test_the_parameter_needs_no_launcher():
-    job = run(bugs(), "short_sends_in_a_ring", env={"SONDE_MCA_diagnose_check": "true"})
+    job = run(bugs(), "short_sends_in_a_ring", env={"SONDE_MCA_diagnose_check": "true"}, status=1)
     expect(job.stderr, "rank 0: MPI_Send to rank 0 with tag 0 on MPI_COMM_WORLD @short_send")

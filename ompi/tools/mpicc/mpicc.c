@@ -433,9 +433,10 @@ static _Noreturn void compile(const invocation *call)
     warn_of_other_abis(call);
     words line = assemble(call, links ? COMMAND : COMMAND & ~LINK_FLAGS);
     execvp(line.items[0], line.items);
-    opal_abort(errno == ENOENT ? 127 : 126,
-               "cannot run the %s compiler \"%s\": %s. Install it, or name another in %s.",
-               call->language->name, line.items[0], strerror(errno), call->language->overrides[0]);
+    int error = errno;
+    opal_warn("cannot run the %s compiler \"%s\": %s. Install it, or name another in %s.",
+              call->language->name, line.items[0], strerror(error), call->language->overrides[0]);
+    _exit(error == ENOENT ? 127 : 126);
 }
 
 int main(int count, char **arguments)

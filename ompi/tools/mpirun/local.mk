@@ -16,6 +16,7 @@ bin_mpirun_SOURCES = $(MPIRUN_CLI_SOURCES) $(MPIRUN_PLACEMENT_SOURCES) $(PICTURE
 	ompi/tools/mpirun/job/launch.c ompi/tools/mpirun/job/launch.h \
 	ompi/tools/mpirun/job/requests.c ompi/tools/mpirun/job/requests.h \
 	ompi/tools/mpirun/job/spawn.c ompi/tools/mpirun/job/spawn.h \
+	ompi/tools/mpirun/job/stacks.c ompi/tools/mpirun/job/stacks.h \
 	ompi/tools/mpirun/job/stall.c ompi/tools/mpirun/job/stall.h \
 	ompi/tools/mpirun/pmi/cache.c ompi/tools/mpirun/pmi/cache.h \
 	ompi/tools/mpirun/pmi/connection.c ompi/tools/mpirun/pmi/connection.h \

@@ -28,16 +28,37 @@ static void set_abi(const char *name, char **values)
 }
 
 /* The name is made absolute, since the ranks may run in another folder. */
+static void export_path(const char *parameter, const char *given)
+{
+    char *folder = given[0] == '/' ? NULL : getcwd(NULL, 0);
+    char *path = opal_format("%s%s%s", folder ? folder : "", folder ? "/" : "", given);
+    opal_param_export(parameter, path);
+    free(path);
+    free(folder);
+}
+
+static void set_record(const char *name, char **values)
+{
+    export_path("diagnose_record", values[0]);
+}
+
+static void set_replay(const char *name, char **values)
+{
+    export_path("diagnose_replay", values[0]);
+}
+
+static void set_shuffle(const char *name, char **values)
+{
+    options_number(name, values[0], 0);
+    opal_param_export("diagnose_shuffle", values[0]);
+}
+
 static void set_profile(const char *name, char **values)
 {
     const char *dot = strrchr(values[0], '.');
     if (!dot || (strcasecmp(dot, ".html") != 0 && strcasecmp(dot, ".json") != 0))
         options_refuse("%s takes a name that ends in .html or .json, not \"%s\".", name, values[0]);
-    char *folder = values[0][0] == '/' ? NULL : getcwd(NULL, 0);
-    char *path = opal_format("%s%s%s", folder ? folder : "", folder ? "/" : "", values[0]);
-    opal_param_export("diagnose_profile", path);
-    free(path);
-    free(folder);
+    export_path("diagnose_profile", values[0]);
 }
 
 static void set_on_deadlock(const char *name, char **values)
@@ -119,9 +140,14 @@ static void set_runtime_options(const char *name, char **values)
 
 const option job_options[] = {
     {"--timeout", "SECONDS", "End the job after this long", .apply = set_timeout, .job_wide = true},
+    {"--get-stack-traces", NULL, "At the time-out, print every rank's stacks",
+     .same_as = "--mca diagnose_timeout_stacks true"},
     {"--on-deadlock", "ACTION", "report (the default), abort or ignore", .apply = set_on_deadlock},
     {"--check -check-mpi", NULL, "Look for mistakes in the use of MPI",
      .same_as = "--mca diagnose_check true"},
+    {"--record", "DIR", "Store the outcome of every race, for --replay", .apply = set_record},
+    {"--replay", "DIR", "Give every race its recorded outcome", .apply = set_replay},
+    {"--shuffle", "SEED", "Delay and reorder messages, to bring races out", .apply = set_shuffle},
     {"--explain", NULL, "Print what the job chose, and why",
      .same_as = "--mca diagnose_explain true"},
     {"--reproducible", NULL, "Make reductions of every length round alike on any placement",
@@ -146,7 +172,7 @@ const option job_options[] = {
     {"--disable-recovery", .same_as = "--with-ft no"},
 
     /* These ask for what is always so, or concern parts that only other launchers have. */
-    {"--allow-run-as-root -q --quiet --get-stack-traces --report-state-on-timeout --notifyerrors "
+    {"--allow-run-as-root -q --quiet --report-state-on-timeout --notifyerrors "
      "--fwd-environment --aggregate-help-messages --default-exec-agent --show-progress "
      "--enable-instant-on-support --fwd-mpirun-port --no-ready-msg --no-app-prefix -pmi-port "
      "-noconf -cleanup -enable-auto-cleanup -silent-abort -pmi-aggregate -pmi-noaggregate",

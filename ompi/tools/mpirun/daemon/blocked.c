@@ -10,7 +10,7 @@
 /* What the ranks have said since we last told mpirun. */
 static struct {
     int number, last_running;
-    bool changed;
+    bool changed, unproven;
     uint64_t jobs[BLOCKED_JOBS_MAX]; /* other ones, that they are connected to */
     size_t job_count;
 } round_so_far = {.number = 1};
@@ -44,12 +44,12 @@ static void end_round_if_complete(void)
         running++;
     }
     bool changed = round_so_far.changed || running != round_so_far.last_running;
-    message *summary = MESSAGE(MESSAGE_BLOCKED, changed, shortest);
+    message *summary = MESSAGE(MESSAGE_BLOCKED, changed, round_so_far.unproven, shortest);
     pack_bytes(summary, round_so_far.jobs, round_so_far.job_count * sizeof *round_so_far.jobs);
     node_send(summary);
     round_so_far.number++;
     round_so_far.last_running = running;
-    round_so_far.changed = false;
+    round_so_far.changed = round_so_far.unproven = false;
     round_so_far.job_count = 0;
 }
 
@@ -62,6 +62,7 @@ void blocked_note_wait(connection *client, const opal_pmi_line *line)
     local_rank *rank = client->rank;
     int wait = opal_pmi_number(line, "wait", 0);
     round_so_far.changed |= wait != rank->blocked.wait;
+    round_so_far.unproven |= opal_pmi_number(line, "unproven", 0) != 0;
     rank->blocked.wait = wait;
     rank->blocked.round = round_so_far.number;
     rank->blocked.seconds = opal_pmi_number(line, "seconds", 0);

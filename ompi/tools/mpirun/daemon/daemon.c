@@ -142,6 +142,7 @@ static message_fn *const handlers[MESSAGE_TYPES] = {
     [MESSAGE_KILL] = signals_take_kill,
     [MESSAGE_FORGET] = ranks_take_forget,
     [MESSAGE_QUERY] = blocked_take_query,
+    [MESSAGE_SAMPLE] = signals_take_sample,
     [MESSAGE_CREDIT] = streams_take_credit,
     [MESSAGE_CLOSE_OUTPUT] = streams_take_close,
     [MESSAGE_INPUT] = feed_take,

@@ -1,9 +1,14 @@
 /* Finds the processes that make up each rank, and chooses which of them get a signal. */
 #include "ompi/tools/mpirun/daemon/signals.h"
 
+#include <dirent.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
+#include "ompi/diagnose/picture.h"
 #include "ompi/tools/mpirun/pmi/connection.h"
 #include "ompi/tools/mpirun/tree/agent.h"
 
@@ -64,6 +69,49 @@ void signals_take_signal(message *in)
             continue;
         if (is_for_whole_group(signal) || (!offer(rank, family, signal) && signal != SIGUSR1))
             deliver(rank, family, signal);
+    }
+    free(family);
+}
+
+/* The masks of family_list() leave out the real-time signals. */
+static bool catches(pid_t pid, int signal)
+{
+    static const char label[] = "SigCgt:";
+    char line[256];
+    snprintf(line, sizeof line, "/proc/%d/status", pid);
+    FILE *status = fopen(line, "re");
+    if (!status)
+        return false;
+    uint64_t mask = 0;
+    while (fgets(line, sizeof line, status))
+        if (strstr(line, label) == line)
+            mask = strtoull(line + strlen(label), NULL, 16);
+    fclose(status);
+    return mask >> (signal - 1) & 1;
+}
+
+static void signal_each_thread(pid_t pid, int signal)
+{
+    char *path = opal_format("/proc/%d/task", pid);
+    DIR *threads = opendir(path);
+    free(path);
+    if (!threads)
+        return;
+    for (const struct dirent *entry; (entry = readdir(threads));)
+        if (entry->d_name[0] != '.')
+            syscall(SYS_tgkill, pid, strtol(entry->d_name, NULL, 10), signal);
+    closedir(threads);
+}
+
+void signals_take_sample(message *in)
+{
+    own_session = getsid(0);
+    process *family = family_list(is_agent);
+    EACH_LOCAL_RANK(rank)
+    {
+        for (const process *member = family; rank->group && member->pid; member++)
+            if (belongs_to(member, rank) && catches(member->pid, OMPI_SAMPLE_SIGNAL))
+                signal_each_thread(member->pid, OMPI_SAMPLE_SIGNAL);
     }
     free(family);
 }

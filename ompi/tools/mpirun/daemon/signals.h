@@ -8,4 +8,7 @@
 void signals_take_signal(message *in);
 void signals_take_kill(message *in);
 
+/* The message SAMPLE. */
+void signals_take_sample(message *in);
+
 #endif

@@ -13,6 +13,7 @@
 #include "ompi/tools/mpirun/job/launch.h"
 #include "ompi/tools/mpirun/job/requests.h"
 #include "ompi/tools/mpirun/job/spawn.h"
+#include "ompi/tools/mpirun/job/stacks.h"
 #include "ompi/tools/mpirun/job/stall.h"
 #include "ompi/tools/mpirun/loop.h"
 #include "ompi/tools/mpirun/stdio/input.h"
@@ -277,9 +278,14 @@ static void on_signal(int signal)
         input_resume_terminal();
 }
 
+static void sample_and_time_out(void)
+{
+    stacks_sample(ending_time_out);
+}
+
 static void on_timeout(int fd, short kinds, void *unused)
 {
-    stall_report("time is up (--timeout). This is what the ranks were doing.", ending_time_out);
+    stall_report("time is up (--timeout). This is what the ranks were doing.", sample_and_time_out);
 }
 
 /* The end */

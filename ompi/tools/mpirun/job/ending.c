@@ -13,6 +13,7 @@
 #include "ompi/tools/mpirun/family.h"
 #include "ompi/tools/mpirun/job/exchange.h"
 #include "ompi/tools/mpirun/job/spawn.h"
+#include "ompi/tools/mpirun/job/stacks.h"
 #include "ompi/tools/mpirun/loop.h"
 #include "ompi/tools/mpirun/stdio/output.h"
 #include "opal/util/message.h"
@@ -28,7 +29,7 @@ static bool by_abort, settled, any_ended_since, aborted_since;
 /* A bad status that ends no job: one after MPI_Finalize, or of a death that others survive. */
 static int late_status, death_status;
 static char *late_message;
-static bool has_survivor;
+static bool has_survivor, has_finding;
 
 bool ending_has_begun(void)
 {
@@ -123,7 +124,7 @@ static char *describe(const job_rank *rank, const char *sequel)
 static void say(const job_rank *rank, const char *sequel)
 {
     char *text = describe(rank, sequel);
-    output_say("%s", text);
+    stacks_say(text);
     free(text);
 }
 
@@ -184,7 +185,7 @@ void ending_take_abort(message *in)
         spawn_refuse(rank->job, words);
     } else if (fails_alone(rank)) {
         if (rank->job->culprit == rank)
-            output_say("%s", words);
+            stacks_say(words);
         late_status = late_status ? late_status : status;
     } else if (!cause.begun) {
         ending_fail(status, "%s", words);
@@ -202,6 +203,11 @@ void ending_rank_absent(job_rank *rank)
     char *text = describe(rank, " without calling MPI_Init, while other ranks wait for it.");
     ending_fail(1, "%s", text);
     free(text);
+}
+
+void ending_note_finding(void)
+{
+    has_finding = true;
 }
 
 void ending_take_status(message *in)
@@ -377,14 +383,13 @@ bool ending_was_aborted(void)
 
 void ending_report(void)
 {
-    const char *text = cause.begun ? cause.message : late_message;
-    if (text)
-        output_say("%s", text);
+    stacks_say(cause.begun ? cause.message : late_message);
 }
 
 int ending_status(void)
 {
     if (cause.begun)
         return cause.status;
-    return !has_survivor && death_status ? death_status : late_status;
+    int status = !has_survivor && death_status ? death_status : late_status;
+    return status ? status : has_finding;
 }

@@ -31,6 +31,9 @@ void ending_time_out(void);
 /* A rank has left without starting MPI, and others wait for it. */
 void ending_rank_absent(job_rank *rank);
 
+/* --check has found an error, so the status is 1 where it would be 0. */
+void ending_note_finding(void);
+
 /* `how` is a sentence that names the host, with no full stop. */
 void ending_host_lost(int daemon, int status, const char *how, const char *advice);
 

@@ -6,6 +6,7 @@
 
 #include "ompi/tools/mpirun/job/ending.h"
 #include "ompi/tools/mpirun/job/spawn.h"
+#include "ompi/tools/mpirun/job/stacks.h"
 
 enum { ANY_CLIENT = 0 };
 
@@ -63,12 +64,22 @@ static void look_up(const job_rank *rank, client_name client, const opal_pmi_lin
         client_reply(client, "cmd=lookup_result rc=-1 msg=no_such_name");
 }
 
+static void take_finding(const job_rank *rank, client_name client, const opal_pmi_line *line)
+{
+    ending_note_finding();
+}
+
 static const struct command {
     const char *name;
     void (*serve)(const job_rank *rank, client_name client, const opal_pmi_line *line);
 } commands[] = {
-    {"publish_name", publish},    {"unpublish_name", unpublish},         {"lookup_name", look_up},
-    {"sonde_spawn", spawn_begin}, {"sonde_running", spawn_tell_running},
+    {"publish_name", publish},
+    {"unpublish_name", unpublish},
+    {"lookup_name", look_up},
+    {"sonde_spawn", spawn_begin},
+    {"sonde_running", spawn_tell_running},
+    {"sonde_stack", stacks_take},
+    {"sonde_finding", take_finding},
 };
 
 void requests_take(message *in)

@@ -3,7 +3,8 @@
  * A rank that is blocked says so about once a second, with a number for its wait, and a daemon
  * tells us each time that all its ranks have spoken. Once no number has changed for two whole
  * rounds, there was a moment at which all were waiting, and each has since looked for work and
- * found none. That needs no clock, so a suspended job is no deadlock. */
+ * found none. That needs no clock, so a suspended job is no deadlock. It is no proof if a rank has
+ * other threads that may call MPI, though they are blocked too. */
 #include "ompi/tools/mpirun/job/stall.h"
 
 #include <inttypes.h>
@@ -15,6 +16,7 @@
 #include "ompi/diagnose/text.h"
 #include "ompi/tools/mpirun/cli/options.h"
 #include "ompi/tools/mpirun/job/ending.h"
+#include "ompi/tools/mpirun/job/stacks.h"
 #include "ompi/tools/mpirun/loop.h"
 #include "ompi/tools/mpirun/stdio/output.h"
 #include "ompi/tools/mpirun/tree/root.h"
@@ -37,7 +39,7 @@ static struct {
     void (*then)(void);
     job_picture *jobs;
     int job_count, missing, ticket;
-    bool any_in_mpi;
+    bool any_in_mpi, any_behind_record;
 } report;
 
 static void drop_report(void)
@@ -53,6 +55,8 @@ static void print_report(int fd, short kinds, void *unused)
 {
     ompi_text text;
     FILE *out = ompi_text_open(&text);
+    if (report.any_in_mpi)
+        stacks_load_symbols();
     fprintf(out, "%s\n", report.heading);
     for (const job_picture *job = report.jobs; job < report.jobs + report.job_count; job++) {
         if (report.job_count > 1)
@@ -89,7 +93,7 @@ void stall_report(const char *heading, void (*then)(void))
         return;
     drop_report();
     report.missing = 0;
-    report.any_in_mpi = false;
+    report.any_in_mpi = report.any_behind_record = false;
     OPAL_LIST_EACH (job, &all_jobs, job_state, link) {
         if (job->ranks)
             add_picture(job);
@@ -118,6 +122,7 @@ void stall_take_state(message *in)
             memcpy(state, given, bytes);
             ompi_state_tame(state, job->size);
             report.any_in_mpi = true;
+            report.any_behind_record |= state->behind_record != 0;
         }
         /* Answers are slow on an oversubscribed host, so wait as long as they keep coming. */
         loop_after(report.timer, --report.missing > 0 ? PATIENCE_MS : 0);
@@ -128,13 +133,14 @@ void stall_take_state(message *in)
 
 static struct {
     int number, quiet, last_hosts;
-    int *spoken;  /* for each daemon, the last round in which it has */
-    int known;    /* the length of that */
-    int next;     /* the daemons before it have spoken, or have no ranks */
-    int shortest; /* wait of this round, in seconds */
+    int last_unproven; /* the last round in which a rank had such threads, or 0 */
+    int *spoken;       /* for each daemon, the last round in which it has */
+    int known;         /* the length of that */
+    int next;          /* the daemons before it have spoken, or have no ranks */
+    int shortest;      /* wait of this round, in seconds */
 } rounds = {.number = 1, .shortest = INT_MAX};
 
-static bool reported;
+static bool reported, suspected;
 
 static const opal_param_info *parameter(const char *name)
 {
@@ -186,12 +192,35 @@ static void end_deadlocked_job(void)
 
 static void advise(void)
 {
-    output_say("the job will wait until it is ended. \"--on-deadlock abort\" would end it now.");
+    if (report.any_behind_record)
+        ending_fail(1, "the replay has diverged: the recorded run got past these calls.");
+    else
+        output_say(
+            "the job will wait until it is ended. \"--on-deadlock abort\" would end it now.");
+}
+
+static void advise_on_suspicion(void)
+{
+    output_say("the job goes on, since one of those threads might still wake and call MPI.");
+}
+
+static void suspect(int64_t seconds)
+{
+    if (suspected)
+        return;
+    suspected = true;
+    char *heading = opal_format("probable deadlock: every rank has been blocked for %" PRId64
+                                " s, and so have its other threads.",
+                                seconds);
+    stall_report(heading, advise_on_suspicion);
+    free(heading);
 }
 
 void stall_take_blocked(message *in)
 {
     bool changed = unpack_number(in);
+    if (unpack_number(in))
+        rounds.last_unproven = rounds.number;
     int seconds = unpack_int(in, INT_MIN, INT_MAX);
     /* A spawner's own launcher may have other ranks. */
     if (reported || options.serve || ending_has_begun())
@@ -209,6 +238,10 @@ void stall_take_blocked(message *in)
     if (end_round() < limit || rounds.quiet < QUIET_ROUNDS || report.heading ||
         strcasecmp(action, "ignore") == 0)
         return;
+    if (rounds.last_unproven && rounds.number - rounds.last_unproven <= QUIET_ROUNDS) {
+        suspect(limit);
+        return;
+    }
     reported = true;
     char *heading = opal_format("deadlock: every rank has been blocked for %" PRId64
                                 " s, and nothing can wake any of them.",

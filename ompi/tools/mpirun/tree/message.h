@@ -42,7 +42,8 @@ typedef enum message_type {
     MESSAGE_PUT,          /* job, rank, slot, value */
     MESSAGE_REQUEST,      /* job, rank, client, a PMI line that the daemon does not serve */
     MESSAGE_CLIENT_GONE,  /* client */
-    MESSAGE_BLOCKED,      /* whether a wait has changed, the shortest in seconds, names of jobs */
+    MESSAGE_BLOCKED,      /* whether a wait has changed, whether threads may end one, the shortest
+                             in seconds, names of jobs */
     MESSAGE_STATE,        /* ticket, job, rank, presence, an ompi_state or nothing */
     MESSAGE_OUTPUT,       /* job's number, rank, pid, stream, time, bytes; none at the end */
     MESSAGE_STREAMS,      /* whether any is open, so that more output may come */
@@ -64,6 +65,7 @@ typedef enum message_type {
     MESSAGE_KILL,         /* job */
     MESSAGE_FORGET,       /* job */
     MESSAGE_QUERY,        /* ticket */
+    MESSAGE_SAMPLE,       /* the ranks are to send their stacks */
     MESSAGE_CREDIT,       /* stream, bytes */
     MESSAGE_CLOSE_OUTPUT, /* stream: its reader has gone */
     MESSAGE_INPUT,        /* bytes; none at the end */
