@@ -36,7 +36,7 @@ def interface() -> Iterator[str]:
         value = f"THEIR_{constant.name.removeprefix('MPI_')}"
         yield f"#define {constant.name} (({constant.ctype}){value})"
     for function in (f for chapter in read_chapters() for f in chapter.functions):
-        if not function.name.startswith("T_"):
+        if not function.name.startswith(("T_", "Notifier_")):
             yield from (f"{signature(function, twin + function.symbol)};" for twin in ("", "P"))
     for kind, (handle, *_) in HANDLES.items():
         yield f"{handle} PMPI_{kind.capitalize()}_f2c(int integer);"

@@ -87,7 +87,7 @@ def prototypes() -> Iterator[str]:
 
 
 def c_header(name: str, abi: Abi) -> str:
-    standard = (INCLUDE / "mpi.h.in").read_text(encoding="utf-8")
+    standard = "".join((INCLUDE / f"{h}.h.in").read_text("utf-8") for h in ("mpi", "mpi-ext"))
     mark = f'"sonde_{name}_header"'
     parts = {
         "types": types(name),
@@ -115,7 +115,8 @@ def without_descriptors(text: str) -> str:
     """Open MPI's mpi_f08 passes a buffer by its address."""
     text = text.replace("_f08ts", "_f08").replace(".true.", ".false.")
     buffer = r"^( +)(type\(\*\).* :: (\w+))\(\.\.\)$"
-    return re.sub(buffer, r"\1!GCC$ ATTRIBUTES NO_ARG_CHECK :: \3\n\1\2(*)", text, flags=re.M)
+    unchecked = r"\1!GCC$ ATTRIBUTES NO_ARG_CHECK :: \3\n\1!DIR$ IGNORE_TKR \3\n\1\2(*)"
+    return re.sub(buffer, unchecked, text, flags=re.M)
 
 
 def fortran_sources(name: str, abi: Abi) -> tuple[str, str]:

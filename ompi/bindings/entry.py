@@ -388,5 +388,5 @@ def implementations(chapter: Chapter) -> Iterator[str]:
 
 
 def declarations(functions: list[Function]) -> Iterator[str]:
-    yield '#pragma once\n#include <mpi.h>\n#include "opal/util/base.h"\n'
+    yield '#pragma once\n#include <mpi-ext.h>\n#include "opal/util/base.h"\n'
     yield from (f"OPAL_API {signature(f, entry_symbol(f))};" for f in functions)

@@ -9,6 +9,7 @@ from table import HERE, Function, Parameter, read_chapter, read_chapters
 # MPIX_Comm_ishrink stores a C handle after it has returned, as the calls of streams do statuses.
 C_ONLY = re.compile(
     r"T_\w+|\w+_(from|to)int|Comm_ishrink|Stream_\w+|\w+_enqueue(_c)?|Comm_get_stream|Info_set_hex"
+    r"|Notifier_\w+|Wait_timeout"
 )
 REMOVED = re.compile(
     r"Address|Errhandler_(create|get|set)|Type_(extent|hindexed|hvector|[lu]b|struct)"

@@ -32,6 +32,7 @@ INTEGERS = """int length logical index rank dest source tag anytag keyval errorc
     typeclass topology weight""".split()
 
 PLAIN = dict.fromkeys(INTEGERS, "int") | {
+    "double": "double",
     "aint": "MPI_Aint",
     "offset": "MPI_Offset",
     "bigcount": "MPI_Count",
@@ -63,7 +64,7 @@ def element_type(kind: str, large: bool) -> str:
         return WIDENING[kind][large]
     if kind in PLAIN:
         return PLAIN[kind]
-    if kind.startswith("MPI_"):
+    if kind.startswith(("MPI_", "MPIX_")):
         return kind + "_c" * (large and kind in LARGE_CALLBACKS)
     raise TableError(f"unknown kind {kind!r}")
 

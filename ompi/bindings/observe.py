@@ -21,7 +21,7 @@ TRAITS = {
         |File_(read|write)_(all|at_all|ordered)_end""",
     "COMPARED": r"File_i(read|write)(_at)?_all",
     "POLLS": r"Test(all|any|some)?|Im?probe|Request_get_status.*|Parrived|Win_test",
-    "EXTERNAL": r"Init(_thread)?|Comm_(accept|connect|join|spawn.*)|Lookup_name",
+    "EXTERNAL": r"Init(_thread)?|Comm_(accept|connect|join|spawn.*)|Lookup_name|Wait_timeout",
     "TARGETS": r"Win_(lock|unlock|flush|flush_local)",
     "ANY": r"(Wait|Test)(any|some)",
     "HOLDS": r"Send|Isend|Send_init",

@@ -3,6 +3,7 @@
 #include "ompi/coll/reuse.h"
 #include "ompi/coll/step.h"
 #include "ompi/core/failure.h"
+#include "ompi/core/notifier.h"
 #include "opal/progress/thread.h"
 
 static inline void reset(coll_schedule *schedule)
@@ -106,6 +107,8 @@ static void resume(coll_schedule *schedule)
     if (!complete) {
         opal_list_append(schedule->needs_program ? &deferred : &stopped, &schedule->link);
         opal_poller_add(&poller);
+        if (schedule->needs_program)
+            ompi_notifiers_signal();
         return;
     }
     ompi_request *request = schedule->request;

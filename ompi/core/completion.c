@@ -1,6 +1,7 @@
 /* Waiting for, testing and asking about one request, any, some or all. */
 #include "ompi/core/completion.h"
 
+#include "generated/request.h"
 #include "ompi/core/error.h"
 #include "ompi/core/request.h"
 
@@ -147,6 +148,18 @@ int ompi_complete_one(const MPI_Request *handle, int *flag, MPI_Status *status, 
     }
     int index;
     return complete_any("request", 1, handle, &index, flag, status, manner);
+}
+
+int ompi_wait_timeout(MPI_Request *handle, double seconds, int *flag, MPI_Status *status)
+{
+    if (!(seconds >= 0))
+        return ompi_error(MPI_ERR_ARG, "seconds is %g, and must be 0 or more", seconds);
+    const double century = 100 * 365 * 86400.0; /* which still fits in ns */
+    int64_t deadline = opal_now() + (int64_t)(OPAL_MIN(seconds, century) * 1e9);
+    opal_waiter waiter = {0};
+    while (first_ready(1, handle, OMPI_WAIT) == 1 && (waiter.nap = deadline - opal_now()) > 0)
+        opal_wait(&waiter);
+    return ompi_complete_one(handle, flag, status, OMPI_TEST);
 }
 
 /* Not inlined, so that the fast path of an unsuccessful test saves few registers. */

@@ -19,6 +19,7 @@ lib_libsonde_so_SOURCES += \
 	ompi/core/info_env.c \
 	ompi/core/key.c ompi/core/key.h \
 	ompi/core/memory_kinds.c \
+	ompi/core/notifier.c ompi/core/notifier.h \
 	ompi/core/object.c ompi/core/object.h \
 	ompi/core/pset.c \
 	ompi/core/request.c ompi/core/request.h \

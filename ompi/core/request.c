@@ -6,6 +6,7 @@
 
 #include "generated/request.h"
 #include "ompi/core/error.h"
+#include "ompi/core/notifier.h"
 
 enum { SLAB = 64 };
 
@@ -73,7 +74,8 @@ int ompi_request_abandon(ompi_request *request)
     if (!request->active || request->complete)
         return destroy(request);
     request->abandoned = true;
-    request->on_complete = NULL;
+    if (request->on_complete != ompi_notify)
+        request->on_complete = NULL;
     return MPI_SUCCESS;
 }
 

@@ -4,6 +4,7 @@
 
 #include "ompi/core/error.h"
 #include "ompi/core/failure.h"
+#include "ompi/core/notifier.h"
 #include "ompi/p2p/match.h"
 #include "ompi/p2p/parallel.h"
 #include "opal/progress/thread.h"
@@ -99,6 +100,7 @@ static void peer_failed(opal_peer *peer)
     end_transfers(peer);
     ompi_hooks.peer_failed(peer);
     opal_wake_followers(); /* a receive from any source may now be held up */
+    ompi_notify_held_up();
 }
 
 /* Opening and closing */

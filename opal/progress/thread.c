@@ -23,6 +23,10 @@ enum { SHORTEST_PERIOD = 1000000, LONGEST_PERIOD = 16 * SHORTEST_PERIOD };
 /* How long exit() waits for the thread, which may be stuck behind the exiting thread's lock. */
 enum { EXIT_WAIT_SECONDS = 1 };
 
+/* A duty beside true and false: the program awaits work, and has made a call since the thread last
+ * ran progress. */
+enum { URGENT = 2 };
+
 int64_t opal_outstanding_work;
 _Atomic uint32_t opal_progress_thread_on_duty;
 
@@ -30,6 +34,7 @@ static pthread_t thread;
 static bool allowed;
 static atomic_bool exists, stopping;
 static bool recalled; /* the program has made a call since the thread took over */
+static int64_t awaited_work;
 
 void opal_note_outstanding_work(int change)
 {
@@ -65,7 +70,8 @@ static void recall(void)
 }
 
 /* Runs progress until the program is back or the work is done. Returns whether that moved anything
- * or lasted long. A program that is back from a long phase often starts transfers and goes again. */
+ * or lasted long. A program that is back from a long phase often starts transfers and goes again.
+ */
 static bool take_over(void)
 {
     if (!opal_lock_borrow(recall))
@@ -87,17 +93,36 @@ static bool take_over(void)
     return useful || opal_now() - began >= LONGEST_PERIOD;
 }
 
+/* Waits on the program's behalf, as a second thread of the program would. Going off duty in each
+ * turn makes the program's next call summon us, and so end a sleep that the call has outdated. */
+static void await_work(void)
+{
+    opal_lock();
+    for (opal_waiter waiter = {.idler = true}; awaited_work && !stopping;) {
+        opal_progress_thread_on_duty = false;
+        opal_idle_polls++;
+        opal_wait(&waiter);
+    }
+    opal_progress_thread_on_duty = opal_outstanding_work != 0;
+    opal_wake_threads(); /* this disarms the pollers that we armed */
+    opal_unlock();
+}
+
 static void *run(void *unused)
 {
     long period = SHORTEST_PERIOD;
     while (!stopping) {
+        if (opal_progress_thread_on_duty == URGENT) {
+            await_work();
+            continue;
+        }
         if (!opal_progress_thread_on_duty) {
             sleep_while(false, NULL);
             continue;
         }
         opal_program_has_progressed();
         sleep_while(true, &(struct timespec){.tv_nsec = period});
-        if (!opal_program_has_progressed() && opal_progress_thread_on_duty && take_over())
+        if (!opal_program_has_progressed() && opal_progress_thread_on_duty == true && take_over())
             period = SHORTEST_PERIOD;
         else
             period = OPAL_MIN(2 * period, LONGEST_PERIOD);
@@ -173,9 +198,28 @@ void opal_progress_thread_summon(void)
 {
     if (!allowed || stopping)
         return;
-    set_duty(true);
+    set_duty(awaited_work ? URGENT : true);
+    if (awaited_work)
+        opal_wake_threads();
     if (!exists)
         start();
+}
+
+bool opal_progress_thread_ensure(void)
+{
+    if (allowed && !exists)
+        start();
+    return allowed;
+}
+
+void opal_progress_thread_await(int change)
+{
+    awaited_work += change;
+    opal_outstanding_work += change;
+    if (change > 0 && opal_progress_thread_on_duty != URGENT)
+        opal_progress_thread_summon();
+    else if (!awaited_work)
+        opal_wake_threads();
 }
 
 void opal_progress_thread_relieve(void)

@@ -15,7 +15,7 @@
  * increments it decrements it when the operation is over. */
 extern OPAL_NEAR int64_t opal_outstanding_work;
 
-/* For the inline function: a futex, which is 1 while the thread is watching the program. */
+/* For the inline function: a futex, which is not 0 while the thread is watching the program. */
 extern OPAL_NEAR _Atomic uint32_t opal_progress_thread_on_duty;
 OPAL_COLD void opal_progress_thread_summon(void);
 
@@ -30,6 +30,13 @@ static inline void opal_progress_hand_over(void)
 
 /* Whether new outstanding work would have to summon the thread. The shared lock suffices. */
 bool opal_progress_thread_is_wanted(void);
+
+/* Starts the thread if need be. Returns whether it runs. */
+bool opal_progress_thread_ensure(void);
+
+/* Counts work for which the program waits outside MPI. While there is any, the thread runs progress
+ * with no delay and does not stop at the program's calls. The program is then opal_threaded. */
+void opal_progress_thread_await(int change);
 
 /* A thread of the program is about to sleep in a wait, and so needs no help until that is over. */
 void opal_progress_thread_relieve(void);
