@@ -30,13 +30,23 @@ AC_SEARCH_LIBS([dlopen], [dl])
 SONDE_PACKAGE([hwloc], [HWLOC], [hwloc.h], [hwloc], [hwloc_topology_init], [libhwloc-dev], [required])
 SONDE_PACKAGE([libevent], [LIBEVENT], [event2/event.h], [event_core], [event_base_new],
   [libevent-dev], [required])
+dnl The folders of those two may hold GNU libiconv's iconv.h, which then hides the C library's.
+sonde_cppflags=$CPPFLAGS CPPFLAGS="$HWLOC_CPPFLAGS $LIBEVENT_CPPFLAGS $CPPFLAGS"
+AC_CHECK_DECL([libiconv_open], [LIBEVENT_LIBS="$LIBEVENT_LIBS -liconv"], [], [#include <iconv.h>])
+CPPFLAGS=$sonde_cppflags
+
 SONDE_PACKAGE([ofi], [OFI], [rdma/fabric.h], [fabric], [fi_getinfo], [libfabric-dev])
 SONDE_PACKAGE([ucx], [UCX], [ucp/api/ucp.h], [ucp], [ucp_am_recv_data_nbx], [libucx-dev])
 SONDE_PACKAGE([verbs], [VERBS], [infiniband/verbs.h], [ibverbs], [ibv_reg_dmabuf_mr],
   [libibverbs-dev])
 
-AC_PROG_FC([gfortran])
+AC_PROG_FC([gfortran flang flang-new])
 SONDE_FORTRAN
+
+dnl A binary package is built by other compilers than its users have.
+AC_ARG_VAR([WRAPPER_CC], [The C compiler that mpicc calls, if not CC])
+AC_ARG_VAR([WRAPPER_FC], [The Fortran compiler that mpifort calls, if not FC])
+AC_ARG_VAR([WRAPPER_ABI], [What the wrappers take for SONDE_ABI when that is not set])
 
 dnl Debian keeps PMIx's headers out of the compiler's path.
 sonde_pmix=/usr/lib/$($CC -print-multiarch 2>/dev/null)/pmix2

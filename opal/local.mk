@@ -114,6 +114,9 @@ generated/installation.h: Makefile
 	define CONFIGURE_LINE "$$(./config.status --config)"; \
 	define HOST '$(host)'; \
 	define CC '$(CC)'; \
+	define WRAPPER_CC '$(or $(WRAPPER_CC),$(CC))'; \
+	define WRAPPER_FC '$(or $(WRAPPER_FC),$(FC))'; \
+	define WRAPPER_ABI '$(WRAPPER_ABI)'; \
 	define CXX '$(CXX)'; \
 	define FC '$(FC)'; \
 	define LIB_TO_PREFIX '$(call RELATIVE,$(libdir),$(prefix))'; \

@@ -128,6 +128,7 @@ def declaration(p: Parameter, function: Function, f08: bool) -> Iterator[str]:
     ftype, shape = type_and_shape(p, function, f08)
     if ftype == "type(*)" and not f08:
         yield f"!GCC$ ATTRIBUTES NO_ARG_CHECK :: {p.name}"
+        yield f"!DIR$ IGNORE_TKR {p.name}"
     # The address of a location is no promise that the location stays as it is.
     if f08 and intent(p) and p.name != "location":
         ftype += f", intent({intent(p)})"

@@ -1,6 +1,6 @@
 /* What the generated Fortran glue uses. The glue is compiled once for each ABI, and calls that
- * ABI's C interface. It follows GNU Fortran's conventions, with default integers and logicals of 4
- * bytes.
+ * ABI's C interface. It follows the conventions that GNU Fortran and Flang share, with default
+ * integers and logicals of 4 bytes.
  *
  * FORTRAN_ABI names a header like standard.h. It declares the ABI's types, constants and
  * functions, whose status must be laid out as its Fortran status is, and it defines:
@@ -176,22 +176,16 @@ int fortran_comm_spawn_multiple(FORTRAN_C_FUNCTION(Comm_spawn_multiple), int cou
 
 /* Array sections (sections.c). */
 
-/* GNU Fortran's descriptor of an assumed-rank array, as it has been since version 8. */
+/* How every compiler's descriptor of an assumed-rank array starts. descriptor.h has the rest. */
 typedef struct fortran_array {
     void *address;
-    size_t offset, element_size;
-    int version;
-    signed char rank, type;
-    short attribute;
-    ptrdiff_t span; /* the unit of the strides */
-    struct {
-        ptrdiff_t stride, lower, upper;
-    } dimensions[];
 } fortran_array;
+
+int64_t fortran_element_size(const fortran_array *array);
 
 FORTRAN_BODY void size_of_any(const fortran_array *x, int *size, int *ierror)
 {
-    *size = (int)x->element_size;
+    *size = (int)fortran_element_size(x);
     fortran_result(MPI_SUCCESS, ierror);
 }
 

@@ -22,7 +22,7 @@ lib_sonde_sentinels_standard_so_LDADD =
 # Compiled once for each ABI.
 FORTRAN_RUNTIME = ompi/bindings/fortran/attributes.c ompi/bindings/fortran/callbacks.c ompi/bindings/fortran/glue.h \
 	ompi/bindings/fortran/handles.c ompi/bindings/fortran/predefined.h ompi/bindings/fortran/removed.c \
-	ompi/bindings/fortran/sections.c ompi/bindings/fortran/strings.c
+	ompi/bindings/fortran/descriptor.h ompi/bindings/fortran/sections.c ompi/bindings/fortran/strings.c
 FORTRAN_GENERATOR = ompi/bindings/fortran.api ompi/bindings/fortran.py ompi/bindings/fortran_glue.py
 FORTRAN_TEMPLATES = ompi/bindings/fortran_modules.py ompi/bindings/fortran/common.inc.in \
 	ompi/bindings/fortran/legacy.inc.in ompi/bindings/fortran/mpif.h.in ompi/bindings/fortran/mpi.f90.in \
@@ -63,4 +63,27 @@ generated/mpi.o generated/mpi_f08.o: generated/sonde_mpi_types.o
 generated/mpi_ext.o: generated/mpi.o include/mpif-ext.h
 generated/mpi_f08_ext.o: generated/mpi_f08.o include/mpif-ext.h
 $(FORTRAN_MODULES:%=include/%.mod): include/%.mod: | generated/%.o
+
+# Each of MORE_FC has modules of its own, and an archive of their code. They share the library.
+MORE_FORTRAN = $(addprefix sonde/fortran/,$(notdir $(MORE_FC)))
+noinst_DATA = $(MORE_FORTRAN:%=lib/%/libmpifort_modules.a)
+
+lib/sonde/fortran/%/libmpifort_modules.a: $(FORTRAN_MODULES:%=generated/%.f90) include/mpif-ext.h
+	$(AM_V_GEN)$(MKDIR_P) $(@D) generated/$* include/sonde/fortran/$* && \
+	for module in $(FORTRAN_MODULES); do \
+	$(filter $* %/$*,$(MORE_FC)) -O2 -fPIC -Iinclude/sonde/fortran/$* -Iinclude \
+		-Jinclude/sonde/fortran/$* -c generated/$$module.f90 -o generated/$*/$$module.o || exit; \
+	done && ar rcs $@ $(FORTRAN_MODULES:%=generated/$*/%.o)
+
+install-data-local:
+	for folder in $(MORE_FORTRAN); do \
+	$(MKDIR_P) "$(DESTDIR)$(includedir)/$$folder" "$(DESTDIR)$(libdir)/$$folder" && \
+	$(INSTALL_DATA) include/$$folder/*.mod "$(DESTDIR)$(includedir)/$$folder" && \
+	$(INSTALL_DATA) lib/$$folder/*.a "$(DESTDIR)$(libdir)/$$folder" || exit; done
+
+uninstall-local:
+	for folder in $(MORE_FORTRAN); do \
+	rm -f "$(DESTDIR)$(includedir)/$$folder"/*.mod "$(DESTDIR)$(libdir)/$$folder"/*.a; done
+
+CLEANFILES += $(noinst_DATA) $(MORE_FORTRAN:%=include/%/*.mod)
 endif

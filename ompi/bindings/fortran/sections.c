@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "ompi/bindings/fortran/core.h"
-#include "ompi/bindings/fortran/glue.h"
+#include "ompi/bindings/fortran/descriptor.h"
 
 enum { MAX_RANK = 15 };
 
@@ -27,12 +27,11 @@ struct fortran_copy {
 static inline bool survey(const fortran_array *array, section *found)
 {
     found->address = array->address;
-    found->run = found->bytes = (int64_t)array->element_size;
+    found->run = found->bytes = descriptor_element_size(array);
     found->rank = 0;
-    for (int i = 0; i < array->rank; i++) {
-        int64_t count = array->dimensions[i].upper - array->dimensions[i].lower + 1;
-        int64_t stride =
-            array->dimensions[i].stride * OPAL_MAX(array->span, (ptrdiff_t)array->element_size);
+    for (int i = 0; i < descriptor_rank(array); i++) {
+        descriptor_dimension dimension = descriptor_dimension_at(array, i);
+        int64_t count = dimension.count, stride = dimension.stride;
         if (count <= 0)
             return false;
         found->bytes *= count;
@@ -44,6 +43,11 @@ static inline bool survey(const fortran_array *array, section *found)
         }
     }
     return found->rank > 0 && found->bytes > 0;
+}
+
+int64_t fortran_element_size(const fortran_array *array)
+{
+    return descriptor_element_size(array);
 }
 
 bool fortran_is_contiguous(const fortran_array *array)

@@ -31,5 +31,6 @@ generated/sonde.pc: ompi/tools/mpicc/sonde.pc.in Makefile
 lib/pkgconfig/sonde.pc: ompi/tools/mpicc/sonde.pc.in Makefile
 	$(AM_V_GEN)$(call WRITE_PC,..,../include)
 
+GNU_FORTRAN_FLAG = $(if $(findstring flang,$(FC)),, -fallow-argument-mismatch)
 generated/sonde-fort.pc lib/pkgconfig/sonde-fort.pc: %-fort.pc: %.pc
-	$(AM_V_GEN)sed 's/ -lmpi$$/ -lmpifort_abi&/; s/^Cflags:/& -fallow-argument-mismatch/' $< >$@
+	$(AM_V_GEN)sed 's/ -lmpi$$/ -lmpifort_abi&/; s/^Cflags:/&$(GNU_FORTRAN_FLAG)/' $< >$@

@@ -16,9 +16,10 @@ typedef struct language {
     const char *overrides[3]; /* variables that do, strongest first */
 } language;
 
-static const language C = {"C", SONDE_CC, "-cc=", {"SONDE_CC", "OMPI_CC", "MPICH_CC"}};
+static const language C = {"C", SONDE_WRAPPER_CC, "-cc=", {"SONDE_CC", "OMPI_CC", "MPICH_CC"}};
 static const language CXX = {"C++", SONDE_CXX, "-cxx=", {"SONDE_CXX", "OMPI_CXX", "MPICH_CXX"}};
-static const language FORTRAN = {"Fortran", SONDE_FC, "-fc=", {"SONDE_FC", "OMPI_FC", "MPICH_FC"}};
+static const language FORTRAN = {
+    "Fortran", SONDE_WRAPPER_FC, "-fc=", {"SONDE_FC", "OMPI_FC", "MPICH_FC"}};
 
 /* The libraries of each ABI, by names that no other MPI has, save for the standard "mpi". */
 static const struct {
@@ -193,7 +194,9 @@ static ompi_abi default_abi(const char *wrapper)
     const char *name = getenv("SONDE_ABI");
     if (strstr(wrapper, "_abi"))
         return OMPI_ABI_STANDARD;
-    return name && *name ? abi_named(name, "SONDE_ABI") : OMPI_ABI_NONE;
+    if (!name || !*name)
+        name = SONDE_WRAPPER_ABI;
+    return *name ? abi_named(name, "SONDE_ABI") : OMPI_ABI_NONE;
 }
 
 static invocation parse(int count, char **arguments)
@@ -312,11 +315,33 @@ static void add_compiler(words *line, const char *compiler)
     free(copy);
 }
 
+/* Adds the subfolder of `parent` that configure's MORE_FC has made for this Fortran compiler, after
+ * a flag. Returns whether there is one. */
+static bool add_compilers_folder(words *line, const invocation *call, const char *flag,
+                                 opal_folder parent)
+{
+    words compiler = {0};
+    bool found = false;
+    if (call->language == &FORTRAN && call->abi == OMPI_ABI_STANDARD)
+        add_compiler(&compiler, call->compiler);
+    for (int i = 0; i < compiler.count && !found; i++) {
+        char *folder =
+            opal_format("%s/sonde/fortran/%s", opal_path(parent), basename(compiler.items[i]));
+        found = access(folder, F_OK) == 0;
+        if (found)
+            add_joined(line, flag, folder);
+        free(folder);
+    }
+    release(&compiler);
+    return found;
+}
+
 static void add_compile_flags(words *line, const invocation *call)
 {
+    add_compilers_folder(line, call, "-I", OPAL_INCLUDEDIR);
     add_joined(line, "-I", call->include_folder);
     /* Otherwise GNU Fortran refuses a file that passes buffers of two types through mpif.h. */
-    if (call->language == &FORTRAN &&
+    if (call->language == &FORTRAN && !strstr(call->compiler, "flang") &&
         (call->compiler == FORTRAN.compiler || strstr(call->compiler, "gfortran")))
         add(line, "-fallow-argument-mismatch");
 }
@@ -357,6 +382,8 @@ static void add_link_flags(words *line, const invocation *call)
     /* The older kind of run path also serves the other libraries, which ask for the real MPI. */
     if (call->abi != OMPI_ABI_STANDARD)
         add(line, "-Wl,--disable-new-dtags");
+    if (add_compilers_folder(line, call, "-L", OPAL_LIBDIR))
+        add(line, "-lmpifort_modules");
     add_libraries(line, call, "-l");
 }
 
