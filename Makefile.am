@@ -38,6 +38,7 @@ include opal/local.mk
 include ompi/local.mk
 include mca/local.mk
 include docs/local.mk
+include packaging/local.mk
 
 # Automake makes these first only for "all", "check" and "install", and not for a single target.
 EVERY_OBJECT = $(foreach list,$(filter %_OBJECTS,$(.VARIABLES)),$($(list)))

@@ -15,6 +15,7 @@ PACKAGES = {
     "gfortran": "gfortran=15",
     "glibc": "sysroot_linux-64=2.39",
     "ucc": "ucc",
+    "rattler-build": "rattler-build",
     "pmix6": "libpmix=6",
     "fabrics": "libfabric1>=2 ucx>=1.18",
 }

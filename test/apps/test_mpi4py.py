@@ -6,6 +6,7 @@ import shutil
 import sys
 
 from harness import BUILD, MPICC, MPIRUN, SANITIZED, WORK, Skip, locked, missing, run, slow
+from harness import SOURCE as PROJECT
 from prebuilt import need_drop_ins, python_with
 
 VERSION = "4.1.2"
@@ -112,3 +113,10 @@ def test_futures_spawn_workers_or_use_the_job():
         )
     assert run(PYTHON, "squares.py").stdout == "328350\n"
     assert run(MPIRUN, "-n", 3, PYTHON, "-m", "mpi4py.futures", "squares.py").stdout == "328350\n"
+
+
+def test_asyncio_awaits_requests():
+    prepare()
+    settings = {"PYTHONPATH": PROJECT / "packaging/python"}
+    job = run(MPIRUN, "-n", 2, PYTHON, "-B", PROJECT / "test/apps/awaits.py", 100, env=settings)
+    assert not job.stderr, job.stderr

@@ -108,13 +108,16 @@ OPAL_API unsigned la_version(unsigned version)
     return OPAL_MIN(version, LAV_CURRENT);
 }
 
-/* Our library for a file such as libmpi.so.40 or libmpi.so.40.30.4, or NULL. */
+/* Our library for a file such as libmpi.so.40 or libmpi.so.40.30.4, or NULL. The folder's links to
+ * the libraries two levels up are missing from a wheel, which can hold none. */
 static char *stand_in(const char *file)
 {
     static bare_text path;
     const char *version = bare_past(file, ".so.");
     path.length = 0;
     bare_add(&path, folder.characters, NULL);
+    if (bare_past(file, "_abi.so.") || bare_equal(file, "libsonde.so"))
+        bare_add(&path, "../../", NULL);
     bare_add(&path, file, version ? bare_read_number(version, &(size_t){0}) : NULL);
     return resolve(path.characters);
 }

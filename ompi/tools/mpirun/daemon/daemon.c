@@ -27,6 +27,10 @@
 #include "opal/framework/launch.h"
 #include "opal/util/hex.h"
 
+#ifndef SYS_pidfd_open
+#define SYS_pidfd_open 434 /* Linux 5.3 */
+#endif
+
 enum {
     STRAGGLER_MS = 1000, /* for background processes that still hold a rank's output */
     LEFTOVER_MS = 800,   /* for those to act on our signal, once the ranks are gone */
@@ -296,11 +300,9 @@ static void adopt_owner(void)
     owner->job = job;
     owner->client = connection_open(OPAL_PMI_SERVED_FD, owner);
     /* The end of the stream does not show while a child that the owner forked lives on. */
-#ifdef SYS_pidfd_open
     int fd = (int)syscall(SYS_pidfd_open, owner->client->pid, 0);
     if (fd >= 0)
         event_base_once(loop_base(), fd, EV_READ, on_owner_exit, NULL, NULL);
-#endif
 }
 
 void daemon_run_local(int fd, bool serves)
