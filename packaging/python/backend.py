@@ -111,6 +111,8 @@ def bundle(prefix: Path, conda: Path, licences: Path) -> None:
         for file in files:
             run_path = run("patchelf", "--print-rpath", file).strip().split(":")
             run_path = [entry for entry in run_path if entry.startswith("$ORIGIN")]
+            if not run_path and file.parent == folder.parent:  # so that auditwheel finds libsonde
+                run_path.append("$ORIGIN/..")
             if needs[file]:
                 run_path.append(f"$ORIGIN/{os.path.relpath(folder, file.parent)}")
             if run_path:
