@@ -105,6 +105,28 @@ static bool is_readable(uintptr_t address)
     return readable;
 }
 
+/* Drivers from 580 on are reported to take long over a host address. Others may answer faster than
+ * the kernel does, so the two are timed once. */
+static bool is_driver_slow(const void *host_address)
+{
+    enum { UNKNOWN, FAST, SLOW, TIMINGS = 8 };
+    static atomic_int known;
+    if (known == UNKNOWN) {
+        int64_t driver = INT64_MAX, kernel = INT64_MAX;
+        for (int i = 0; i < TIMINGS; i++) {
+            int64_t start = opal_now();
+            opal_accelerator->classify(host_address);
+            int64_t middle = opal_now();
+            is_readable((uintptr_t)host_address);
+            int64_t end = opal_now();
+            driver = OPAL_MIN(driver, middle - start);
+            kernel = OPAL_MIN(kernel, end - middle);
+        }
+        known = driver > kernel ? SLOW : FAST;
+    }
+    return known == SLOW;
+}
+
 opal_memory opal_classify(const void *pointer)
 {
     uintptr_t address = (uintptr_t)pointer, granule = address / GRANULE;
@@ -119,7 +141,8 @@ opal_memory opal_classify(const void *pointer)
     if (*remembered == granule && is_readable(address))
         return (opal_memory){OPAL_MEMORY_HOST};
     opal_memory memory = opal_accelerator->classify(pointer);
-    if (memory.kind < OPAL_MEMORY_DEVICE && opal_gpu && *opal_gpu->vendor == OPAL_GPU_NVIDIA)
+    if (memory.kind == OPAL_MEMORY_HOST && granule && opal_gpu &&
+        *opal_gpu->vendor == OPAL_GPU_NVIDIA && is_driver_slow(pointer))
         *remembered = granule;
     else if (*remembered == granule)
         *remembered = 0;

@@ -13,6 +13,7 @@ typedef struct stand_in_state {
     int events, pinned, mapped, modules, allocations; /* now; the last are the library's */
     int maps, injected, loads, launches, queries;     /* ever */
     int64_t bus_bytes;                                /* copied to or from the host */
+    bool answers_slowly;                              /* about pointers */
     bool miscomputes;                                 /* kernels store a wrong bit now and then */
 
     /* The calls that fail, after so many more have worked: "copy", "wait", "event", "record",
