@@ -16,11 +16,12 @@
 #include "opal/framework/gpu.h"
 #include "opal/framework/pm.h"
 #include "opal/param/param.h"
+#include "opal/pmi/client.h"
 #include "opal/registry/loader.h"
 #include "opal/util/message.h"
 
-static bool check, explain;
-static const char *profile;
+static bool check, explain, await_debugger;
+static const char *profile, *timeline;
 
 static const opal_param params[] = {
     {"diagnose_check", OPAL_PARAM_BOOL, &check, "false", .level = 1,
@@ -29,13 +30,17 @@ static const opal_param params[] = {
      .help = "Print what the job chose and why, as mpirun --explain does"},
     {"diagnose_profile", OPAL_PARAM_TEXT, &profile, "", .level = 1,
      .help = "Write a profile to this .html or .json file, as mpirun --profile does"},
+    {"diagnose_timeline", OPAL_PARAM_TEXT, &timeline, "", .level = 2,
+     .help = "Write every call to this .json file for Perfetto, as mpirun --timeline does"},
+    {"diagnose_await_debugger", OPAL_PARAM_BOOL, &await_debugger, "false", .level = 9,
+     .help = "Wait for mpirun's debugger when MPI starts. mpirun sets this by itself"},
     {0}};
 OPAL_CORE_PARAMS(params)
 
 bool ompi_observed, ompi_checking;
 uint64_t ompi_observed_calls;
 
-static bool profiling, recording_or_replaying, shuffling;
+static bool profiling, tracing, recording_or_replaying, shuffling;
 static ompi_comm *everyone; /* it outlasts MPI_COMM_WORLD */
 static opal_map origins;    /* by the request's address */
 
@@ -133,11 +138,15 @@ static void clear_results(const ompi_call *call)
 void ompi_observe_begin(ompi_call *call)
 {
     ompi_observed_calls++;
+    if (tracing)
+        call->began = opal_now();
     if (profiling)
         ompi_profile_begin(call);
     visit_requests(call);
     if (ompi_checking)
         check_call(call);
+    if (profiling)
+        ompi_profile_await_members(call);
     clear_results(call);
     if (recording_or_replaying)
         ompi_replay_begin(call);
@@ -151,6 +160,8 @@ void ompi_observe_match(const ompi_request *receive, ompi_envelope envelope)
         ompi_check_match(receive, envelope);
     if (recording_or_replaying)
         ompi_replay_match(receive, envelope);
+    if (profiling && receive->transfer.context_offset == OMPI_CONTEXT_POINT)
+        ompi_profile_match();
 }
 
 static void check_outcome(ompi_call *call, int error)
@@ -184,14 +195,16 @@ void ompi_observe_end(ompi_call *call, int error)
             ompi_profile_data(call, call);
         ompi_profile_end(call);
     }
+    if (tracing && call->began)
+        ompi_timeline_add(call);
 }
 
 /* Beginning and ending */
 
 static void update_flags(void)
 {
-    ompi_matches_observed = ompi_checking || recording_or_replaying;
-    ompi_observed = ompi_matches_observed || shuffling || profiling;
+    ompi_matches_observed = ompi_checking || recording_or_replaying || profiling;
+    ompi_observed = ompi_matches_observed || shuffling || tracing;
 }
 
 static void close_observers(void)
@@ -221,6 +234,8 @@ void ompi_diagnose_preload(void)
 void ompi_diagnose_open(void)
 {
     opal_gpu_explains = explain;
+    if (await_debugger && opal_pmi_launcher.extended)
+        free(opal_pmi_call(&opal_pmi_launcher, "sonde_released", "cmd=sonde_hold").text);
     ompi_crash_take_signals();
     ompi_checking = check;
     recording_or_replaying = ompi_replay_open();
@@ -228,13 +243,13 @@ void ompi_diagnose_open(void)
     if (shuffling && ompi_replay_is_wanted())
         opal_fatal("cannot shuffle a replay.");
     update_flags();
-    if (ompi_observed || explain || *profile)
+    if (ompi_observed || explain || *profile || *timeline)
         ompi_runtime_at_close(close_observers);
 }
 
 void ompi_diagnose_start_world(void)
 {
-    if (!ompi_checking && !explain && !*profile)
+    if (!ompi_checking && !explain && !*profile && !*timeline)
         return;
     everyone = ompi_comm_private(ompi_lookup(MPI_COMM_WORLD, OMPI_COMM));
     if (explain)
@@ -242,8 +257,12 @@ void ompi_diagnose_start_world(void)
     if (*profile) {
         ompi_profile_start(profile);
         profiling = true;
-        update_flags();
     }
+    if (*timeline) {
+        ompi_timeline_start(timeline, everyone);
+        tracing = true;
+    }
+    update_flags();
 }
 
 bool ompi_has_open_session(void)
@@ -275,7 +294,9 @@ void ompi_diagnose_end_world(void)
         return;
     if (profiling)
         ompi_profile_finish(everyone);
-    profiling = false;
+    if (tracing)
+        ompi_timeline_finish(everyone);
+    profiling = tracing = false;
     update_flags();
     if (ompi_checking)
         report_leftovers();

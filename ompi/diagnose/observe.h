@@ -60,9 +60,16 @@ bool ompi_stall_is_watched(void);
 /* profile.c */
 void ompi_profile_start(const char *path);
 void ompi_profile_begin(ompi_call *call);
+void ompi_profile_await_members(const ompi_call *call); /* may wait */
+void ompi_profile_match(void);
 void ompi_profile_end(ompi_call *call);
 void ompi_profile_data(ompi_call *counted, const ompi_call *moving);
 void ompi_profile_finish(ompi_comm *everyone);
+
+/* timeline.c. Starting and finishing are collective. */
+void ompi_timeline_start(const char *path, ompi_comm *everyone);
+void ompi_timeline_add(const ompi_call *ended);
+void ompi_timeline_finish(ompi_comm *everyone);
 
 /* explain.c */
 void ompi_explain(ompi_comm *everyone);

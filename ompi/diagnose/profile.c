@@ -4,15 +4,16 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "ompi/coll/coll.h"
 #include "ompi/core/comm.h"
-#include "ompi/diagnose/observe.h"
+#include "ompi/diagnose/check.h"
 #include "opal/framework/pm.h"
 
 enum { MOST_TALLIES = 4096 }; /* after which new names of communicators are left out */
 
 static ompi_profile profile;
 static char *path;
-static int64_t started, entered;
+static int64_t started, entered, last_match;
 static int depth; /* calls in progress, in callbacks and other threads too */
 
 void ompi_profile_start(const char *given)
@@ -37,19 +38,72 @@ static ompi_tally *tally_of(const ompi_function *function, const char *name)
     return tally;
 }
 
+static ompi_tally *part_of(ompi_tally *whole, const ompi_site *site)
+{
+    uint64_t key = opal_mix((uintptr_t)whole, (uintptr_t)site);
+    ompi_tally *part = opal_map_get(&profile.sites, key);
+    if (!part) {
+        part = opal_alloc(1, sizeof *part);
+        *part = *whole;
+        part->site = site;
+        part->whole = whole;
+        opal_map_put(&profile.sites, key, part);
+    }
+    return part;
+}
+
 void ompi_profile_begin(ompi_call *call)
 {
     const ompi_comm *comm = ompi_call_comm(call);
-    call->tally = tally_of(call->function, comm && comm->name ? comm->name : "");
     call->began = opal_now();
+    call->tally =
+        part_of(tally_of(call->function, comm && comm->name ? comm->name : ""), ompi_site_here());
     if (depth++ == 0)
         entered = call->began;
+}
+
+/* Whether no member can return before all have arrived. A barrier then changes no program. */
+static bool needs_all_members(const ompi_call *call)
+{
+    ompi_pattern pattern = call->function->pattern;
+    bool all_to_all =
+        pattern == OMPI_PATTERN_ALLGATHER || pattern == OMPI_PATTERN_ALLTOALL ||
+        (pattern == OMPI_PATTERN_SAME && !strcmp(call->function->name, "MPI_Allreduce"));
+    return all_to_all && ompi_call_is(call, OMPI_CALL_WAITS) &&
+           !ompi_call_is(call, OMPI_CALL_VARIES) && ompi_can_check(ompi_call_comm(call)) &&
+           ompi_amount_bytes(ompi_call_expects(call, 0)) > 0;
+}
+
+void ompi_profile_await_members(const ompi_call *call)
+{
+    if (!needs_all_members(call))
+        return;
+    ompi_barrier(ompi_call_comm(call), OMPI_BLOCKING);
+    call->tally->waiting += opal_now() - call->began;
+}
+
+void ompi_profile_match(void)
+{
+    last_match = opal_now();
+}
+
+/* A receive waits for its sender until it has matched, and moves data from then on. */
+static int64_t time_waited(const ompi_call *call, int64_t now)
+{
+    if (!ompi_call_is(call, OMPI_CALL_WAITS))
+        return 0;
+    if (ompi_call_is(call, OMPI_CALL_PROBES) || !strcmp(call->function->name, "MPI_Barrier"))
+        return now - call->began;
+    if (ompi_call_is(call, OMPI_CALL_RECEIVES | OMPI_CALL_ON_REQUESTS))
+        return OPAL_MAX(last_match - call->began, 0);
+    return 0;
 }
 
 void ompi_profile_end(ompi_call *call)
 {
     int64_t now = opal_now();
     call->tally->count++;
+    call->tally->waiting += time_waited(call, now);
     call->tally->nanoseconds += now - call->began;
     if (--depth == 0)
         profile.mpi_nanoseconds += now - entered;
@@ -108,7 +162,15 @@ void ompi_profile_data(ompi_call *counted, const ompi_call *moving)
 void ompi_profile_finish(ompi_comm *everyone)
 {
     profile.nanoseconds = opal_now() - started;
+    const ompi_tally *part;
+    for (size_t cursor = 0; (part = opal_map_next(&profile.sites, &cursor));) {
+        part->whole->count += part->count;
+        part->whole->nanoseconds += part->nanoseconds;
+        part->whole->waiting += part->waiting;
+        part->whole->bytes += part->bytes;
+    }
     ompi_profile_write(&profile, path, everyone);
+    opal_map_destroy(&profile.sites, free);
     opal_map_destroy(&profile.tallies, free);
     free(profile.sent);
     free(path);

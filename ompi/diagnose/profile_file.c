@@ -78,25 +78,55 @@ static void print_sizes(FILE *out, const char *name, const int64_t counts[OMPI_S
     fputc(']', out);
 }
 
-static void print_rank(FILE *out, const ompi_profile *profile, const ompi_tally *tallies,
-                       size_t count)
+static int by_time(const void *one, const void *other)
+{
+    int64_t a = ((const ompi_tally *)one)->nanoseconds,
+            b = ((const ompi_tally *)other)->nanoseconds;
+    return (a < b) - (a > b);
+}
+
+static ompi_tally *list_tallies(const opal_map *tallies)
+{
+    ompi_tally *list = opal_alloc(tallies->count + 1, sizeof *list);
+    size_t cursor = 0;
+    for (size_t i = 0; i < tallies->count; i++)
+        list[i] = *(const ompi_tally *)opal_map_next(tallies, &cursor);
+    qsort(list, tallies->count, sizeof *list, by_time);
+    return list;
+}
+
+static void print_tallies(FILE *out, const char *name, const opal_map *tallies)
+{
+    ompi_tally *list = list_tallies(tallies);
+    fprintf(out, ",\n  \"%s\": [", name);
+    for (const ompi_tally *tally = list; tally < list + tallies->count; tally++) {
+        fprintf(out, "%s\n   {\"function\": \"%s\", \"communicator\": ", tally > list ? "," : "",
+                tally->function);
+        print_string(out, tally->communicator);
+        if (tally->site) {
+            const char *text = ompi_site_text(tally->site);
+            fputs(", \"site\": ", out);
+            print_string(out, *text ? text + strlen(" at ") : text);
+        }
+        fprintf(out,
+                ", \"count\": %" PRId64 ", \"nanoseconds\": %" PRId64
+                ", \"waiting_nanoseconds\": %" PRId64 ", \"bytes\": %" PRId64 "}",
+                tally->count, tally->nanoseconds, tally->waiting, tally->bytes);
+    }
+    fputc(']', out);
+    free(list);
+}
+
+static void print_rank(FILE *out, const ompi_profile *profile)
 {
     char host[HOST_NAME_MAX + 1] = "";
     gethostname(host, sizeof host - 1);
     fprintf(out, "%s {\"rank\": %d, \"host\": ", opal_process.rank ? ",\n" : "", opal_process.rank);
     print_string(out, host);
-    fprintf(out,
-            ", \"nanoseconds\": %" PRId64 ", \"mpi_nanoseconds\": %" PRId64 ",\n  \"calls\": [",
+    fprintf(out, ", \"nanoseconds\": %" PRId64 ", \"mpi_nanoseconds\": %" PRId64,
             profile->nanoseconds, profile->mpi_nanoseconds);
-    for (const ompi_tally *tally = tallies; tally < tallies + count; tally++) {
-        fprintf(out, "%s\n   {\"function\": \"%s\", \"communicator\": ", tally > tallies ? "," : "",
-                tally->function);
-        print_string(out, tally->communicator);
-        fprintf(out,
-                ", \"count\": %" PRId64 ", \"nanoseconds\": %" PRId64 ", \"bytes\": %" PRId64 "}",
-                tally->count, tally->nanoseconds, tally->bytes);
-    }
-    fputc(']', out);
+    print_tallies(out, "calls", &profile->tallies);
+    print_tallies(out, "sites", &profile->sites);
     print_sizes(out, "message_sizes", profile->message_sizes);
     print_sizes(out, "collective_sizes", profile->collective_sizes);
     fputs(",\n  \"sent\": [", out);
@@ -162,13 +192,6 @@ static int by_function(const void *one, const void *other)
                    OMPI_FUNCTION_NAME);
 }
 
-static int by_time(const void *one, const void *other)
-{
-    int64_t a = ((const ompi_tally *)one)->nanoseconds,
-            b = ((const ompi_tally *)other)->nanoseconds;
-    return (a < b) - (a > b);
-}
-
 static double percent(int64_t part, int64_t whole)
 {
     return 100.0 * (double)part / (double)OPAL_MAX(whole, 1);
@@ -219,16 +242,6 @@ static int64_t print_shares(FILE *out, const times *ranks, int size)
 
 /* Putting it together */
 
-static ompi_tally *list_tallies(const ompi_profile *profile)
-{
-    ompi_tally *list = opal_alloc(profile->tallies.count + 1, sizeof *list);
-    size_t cursor = 0;
-    for (size_t i = 0; i < profile->tallies.count; i++)
-        list[i] = *(const ompi_tally *)opal_map_next(&profile->tallies, &cursor);
-    qsort(list, profile->tallies.count, sizeof *list, by_time);
-    return list;
-}
-
 static void conclude(const char *path, const char *ranks, const times *all_times,
                      ompi_tally *tallies, size_t tally_count)
 {
@@ -247,10 +260,10 @@ static void conclude(const char *path, const char *ranks, const times *all_times
 void ompi_profile_write(const ompi_profile *profile, const char *path, ompi_comm *everyone)
 {
     size_t count = profile->tallies.count;
-    ompi_tally *own = list_tallies(profile);
+    ompi_tally *own = list_tallies(&profile->tallies);
     times own_times = {profile->nanoseconds, profile->mpi_nanoseconds};
     ompi_text json;
-    print_rank(ompi_text_open(&json), profile, own, count);
+    print_rank(ompi_text_open(&json), profile);
     ompi_text_close(&json);
 
     ompi_pieces ranks = ompi_gather_pieces(everyone, json.start, json.length);

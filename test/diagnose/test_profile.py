@@ -47,6 +47,20 @@ def test_json_counts_known_traffic():
     assert "MPI_Allreduce, 4 calls" in job.stderr and f"{Path.cwd()}/p.json" in job.stderr
 
 
+def test_sites_waiting_and_the_timeline():
+    mpirun(4, "--profile", "p.json", "--timeline", "t.json", traffic())
+    rank = json.loads(Path("p.json").read_text())["ranks"][2]
+    assert all(re.match(r"traffic\.c:\d+|\w+ \(traffic\+", site["site"]) for site in rank["sites"])
+    for member in ("count", "nanoseconds", "waiting_nanoseconds", "bytes"):
+        totals = [sum(call[member] for call in rank[part]) for part in ("calls", "sites")]
+        assert totals[0] == totals[1] > 0
+    assert all(call["waiting_nanoseconds"] <= call["nanoseconds"] for call in rank["sites"])
+    assert calls(rank)["MPI_Allreduce"]["waiting_nanoseconds"] > 0
+    events = json.loads(Path("t.json").read_text())["traceEvents"]
+    exchanges = [event for event in events if (event["pid"], event["name"]) == (3, "MPI_Sendrecv")]
+    assert len(exchanges) == 10 and all(event["dur"] > 0 for event in exchanges)
+
+
 def test_the_page_stands_alone_and_names_stay_text():
     name = HOSTILE + os.fsdecode(b"\xff")
     run(traffic(), name, env={"SONDE_MCA_diagnose_profile": "p.html"})

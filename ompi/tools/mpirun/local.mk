@@ -10,6 +10,7 @@ bin_mpirun_SOURCES = $(MPIRUN_CLI_SOURCES) $(MPIRUN_PLACEMENT_SOURCES) $(PICTURE
 	ompi/tools/mpirun/daemon/signals.c ompi/tools/mpirun/daemon/signals.h \
 	ompi/tools/mpirun/daemon/start.c ompi/tools/mpirun/daemon/start.h \
 	ompi/tools/mpirun/job/control.c ompi/tools/mpirun/job/control.h \
+	ompi/tools/mpirun/job/debugger.c ompi/tools/mpirun/job/debugger.h \
 	ompi/tools/mpirun/job/ending.c ompi/tools/mpirun/job/ending.h \
 	ompi/tools/mpirun/job/exchange.c ompi/tools/mpirun/job/exchange.h \
 	ompi/tools/mpirun/job/job.c ompi/tools/mpirun/job/job.h \
@@ -40,6 +41,9 @@ bin_mpirun_SOURCES = $(MPIRUN_CLI_SOURCES) $(MPIRUN_PLACEMENT_SOURCES) $(PICTURE
 	ompi/tools/mpirun/main.c
 bin_mpirun_SOURCES += ompi/dpm/soft.c
 bin_mpirun_LDADD = $(LDADD) $(HWLOC_LIBS) $(LIBEVENT_LIBS)
-bin_mpirun_LDFLAGS = $(TOOL_LINK_FLAGS)
+# A debugger must find the MPIR symbols even if mpirun is stripped.
+bin_mpirun_LDFLAGS = $(TOOL_LINK_FLAGS) -rdynamic
+# It reads the layout of their table from the debug information.
+ompi/tools/mpirun/job/debugger.$(OBJEXT): override CFLAGS += -g2
 
 LINKS += bin/mpiexec=mpirun

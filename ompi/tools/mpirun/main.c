@@ -9,6 +9,7 @@
 #include "ompi/tools/mpirun/daemon/daemon.h"
 #include "ompi/tools/mpirun/family.h"
 #include "ompi/tools/mpirun/job/control.h"
+#include "ompi/tools/mpirun/job/debugger.h"
 #include "ompi/tools/mpirun/job/launch.h"
 #include "ompi/tools/mpirun/placement/placement.h"
 #include "ompi/tools/mpirun/tree/starter.h"
@@ -28,6 +29,7 @@ int main(int count, char **arguments)
 {
     if (count > 1 && strcmp(arguments[1], "--daemon") == 0)
         daemon_run_remote(arguments + 2);
+    debugger_open();
     options_read(count > 0 ? arguments + 1 : arguments);
     if (options.serve)
         take_owners_descriptors();

@@ -8,7 +8,7 @@
 #include "ompi/tools/mpirun/cli/table.h"
 #include "opal/param/text.h"
 
-#define USE_GDB "run the program through a debugger, as in \"mpirun -n 2 xterm -e gdb PROGRAM\""
+#define USE_GDB "use \"--gdb RANKS\", or start mpirun under a parallel debugger"
 
 static void set_errhandler(const char *name, char **values)
 {
@@ -51,6 +51,39 @@ static void set_shuffle(const char *name, char **values)
 {
     options_number(name, values[0], 0);
     opal_param_export("diagnose_shuffle", values[0]);
+}
+
+/* Such as "0,4-6". One gdb gets the terminal, and several each get a copy of the input. */
+static void set_gdb(const char *name, char **values)
+{
+    enum { MOST = 64 };
+    char list[MOST * sizeof "2147483647," + 2] = ",";
+    int count = 0;
+    texts ranges = {0};
+    texts_split(&ranges, values[0], ",");
+    for (size_t i = 0; i < ranges.count; i++) {
+        char *to = ranges.items[i];
+        int first = options_number(name, strsep(&to, "-"), 0);
+        int last = to ? options_number(name, to, first) : first;
+        for (int64_t rank = first; rank <= last; rank++) {
+            if (count++ == MOST)
+                options_refuse("%s takes at most %d ranks.", name, MOST);
+            sprintf(list + strlen(list), "%d,", (int)rank);
+        }
+    }
+    if (count == 0)
+        options_refuse("%s takes ranks, such as 0,4-6.", name);
+    options_apply("--stdin %s", count == 1 ? options_keep(ranges.items[0]) : "all");
+    options_apply("-genv " GDB_RANKS_VARIABLE " %s", options_keep(list));
+    texts_free(&ranges);
+}
+
+static void set_timeline(const char *name, char **values)
+{
+    const char *dot = strrchr(values[0], '.');
+    if (!dot || strcasecmp(dot, ".json") != 0)
+        options_refuse("%s takes a name that ends in .json, not \"%s\".", name, values[0]);
+    export_path("diagnose_timeline", values[0]);
 }
 
 static void set_profile(const char *name, char **values)
@@ -148,11 +181,13 @@ const option job_options[] = {
     {"--record", "DIR", "Store the outcome of every race, for --replay", .apply = set_record},
     {"--replay", "DIR", "Give every race its recorded outcome", .apply = set_replay},
     {"--shuffle", "SEED", "Delay and reorder messages, to bring races out", .apply = set_shuffle},
+    {"--gdb", "RANKS", "Run these ranks under gdb, as in 0,4-6", .apply = set_gdb},
     {"--explain", NULL, "Print what the job chose, and why",
      .same_as = "--mca diagnose_explain true"},
     {"--reproducible", NULL, "Make reductions of every length round alike on any placement",
      .same_as = "--mca coll_reproducible true"},
     {"--profile", "FILE", "Write where the time went, as .html or .json", .apply = set_profile},
+    {"--timeline", "FILE", "Write every call as .json, for Perfetto", .apply = set_timeline},
     {"--with-ft", "ulfm", "Let the job go on when ranks die", .apply = set_fault_tolerance,
      .job_wide = true},
     {"-initial-errhandler -mpi-initial-errhandler", "NAME", "Such as mpi_errors_return",
@@ -195,7 +230,7 @@ const option job_options[] = {
     {"-rdma -RDMA -dapl -DAPL -ib -IB -tmi -TMI -ofi -OFI -psm -PSM -psm2 -PSM2 -mx -MX",
      .ignored = "Sonde chooses the network. To choose it yourself, use \"--mca transport NAME\""},
     {"--dvm --hnp --system-server", .refused = "there is no lasting runtime. Leave the option out"},
-    {"--debug --debugger -tv -tva -gdb -gdba -idb --stop-on-exec --stop-in-init --stop-in-app",
+    {"--debug --debugger -tv -tva -gdba -idb --stop-on-exec --stop-in-init --stop-in-app",
      .refused = USE_GDB},
     {"-gtool -gtoolfile", .refused = "put the tool before the program, or use --exec-agent"},
     {0},

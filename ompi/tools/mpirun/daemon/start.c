@@ -176,6 +176,21 @@ static int start_connected(local_rank *rank, ready_app *ready, child_request *re
     return 0;
 }
 
+/* The command that runs the rank under gdb, or an empty one if --gdb does not name it. */
+static texts debugger_command(const local_rank *rank, const job_app *app, const ready_app *ready)
+{
+    const char *chosen = texts_get(&ready->environment, GDB_RANKS_VARIABLE);
+    char *ours = opal_format(",%d,", rank->number);
+    texts command = {0};
+    if (chosen && strstr(chosen, ours) && rank->job->spec.number == 1) {
+        texts_split(&command, "/usr/bin/env gdb --quiet --args", " ");
+        texts_add(&command, opal_strdup(ready->program));
+        texts_add_copies(&command, app->command.items + 1);
+    }
+    free(ours);
+    return command;
+}
+
 /* Returns 0 or an errno value. */
 static int start_rank(local_rank *rank, const job_app *app, ready_app *ready)
 {
@@ -185,12 +200,18 @@ static int start_rank(local_rank *rank, const job_app *app, ready_app *ready)
     int error = streams_connect(number, rank->number, request.streams + STDOUT_FILENO);
     if (error)
         return error;
+    texts debugger = debugger_command(rank, app, ready);
+    if (debugger.count > 0) {
+        request.program = debugger.items[0];
+        request.arguments = debugger.items;
+    }
     request.streams[STDIN_FILENO] = feed_connect(number, rank->number, &rank->has_terminal);
     request.group = rank->has_terminal ? CHILD_FOREGROUND : CHILD_OWN_GROUP;
     error = request.streams[STDIN_FILENO] < 0 ? errno : start_connected(rank, ready, &request);
     for (size_t i = 0; i < OPAL_LENGTH(request.streams); i++)
         if (request.streams[i] >= 0)
             close(request.streams[i]);
+    texts_free(&debugger);
     return error;
 }
 
@@ -246,6 +267,17 @@ static opal_verdict start_ranks(local_job *job, ready_app *ready, int *status)
     return opal_available();
 }
 
+static void list_processes(const local_job *job, const ready_app *ready)
+{
+    message *list = MESSAGE(MESSAGE_PROCESSES, job->spec.id, job->count);
+    for (const local_rank *rank = job->ranks; rank < job->ranks + job->count; rank++) {
+        pack_number(list, rank->number);
+        pack_number(list, rank->pid);
+        pack_text(list, ready[rank->appnum].program);
+    }
+    node_send(list);
+}
+
 static void start_job(local_job *job)
 {
     job_plan *plan = &job->spec.plan;
@@ -253,6 +285,8 @@ static void start_job(local_job *job)
     ready_app *ready = opal_alloc((size_t)plan->app_count, sizeof *ready);
     int status = 1;
     opal_verdict verdict = start_ranks(job, ready, &status);
+    if (verdict.ok && job->spec.number == 1)
+        list_processes(job, ready);
     for (int i = 0; i < plan->app_count; i++) {
         free(ready[i].program);
         free(ready[i].wdir);

@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 
 #include "ompi/tools/mpirun/cli/options.h"
+#include "ompi/tools/mpirun/job/debugger.h"
 #include "ompi/tools/mpirun/job/ending.h"
 #include "ompi/tools/mpirun/job/exchange.h"
 #include "ompi/tools/mpirun/job/launch.h"
@@ -144,6 +145,7 @@ static message_fn *const handlers[MESSAGE_TYPES] = {
     [MESSAGE_SIGNALLED] = take_signalled,
     [MESSAGE_NOTICE] = take_notice,
     [MESSAGE_FAILED] = ending_take_failure,
+    [MESSAGE_PROCESSES] = debugger_take_processes,
     [MESSAGE_STARTED] = spawn_take_started,
     [MESSAGE_ABORTED] = ending_take_abort,
     [MESSAGE_DISCONNECTED] = ending_take_disconnection,

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "ompi/tools/mpirun/job/debugger.h"
 #include "ompi/tools/mpirun/job/ending.h"
 #include "ompi/tools/mpirun/job/spawn.h"
 #include "ompi/tools/mpirun/job/stacks.h"
@@ -80,6 +81,7 @@ static const struct command {
     {"sonde_running", spawn_tell_running},
     {"sonde_stack", stacks_take},
     {"sonde_finding", take_finding},
+    {"sonde_hold", debugger_take_hold},
 };
 
 void requests_take(message *in)

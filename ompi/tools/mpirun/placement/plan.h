@@ -6,6 +6,9 @@
 
 enum { JOB_SIZE_MAX = 1 << 20 };
 
+/* The ranks of the first job that run under gdb, each between commas. */
+#define GDB_RANKS_VARIABLE "SONDE_GDB_RANKS"
+
 #define HOSTFILE_SEPARATOR "\n" /* between the names of several files */
 
 /* One program of a job. It owns its texts. */

@@ -34,6 +34,7 @@ typedef enum message_type {
     MESSAGE_SIGNALLED,    /* signal */
     MESSAGE_NOTICE,       /* a text for the user */
     MESSAGE_FAILED,       /* job or 0 for all, status, why it cannot go on */
+    MESSAGE_PROCESSES,    /* the first job, count, and for each rank its number, pid and program */
     MESSAGE_STARTED,      /* job: all its ranks on the host have started MPI */
     MESSAGE_ABORTED,      /* a rank's report, code, text or none */
     MESSAGE_DISCONNECTED, /* a rank's report: its MPI process has died */
