@@ -13,7 +13,7 @@ build:
     - >-
       ./configure --prefix="$PREFIX" --enable-fortran
       --with-{hwloc,libevent,ofi,ucx,verbs}="$PREFIX"
-      WRAPPER_CC=gcc CXX=g++ WRAPPER_FC=gfortran
+      PYTHON=python3 WRAPPER_CC=gcc CXX=g++ WRAPPER_FC=gfortran
     - make -j"$CPU_COUNT" install-strip
 
 requirements:
