@@ -29,6 +29,13 @@ def _function(name: str) -> Callable[..., int]:
         raise RuntimeError(f"sonde_mpi needs Sonde MPI, but mpi4py has loaded {other}") from None
 
 
+@functools.cache
+def _handle_type() -> type[ctypes.c_int] | type[ctypes.c_ssize_t]:
+    from mpi4py import MPI
+
+    return ctypes.c_int if MPI._sizeof(MPI.Request) == 4 else ctypes.c_ssize_t
+
+
 def _call(name: str, *arguments: object) -> None:
     if error := _function(name)(*arguments):
         from mpi4py import MPI
@@ -55,10 +62,10 @@ class _Notifier:
 
     async def wait(self, request: MPI.Request) -> None:
         """Returns when the request may have completed."""
-        handle = ctypes.c_ssize_t(request.handle)
+        handle = _handle_type()(request.handle)
         if handle.value not in self.futures:  # a cancelled wait leaves the request added
-            # An ABI whose handles are ints takes the low half of the argument's register.
-            _call("MPIX_Notifier_add", self.fd, handle, self.callback, handle)
+            key = ctypes.c_ssize_t(handle.value)
+            _call("MPIX_Notifier_add", self.fd, handle, self.callback, key)
         futures = self.futures.setdefault(handle.value, set())
         future = asyncio.get_running_loop().create_future()
         futures.add(future)
