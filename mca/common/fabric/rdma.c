@@ -146,7 +146,7 @@ static void end(fabric_link *link, fabric_transfer *transfer)
         link->put_failed |= failed;
     if (transfer->kind == FABRIC_FLUSH) {
         failed |= link->put_failed;
-        link->put_failed = false;
+        link->put_failed &= link->state != FABRIC_ALIVE;
     }
     destroy(transfer);
     report(completion, failed);
@@ -203,6 +203,12 @@ static void take_outcome(fabric_op *op, bool ok)
     fabric_transfer *transfer = op->transfer;
     bool delivers = ok && transfer->completion;
     transfer->failed |= !ok;
+    /* The put's caller may have been told that it is over, and the next flush may be another's. So
+     * all later flushes must fail. */
+    if (!ok && (op->kind == FABRIC_PUT || op->kind == FABRIC_FLUSH)) {
+        fabric_break(op->link, "A put into its memory has failed");
+        op->link->put_failed = true;
+    }
     if (op->kind == FABRIC_GET && op->copied && delivers)
         copy_blocks(op);
     if (op->kind == FABRIC_ATOMIC) {

@@ -16,11 +16,15 @@ static opal_list unposted; /* receives */
 
 /* Memory */
 
+/* Short keys are consecutive: random ones would soon repeat, and opx accepts a duplicate. */
 static uint64_t fresh_key(void)
 {
+    static uint64_t latest;
     size_t bytes = ofi_rails[0].info->domain_attr->mr_key_size;
-    uint64_t key = opal_random() >> 1; /* all ones is no key */
-    return bytes && bytes < sizeof key ? key & ((UINT64_C(1) << 8 * bytes) - 1) : key;
+    if (bytes == 0 || bytes >= sizeof latest)
+        return opal_random() >> 1; /* all ones is no key */
+    latest = latest ? latest + 1 : opal_random();
+    return latest & ((UINT64_C(1) << 8 * bytes) - 1);
 }
 
 /* We do not ask for FI_HMEM, which would start the GPU's runtime, so device memory is declined. */
