@@ -8,13 +8,16 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <link.h>
 #include <linux/userfaultfd.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -48,6 +51,7 @@ static struct monitor {
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER; /* guards these two */
 static opal_address_range lost_ranges[MOST_EVENTS];
 static int lost_count;
+static atomic_bool may_have_events; /* changes only under the mutex */
 
 /* Events */
 
@@ -71,6 +75,7 @@ static void *read_events(void *unused)
         /* The read lets the other thread go on, so the mutex comes first. */
         struct uffd_msg event;
         pthread_mutex_lock(&mutex);
+        may_have_events = true;
         if (read(monitor.events, &event, sizeof event) == sizeof event)
             record(&event);
         pthread_mutex_unlock(&mutex);
@@ -89,17 +94,32 @@ static bool is_settled(void)
     return ioctl(monitor.events, UFFDIO_WRITEPROTECT, &nothing) == 0;
 }
 
+static sigset_t block_signals(void)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    return before;
+}
+
 bool opal_monitor_collect(void (*lost)(opal_address_range range))
 {
     if (!monitor.running)
         return true;
     bool settled = is_settled();
+    if (!may_have_events)
+        return settled;
+    /* While we hold the mutex, nobody can unmap memory. So no handler may run, which might do that
+     * itself, or wait for a garbage collector that does. */
     opal_address_range ranges[MOST_EVENTS];
+    sigset_t before = block_signals();
     pthread_mutex_lock(&mutex);
     int count = lost_count;
     memcpy(ranges, lost_ranges, count * sizeof *ranges);
     lost_count = 0;
+    may_have_events = false;
     pthread_mutex_unlock(&mutex);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
     for (int i = 0; i < count; i++)
         lost(ranges[i]);
     return settled;
@@ -177,9 +197,7 @@ static bool start(void)
         return monitor.running;
     if ((monitor.stop = eventfd(0, EFD_CLOEXEC)) < 0)
         return refuse("cannot make an eventfd", errno);
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
+    sigset_t before = block_signals();
     int error = pthread_create(&monitor.thread, NULL, read_events, NULL);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (error)
@@ -260,10 +278,31 @@ static bool find_mapping(uintptr_t address, mapping *found)
     return true;
 }
 
+/* The program's uninitialised data start in the last page that is mapped from its file. That page
+ * cannot be watched, and need not be: it is never unmapped, and discarding it would undo the
+ * initialised data. Returns the end of the page for an address in that part, or else the address.
+ */
+static uintptr_t skip_start_of_bss(uintptr_t address)
+{
+    const ElfW(Phdr) *headers = (const void *)getauxval(AT_PHDR);
+    uintptr_t base = 0, page = getpagesize();
+    for (size_t i = 0, count = getauxval(AT_PHNUM); i < count; i++) {
+        if (headers[i].p_type == PT_PHDR) /* it precedes the segments */
+            base = (uintptr_t)headers - headers[i].p_vaddr;
+        uintptr_t first = base + headers[i].p_vaddr + headers[i].p_filesz;
+        uintptr_t end = (first + page - 1) & -page;
+        if (headers[i].p_type == PT_LOAD && headers[i].p_memsz > headers[i].p_filesz &&
+            first <= address && address < end)
+            return end;
+    }
+    return address;
+}
+
 /* We watch whole mappings. Watching a part would split one, and the program could then no longer
  * mremap it. Watches are never withdrawn, as the ranges of different transports overlap. */
 bool opal_monitor_watch(opal_address_range range)
 {
+    range.start = skip_start_of_bss(range.start);
     if (!start() || (range.start < monitor.unfit.end && monitor.unfit.start < range.end))
         return false;
     mapping found;

@@ -7,6 +7,7 @@
 #include <search.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "opal/param/param.h"
 #include "opal/rcache/monitor.h"
@@ -19,6 +20,7 @@ enum { MOST_IDLE = 4096 }; /* registrations, as each takes an entry in the adapt
 typedef struct retained_block {
     opal_address_range range;
     int count;
+    bool in_parts; /* from now on, a transfer registers only what it uses */
 } retained_block;
 
 static bool enabled;
@@ -71,12 +73,19 @@ static size_t length_of(opal_address_range range)
     return range.end - range.start;
 }
 
+/* The kernel counts whole pages, and again for each registration that has a part of one. */
+static size_t pinned_bytes(opal_address_range range)
+{
+    uintptr_t page = getpagesize();
+    return ((range.end + page - 1) & -page) - (range.start & -page);
+}
+
 /* Eviction */
 
 static void destroy(opal_registration *entry)
 {
     if (!entry->serial)
-        host_bytes->value -= entry->end - entry->start;
+        host_bytes->value -= pinned_bytes((opal_address_range){entry->start, entry->end});
     entry->cache->unpin(entry->handle);
     free(entry);
 }
@@ -120,6 +129,24 @@ static void invalidate(opal_address_range range)
         evict_range(cache, range);
 }
 
+/* The kernel reports a discard before it drops the pages, and does not say when it has. So to
+ * register the whole of such a block could pin pages that are about to go. */
+static void register_in_parts(opal_address_range range)
+{
+    retained_block *block = range.start < range.end ? find_overlap(&retained_blocks, range) : NULL;
+    if (!block)
+        return;
+    block->in_parts = true;
+    register_in_parts((opal_address_range){range.start, block->range.start});
+    register_in_parts((opal_address_range){block->range.end, range.end});
+}
+
+static void take_loss(opal_address_range range)
+{
+    invalidate(range);
+    register_in_parts(range);
+}
+
 bool opal_rcache_flush(void)
 {
     bool any = idle_count > 0;
@@ -130,7 +157,7 @@ bool opal_rcache_flush(void)
 
 void opal_rcache_sweep(void)
 {
-    opal_monitor_collect(invalidate);
+    opal_monitor_collect(take_loss);
     opal_monitor_forget_refusal();
 }
 
@@ -141,7 +168,7 @@ static opal_registration *insert(opal_rcache *cache, opal_address_range range,
 {
     size_t bytes = length_of(range);
     evict_range(cache, range);
-    while (!device && host_bytes->value + bytes > limit && evict_oldest())
+    while (!device && host_bytes->value + pinned_bytes(range) > limit && evict_oldest())
         continue;
     void *handle = cache->pin((void *)range.start, bytes, device);
     if (!handle && opal_rcache_flush())
@@ -158,7 +185,7 @@ static opal_registration *insert(opal_rcache *cache, opal_address_range range,
     entry->cached = tsearch(entry, &cache->tree, compare);
     misses->value++;
     if (!device)
-        host_bytes->value += bytes;
+        host_bytes->value += pinned_bytes(range);
     return entry;
 }
 
@@ -172,18 +199,23 @@ static opal_address_range widen(opal_rcache *cache, opal_address_range range)
     const opal_registration *above = find_overlap(&cache->tree, last_byte);
     opal_address_range wide = {below && !below->serial ? below->start : range.start,
                                above && !above->serial ? above->end : range.end};
-    return length_of(wide) <= OPAL_MIN(2 * length_of(range), limit) ? wide : range;
+    return length_of(wide) <= 2 * length_of(range) && pinned_bytes(wide) <= limit ? wide : range;
 }
 
 static opal_registration *insert_host(opal_rcache *cache, opal_address_range range, bool settled)
 {
-    const retained_block *block = find_overlap(&retained_blocks, range);
+    retained_block *block = find_overlap(&retained_blocks, range);
     bool is_retained = block && block->range.start <= range.start && range.end <= block->range.end;
     opal_address_range wide = settled ? widen(cache, range) : range;
-    if (is_retained && length_of(block->range) <= limit)
-        wide = block->range;
-    /* A retained range is watched too, if it can be, in case the program discards its pages. */
-    if (length_of(range) > limit || (!opal_monitor_watch(wide) && !is_retained))
+    if (is_retained) {
+        /* Only once, or blocks that do not fit together would be registered for each transfer. */
+        if (!block->in_parts && pinned_bytes(block->range) <= limit)
+            wide = block->range;
+        block->in_parts = true;
+        /* It is watched too, if it can be, in case the program discards its pages. */
+        opal_monitor_forget_refusal();
+    }
+    if (pinned_bytes(range) > limit || (!opal_monitor_watch(wide) && !is_retained))
         return NULL;
     opal_registration *entry = insert(cache, wide, NULL);
     if (!entry && length_of(wide) > length_of(range))
@@ -199,7 +231,7 @@ opal_registration *opal_rcache_get(opal_rcache *cache, const void *start, size_t
     if (!enabled || bytes == 0)
         return NULL;
     opal_address_range range = range_of(start, bytes);
-    bool settled = device || opal_monitor_collect(invalidate);
+    bool settled = device || opal_monitor_collect(take_loss);
     opal_registration *entry = find_overlap(&cache->tree, range);
     if (settled && entry && entry->start <= range.start && range.end <= entry->end &&
         entry->serial == (device ? device->serial : 0)) {
@@ -260,14 +292,14 @@ void opal_rcache_release(const void *start, size_t bytes)
 /* Opening and closing */
 
 /* A quarter of the locked-memory limit is left for the transports' own buffers and queues. */
-static size_t find_limit(void)
+static size_t find_limit(int adapters)
 {
     struct rlimit locked = {RLIM_INFINITY, RLIM_INFINITY};
     getrlimit(RLIMIT_MEMLOCK, &locked);
     uint64_t wanted = chosen_limit;
     if (!wanted)
         wanted = opal_host_memory().total / OPAL_MAX(opal_process.local_size, 1);
-    return OPAL_MIN(wanted, locked.rlim_cur / 4 * 3);
+    return OPAL_MIN(wanted, locked.rlim_cur / 4 * 3 / adapters);
 }
 
 void opal_rcache_open(opal_rcache *cache)
@@ -278,7 +310,8 @@ void opal_rcache_open(opal_rcache *cache)
                                 "Registrations made for the registration cache");
     host_bytes = opal_counter_named("rcache_bytes", OPAL_COUNTER_LEVEL,
                                     "Host memory that the registration cache holds");
-    limit = find_limit();
+    OPAL_ASSERT(cache->adapters > 0);
+    limit = OPAL_MIN(find_limit(cache->adapters), opal_list_empty(&caches) ? SIZE_MAX : limit);
     cache->tree = NULL;
     opal_list_append(&caches, &cache->item);
 }

@@ -18,23 +18,24 @@ typedef struct opal_device_buffer {
 } opal_device_buffer;
 
 /* For the owner of memory that keeps its pages for long, as that of MPI_Alloc_mem or of a window
- * does. The first transfer in the range registers all of it, even if it cannot be watched, and it
- * is the last to be evicted. Release it, with the same arguments, before its pages are unmapped or
- * replaced. Ranges may overlap. Neither call makes a system call unless a transport has used the
- * range, and both work while MPI is not initialised. */
+ * does. It is cached even if it cannot be watched, and is the last to be evicted. The first
+ * transfer in the range registers all of it, unless it has lost pages. Release it, with the same
+ * arguments, before its pages are unmapped or replaced. Ranges may overlap. Neither call makes a
+ * system call unless a transport has used the range, and both work while MPI is not initialised. */
 OPAL_API void opal_rcache_retain(const void *start, size_t bytes);
 OPAL_API void opal_rcache_release(const void *start, size_t bytes);
 
 /* Whether the monitor's thread exists. */
 bool opal_rcache_has_thread(void);
 
-/* The rest is for transports. Each has one of these, in which it sets the two functions. */
+/* The rest is for transports. Each has one of these, in which it sets the first three fields. */
 typedef struct opal_rcache {
     /* Registers a range for writing, and for all else that a transfer may need. Returns a handle,
      * or NULL. `device` is NULL for host memory. */
     void *(*pin)(void *start, size_t bytes, const opal_device_buffer *device);
     void (*unpin)(void *handle);
-    void *tree; /* the rest is private */
+    int adapters; /* that pin() registers with; the kernel counts the pages again for each */
+    void *tree;   /* the rest is private */
     opal_list item;
 } opal_rcache;
 

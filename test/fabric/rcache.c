@@ -4,8 +4,10 @@
 #include "opal/rcache/rcache.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <sys/resource.h>
+#include <sys/time.h>
 
 #include "fabric/churn.h"
 
@@ -40,7 +42,7 @@ static void unpin(void *handle)
     free(handle);
 }
 
-static opal_rcache cache = {.pin = pin, .unpin = unpin};
+static opal_rcache cache = {.pin = pin, .unpin = unpin, .adapters = 1};
 
 /* Returns how many registrations it took, or -1 if the range is not cached. */
 static int use(const char *start, size_t bytes)
@@ -89,6 +91,81 @@ static void the_least_recently_used_goes_at_the_limit_and_retained_memory_last(c
     CHECK_EQ(use(memory, LIMIT + 1), -1);
     opal_rcache_release(memory, MIB);
     CHECK_EQ(live, 2);
+}
+
+static void the_limit_counts_whole_pages_and_each_adapter(char *memory)
+{
+    opal_rcache striped = {.pin = pin, .unpin = unpin, .adapters = 3};
+    opal_rcache_open(&striped);
+    CHECK_EQ(use(memory, LIMIT / 3 + 1), -1);
+    for (int at = 0; at < LIMIT; at += getpagesize())
+        CHECK_EQ(use(memory + at, 1), 1);
+    CHECK_EQ(live, LIMIT / 3 / getpagesize());
+    opal_rcache_close(&striped);
+}
+
+static void retained_blocks_that_do_not_fit_together_are_registered_in_parts(char *memory)
+{
+    for (int i = 0; i < 2; i++)
+        opal_rcache_retain(memory + i * 2 * MIB, 2 * MIB);
+    for (int round = 0; round < 4; round++) {
+        int taken = use(memory, KIB) + use(memory + 2 * MIB, KIB);
+        CHECK(round < 2 || taken == 0);
+    }
+    for (int i = 0; i < 2; i++)
+        opal_rcache_release(memory + i * 2 * MIB, 2 * MIB);
+}
+
+/* The discard could be another thread's, and still be under way. */
+static void a_retained_block_that_loses_pages_is_registered_in_parts(char *memory)
+{
+    CHECK_EQ(use(memory + 3 * MIB, KIB), 1); /* which starts the watch */
+    for (int i = 0; i < 3; i++)
+        opal_rcache_retain(memory + i * MIB, MIB);
+    CHECK_EQ(madvise(memory, 3 * MIB, MADV_DONTNEED), 0);
+    for (int i = 0; i < 3; i++) {
+        CHECK(use(memory + i * MIB, KIB) == 1 && live_bytes == 2 * KIB);
+        opal_rcache_release(memory + i * MIB, MIB);
+    }
+}
+
+static void retained_memory_is_watched_where_shared_memory_was(char *memory)
+{
+    CHECK(mmap(memory, MIB, PROT_READ, MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == memory);
+    CHECK_EQ(use(memory, MIB), -1);
+    opal_rcache_retain(map_buffer(memory, MIB), MIB);
+    CHECK_EQ(use(memory, MIB), 1);
+    CHECK_EQ(madvise(memory, MIB, MADV_DONTNEED), 0);
+    CHECK_EQ(use(memory, MIB), 1);
+    opal_rcache_release(memory, MIB);
+}
+
+static void the_first_static_array_is_cached(char *unused)
+{
+    extern char edata[]; /* see end(3) */
+    static char array[MIB];
+    CHECK((uintptr_t)array >= (uintptr_t)edata);
+    CHECK_EQ(use(edata, sizeof array), 1);
+    CHECK_EQ(use(edata, sizeof array), 0);
+}
+
+static char *discarded;
+static volatile sig_atomic_t alarms;
+
+static void discard_on_alarm(int signal)
+{
+    alarms += madvise(discarded, CHURN_PAGE, MADV_DONTNEED) == 0;
+}
+
+static void a_signal_handler_may_discard_pages_during_a_lookup(char *memory)
+{
+    discarded = memory + MIB;
+    CHECK(use(memory, KIB) == 1 && signal(SIGALRM, discard_on_alarm) != SIG_ERR);
+    for (int round = 0; round < 500; round++) {
+        CHECK_EQ(setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 50}, NULL), 0);
+        while (alarms == round)
+            CHECK_EQ(use(memory, KIB), 0);
+    }
 }
 
 static void a_refusal_by_the_device_empties_the_cache_and_is_tried_again(char *memory)
@@ -211,6 +288,12 @@ int main(void)
         neighbours_and_overlaps_do_not_evict_each_other,
         a_sliding_buffer_pins_a_bounded_range,
         the_least_recently_used_goes_at_the_limit_and_retained_memory_last,
+        the_limit_counts_whole_pages_and_each_adapter,
+        retained_blocks_that_do_not_fit_together_are_registered_in_parts,
+        a_retained_block_that_loses_pages_is_registered_in_parts,
+        retained_memory_is_watched_where_shared_memory_was,
+        the_first_static_array_is_cached,
+        a_signal_handler_may_discard_pages_during_a_lookup,
         a_refusal_by_the_device_empties_the_cache_and_is_tried_again,
         a_registration_in_use_outlives_its_pages,
         more_events_than_are_kept_lose_none,

@@ -76,6 +76,11 @@ void fabric_note_adapters(const fabric_adapter *adapters, int count)
         in_use[i] = adapters[i];
 }
 
+int fabric_noted_adapter_count(void)
+{
+    return in_use_count;
+}
+
 const char *fabric_noted_adapters(void)
 {
     static const char *const distances[] = {[OPAL_DISTANCE_SAME_NUMA_NODE] = "same NUMA node",

@@ -18,6 +18,7 @@ int fabric_choose_adapters(fabric_adapter *adapters, int count);
 
 /* Records the adapters that have been opened, for --explain. */
 void fabric_note_adapters(const fabric_adapter *adapters, int count);
+int fabric_noted_adapter_count(void);
 const char *fabric_noted_adapters(void);
 
 /* The host's active InfiniBand or RoCE ports of the best kind, among those that the lists of

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "mca/common/fabric/adapter.h"
 #include "mca/common/fabric/link.h"
 
 bool fabric_may_cache;
@@ -181,6 +182,7 @@ bool fabric_key_read(fabric_key *key, const void *bytes, size_t available)
 void fabric_cache_open(void)
 {
     cache_is_open = fabric_self.pins && fabric_may_cache;
+    cache.adapters = OPAL_MAX(fabric_noted_adapter_count(), 1);
     if (cache_is_open)
         opal_rcache_open(&cache);
 }

@@ -147,7 +147,11 @@ static int create_pair(verbs_end *end, int rail, fabric_link *link)
     int error = make_room_for_pair(port);
     if (error)
         return error;
-    if (!(end->pairs[rail] = lib.ibv_create_qp(port->domain, &options))) {
+    end->pairs[rail] = lib.ibv_create_qp(port->domain, &options);
+    /* Its queues are locked memory too, which the cache may hold. */
+    if (!end->pairs[rail] && errno == ENOMEM && opal_rcache_flush())
+        end->pairs[rail] = lib.ibv_create_qp(port->domain, &options);
+    if (!end->pairs[rail]) {
         options.cap.max_inline_data = 0;
         if (!(end->pairs[rail] = lib.ibv_create_qp(port->domain, &options)))
             return errno;
