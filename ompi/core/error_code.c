@@ -195,8 +195,12 @@ static int free_number(int floor)
     while (index < added_count && added[index].class)
         index++;
     if (index == added_count) {
-        added = opal_resize(added, ++added_count, sizeof *added);
-        added[index] = (added_code){0};
+        static int capacity;
+        if (added_count == capacity) {
+            capacity = 2 * capacity + 16;
+            added = opal_resize(added, capacity, sizeof *added);
+        }
+        added[added_count++] = (added_code){0};
     }
     return FIRST_ADDED + index;
 }
