@@ -149,9 +149,12 @@ static void write_to(const void *address, const void *value, size_t bytes)
 /* The range of all tagged addresses is for programs that allocate nothing on the device. */
 static void check_access(uint64_t address, size_t bytes)
 {
+    static int is_tagging = -1;
+    if (is_tagging < 0)
+        is_tagging = getenv("LD_PRELOAD") != NULL;
     range found = range_of((void *)address);
     CHECK(found.type >= CUDA_DEVICE && address + bytes <= found.start + found.bytes);
-    CHECK(address % bytes == 0 && (found.serial > 1 || getenv("LD_PRELOAD")));
+    CHECK(address % bytes == 0 && (found.serial > 1 || is_tagging));
 }
 
 void device_read(uint64_t address, void *value, size_t bytes)

@@ -57,7 +57,7 @@ QUICK_SUITE += ["coll/inputs", "op/padding"]
 WHOLE_SUITE = [
     *QUICK_SUITE,
     *("p2p/random", "p2p/threads", "coll/reference 1", "coll/behaviour", "coll/threads"),
-    *("rma/contention", "io/threads", "datatype/random"),
+    *("rma/contention", "io/threads"),
 ]
 
 
@@ -74,6 +74,13 @@ def test_mpi_tests_pass_with_device_buffers():
 def test_more_mpi_tests_pass_with_device_buffers():
     run_suite(WHOLE_SUITE, 3, tagging("cuda"))
     run_suite(WHOLE_SUITE, 3, tagging("hip6") | mca(transport="tcp"))
+
+
+@slow
+def test_random_datatypes_pass_with_and_without_kernels():
+    """One rank suffices for the kernels, which the stand-in runs slowly."""
+    run_suite(["datatype/random"], 1, tagging("hip6"))
+    run_suite(["datatype/random"], 3, tagging("cuda") | mca(gpu_kernels="false"))
 
 
 @slow
