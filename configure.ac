@@ -80,6 +80,7 @@ SONDE_COMPONENT([launch], [slurm])
 SONDE_COMPONENT([launch], [prrte])
 SONDE_COMPONENT([launch], [hydra])
 SONDE_COMPONENT([coll], [ucc])
+SONDE_COMPONENT([coll], [nccl])
 
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT
