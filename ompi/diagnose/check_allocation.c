@@ -148,12 +148,10 @@ static void check_collective(const ompi_call *call, const ompi_comm *comm)
     bool sends_to_each = pattern == OMPI_PATTERN_SCATTER || pattern == OMPI_PATTERN_ALLTOALL;
     if (pattern != OMPI_PATTERN_SCATTER || is_root)
         check_side(call, &call->send, sends_to_each ? comm->size : 1);
-    if (pattern == OMPI_PATTERN_SCATTER)
-        check_side(call, &call->receive, 1);
-    else if (pattern != OMPI_PATTERN_SAME && is_root)
-        check_side(call, &call->receive, comm->size);
-    else if (is_root && (comm->rank > 0 || !strstr(call->function->name, "xscan")))
-        check_side(call, &call->receive, 1);
+    bool gets_from_each = pattern != OMPI_PATTERN_SCATTER && pattern != OMPI_PATTERN_SAME;
+    bool is_first_of_exscan = comm->rank == 0 && strstr(call->function->name, "xscan");
+    if (pattern == OMPI_PATTERN_SCATTER || (is_root && !is_first_of_exscan))
+        check_side(call, &call->receive, gets_from_each ? comm->size : 1);
 }
 
 void ompi_check_allocations(const ompi_call *call)

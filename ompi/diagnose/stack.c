@@ -14,7 +14,8 @@
 
 #include "ompi/diagnose/symbols.h"
 
-enum { MOST_FRAMES = 48, MOST_STEPS = 1 << 20, TAKING_SECONDS = 3, RESOLVING_SECONDS = 20 };
+enum { MOST_FRAMES = 48, MOST_STEPS = 1 << 20 };
+enum { TAKING_SECONDS = 3, LOADING_SECONDS = 2, RESOLVING_SECONDS = 20 };
 
 /* A copy of the process */
 
@@ -204,7 +205,8 @@ static void print_into_report(void *context)
     FILE *out = fmemopen(stack->report + used, sizeof stack->report - used - 1, "w");
     if (!out)
         return;
-    ompi_symbols_load();
+    ompi_symbols_load(); /* it never returns if another thread held the loader's lock */
+    alarm(RESOLVING_SECONDS);
     ompi_stack_print(out, stack->frames);
     fclose(out);
 }
@@ -212,7 +214,7 @@ static void print_into_report(void *context)
 void ompi_stack_resolve(ompi_stack *stack)
 {
     size_t used = strlen(stack->report);
-    run_in_copy(print_into_report, stack, RESOLVING_SECONDS);
+    run_in_copy(print_into_report, stack, LOADING_SECONDS);
     if (!stack->report[used])
         snprintf(stack->report + used, sizeof stack->report - used, "%s", stack->frames);
 }

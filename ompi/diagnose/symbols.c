@@ -90,6 +90,9 @@ static void set_function(ompi_frame *frame, const char *name)
     if (name)
         snprintf(frame->function, sizeof frame->function, "%s", plain ? plain : name);
     free(plain);
+    char *dot = strrchr(frame->function, '.'); /* a nested function's symbol has a number */
+    if (dot && dot[1] && dot[1 + strspn(dot + 1, "0123456789")] == '\0')
+        *dot = '\0';
 }
 
 static void set_line(ompi_frame *frame, const char *path, int line)

@@ -46,7 +46,7 @@ void ompi_timeline_add(const ompi_call *ended)
     } else if (count > (size_t)(JOBS_EVENTS / opal_process.size)) {
         left_out++;
     } else {
-        if (count == capacity)
+        if (!events || count == capacity)
             events = opal_resize(events, capacity = 2 * capacity + 1024, sizeof *events);
         events[count++] = (event){ended->function, began, now, thread};
     }
