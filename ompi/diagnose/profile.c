@@ -55,9 +55,9 @@ static ompi_tally *part_of(ompi_tally *whole, const ompi_site *site)
 void ompi_profile_begin(ompi_call *call)
 {
     const ompi_comm *comm = ompi_call_comm(call);
-    call->began = opal_now();
     call->tally =
         part_of(tally_of(call->function, comm && comm->name ? comm->name : ""), ompi_site_here());
+    call->began = opal_now(); /* after the unwinding, which is not the call's time */
     if (depth++ == 0)
         entered = call->began;
 }
