@@ -3,9 +3,9 @@
  *
  * The first origin to find the lock taken claims the next turn, so a loop of locks starves nobody.
  * But a holder may be waiting for a rank that could share the lock with it and is held back only by
- * such a claim. So a waiter bypasses the claim after PATIENCE_NS plus the age that the claim had
- * when it came. Each generation of readers thus waits twice as long as the last, and the claimant
- * gets in once that exceeds the time for which they hold the lock.
+ * such a claim. So a claim binds for PATIENCE_NS, and from then on it lapses and binds by turns,
+ * each time its age doubles. Readers run freely while it has lapsed, and the claimant gets in once
+ * it binds for longer than they hold the lock.
  *
  * Until someone first wants an exclusive lock on a member of the host, MPI_Win_lock_all takes all
  * the host's locks by counting itself in one word. */
@@ -46,11 +46,16 @@ static void withdraw_claim(ompi_rma_control *lock, const ompi_rma_member *origin
         atomic_store(&lock->claimant, 0);
 }
 
-static bool try_lock(ompi_rma_control *lock, const ompi_rma_member *origin, int lock_type,
-                     bool bypasses)
+static bool claim_binds(const ompi_rma_control *lock)
+{
+    int64_t age = (opal_now() - atomic_load(&lock->claimed_at)) / PATIENCE_NS;
+    return age <= 0 || (64 - __builtin_clzll(age)) % 2 == 0;
+}
+
+static bool try_lock(ompi_rma_control *lock, const ompi_rma_member *origin, int lock_type)
 {
     int claimant = atomic_load(&lock->claimant);
-    if (claimant && claimant != origin->rank + 1 && !bypasses)
+    if (claimant && claimant != origin->rank + 1 && claim_binds(lock))
         return false;
     bool shared = lock_type == MPI_LOCK_SHARED;
     bool possible = shared || !host_is_shared(origin->win->host_words);
@@ -67,14 +72,6 @@ static bool try_lock(ompi_rma_control *lock, const ompi_rma_member *origin, int 
         atomic_compare_exchange_strong(&lock->claimant, &claimant, origin->rank + 1);
     }
     return false;
-}
-
-/* For an origin that has just failed to get the lock. */
-static int64_t time_to_bypass(const ompi_rma_control *lock)
-{
-    int64_t now = opal_now();
-    int64_t age = atomic_load(&lock->claimant) ? now - atomic_load(&lock->claimed_at) : 0;
-    return now + PATIENCE_NS + OPAL_MAX(age, 0);
 }
 
 /* The bit after those of the local ranks stands for the origins in the owner's queue. */
@@ -134,10 +131,10 @@ void ompi_rma_stop_granting(ompi_win *win)
     set_waiting(win, win->self->control, win->host.size, false);
 }
 
-static bool try_to_grant(ompi_rma_member *origin, bool bypasses)
+static bool try_to_grant(ompi_rma_member *origin)
 {
     OPAL_ASSERT(!origin->holds_lock);
-    if (!try_lock(origin->win->self->control, origin, origin->lock_type, bypasses))
+    if (!try_lock(origin->win->self->control, origin, origin->lock_type))
         return false;
     opal_list_remove(&origin->in_lock_queue);
     origin->holds_lock = true;
@@ -145,14 +142,15 @@ static bool try_to_grant(ompi_rma_member *origin, bool bypasses)
     return true;
 }
 
-/* Goes through the queue up to the first origin that must wait, or with `now` through all of it. */
-static int grant_waiting(ompi_win *win, int64_t now)
+/* Goes through the queue up to the first origin that must wait, or with `full` through all of it.
+ */
+static int grant_waiting(ompi_win *win, bool full)
 {
     int granted = 0;
     OPAL_LIST_EACH (origin, &win->lock_queue, ompi_rma_member, in_lock_queue) {
-        if (try_to_grant(origin, now > origin->bypass_at))
+        if (try_to_grant(origin))
             granted++;
-        else if (!now)
+        else if (!full)
             break;
     }
     if (opal_list_empty(&win->lock_queue))
@@ -184,7 +182,7 @@ static int poll_queues(void)
         last_full_pass = now;
     int events = 0;
     OPAL_LIST_EACH (win, &granting, ompi_win, in_granting)
-        events += grant_waiting(win, full ? now : 0);
+        events += grant_waiting(win, full);
     if (opal_list_empty(&granting))
         opal_poller_remove(&poller);
     return events;
@@ -197,10 +195,9 @@ bool ompi_rma_serve_lock(ompi_rma_member *origin, int lock_type, uint32_t serial
         return false;
     origin->lock_type = lock_type;
     origin->grant_serial = serial;
-    grant_waiting(win, 0); /* those in the queue go first */
-    if (try_to_grant(origin, false))
+    grant_waiting(win, false); /* those in the queue go first */
+    if (try_to_grant(origin))
         return true;
-    origin->bypass_at = time_to_bypass(win->self->control);
     opal_list_append(&win->lock_queue, &origin->in_lock_queue);
     if (opal_list_empty(&win->in_granting)) {
         opal_list_append(&granting, &win->in_granting);
@@ -219,7 +216,7 @@ void ompi_rma_serve_unlock(ompi_rma_member *origin)
     origin->holds_lock = false;
     opal_list_remove(&origin->in_lock_queue);
     withdraw_claim(win->self->control, origin);
-    grant_waiting(win, 0);
+    grant_waiting(win, false);
     wake_waiters(win->self);
 }
 
@@ -237,12 +234,11 @@ static OPAL_NOINLINE int await_lock_words(ompi_rma_member *target, int lock_type
 {
     ompi_win *win = target->win;
     ompi_rma_control *lock = target->control;
-    int64_t since = opal_now(), bypass_at = time_to_bypass(lock);
+    int64_t since = opal_now();
     opal_waiter waiter = {.flag = &win->self->control->sleeping, .nap = PATIENCE_NS};
     int error = MPI_SUCCESS;
     set_waiting(win, lock, win->host.rank, true);
-    while (!try_lock(lock, win->self, lock_type, opal_now() > bypass_at) &&
-           !(error = check_members(win, since)))
+    while (!try_lock(lock, win->self, lock_type) && !(error = check_members(win, since)))
         opal_wait(&waiter);
     set_waiting(win, lock, win->host.rank, false);
     withdraw_claim(lock, win->self);
@@ -273,7 +269,7 @@ int ompi_rma_acquire(ompi_rma_member *target, int lock_type)
 {
     if (!target->control)
         return acquire_by_packet(target, lock_type);
-    if (OPAL_LIKELY(try_lock(target->control, target->win->self, lock_type, false)))
+    if (OPAL_LIKELY(try_lock(target->control, target->win->self, lock_type)))
         return MPI_SUCCESS;
     return await_lock_words(target, lock_type);
 }
@@ -287,6 +283,6 @@ void ompi_rma_release(ompi_rma_member *target)
     }
     unlock(target->control);
     if (target == target->win->self) /* we may not run progress again soon */
-        grant_waiting(target->win, 0);
+        grant_waiting(target->win, false);
     wake_waiters(target);
 }

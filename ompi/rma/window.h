@@ -88,7 +88,6 @@ typedef struct ompi_rma_member {
     opal_list in_lock_queue;
     int lock_type;
     uint32_t grant_serial;
-    int64_t bypass_at;
     bool holds_lock;
 } ompi_rma_member;
 

@@ -172,7 +172,7 @@ static void the_first_writer_waits_for_lock_all(const window *w)
     }
 }
 
-/* Rank 0 keeps its shared lock until rank 2 has had one too, although rank 1 asked earlier. */
+/* Rank 0 keeps its shared lock until rank 2 has had many, although rank 1 asked earlier. */
 static void a_waiting_writer_does_not_deadlock_readers(const window *w)
 {
     if (rank == 0)
@@ -185,6 +185,10 @@ static void a_waiting_writer_does_not_deadlock_readers(const window *w)
         CHECK_EQ(fetch(w, 0, 0, 0, MPI_NO_OP), 1);
     } else if (rank == 2) {
         usleep(5000);
+        for (int i = 0; i < ROUNDS / 8; i++) {
+            MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, w->win);
+            MPI_Win_unlock(0, w->win);
+        }
         MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, w->win);
         fetch(w, 0, 0, 1, MPI_SUM);
         MPI_Send(NULL, 0, MPI_BYTE, 0, 0, MPI_COMM_WORLD);
