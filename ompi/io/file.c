@@ -80,6 +80,7 @@ static int change_size(ompi_file *file, int64_t size, bool allocating)
 /* Rank 0 makes the change, after all earlier accesses and before all later ones. */
 int ompi_io_resize(ompi_file *file, int64_t size, bool allocating)
 {
+    ompi_io_await_pending(file); /* a store into a mapping that is cut off would raise SIGBUS */
     int error = ompi_io_check_writable(file);
     if (!error)
         error = ompi_io_check_seekable(file);

@@ -309,9 +309,24 @@ static void the_shared_pointer_moves_while_others_compute(void)
     OK(MPI_File_close(&file));
 }
 
+static void resizing_follows_a_write_whose_request_was_freed(void)
+{
+    static int values[1 << 20];
+    MPI_File file = open_file("resized", SCRATCH);
+    set_strided_view(file, MPI_INT, rank, size + 1);
+    MPI_Request request;
+    OK(MPI_File_iwrite(file, values, LENGTH(values), MPI_INT, &request));
+    OK(MPI_Request_free(&request));
+    OK(MPI_File_set_size(file, 0));
+    OK(MPI_File_sync(file));
+    CHECK_EQ(size_of(file), 0);
+    OK(MPI_File_close(&file));
+}
+
 int main(void)
 {
     start_mpi();
+    resizing_follows_a_write_whose_request_was_freed();
     open_fails_alike_in_all_ranks();
     exclusive_creation_succeeds_once();
     only_known_prefixes_are_dropped();
