@@ -1,6 +1,7 @@
 /* The heap is one sparse memory file, mapped in chunks. A block's size is rounded up to a power of
  * two, which costs only address space, and freed blocks wait in a list for each size. A block that
- * is larger than a chunk has a mapping of its own. */
+ * is larger than a chunk has a mapping of its own. Beyond MOST_KEPT, a freed block gives back all
+ * its pages but the first, and a chunk goes with its last block. */
 #include "ompi/rma/heap.h"
 
 #include <fcntl.h>
@@ -22,6 +23,7 @@ enum {
     CHUNK_ORDER = 25,
     CHUNK_BYTES = 1 << CHUNK_ORDER,
     MOST_KEPT = 64 * OPAL_MIB, /* of freed blocks that keep their pages */
+    MOST_MAPPINGS = 16 * 1024, /* of other heaps; Linux allows a process 65,530 in all by default */
 };
 
 static bool enabled;
@@ -39,10 +41,13 @@ typedef struct chunk {
     size_t bytes;
     int64_t offset; /* in the file */
     char *snapshot; /* during a fork */
+    size_t blocks_in_use;
+    opal_list freed;
 } chunk;
 
 typedef struct freed_block {
-    struct freed_block *next;
+    opal_list in_order, in_chunk;
+    chunk *home;
     size_t kept; /* what it adds to kept_bytes */
 } freed_block;
 
@@ -54,9 +59,9 @@ static size_t page_bytes;
 
 static opal_list chunks = OPAL_LIST_INIT(chunks);
 static pthread_mutex_t chunks_lock = PTHREAD_MUTEX_INITIALIZER; /* fork() takes no other */
-static char *unused;                                            /* the rest of the latest chunk */
-static size_t unused_bytes;
-static freed_block *freed[CHUNK_ORDER + 1];
+static chunk *latest;                                           /* from which new blocks are cut */
+static size_t used_bytes;                                       /* of that one */
+static opal_list freed[CHUNK_ORDER + 1];
 static size_t kept_bytes;
 
 /* Forking */
@@ -139,6 +144,8 @@ static bool open_heap(void)
         close(fd);
         return false;
     }
+    for (int order = 0; order <= CHUNK_ORDER; order++)
+        opal_list_init(&freed[order]);
     heap_fd = fd;
     page_bytes = sysconf(_SC_PAGESIZE);
     return true;
@@ -155,7 +162,7 @@ static bool may_grow(size_t bytes)
            file_bytes + bytes + page_bytes <= limit.rlim_cur;
 }
 
-static char *new_chunk(size_t bytes)
+static chunk *new_chunk(size_t bytes)
 {
     if (!may_grow(bytes))
         return NULL;
@@ -164,14 +171,16 @@ static char *new_chunk(size_t bytes)
     char *start = ftruncate(heap_fd, file_bytes + (off_t)bytes) == 0
                       ? mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, heap_fd, file_bytes)
                       : MAP_FAILED;
+    chunk *added = NULL;
     if (start != MAP_FAILED) {
-        chunk *added = opal_alloc(1, sizeof *added);
+        added = opal_alloc(1, sizeof *added);
         *added = (chunk){.start = start, .bytes = bytes, .offset = file_bytes};
+        opal_list_init(&added->freed);
         opal_list_append(&chunks, &added->link);
         file_bytes += (int64_t)bytes;
     }
     pthread_mutex_unlock(&chunks_lock);
-    return start == MAP_FAILED ? NULL : start;
+    return added;
 }
 
 static int order_of(size_t bytes, size_t alignment)
@@ -181,19 +190,24 @@ static int order_of(size_t bytes, size_t alignment)
 
 static void *cut_block(size_t bytes)
 {
-    size_t gap = -(uintptr_t)unused % OPAL_MIN(bytes, page_bytes);
-    if (gap + bytes > unused_bytes) {
-        char *start = new_chunk(CHUNK_BYTES);
-        if (!start)
+    size_t offset = used_bytes + -used_bytes % OPAL_MIN(bytes, page_bytes);
+    if (!latest || offset + bytes > CHUNK_BYTES) {
+        chunk *added = new_chunk(CHUNK_BYTES);
+        if (!added)
             return NULL;
-        unused = start;
-        unused_bytes = CHUNK_BYTES;
-        gap = 0;
+        latest = added;
+        offset = 0;
     }
-    char *block = unused + gap;
-    unused = block + bytes;
-    unused_bytes -= gap + bytes;
-    return block;
+    used_bytes = offset + bytes;
+    latest->blocks_in_use++;
+    return latest->start + offset;
+}
+
+static void unlist(freed_block *block)
+{
+    opal_list_remove(&block->in_order);
+    opal_list_remove(&block->in_chunk);
+    kept_bytes -= block->kept;
 }
 
 void *ompi_heap_allocate(size_t bytes, size_t alignment)
@@ -201,13 +215,15 @@ void *ompi_heap_allocate(size_t bytes, size_t alignment)
     if (!is_useful() || !open_heap() || alignment > page_bytes)
         return NULL;
     int order = order_of(bytes, alignment);
-    if (order > CHUNK_ORDER)
-        return new_chunk(bytes);
-    freed_block *block = freed[order];
-    if (!block)
+    if (order > CHUNK_ORDER) {
+        chunk *own = new_chunk(bytes);
+        return own ? own->start : NULL;
+    }
+    if (opal_list_empty(&freed[order]))
         return cut_block((size_t)1 << order);
-    freed[order] = block->next;
-    kept_bytes -= block->kept;
+    freed_block *block = OPAL_CONTAINER(freed[order].prev, freed_block, in_order);
+    unlist(block);
+    block->home->blocks_in_use++;
     return block;
 }
 
@@ -223,6 +239,8 @@ static chunk *chunk_with(const void *start, size_t bytes)
 
 static void free_chunk(chunk *old)
 {
+    OPAL_LIST_EACH (block, &old->freed, freed_block, in_chunk)
+        unlist(block);
     pthread_mutex_lock(&chunks_lock);
     opal_list_remove(&old->link);
     madvise(old->start, old->bytes, MADV_REMOVE);
@@ -237,23 +255,27 @@ bool ompi_heap_free(void *memory, size_t bytes, size_t alignment)
     if (!home)
         return false;
     int order = order_of(bytes, alignment);
-    if (order > CHUNK_ORDER) {
+    size_t kept = (size_t)1 << order;
+    bool too_much = kept_bytes + kept > MOST_KEPT;
+    if (order > CHUNK_ORDER || (--home->blocks_in_use == 0 && too_much && home != latest)) {
         free_chunk(home);
         return true;
     }
-    size_t kept = (size_t)1 << order;
-    if (kept > page_bytes && kept_bytes + kept > MOST_KEPT) {
+    if (too_much && kept > page_bytes) {
         madvise((char *)memory + page_bytes, kept - page_bytes, MADV_REMOVE);
         kept = page_bytes;
     }
     freed_block *block = memory;
-    *block = (freed_block){.next = freed[order], .kept = kept};
-    freed[order] = block;
+    *block = (freed_block){.home = home, .kept = kept};
+    opal_list_append(&freed[order], &block->in_order);
+    opal_list_append(&home->freed, &block->in_chunk);
     kept_bytes += kept;
     return true;
 }
 
 /* Sharing */
+
+static int mappings;
 
 ompi_heap_place ompi_heap_locate(const void *start, size_t bytes)
 {
@@ -270,6 +292,8 @@ ompi_heap_place ompi_heap_locate(const void *start, size_t bytes)
 void *ompi_heap_map(pid_t process, const ompi_heap_place *place, size_t bytes,
                     opal_segment *mapping)
 {
+    if (mappings == MOST_MAPPINGS)
+        return NULL;
     char path[64];
     snprintf(path, sizeof path, "/proc/%d/fd/%d", (int)process, place->fd);
     struct stat file;
@@ -285,5 +309,12 @@ void *ompi_heap_map(pid_t process, const ompi_heap_place *place, size_t bytes,
     if (start == MAP_FAILED)
         return NULL;
     *mapping = (opal_segment){start, before + bytes};
+    mappings++;
     return start + before;
+}
+
+void ompi_heap_unmap(opal_segment *mapping)
+{
+    mappings -= mapping->start != NULL;
+    opal_segment_detach(mapping);
 }

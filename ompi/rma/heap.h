@@ -25,5 +25,6 @@ ompi_heap_place ompi_heap_locate(const void *start, size_t bytes);
 /* Maps a range of another process's heap. Returns its address within `mapping`, or NULL. */
 void *ompi_heap_map(pid_t process, const ompi_heap_place *place, size_t bytes,
                     opal_segment *mapping);
+void ompi_heap_unmap(opal_segment *mapping); /* which may be empty */
 
 #endif

@@ -114,7 +114,7 @@ void ompi_rma_free_members(ompi_win *win)
 {
     OPAL_LIST_EACH (member, &win->known, ompi_rma_member, in_known) {
         ompi_rma_free_regions(member);
-        opal_segment_detach(&member->mapping);
+        ompi_heap_unmap(&member->mapping);
         free(member);
     }
     free(win->members);

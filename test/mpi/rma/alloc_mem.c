@@ -31,6 +31,33 @@ static void blocks_never_overlap(void)
         MPI_Free_mem(blocks[i]);
 }
 
+static long shared_kib(void)
+{
+    FILE *status = fopen("/proc/self/status", "r");
+    long kib = 0;
+    for (char line[256]; fgets(line, sizeof line, status);)
+        if (strncmp(line, "RssShmem:", strlen("RssShmem:")) == 0)
+            kib = strtol(strchr(line, ':') + 1, NULL, 10);
+    fclose(status);
+    return kib;
+}
+
+static void small_blocks_are_given_back(void)
+{
+    enum { BYTES = 4096, BLOCKS = 192 * MIB / BYTES };
+    static char *blocks[BLOCKS];
+    long before = shared_kib();
+    for (int i = 0; i < BLOCKS; i++) {
+        MPI_Alloc_mem(BYTES, MPI_INFO_NULL, &blocks[i]);
+        *blocks[i] = (char)i;
+    }
+    for (int i = 0; i < BLOCKS; i++) {
+        CHECK_EQ(*blocks[i], (char)i);
+        MPI_Free_mem(blocks[i]);
+    }
+    CHECK(shared_kib() - before < 144L * 1024);
+}
+
 /* Only the last page is touched, so the rest is a hole in the heap. */
 static void a_window_over_a_part_is_mapped(MPI_Aint bytes)
 {
@@ -82,6 +109,8 @@ int main(void)
         a_window_over_a_part_is_mapped(bytes);
         a_child_gets_its_own_copy(bytes);
     }
+    if (rank == 0)
+        small_blocks_are_given_back();
     blocks_never_overlap();
     MPI_Finalize();
     return 0;
