@@ -28,7 +28,7 @@ requirements:
   host:
     - libhwloc
     - libevent
-    - libfabric
+    - libfabric 1.22.* # later packages have no headers
     - rdma-core
     - ucx
   # The plugins open the fabrics' libraries if they are there.
