@@ -28,6 +28,7 @@ requirements:
   host:
     - libhwloc
     - libevent
+    - libiconv # whose header comes with hwloc's libxml2
     - libfabric 1.22.* # later packages have no headers
     - rdma-core
     - ucx
