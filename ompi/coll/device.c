@@ -23,7 +23,8 @@ enum { LONGEST_PAUSE = 63 };
 typedef struct ompi_coll_device {
     unsigned outcome; /* of the latest vote */
     int pause, skipped;
-    bool is_busy; /* with the collectives that make the team */
+    bool has_gpus; /* by the latest vote */
+    bool is_busy;  /* with the collectives that make the team */
     bool has_tried_team;
     coll_device_team *team;
 } device_state;
@@ -81,6 +82,7 @@ static int vote(ompi_comm *comm, unsigned ours)
     int error = ompi_allreduce(&ours, &state->outcome, 1, ompi_type(MPI_UNSIGNED),
                                ompi_operator(MPI_BAND), comm, OMPI_BLOCKING);
     state->skipped = 0;
+    state->has_gpus = !error && !(state->outcome & HAS_NO_GPU);
     state->pause = state->outcome & HAS_NO_GPU ? OPAL_MIN(8 * state->pause + 7, LONGEST_PAUSE) : 0;
     return error;
 }
@@ -100,7 +102,9 @@ static int find_residence(ompi_comm *comm, const coll_offer *offer, ompi_form fo
     if (context)
         ours = IS_ON_DEVICE | (can_combine ? CAN_COMBINE : 0) |
                (suits_team(state, offer, context) ? SUITS_TEAM : 0);
-    *has_voted = !form.request;
+    /* A vote waits for all members, which programs do not expect of a call with a root. */
+    bool is_rooted = offer->kind == OPAL_COLL_BCAST || offer->kind == OPAL_COLL_REDUCE;
+    *has_voted = !form.request && (!is_rooted || state->has_gpus || policy == ALWAYS);
     int error = *has_voted ? vote(comm, ours) : MPI_SUCCESS;
     residence->is_agreed = policy == ALWAYS || state->outcome & CAN_COMBINE;
     residence->context = residence->is_agreed && can_combine ? context : NULL;

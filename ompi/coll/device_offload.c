@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "generated/coll.h"
 #include "ompi/coll/coll.h"
 #include "ompi/coll/device.h"
 #include "ompi/core/failure.h"
@@ -92,6 +93,9 @@ bool coll_device_offload(coll_device_team *team, const coll_offer *offer, int *e
     opal_coll_status status = run(team, &call, INT64_MAX);
     offloaded->value += status == OPAL_COLL_DONE;
     *error = status == OPAL_COLL_FAILED ? ompi_ft_check(team->comm) : MPI_SUCCESS;
+    /* The library may still be sending for us, and freeing the team would abort that. */
+    if (status == OPAL_COLL_DONE)
+        *error = ompi_barrier(team->comm, OMPI_BLOCKING);
     if (status == OPAL_COLL_FAILED && !*error)
         *error = ompi_error(MPI_ERR_OTHER, "the collective failed in the component \"%s\"",
                             team->component->name);

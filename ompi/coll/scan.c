@@ -194,8 +194,9 @@ static int launch(coll_data send, void *recvbuf, ompi_op *op, bool exclusive, om
         return coll_launch_empty(comm, form);
     coll_residence residence = {0};
     if (coll_may_reside(comm, coll_bytes(send)))
-        error = coll_find_residence(comm, &(coll_offer){.send = send, .recv = recv, .op = op}, form,
-                                    &residence);
+        error = coll_find_residence(
+            comm, &(coll_offer){.kind = OPAL_COLL_REDUCE, .send = send, .recv = recv, .op = op},
+            form, &residence);
     if (error)
         return error;
 

@@ -169,7 +169,7 @@ static ompi_step as_one(ompi_compiler *compiler, ompi_step step)
         return step;
     ompi_sequence inner = {0};
     ompi_sequence_append(compiler, &inner, step);
-    return seal(compiler, &inner);
+    return inner.body ? seal(compiler, &inner) : step;
 }
 
 ompi_step ompi_step_repeat(ompi_compiler *compiler, ompi_step step, int64_t count, int64_t stride)

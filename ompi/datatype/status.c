@@ -33,7 +33,7 @@ static int64_t convert(const ompi_datatype *type, int64_t amount, unit given)
     const ompi_body *body = NULL;
     for (int64_t index = 0; amount > 0;) {
         int64_t elements = ompi_step_elements(&step), count = step.loop.count;
-        if (take(&amount, given, total, step.length, elements, count) == count) {
+        if (take(&amount, given, total, step.length, elements, count) == count && body) {
             step = ompi_body_step(body, ++index); /* less than a whole body is left */
         } else if (step.loop.body) {
             body = step.loop.body;

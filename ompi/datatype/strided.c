@@ -127,11 +127,12 @@ static int64_t plan_width(const ompi_block *blocks, int64_t block_count, int64_t
 
 static void add_moves(pass *moves, char *to, const char *from, int64_t length)
 {
-    for (int64_t done = 0; done < length; done += moves->width) {
+    int64_t done = 0;
+    do { /* no block is empty */
         int64_t offset = OPAL_MIN(done, length - moves->width);
         moves->to[moves->move_count] = to + offset;
         moves->from[moves->move_count++] = from + offset;
-    }
+    } while ((done += moves->width) < length);
 }
 
 /* Copies `count` repetitions from the `first` on, a few blocks of each in one pass. */

@@ -109,8 +109,6 @@ ompi_io_system ompi_io_identify(int fd, const struct stat *facts, ompi_io_stripi
     switch ((uint32_t)system.f_type) {
     case EXT4_SUPER_MAGIC:
     case XFS_SUPER_MAGIC:
-    case BTRFS_SUPER_MAGIC:
-    case F2FS_SUPER_MAGIC:
     case TMPFS_MAGIC:
     case RAMFS_MAGIC:
     case OVERLAYFS_SUPER_MAGIC:

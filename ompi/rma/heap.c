@@ -124,12 +124,24 @@ static void install_snapshots(void)
 
 /* Allocating */
 
+/* Memory files are then charged at the first touch, so running out would raise SIGBUS. */
+static bool overcommit_is_strict(void)
+{
+    static int mode;
+    FILE *file = mode ? NULL : fopen("/proc/sys/vm/overcommit_memory", "re");
+    if (!mode)
+        mode = file ? fgetc(file) : EOF;
+    if (file)
+        fclose(file);
+    return mode == '2';
+}
+
 /* The shm transport holds the shmem framework, whose choice shows that memory files work. */
 static bool is_useful(void)
 {
     const opal_component *shmem = opal_registry_component(OPAL_SHMEM, 0);
     return enabled && !in_child && opal_process.local_size > 1 && shmem &&
-           strcmp(shmem->name, "memfd") == 0;
+           strcmp(shmem->name, "memfd") == 0 && !overcommit_is_strict();
 }
 
 static bool open_heap(void)

@@ -22,7 +22,6 @@ typedef struct range {
 } range;
 
 enum {
-    GRANULE = 64 * OPAL_KIB,
     REMEMBERED_BITS = 6,
     /* The main thread's stack may have no limit. Linux maps nothing else this close to its top. */
     DEEPEST_STACK = 64 * OPAL_MIB,
@@ -34,7 +33,7 @@ static uintptr_t heap_start = UINTPTR_MAX;
 static _Thread_local struct {
     bool has_looked;
     range stack;
-    uintptr_t host_granules[1 << REMEMBERED_BITS];
+    uintptr_t host_addresses[1 << REMEMBERED_BITS];
 } thread;
 
 static bool holds(range within, uintptr_t address)
@@ -129,22 +128,22 @@ static bool is_driver_slow(const void *host_address)
 
 opal_memory opal_classify(const void *pointer)
 {
-    uintptr_t address = (uintptr_t)pointer, granule = address / GRANULE;
+    uintptr_t address = (uintptr_t)pointer;
     if (OPAL_UNLIKELY(!thread.has_looked))
         survey_thread();
     if (holds(thread.stack, address) || holds(static_data, address) ||
         (address >= heap_start && address < (uintptr_t)sbrk(0)))
         return (opal_memory){OPAL_MEMORY_HOST};
 
-    uint64_t hash = granule * 0x9e3779b97f4a7c15U;
-    uintptr_t *remembered = &thread.host_granules[hash >> (64 - REMEMBERED_BITS)];
-    if (*remembered == granule && is_readable(address))
+    uint64_t hash = address * 0x9e3779b97f4a7c15U;
+    uintptr_t *remembered = &thread.host_addresses[hash >> (64 - REMEMBERED_BITS)];
+    if (*remembered == address && is_readable(address))
         return (opal_memory){OPAL_MEMORY_HOST};
     opal_memory memory = opal_accelerator->classify(pointer);
-    if (memory.kind == OPAL_MEMORY_HOST && granule && opal_gpu &&
+    if (memory.kind == OPAL_MEMORY_HOST && address && opal_gpu &&
         *opal_gpu->vendor == OPAL_GPU_NVIDIA && is_driver_slow(pointer))
-        *remembered = granule;
-    else if (*remembered == granule)
+        *remembered = address;
+    else if (*remembered == address)
         *remembered = 0;
     return memory;
 }

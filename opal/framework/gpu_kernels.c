@@ -1,4 +1,5 @@
 /* Builds each kernel at its first use, puts it to its proof, and keeps the verdict. */
+#include <fenv.h>
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -104,7 +105,10 @@ static opal_verdict prove(entry *fresh, opal_kernel_proof *proof, const void *st
 static opal_verdict make(entry *fresh, opal_kernel_proof *proof, const void *state)
 {
     void *context = fresh->kernel.context;
+    fenv_t programs; /* the compiler's arithmetic must not trap */
+    feholdexcept(&programs);
     opal_verdict verdict = opal_gpu->build(&fresh->kernel);
+    fesetenv(&programs);
     if (!verdict.ok)
         return verdict;
     bool has_memory = !opal_gpu->allocate(context, OPAL_TRIAL_BYTES, &fresh->memory);

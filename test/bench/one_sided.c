@@ -142,8 +142,10 @@ static row open_window(flavour kind)
         MPI_Win_allocate(BYTES, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &r.memory, &r.win);
     else if (kind == ALLOC_MEM)
         MPI_Alloc_mem(BYTES, MPI_INFO_NULL, &r.memory);
-    else if (!(r.memory = malloc(BYTES)))
-        MPI_Abort(MPI_COMM_WORLD, 1);
+    else
+        r.memory = malloc(BYTES);
+    if (!r.memory)
+        abort();
     memset(r.memory, 0, BYTES);
     if (kind == DYNAMIC) {
         MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &r.win);

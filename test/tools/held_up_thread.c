@@ -16,12 +16,14 @@ static MPI_Comm ours, theirs;
 static MPI_Datatype spaced;
 static sem_t caught, released;
 
+// NOLINTBEGIN(bugprone-signal-handler): the thread is in a copy, and holds no lock of libc's
 static void hold_up(int signal)
 {
     sem_post(&caught);
     sem_wait(&released);
     mprotect(trap, BYTES, PROT_READ | PROT_WRITE);
 }
+// NOLINTEND(bugprone-signal-handler)
 
 static void *call(void *action)
 {

@@ -23,7 +23,7 @@ static int (*hsa_system_get_info)(int name, void *value);
 /* A device's context is the address of its element. */
 enum { MOST_DEVICES = 256 };
 static char contexts[MOST_DEVICES];
-static _Thread_local int programs_device;
+static _Thread_local int earlier_devices[4], depth; /* making a team runs progress, which enters */
 
 const opal_gpu_vendor gpu_vendor = OPAL_GPU_AMD;
 const int64_t gpu_inline_bytes = 0;
@@ -74,14 +74,17 @@ int gpu_enter(void *context)
 {
     if (!context)
         return 0;
-    int code = gpu_result(gpu.GetDevice(&programs_device));
-    return code ? code : gpu_result(hip.SetDevice((int)((char *)context - contexts)));
+    int code = gpu_result(gpu.GetDevice(&earlier_devices[depth]));
+    if (!code)
+        code = gpu_result(hip.SetDevice((int)((char *)context - contexts)));
+    depth += !code;
+    return code;
 }
 
 void gpu_leave(void *context)
 {
     if (context)
-        gpu_result(hip.SetDevice(programs_device));
+        gpu_result(hip.SetDevice(earlier_devices[--depth]));
 }
 
 /* With no target among the options, hipRTC compiles for the current device. */

@@ -139,7 +139,8 @@ static void writes_run_in_the_background(void)
     for (int form = INDEPENDENT; form <= SPLIT; form++) {
         MPI_Request request = MPI_REQUEST_NULL;
         MPI_Status status;
-        writes = released = 0;
+        writes = 0;
+        released = false;
         if (form == INDEPENDENT)
             OK(MPI_File_iwrite_at(file, offset, values, COUNT, MPI_INT, &request));
         else if (form == COLLECTIVE)
