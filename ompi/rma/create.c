@@ -54,8 +54,9 @@ static int place_controls(ompi_win *win, ompi_comm *comm)
     ompi_host host = ompi_host_of(comm);
     int error = MPI_SUCCESS;
     if (host.most > 1)
-        error = ompi_share_block(comm, control_block_bytes(host.size),
-                                 control_block_bytes(host.most), &win->control_block);
+        error =
+            ompi_share_block(comm, control_block_bytes(host.size), control_block_bytes(host.most),
+                             win->flavour == MPI_WIN_FLAVOR_SHARED, &win->control_block);
     if (win->control_block.start) {
         win->host = host;
         win->host_words = (ompi_rma_host_words *)win->control_block.start;
@@ -88,16 +89,6 @@ static void publish(ompi_win *win, void *base)
     self->described = true;
 }
 
-/* The host's members use each other's memory only if their packets go through memory too. */
-static bool shares_memory(const ompi_win *win)
-{
-    const ompi_host *host = &win->host;
-    if (host->size == 1)
-        return true;
-    opal_peer *peer = ompi_comm_peer(win->comm, ompi_host_member(host, host->rank == 0 ? 1 : 0));
-    return opal_peer_await_endpoint(peer) && opal_peer_shares_memory(peer);
-}
-
 static int64_t wanted_alignment(ompi_win *win, const ompi_info *info)
 {
     int64_t asked = ompi_info_integer(info, alignment_key, 0);
@@ -111,17 +102,17 @@ static facts own_facts(ompi_win *win, const void *base, const ompi_info *info)
 {
     const ompi_rma_member *self = win->self;
     bool shared = win->flavour == MPI_WIN_FLAVOR_SHARED;
-    return (facts){.size = self->size,
-                   .size_complement = ~self->size,
-                   .unit = self->unit,
-                   .unit_complement = ~self->unit,
-                   .rank_complement = ~(int64_t)(self->size > 0 ? self->rank : win->size),
-                   .alignment = wanted_alignment(win, info),
-                   .contiguous = shared && !ompi_info_bool(info, "alloc_shared_noncontig", false),
-                   .indirect = !shared && !(direct && shares_memory(win)),
-                   .on_device = !allocates(win) && self->size > 0 && opal_on_device(base),
-                   .no_adapter_atomics =
-                       !win->rdma || !ompi_info_bool(info, "acc_single_intrinsic", false)};
+    return (facts){
+        .size = self->size,
+        .size_complement = ~self->size,
+        .unit = self->unit,
+        .unit_complement = ~self->unit,
+        .rank_complement = ~(int64_t)(self->size > 0 ? self->rank : win->size),
+        .alignment = wanted_alignment(win, info),
+        .contiguous = shared && !ompi_info_bool(info, "alloc_shared_noncontig", false),
+        .indirect = !shared && !(direct && ompi_host_shares_memory(win->comm, &win->host)),
+        .on_device = !allocates(win) && self->size > 0 && opal_on_device(base),
+        .no_adapter_atomics = !win->rdma || !ompi_info_bool(info, "acc_single_intrinsic", false)};
 }
 
 static void adopt(ompi_win *win, const facts *all)
@@ -158,7 +149,7 @@ static int share_memory(ompi_win *win, ompi_comm *comm, const facts *all)
         most_bytes = SIZE_MAX;
     size_t bytes = lay_out(win, all);
     return ompi_share_block(comm, bytes, bytes == SIZE_MAX ? bytes : most_bytes,
-                            &win->memory_block);
+                            win->flavour == MPI_WIN_FLAVOR_SHARED, &win->memory_block);
 }
 
 /* Returns NULL if there is none. Does not communicate. */

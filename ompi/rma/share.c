@@ -49,6 +49,14 @@ bool ompi_all_on_host(const ompi_comm *comm)
     return true;
 }
 
+bool ompi_host_shares_memory(const ompi_comm *comm, const ompi_host *host)
+{
+    if (host->size == 1)
+        return true;
+    opal_peer *peer = ompi_comm_peer(comm, ompi_host_member(host, host->rank == 0 ? 1 : 0));
+    return opal_peer_await_endpoint(peer) && opal_peer_shares_memory(peer);
+}
+
 static ompi_host survey(ompi_comm *comm)
 {
     const opal_hostmap *map = ompi_group_hostmap(comm->group);
@@ -126,12 +134,14 @@ static int receive_and_attach(ompi_comm *comm, uint64_t key, opal_segment *mappi
 }
 
 /* Collective. Stores a segment on all hosts, or NULL on all. */
-static int new_segment(ompi_comm *comm, arena *own, size_t bytes, shared_segment **result)
+static int new_segment(ompi_comm *comm, arena *own, size_t bytes, bool insist,
+                       shared_segment **result)
 {
     uint64_t key = opal_mix(comm->context, own->segments_made++);
     bool leads = own->host.rank == 0;
     opal_segment mapping = {0};
-    bool good = !leads || create_and_send(comm, &own->host, key, bytes, &mapping);
+    bool good = (insist || ompi_host_shares_memory(comm, &own->host)) &&
+                (!leads || create_and_send(comm, &own->host, key, bytes, &mapping));
     int error = all_agree(comm, &good);
     if (good) {
         if (!leads)
@@ -160,23 +170,24 @@ static void release(shared_segment *segment)
     }
 }
 
-int ompi_share_block(ompi_comm *comm, size_t bytes, size_t most_bytes, ompi_shared_block *block)
+int ompi_share_block(ompi_comm *comm, size_t bytes, size_t most_bytes, bool insist,
+                     ompi_shared_block *block)
 {
     OPAL_ASSERT(bytes <= most_bytes);
     arena *own = arena_of(comm);
     size_t segment_bytes = OPAL_MAX(SMALLEST_SEGMENT, (size_t)own->host.most * BYTES_PER_RANK);
     *block = (ompi_shared_block){0};
     if (most_bytes > segment_bytes / FEWEST_BLOCKS) {
-        int error = new_segment(comm, own, bytes, &block->segment);
+        int error = new_segment(comm, own, bytes, insist, &block->segment);
         block->start = block->segment ? block->segment->mapping.start : NULL;
         return error;
     }
     most_bytes = (most_bytes / BLOCK_ALIGNMENT + 1) * BLOCK_ALIGNMENT;
-    if (!own->refused && (!own->segment || own->used + most_bytes > segment_bytes)) {
+    if ((insist || !own->refused) && (!own->segment || own->used + most_bytes > segment_bytes)) {
         release(own->segment);
         own->segment = NULL;
         own->used = 0;
-        int error = new_segment(comm, own, segment_bytes, &own->segment);
+        int error = new_segment(comm, own, segment_bytes, insist, &own->segment);
         if (error)
             return error;
         own->refused = !own->segment;

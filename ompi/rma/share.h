@@ -36,6 +36,10 @@ static inline int ompi_host_member(const ompi_host *host, int local_rank)
 /* Asks the endpoint addresses, and not the launcher's map. May run progress. */
 bool ompi_all_on_host(const ompi_comm *comm);
 
+/* Whether our packets to the host's other members go through memory. Only then do they use each
+ * other's memory unasked. May run progress. */
+bool ompi_host_shares_memory(const ompi_comm *comm, const ompi_host *host);
+
 typedef struct ompi_shared_block {
     char *start; /* NULL: there is none */
     struct ompi_shared_segment *segment;
@@ -43,8 +47,10 @@ typedef struct ompi_shared_block {
 
 /* Collective. Gives each host a block of zeroed memory, which starts on a cache line. `bytes` is
  * the same within a host, and `most_bytes` is an upper bound that is the same everywhere. If any
- * host cannot have one, none gets one, and that is no error. */
-int ompi_share_block(ompi_comm *comm, size_t bytes, size_t most_bytes, ompi_shared_block *block);
+ * host cannot have one, none gets one, and that is no error. Without the shm transport, a new
+ * segment is made only if all insist. */
+int ompi_share_block(ompi_comm *comm, size_t bytes, size_t most_bytes, bool insist,
+                     ompi_shared_block *block);
 
 /* Moves a block to an address with an alignment beyond a page's. It must have a segment of its own,
  * which a `most_bytes` of SIZE_MAX ensures. */
