@@ -160,7 +160,7 @@ static int check_everywhere(ompi_file *file, ompi_comm *parent)
     if (!error)
         file->host = ompi_host_of(parent);
     if (!error && file->host.most > 1)
-        error = ompi_share_block(parent, sizeof *file->host_words, sizeof *file->host_words, false,
+        error = ompi_share_block(parent, sizeof *file->host_words, sizeof *file->host_words, true,
                                  &file->block);
     file->host_words = (ompi_io_host_words *)file->block.start;
     if (error == MPIX_ERR_REVOKED)
