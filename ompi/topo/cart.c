@@ -127,8 +127,10 @@ int ompi_cart_sub(ompi_comm *comm, const int remain_dims[], ompi_comm **newcomm)
         return error;
     const ompi_topology *whole = comm->topology;
     opal_ranks ranks = {0};
-    const int *kept = remain_dims ? remain_dims : (const int[]){false}; /* for no dimensions */
-    append_subgrid(&ranks, whole, kept, 0, comm->size, comm->rank);
+    if (remain_dims)
+        append_subgrid(&ranks, whole, remain_dims, 0, comm->size, comm->rank);
+    else /* a grid of no dimensions has one rank */
+        opal_ranks_append(&ranks, (opal_run){comm->rank, 1, 1});
     ompi_group *group = ompi_group_select_ranks(comm->group, &ranks);
     *newcomm = ompi_comm_child(comm, group, NULL, opal_ranks_at(&ranks, 0));
     attach_grid(*newcomm, whole->grid.ndims, whole->grid.dims, whole->grid.periods, remain_dims);

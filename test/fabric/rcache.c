@@ -154,6 +154,7 @@ static volatile sig_atomic_t alarms;
 
 static void discard_on_alarm(int signal)
 {
+    // NOLINTNEXTLINE(bugprone-signal-handler): it is a bare system call
     alarms += madvise(discarded, CHURN_PAGE, MADV_DONTNEED) == 0;
 }
 

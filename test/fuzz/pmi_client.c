@@ -6,6 +6,7 @@
 #include "opal/framework/pm.h"
 #include "opal/peer/peer.h"
 #include "opal/pmi/client.h"
+#include "opal/progress/thread.h"
 #include "opal/util/hooks.h"
 
 enum { PIECE_MAX = 2000, SIZE = 7 };
@@ -29,6 +30,11 @@ void opal_watch_set(opal_watch *watch, int events, int64_t timeout)
 void opal_wait(opal_waiter *waiter)
 {
     on_readable(&opal_pmi_launcher, OPAL_READABLE);
+}
+
+bool opal_in_progress_thread(void)
+{
+    return false;
 }
 
 static const char *reply_to(const char *request)

@@ -10,9 +10,12 @@
  * ompi/diagnose/text.c */
 #include "check.h"
 #include "ompi/diagnose/picture.h"
+#include "ompi/diagnose/symbols.h"
+#include "ompi/tools/mpirun/job/debugger.h"
 #include "ompi/tools/mpirun/job/ending.h"
 #include "ompi/tools/mpirun/job/launch.h"
 #include "ompi/tools/mpirun/job/requests.h"
+#include "ompi/tools/mpirun/job/stacks.h"
 #include "ompi/tools/mpirun/placement/placement.h"
 #include "ompi/tools/mpirun/pmi/fence.h"
 #include "ompi/tools/mpirun/pmi/server.h"
@@ -68,6 +71,28 @@ void node_say(const char *format, ...)
 }
 
 void feed_close_terminal(void)
+{
+}
+
+bool feed_give_terminal(pid_t group)
+{
+    return false;
+}
+
+void stacks_take(const job_rank *rank, client_name client, const opal_pmi_line *line)
+{
+}
+
+void debugger_take_hold(const job_rank *rank, client_name client, const opal_pmi_line *line)
+{
+}
+
+int ompi_symbols_find(const ompi_site *site, ompi_frame *frames, int room)
+{
+    return 0;
+}
+
+void ending_note_finding(void)
 {
 }
 

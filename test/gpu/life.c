@@ -105,6 +105,7 @@ static void host_messages_do_not_ask_the_driver(void)
     char on_stack[16] = "", *on_heap = allocate(16, 1);
     char *mapped = mmap(NULL, LONG, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     start_mpi();
+    CHECK(device.stand_in);
     device.stand_in->answers_slowly = true;
     exchange(WORLD, DEVICE, 100, 1);
     char *buffers[] = {in_data, on_stack, on_heap, mapped};
