@@ -62,8 +62,7 @@ static unsigned bit_of(size_t vendor, size_t library)
 static int count_library(struct dl_phdr_info *library, size_t size, void *result)
 {
     census *found = result;
-    const char *slash = strrchr(library->dlpi_name, '/');
-    const char *name = slash ? slash + 1 : library->dlpi_name;
+    const char *name = basename(library->dlpi_name);
     found->loads = library->dlpi_adds;
     if (found->loads == last.loads) {
         *found = last;
