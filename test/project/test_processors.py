@@ -96,6 +96,7 @@ def pass_on_another_processor(host, architecture, *emulator):
 
     def compile_one(source):
         flags = ["-O1", "-D_GNU_SOURCE", f"-I{SOURCE}", f"-I{SOURCE}/test", f"-I{build}/include"]
+        flags += [f"-I{libraries}/include", f"-I{libraries}/include/{host}"]
         flags += [f"-L{build}/lib", f"-Wl,-rpath,{build}/lib:{libraries}/lib/{host}"]
         run(f"{host}-gcc", *flags, source, "-o", "job", "-lmpi_abi", "-lsonde", "-lm", timeout=300)
         return Path("job").resolve()
